@@ -1,0 +1,36 @@
+# `make demo` and `make test` each set up .venv first. Choose an interpreter with PYTHON=python3.12.
+PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
+	$$python -c 'import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 13))' \
+	2>/dev/null && echo $$python && break; done)
+BIN := .venv/bin
+READY := .venv/installed
+
+.PHONY: demo test lint install lock
+
+demo: $(READY)
+	$(BIN)/wx demo
+
+test: $(READY)
+	$(BIN)/pytest -n 2
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+install: $(READY)
+
+lock: $(BIN)/uv
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras \
+		--no-header --no-annotate pyproject.toml -o requirements.lock
+
+$(BIN)/uv:
+	@test -n "$(PYTHON)" || { echo "wx needs Python 3.11 to 3.13: make PYTHON=/path/to/python"; exit 1; }
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+
+# uv is several times faster than pip, but only pip knows a mirror that is set in pip.conf.
+$(READY): pyproject.toml requirements.lock | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -r requirements.lock -e . \
+		|| $(BIN)/python -m pip install --quiet -r requirements.lock -e .
+	@touch $@

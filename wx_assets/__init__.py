@@ -1,0 +1,1 @@
+"""Builds wx datasets from weather files, as Dagster assets."""

@@ -1,0 +1,1 @@
+"""Each stage of a build, as plain functions. Nothing here imports Dagster."""

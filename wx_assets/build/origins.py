@@ -1,0 +1,44 @@
+"""Which file gave which frames: what a build knows that the store's version must not."""
+
+from pydantic import BaseModel
+
+from wx_assets.build.assemble import Assembly
+from wx_training.errors import listing
+
+
+class Origin(BaseModel):
+    file: str
+    first: int  # Frames of the store, both included.
+    last: int
+    channels: list[str]
+
+
+class Origins(BaseModel):
+    store: str
+    units: list[str]
+    notes: list[str]
+    frames: list[Origin]
+
+    @classmethod
+    def of(cls, store: str, assembly: Assembly, notes: list[str]) -> "Origins":
+        spans: dict[tuple[str, int, int], list[str]] = {}
+        for each in assembly.placements:
+            span = each.supply.file.label, int(each.frames.min()), int(each.frames.max())
+            spans.setdefault(span, []).extend(assembly.channels[at] for at in each.channels)
+        frames = [
+            Origin(file=file, first=first, last=last, channels=channels)
+            for (file, first, last), channels in spans.items()
+        ]
+        return cls(store=store, units=assembly.units, notes=notes, frames=frames)
+
+    def files(self, first: int, last: int, channel: str | None = None) -> str:
+        """The files that gave any of these frames, for a message."""
+        return listing(
+            dict.fromkeys(
+                origin.file
+                for origin in self.frames
+                if origin.first <= last and first <= origin.last
+                if channel is None or channel in origin.channels
+            ),
+            most=3,
+        )

@@ -1,0 +1,101 @@
+"""The `wx` command. Each command imports what it needs, so that `--help` is quick."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(
+    help="Turn a folder of weather files into versioned training data, and train on it.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+Config = Annotated[Path, typer.Option(envvar="WX_CONFIG", help="The project's wx.yaml.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+_HERE = Path("wx.yaml")
+
+
+@app.command(epilog="Example: wx demo")
+def demo(
+    folder: Annotated[Path, typer.Argument(help="Where the demo is written.")] = Path("wx-demo"),
+    steps: Annotated[int | None, typer.Option(min=1, help="The step to stop at.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Simulate a small archive, build it, train a model and score it."""
+    from wx_assets.cli.demo import run_demo, show_demo
+
+    result = run_demo(folder, steps)
+    if as_json:
+        print(json.dumps(result))
+    else:
+        show_demo(result, folder)
+
+
+@app.command(epilog="Example: wx build era5 --json")
+def build(
+    dataset: Annotated[str | None, typer.Argument(help="Default: every dataset.")] = None,
+    config: Config = _HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Bring datasets up to date with their files, redoing only what changed."""
+    from wx_assets.cli.actions import build_dataset
+    from wx_assets.cli.output import show_build
+    from wx_assets.config.project import Project
+
+    project, results = Project.load(config), {}
+    for name in project.config.datasets if dataset is None else [dataset]:
+        results[name] = build_dataset(project, name)
+        if not as_json:
+            show_build(name, results[name])
+    if as_json:
+        print(json.dumps(results))
+
+
+@app.command(epilog="Example: wx train era5 --run first --steps 500")
+def train(
+    dataset: Annotated[str, typer.Argument(help="A dataset in wx.yaml.")],
+    run: Annotated[str, typer.Option(help="The run's name. An existing run resumes.")],
+    steps: Annotated[int | None, typer.Option(min=1, help="The step to stop at.")] = None,
+    version: Annotated[
+        str | None, typer.Option(help="The dataset version of a new run. Default: the latest.")
+    ] = None,
+    config: Config = _HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Train the reference model. The same command again resumes."""
+    from wx_assets.cli.actions import train_run
+    from wx_assets.cli.output import show_training
+    from wx_assets.config.project import Project
+
+    result = train_run(Project.load(config), dataset, run, steps, version)
+    if as_json:
+        print(json.dumps(result))
+    else:
+        show_training(result)
+
+
+@app.command(epilog="Example: wx ui --port 3001")
+def ui(
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 3000,
+    config: Config = _HERE,
+) -> None:
+    """Serve Dagster's UI and daemon, with the history of every build and training."""
+    from wx_assets.cli.ui import serve
+    from wx_assets.config.project import Project
+
+    serve(Project.load(config), port)
+
+
+def main() -> None:
+    try:
+        app(prog_name="wx")
+    except Exception as error:
+        from wx_training.errors import WxError
+
+        if not isinstance(error, WxError):
+            raise
+        sys.exit(f"error: {error}")

@@ -1,0 +1,47 @@
+"""The Dagster instance in a catalog, which keeps the history of the command line and the UI."""
+
+from pathlib import Path
+
+import dagster as dg
+from dagster._core.instance.ref import InstanceRef
+
+from wx_training.artifacts.files import atomic_write, locked
+from wx_training.errors import WxError
+
+_SETTINGS = b"""\
+# Dagster's settings for this catalog. wx writes this file once, and never changes it.
+telemetry:
+  enabled: false
+nux:
+  enabled: false
+"""
+# Capturing a step's output would take the terminal from its progress bar.
+_NO_CAPTURE = {
+    "compute_logs": {
+        "module": "dagster._core.storage.noop_compute_log_manager",
+        "class": "NoOpComputeLogManager",
+    }
+}
+
+
+def dagster_home(catalog: Path) -> Path:
+    return catalog / "dagster"
+
+
+def open_instance(catalog: Path) -> dg.DagsterInstance:
+    """The instance, for a run in this process. The first call creates it."""
+    home = dagster_home(catalog)
+    try:
+        with locked(home / "setup.lock"):  # Two first builds must not both create the databases.
+            if not (settings := home / "dagster.yaml").exists():
+                with atomic_write(settings) as file:
+                    file.write(_SETTINGS)
+            reference = InstanceRef.from_dir(str(home), overrides=_NO_CAPTURE)
+            instance = dg.DagsterInstance.from_ref(reference)
+            instance.get_runs_count()  # Run storage is created on first use.
+            return instance
+    except OSError as error:
+        raise WxError(
+            f"{catalog}: cannot be written ({error.strerror}). "
+            "Set `catalog` in wx.yaml to a writable folder."
+        ) from error

@@ -1,0 +1,1 @@
+"""File formats behind one protocol. Nothing after this package knows a format."""

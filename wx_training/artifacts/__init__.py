@@ -1,0 +1,1 @@
+"""The on-disk contract between builds and training. Nothing here imports JAX."""

@@ -1,0 +1,125 @@
+"""One fixed version of a dataset: its store, splits and statistics."""
+
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wx_training.artifacts.channels import ChannelChoice, channel_indices
+from wx_training.artifacts.index import EventIndex
+from wx_training.artifacts.layout import DatasetFolder
+from wx_training.artifacts.pins import pinned_version
+from wx_training.artifacts.stats import Statistics
+from wx_training.artifacts.store import Store
+from wx_training.errors import WxError
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
+
+class Parts:
+    """The artifacts that one dataset version pins."""
+
+    def __init__(self, folder: DatasetFolder, version: str) -> None:
+        pinned = folder.artifact("dataset", version).identity
+        self.units: tuple[str, ...] = tuple(pinned["units"])
+        self.store = Store(folder.artifact("zarr_store", pinned["zarr_store"]))
+        self.index = EventIndex(
+            folder.artifact("event_index", pinned["event_index"]), self.store.times
+        )
+        self.stats = Statistics(
+            folder.artifact("normalization_stats", pinned["normalization_stats"])
+        )
+
+
+class Dataset:
+    """Made by `open_dataset`. Later builds never change what it reads."""
+
+    def __init__(self, folder: DatasetFolder, version: str) -> None:
+        self._parts = parts = Parts(folder, version)
+        self.name: str = folder.name
+        self.version: str = version
+        self.channels: tuple[str, ...] = parts.store.channels
+        self.units: tuple[str, ...] = parts.units
+        self.splits: tuple[str, ...] = parts.index.splits
+        self.lat: NDArray[np.float64] = parts.store.grid.lat.copy()
+        self.lon: NDArray[np.float64] = parts.store.grid.lon.copy()
+        self.store_path: Path = parts.store.path
+
+    def __repr__(self) -> str:
+        steps, channels, height, width = self._parts.store.shape
+        return (
+            f"<wx dataset {self.name} {self.version}: "
+            f"{steps} steps, {channels} channels, {height}x{width}>"
+        )
+
+    @cached_property
+    def stats(self) -> "xr.Dataset":
+        """Statistics of the training split, in physical units."""
+        return self._parts.stats.to_xarray(self.channels, self.units)
+
+    @cached_property
+    def events(self) -> "pd.DataFrame":
+        """A row for each episode (a calendar month) in each split."""
+        return self._parts.index.to_pandas()
+
+    @cached_property
+    def area_weights(self) -> NDArray[np.float32]:
+        """Each point's area, (lat, lon), scaled to mean 1."""
+        grid = self._parts.store.grid
+        return np.repeat(grid.row_weights[:, None], len(grid.lon), 1).astype(np.float32)
+
+    def to_xarray(self) -> "xr.DataArray":
+        """All values, read lazily, as (time, channel, lat, lon) in physical units."""
+        from wx_training.artifacts.lazy import lazy_array
+
+        return lazy_array(self._parts.store, self.units)
+
+    def normalize(self, x: Any, channels: ChannelChoice = None) -> Any:
+        """Physical units to what a stream yields. The channel axis is -3. Works under `jit`."""
+        stats = self._parts.stats
+        at = self._broadcast(x, channels)
+        return (x - stats.offset[at]) * stats.inverse_scale[at]
+
+    def denormalize(self, x: Any, channels: ChannelChoice = None) -> Any:
+        """The inverse of `normalize`."""
+        stats = self._parts.stats
+        at = self._broadcast(x, channels)
+        return x * stats.scale[at] + stats.offset[at]
+
+    def _broadcast(self, x: Any, channels: ChannelChoice) -> NDArray[np.intp]:
+        indices = channel_indices(self.channels, channels)
+        if x.ndim < 3 or x.shape[-3] != len(indices):
+            raise WxError(
+                f"Expected [..., {len(indices)}, lat, lon], but the array has shape "
+                f"{tuple(x.shape)}. Pass `channels=[...]` to say which channels it holds."
+            )
+        return np.reshape(indices, (1,) * (x.ndim - 3) + (-1, 1, 1))
+
+
+def parts_of(dataset: Dataset) -> Parts:
+    """For wx's own modules, so that the artifacts stay out of `Dataset`'s public names."""
+    if not isinstance(dataset, Dataset):
+        raise WxError(f"Expected the result of `open_dataset`, not a {type(dataset).__name__}.")
+    return dataset._parts
+
+
+def open_dataset(
+    catalog: str | os.PathLike[str],
+    name: str,
+    version: str | None = None,
+    *,
+    run: str | None = None,
+) -> Dataset:
+    """Open the latest good version, or the one that starts with `version`.
+
+    With `run`, the first call pins that version to the name, and later calls reopen it.
+    """
+    folder = DatasetFolder.at(catalog, name)
+    if run is None:
+        return Dataset(folder, folder.resolve(version))
+    return Dataset(folder, pinned_version(folder, run, version))

@@ -1,0 +1,92 @@
+"""Where one dataset's artifacts, records and runs lie in a catalog."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from wx_training.artifacts.files import read_json
+from wx_training.artifacts.manifest import Artifact, check_format
+from wx_training.errors import WxError, listing, suggestion
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
+
+
+def check_name(name: str, what: str) -> str:
+    """Names become folders, so none may hold a path."""
+    if not isinstance(name, str) or not _NAME.fullmatch(name):
+        raise WxError(
+            f"{name!r} cannot name a {what}. Use at most 100 letters, digits, '_', '-' and '.', "
+            "starting with a letter or a digit."
+        )
+    return name
+
+
+@dataclass(frozen=True)
+class DatasetFolder:
+    catalog: Path
+    name: str
+
+    def __post_init__(self) -> None:
+        check_name(self.name, "dataset")
+
+    @classmethod
+    def at(cls, catalog: str | os.PathLike[str], name: str) -> "DatasetFolder":
+        return cls(Path(catalog).expanduser().absolute(), name)
+
+    @property
+    def path(self) -> Path:
+        return self.catalog / "datasets" / self.name
+
+    @property
+    def latest_file(self) -> Path:
+        return self.path / "latest.json"
+
+    @property
+    def records(self) -> Path:
+        return self.path / "provenance"
+
+    def shelf(self, kind: str) -> Path:
+        """The folder that holds every version of one asset."""
+        return self.path / kind
+
+    def artifact(self, kind: str, version: str) -> Artifact:
+        return Artifact.open(self.shelf(kind) / version)
+
+    def run(self, name: str) -> Path:
+        return self.path / "runs" / check_name(name, "run")
+
+    def lock(self, name: str) -> Path:
+        return self.path / "locks" / f"{name}.lock"
+
+    def latest(self) -> dict[str, Any] | None:
+        """The `version` that last passed its checks, and its provenance `record`."""
+        if not self.latest_file.exists():
+            return None
+        pointer = read_json(self.latest_file, "Delete it and run `wx build`.")
+        check_format(pointer, self.latest_file)
+        return pointer
+
+    def resolve(self, version: str | None) -> str:
+        """The full version for a unique prefix, or the latest for None."""
+        if version is None and (latest := self.latest()):
+            return latest["version"]
+        known = sorted(path.name for path in self.shelf("dataset").glob("[0-9a-f]*"))
+        if version is None or not known:
+            raise WxError(self._not_built())
+        matches = [full for full in known if version and full.startswith(str(version))]
+        if len(matches) != 1:
+            raise WxError(
+                f"{self.path}: {len(matches) or 'no'} versions start with {version!r}. "
+                f"Choose from: {listing(matches or known)}."
+            )
+        return matches[0]
+
+    def newest_record(self, version: str) -> str | None:
+        return max((path.stem for path in self.records.glob(f"*-{version}.json")), default=None)
+
+    def _not_built(self) -> str:
+        built = sorted(path.parent.name for path in self.path.parent.glob("*/latest.json"))
+        advice = f" Or open another. {suggestion(self.name, built)}" if built else ""
+        return f"{self.catalog}: holds no built dataset {self.name!r}. Run `wx build`.{advice}"

@@ -1,0 +1,69 @@
+"""The `zarr_store` artifact, for reading."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wx_training.artifacts.grid import Grid
+from wx_training.artifacts.manifest import Artifact
+from wx_training.artifacts.shards import ShardLayout, read_chunk, shard_name
+from wx_training.artifacts.times import TimeAxis
+from wx_training.errors import WxError
+
+ZARR = "data.zarr"
+FIELDS = "fields"
+AXES = "axes.npz"  # The Zarr's coordinates again, so that training opens a store without Zarr.
+
+
+def segment_name(number: int) -> str:
+    return f"table-{number}.npz"
+
+
+class Store:
+    def __init__(self, artifact: Artifact) -> None:
+        axes = artifact.arrays(AXES)
+        self.artifact = artifact
+        self.channels: tuple[str, ...] = tuple(artifact.identity["channels"])
+        self.times = TimeAxis(axes["time"], artifact.identity["calendar"])
+        self.grid = Grid(axes["lat"], axes["lon"])
+        self.layout = ShardLayout(**artifact.details["layout"])
+        self.path = artifact.path / ZARR
+        self.shape = (len(self.times), *self.layout.frame_shape)
+
+    def shard_path(self, frame: int) -> Path:
+        return self.path / FIELDS / shard_name(frame // self.layout.steps)
+
+    def read(self, frames: Sequence[int], channels: Sequence[int]) -> NDArray[np.float32]:
+        """Verified physical values (frame, channel, lat, lon)."""
+        out = np.empty((len(frames), len(channels), *self.grid.shape), np.float32)
+        for place, frame in enumerate(frames):
+            try:
+                self.read_frame(frame, channels, out[place])
+            except OSError as error:
+                raise self.unreadable(frame, error) from error
+        return out
+
+    def read_frame(self, frame: int, channels: Sequence[int], out: NDArray[np.float32]) -> None:
+        layout, path = self.layout, self.shard_path(frame)
+        first = frame % layout.steps * layout.chunks_per_step
+        if layout.chunk_channels == 1:
+            for place, channel in enumerate(channels):
+                read_chunk(path, layout, first + channel, out[place])
+        else:
+            chunk = np.empty(layout.chunk_shape, np.float32)
+            read_chunk(path, layout, first, chunk)
+            out[:] = chunk[list(channels)]
+
+    def unreadable(self, frame: int, cause: object) -> WxError:
+        return WxError(
+            f"{self.shard_path(frame)}: cannot read {self.times.iso(frame)} ({cause}). "
+            "Check the disk, the mount and the file's permissions, then try again."
+        )
+
+    def table(self) -> Iterator[NDArray[Any]]:
+        """The hash and moments of each field, as records (time, channel), a segment at a time."""
+        for number in range(self.artifact.details["segments"]):
+            yield self.artifact.arrays(segment_name(number))["rows"]

@@ -1,0 +1,1 @@
+"""Batches of windows: their order, reading, prefetching and placing on devices."""

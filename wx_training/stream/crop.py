@@ -1,0 +1,56 @@
+"""The part of the grid that a stream yields."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wx_training.artifacts.grid import Grid
+from wx_training.errors import WxError
+from wx_training.stream.settings import Region
+
+_SLACK = 1e-4  # Degrees, for coordinates that were once float32.
+
+
+@dataclass(frozen=True, eq=False)
+class Crop:
+    """Neighbouring rows and columns of the store. Columns may wrap around a global grid."""
+
+    rows: NDArray[np.intp]
+    columns: NDArray[np.intp]
+    grid: Grid
+
+    @classmethod
+    def of(cls, grid: Grid, region: Region | None, patch_size: tuple[int, int] | None) -> "Crop":
+        rows, columns, lon = np.arange(len(grid.lat)), np.arange(len(grid.lon)), grid.lon
+        if region and region.lat:
+            south, north = sorted(region.lat)
+            rows = rows[(south - _SLACK <= grid.lat) & (grid.lat <= north + _SLACK)]
+        if region and region.lon:
+            columns, lon = _eastwards(grid, *region.lon)
+        if not (len(rows) and len(columns)):
+            raise WxError(f"The region {region} holds no point of the grid {grid}. Widen it.")
+        tall, wide = patch_size or (1, 1)
+        height, width = len(rows) // tall * tall, len(columns) // wide * wide
+        if not (height and width):
+            raise WxError(
+                f"`patch_size` is {tall}x{wide}, more than the {len(rows)}x{len(columns)} points "
+                "to crop. Lower it."
+            )
+        return cls(rows[:height], columns[:width], Grid(grid.lat[rows[:height]], lon[:width]))
+
+
+def _eastwards(
+    grid: Grid, west: float, east: float
+) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+    """The columns from `west` to `east`, with longitudes that rise from `west`."""
+    turns = np.floor((grid.lon - west + _SLACK) / 360)
+    lon = grid.lon - 360 * turns
+    columns = np.argsort(lon)
+    columns = columns[lon[columns] <= (east if east >= west else east + 360) + _SLACK]
+    if not grid.is_periodic and (np.diff(columns) != 1).any():
+        raise WxError(
+            f"Going east from {west:g} to {east:g} leaves the grid {grid} and enters it again. "
+            "Give the region's `lon` as (west, east)."
+        )
+    return columns, lon[columns]

@@ -1,0 +1,84 @@
+"""Fields that follow from time and place alone."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import cftime
+import numpy as np
+from numpy.typing import NDArray
+
+from wx_training.artifacts.times import DAY, GREGORIAN, UNITS, TimeAxis
+from wx_training.errors import WxError, suggestion
+
+Floats = NDArray[np.float64]
+_J2000 = 946_728_000  # 2000-01-01T12:00, in seconds since 1970.
+_TROPICAL_YEAR = 365.2422
+
+
+class _Clock:
+    """Angles for some times, shaped (time, 1, 1) or (time, 1, lon)."""
+
+    def __init__(self, times: TimeAxis, lat: Floats, lon: Floats) -> None:
+        self._times = times
+        self._lat = np.deg2rad(lat)[:, None]
+        self.day = 2 * np.pi * (times.seconds % DAY / DAY)[:, None, None] + np.deg2rad(lon)
+
+    @cached_property
+    def year(self) -> Floats:
+        start, end = _year_limits(self._times)
+        return 2 * np.pi * ((self._times.seconds - start) / (end - start))[:, None, None]
+
+    def cos_zenith(self) -> Floats:
+        """The Astronomical Almanac's short formulae for the Sun, good to about 0.01 degrees."""
+        if self._times.calendar == GREGORIAN:
+            days = ((self._times.seconds - _J2000) / DAY)[:, None, None]
+        else:  # A model's year is stretched over the real orbit.
+            days = self.year / (2 * np.pi) * _TROPICAL_YEAR - 0.5
+        mean_longitude = np.deg2rad(280.460 + 0.9856474 * days)
+        anomaly = np.deg2rad(357.528 + 0.9856003 * days)
+        lead = np.deg2rad(1.915 * np.sin(anomaly) + 0.020 * np.sin(2 * anomaly))
+        longitude, tilt = mean_longitude + lead, np.deg2rad(23.439 - 4e-7 * days)
+        declination = np.arcsin(np.sin(tilt) * np.sin(longitude))
+        ascension = np.arctan2(np.cos(tilt) * np.sin(longitude), np.cos(longitude))
+        hour_angle = self.day - np.pi + mean_longitude - ascension
+        daily = np.cos(declination) * np.cos(hour_angle)
+        return np.sin(self._lat) * np.sin(declination) + np.cos(self._lat) * daily
+
+
+_FORCINGS: dict[str, Callable[[_Clock], Floats]] = {
+    "cos_zenith": _Clock.cos_zenith,
+    "sin_day": lambda clock: np.sin(clock.day),
+    "cos_day": lambda clock: np.cos(clock.day),
+    "sin_year": lambda clock: np.sin(clock.year),
+    "cos_year": lambda clock: np.cos(clock.year),
+}
+FORCINGS = tuple(_FORCINGS)
+
+
+def check_forcings(names: Sequence[str]) -> None:
+    for name in names:
+        if name not in _FORCINGS:
+            raise WxError(f"There is no forcing {name!r}. {suggestion(name, FORCINGS)}")
+
+
+def fill_forcings(
+    names: Sequence[str], times: TimeAxis, lat: Floats, lon: Floats, out: NDArray[np.float32]
+) -> None:
+    """Fill `out` (time, forcing, lat, lon)."""
+    clock = _Clock(times, lat, lon)
+    for place, name in enumerate(names):
+        out[:, place] = _FORCINGS[name](clock)
+
+
+def _year_limits(times: TimeAxis) -> tuple[NDArray[np.int64], ...]:
+    if times.calendar == GREGORIAN:
+        years = times.dates().astype("datetime64[Y]")
+        return tuple((years + n).astype("datetime64[s]").astype(np.int64) for n in (0, 1))
+    model_years = [date.year for date in times.dates()]
+    return tuple(
+        cftime.date2num(
+            [cftime.datetime(year + n, 1, 1, calendar=times.calendar) for year in model_years],
+            UNITS,
+        )
+        for n in (0, 1)
+    )

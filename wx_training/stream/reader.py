@@ -1,0 +1,102 @@
+"""The fast reader: sets up the kernel, and explains or retries what it could not read."""
+
+import os
+import time
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wx_training.artifacts.checksum import EXTEND_ADDRESS
+from wx_training.artifacts.shards import shard_name
+from wx_training.artifacts.stats import Statistics
+from wx_training.artifacts.store import FIELDS, Store
+from wx_training.stream import kernel
+
+_PAUSES = (0.0, 0.1, 0.4, 1.5)  # Seconds before each new try at a frame.
+
+
+class Reader:
+    """Holds no file open between calls, so any thread may call it."""
+
+    def __init__(self, store: Store, stats: Statistics | None, fill: float, verify: str) -> None:
+        layout = store.layout
+        self._store = store
+        self._folder = os.fspath(store.path / FIELDS)
+        self._fill = np.float32(fill)
+        self._offset = stats.offset if stats else np.zeros(layout.channels, np.float32)
+        self._factor = stats.inverse_scale if stats else np.ones(layout.channels, np.float32)
+        count = store.artifact.details["shards"]
+        names = np.array([shard_name(n) for n in range(count)], f"S{len(shard_name(count)) + 1}")
+        self._shards = kernel.Shards(
+            names.view(np.uint8).reshape(count, -1),
+            layout.steps,
+            layout.chunk_channels,
+            layout.chunk_pitch,
+            layout.height,
+            layout.width,
+            {"never": kernel.NEVER, "first": kernel.FIRST, "always": kernel.ALWAYS}[verify],
+            np.zeros((len(store.times), layout.chunks_per_step), bool),
+            EXTEND_ADDRESS,
+        )
+
+    def select(
+        self, channels: Sequence[int], rows: NDArray[np.intp], columns: NDArray[np.intp]
+    ) -> kernel.Selection:
+        layout = self._store.layout
+        slots = np.full(layout.channels, -1, np.int64)
+        slots[list(channels)] = np.arange(len(channels))
+        needed = []
+        for chunk, of_chunk in enumerate(slots.reshape(-1, layout.chunk_channels)):
+            if len(tops := np.flatnonzero(of_chunk >= 0) * layout.height):
+                needed.append((chunk, tops[0] + rows[0], tops[-1] + rows[-1] + 1))
+        corner = int(rows[0]), int(columns[0])
+        return kernel.Selection(
+            slots, np.array(needed, np.int64), self._offset, self._factor, self._fill, *corner
+        )
+
+    def read(
+        self,
+        selection: kernel.Selection,
+        frames: NDArray[np.int64],
+        out: NDArray[np.float32],
+        cursor: NDArray[np.int64],
+    ) -> None:
+        done, tries = 0, 0
+        while True:
+            count = self._run_kernel(selection, frames[done:], out[done:], cursor)
+            done, tries = done + count, 0 if count else tries
+            if done == len(frames):
+                return
+            cause = self._diagnose(int(frames[done]), selection)
+            if tries == len(_PAUSES):
+                raise self._store.unreadable(int(frames[done]), f"{cause}, in {tries + 1} tries")
+            time.sleep(_PAUSES[tries])
+            tries += 1
+
+    def _run_kernel(
+        self,
+        selection: kernel.Selection,
+        frames: NDArray[np.int64],
+        out: NDArray[np.float32],
+        cursor: NDArray[np.int64],
+    ) -> int:
+        cursor[0] = frames[0]
+        try:
+            folder = os.open(self._folder, os.O_RDONLY)
+        except OSError:
+            return 0
+        try:
+            return kernel.read_frames(folder, self._shards, selection, frames, out, cursor)
+        finally:
+            os.close(folder)
+
+    def _diagnose(self, frame: int, selection: kernel.Selection) -> str:
+        """Read the frame the plain way, which raises for damage. Other causes may pass."""
+        channels = np.flatnonzero(selection.slots >= 0).tolist()
+        out = np.empty((len(channels), *self._store.grid.shape), np.float32)
+        try:
+            self._store.read_frame(frame, channels, out)
+        except OSError as error:
+            return str(error.strerror)
+        return "reads fail now and then"

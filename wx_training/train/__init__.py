@@ -1,0 +1,1 @@
+"""The reference model and its training loop. Only `settings` imports without JAX."""
