@@ -21,7 +21,7 @@ datasets:
       train: [2001, 2002-08]
       val: [2002-09, 2002-10]
       test: [2002-11, null]
-    training: {{steps: 400, decay_steps: 400, batch_size: 16, learning_rate: 0.005}}
+    training: {{steps: 300, decay_steps: 300, batch_size: 16, learning_rate: 0.005}}
 """
 
 

@@ -61,11 +61,10 @@ class Forecaster(eqx.Module):
 
 def rollout(model: Forecaster, inputs: jax.Array, forcings: jax.Array) -> jax.Array:
     """Forecast one window, feeding each step back. `forcings` covers input and target times."""
-
-    def advance(history: jax.Array, forcing: jax.Array) -> tuple[jax.Array, jax.Array]:
-        state = model(history, forcing)
-        fed_back = jnp.where(jnp.isnan(history[-1]), jnp.nan, state)
-        return jnp.concatenate([history[1:], fed_back[None]]), state
-
-    # Unrolled, because XLA's convolutions on a CPU are several times slower inside a loop.
-    return jax.lax.scan(advance, inputs, forcings[len(inputs) :], unroll=True)[1]
+    # Not a `scan`: XLA's convolutions on a CPU are several times slower inside one, even unrolled.
+    history, states = inputs, []
+    for forcing in forcings[len(inputs) :]:
+        states.append(model(history, forcing))
+        fed_back = jnp.where(jnp.isnan(history[-1]), jnp.nan, states[-1])
+        history = jnp.concatenate([history[1:], fed_back[None]])
+    return jnp.stack(states)
