@@ -1,0 +1,67 @@
+"""The commands, as real processes."""
+
+import json
+import os
+import signal
+import subprocess
+
+import pytest
+import xarray as xr
+from archives import WX, weather, write_netcdf
+from processes import group_has_ended, started, wait_until
+
+SMALL = {"batch_size": 4, "width": 4, "depth": 1, "checkpoint_every": 50}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["build"], "no data files are there"),
+        (["build", "era6"], "Did you mean 'era5'?"),
+        (["build", "--config", "[red]elsewhere.yaml"], "[red]elsewhere.yaml: no such file"),
+        (["train", "era5", "--run", "../up"], "cannot name a run"),
+        (["demo", "."], "holds other files"),
+    ],
+)
+def test_a_mistake_gives_a_message_and_no_traceback(site, arguments, message):
+    done = site.wx(*arguments, "--json")
+    assert (done.returncode, done.stdout) == (1, "")
+    assert message in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_training_survives_ctrl_c_and_sigkill(site):
+    write_netcdf(site.data / "f.nc", weather())
+    site.configure(training=SMALL)
+    checkpoints = site.home / "runs/broken/checkpoints"
+
+    def saved():
+        return max((int(p.name) for p in checkpoints.glob("*") if p.name.isdigit()), default=0)
+
+    command = [*WX, "train", "era5", "--run", "broken", "--steps", 10**6]
+    for send, number in ((os.killpg, signal.SIGINT), (os.killpg, signal.SIGKILL), (os.kill, 9)):
+        before = saved()
+        with started(command, cwd=site.root, stderr=subprocess.PIPE) as process:
+            wait_until(lambda: saved() > before)  # noqa: B023
+            send(process.pid, number)
+            wait_until(lambda: group_has_ended(process))
+            assert process.wait() != 0
+            assert number != signal.SIGINT or "Traceback" not in process.stderr.read()
+    steps = saved() + 20
+    results = [site.wx_json("train", "era5", "--run", r, "--steps", steps) for r in ("broken", "b")]
+    assert results[0]["params_hash"] == results[1]["params_hash"]
+    logs = [(site.home / "runs" / run / "metrics.csv").read_text() for run in ("broken", "b")]
+    assert logs[0] == logs[1]
+
+
+def test_the_demo_beats_persistence_on_labelled_simulated_data(site):
+    done = site.wx("demo", "my demo", "--steps", 80)
+    assert done.returncode == 0, done.stderr
+    rows = [line.split() for line in done.stdout.splitlines() if " 6 h " in line]
+    assert len(rows) == 3
+    assert all(float(row[-2]) < 0.7 * float(row[-1]) for row in rows)
+    assert "--config 'my demo/wx.yaml'" in done.stdout
+    with xr.open_dataset(site.root / "my demo/data/simulated_2001.nc") as file:
+        assert "Simulated" in file.attrs["title"]
+    again = json.loads(site.wx("demo", "my demo", "--steps", 80, "--json").stdout)
+    assert all(each["reused"] for each in again["build"]["artifacts"].values())
