@@ -21,7 +21,7 @@ lint: $(READY)
 install: $(READY)
 
 lock: $(BIN)/uv
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras \
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev \
 		--no-header --no-annotate pyproject.toml -o requirements.lock
 
 $(BIN)/uv:

@@ -18,7 +18,8 @@ def test_training_imports_neither_dagster_nor_h5py_nor_the_assets():
     code = """
 import importlib, pkgutil, wx_training
 for module in pkgutil.walk_packages(wx_training.__path__, "wx_training."):
-    importlib.import_module(module.name)
+    if not module.name.endswith(".gpudirect"):  # Needs a GPU. The next test reads its source.
+        importlib.import_module(module.name)
 """
     loaded = run_python(code + LOADED).split()
     assert "orbax" in loaded

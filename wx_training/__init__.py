@@ -4,5 +4,6 @@ from wx_training.artifacts.dataset import Dataset, open_dataset
 from wx_training.errors import WxError
 from wx_training.stream.batch import Batch
 from wx_training.stream.stream import Stream
+from wx_training.stream.trees import shard_batch
 
-__all__ = ["Batch", "Dataset", "Stream", "WxError", "open_dataset"]
+__all__ = ["Batch", "Dataset", "Stream", "WxError", "open_dataset", "shard_batch"]

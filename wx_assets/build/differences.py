@@ -26,7 +26,7 @@ def difference_moments(
 
     def of_month(firsts: NDArray[np.int64]) -> NDArray[np.float64]:
         pairs = array_digest(hashes[firsts], hashes[firsts + stride])
-        key = [ALGORITHM, store.artifact.identity["grid"], pairs]
+        key = [ALGORITHM, store.artifact.identity["grid"], store.layout.encoding, pairs]
         if (stored := cache.get(key)) is None:
             cache.put(key, stored := _measure(store, firsts, stride).tobytes())
         advance(len(firsts))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wx_assets.build.missing import shard_mask
 from wx_assets.build.plan import Part, ShardTask
 from wx_assets.build.survey import DECODING
 from wx_assets.build.table import ROW, tabulate
@@ -27,6 +28,7 @@ ALGORITHM = 1  # Raise this when the same values would give other shards or anot
 class Shard:
     name: str  # In the pool.
     rows: NDArray[Any]
+    missing: bytes
     bytes_read: int = 0
     bytes_written: int = 0
 
@@ -43,22 +45,28 @@ class ShardMaker:
         self._context = [DECODING, ALGORITHM, asdict(layout), array_digest(grid.lat, grid.lon)]
         self._pool = Pool(folder)
         self._finished = Cache(folder, "shards")
+        self._masks: dict[bytes, bytes] = {}
 
     def make(self, task: ShardTask) -> Shard:
         recipe = [self._context, [part.recipe for part in task.parts]]
-        if stored := self._finished.get(recipe):
-            rows = np.frombuffer(stored, ROW).reshape(task.steps, -1)
+        if entry := self._finished.get(recipe):
+            rows = np.frombuffer(entry, ROW, task.steps * self._layout.channels).copy()
+            rows = rows.reshape(task.steps, -1)
             if self._in_pool(name := self._name(rows), task.steps):
-                return Shard(name, rows)
+                return Shard(name, rows, self._shared(entry[rows.nbytes :]))
         values = self._read(task)
-        rows = tabulate(values, self._row_weights)
-        written = 0
+        rows, stored = tabulate(values, self._row_weights, self._layout)
+        missing, written = self._shared(shard_mask(values, rows)), 0
         if not self._in_pool(name := self._name(rows), task.steps):
             with atomic_write(self._pool.path(name)) as file:
-                write_shard(file, self._layout, values)
+                write_shard(file, self._layout, stored)
                 written = file.tell()
-        self._finished.put(recipe, rows.tobytes())
-        return Shard(name, rows, values.nbytes, written)
+        self._finished.put(recipe, rows.tobytes() + missing)
+        return Shard(name, rows, missing, values.nbytes, written)
+
+    def _shared(self, mask: bytes) -> bytes:
+        """One copy of a land or sea mask in memory, however many shards have it."""
+        return self._masks.setdefault(mask, mask)
 
     def _name(self, rows: NDArray[Any]) -> str:
         return digest([ALGORITHM, asdict(self._layout), array_digest(rows["hash"])], 32)
@@ -68,7 +76,7 @@ class ShardMaker:
         if not self._pool.holds(name, layout.file_size(steps)):
             return False
         if self._distrust:
-            chunk = np.empty(layout.chunk_shape, np.float32)
+            chunk = np.empty(layout.chunk_shape, layout.dtype)
             try:
                 for number in range(steps * layout.chunks_per_step):
                     read_chunk(self._pool.path(name), layout, number, chunk)

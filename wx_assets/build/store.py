@@ -3,17 +3,21 @@
 import io
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wx_assets.build.assemble import Assembly, assemble
 from wx_assets.build.fingerprints import SourceFile
+from wx_assets.build.missing import merge_masks
 from wx_assets.build.origins import Origins
 from wx_assets.build.outcome import Outcome
 from wx_assets.build.plan import ShardTask, plan
 from wx_assets.build.shards import ALGORITHM, Shard, ShardMaker
+from wx_assets.build.static import Static, read_static
 from wx_assets.build.survey import DECODING, survey
 from wx_assets.build.workers import run_all
 from wx_assets.build.zarr_metadata import write_metadata
@@ -24,7 +28,7 @@ from wx_training.artifacts.files import atomic_write
 from wx_training.artifacts.layout import DatasetFolder
 from wx_training.artifacts.manifest import Artifact, array_digest, digest, publish
 from wx_training.artifacts.shards import ShardLayout, shard_name
-from wx_training.artifacts.store import AXES, FIELDS, ZARR, segment_name
+from wx_training.artifacts.store import AXES, MAPS, PACKING, ZARR, segment_name
 from wx_training.progress import progress
 
 _SEGMENT_ROWS = 1 << 16
@@ -42,19 +46,20 @@ def build_store(
 
     found = survey(folder, files)
     assembly = assemble(found, config.channels)
-    layout = ShardLayout.choose(len(assembly.channels), *assembly.grid.shape)
+    layout = ShardLayout.choose(len(assembly.channels), *assembly.grid.shape, config.encoding)
+    static = read_static(found.static, assembly.grid)
     tasks = plan(assembly, layout)
     shards = _make_shards(ShardMaker(folder, layout, assembly.grid, distrust=False), tasks, layout)
-    identity = _identity(assembly, config.encoding, shards)
+    identity = _identity(assembly, config.encoding, shards, static)
     spent = list(shards)
     if (path := shelf / digest(identity)).exists() and not Artifact.find(path):
         # The store is damaged, and its shards are the pool's own files.
         maker = ShardMaker(folder, layout, assembly.grid, distrust=True)
         spent += _make_shards(maker, tasks, layout)
     artifact, reused = publish(
-        shelf, identity, lambda staging: _write(staging, Pool(folder), assembly, layout, shards)
+        shelf, identity, partial(_write, Pool(folder), assembly, layout, shards, static)
     )
-    origins = Origins.of(artifact.version, assembly, found.notes)
+    origins = Origins.of(artifact.version, assembly, found.notes + static.notes)
     built.put(key, origins.model_dump_json().encode())
     read, written = sum(s.bytes_read for s in spent), sum(s.bytes_written for s in spent)
     return Outcome(artifact, reused, read, written, origins.notes), origins
@@ -71,7 +76,9 @@ def _make_shards(maker: ShardMaker, tasks: list[ShardTask], layout: ShardLayout)
         return run_all(make, tasks)
 
 
-def _identity(assembly: Assembly, encoding: str, shards: list[Shard]) -> dict[str, Any]:
+def _identity(
+    assembly: Assembly, encoding: str, shards: list[Shard], static: Static
+) -> dict[str, Any]:
     return {
         "kind": "zarr_store",
         "algorithm": ALGORITHM,
@@ -80,18 +87,30 @@ def _identity(assembly: Assembly, encoding: str, shards: list[Shard]) -> dict[st
         "calendar": assembly.times.calendar,
         "times": array_digest(assembly.times.seconds),
         "grid": array_digest(assembly.grid.lat, assembly.grid.lon),
-        "values": array_digest(np.concatenate([shard.rows["hash"] for shard in shards])),
+        "values": array_digest(_column(shards, "hash")),
+        "static": {"names": static.names, "values": array_digest(static.values)},
     }
 
 
 def _write(
-    staging: Path, pool: Pool, assembly: Assembly, layout: ShardLayout, shards: list[Shard]
+    pool: Pool,
+    assembly: Assembly,
+    layout: ShardLayout,
+    shards: list[Shard],
+    static: Static,
+    staging: Path,
 ) -> dict[str, Any]:
-    write_metadata(staging / ZARR, assembly, layout)
-    grid = assembly.grid
+    grid, packing, details = assembly.grid, {}, {}
+    if layout.is_packed:
+        packing = {name: _column(shards, name) for name in ("scale", "offset")}
+        np.savez(staging / PACKING, allow_pickle=False, **packing)
+        details["largest_error"] = _column(shards, "error").max(0).tolist()
+    write_metadata(staging / ZARR, assembly, layout, static, packing)
     np.savez(staging / AXES, time=assembly.times.seconds, lat=grid.lat, lon=grid.lon)
+    missing = merge_masks((shard.missing for shard in shards), layout.frame_shape)
+    np.savez_compressed(staging / MAPS, static=static.values, missing=missing)
     for number, shard in enumerate(shards):
-        pool.link(shard.name, staging / ZARR / FIELDS / shard_name(number))
+        pool.link(shard.name, staging / ZARR / layout.array_name / shard_name(number))
     per_segment = max(_SEGMENT_ROWS // (layout.steps * layout.channels), 1)
     starts = range(0, len(shards), per_segment)
     for number, start in enumerate(starts):
@@ -102,7 +121,12 @@ def _write(
         "steps": len(assembly.times),
         "shards": len(shards),
         "segments": len(starts),
+        **details,
     }
+
+
+def _column(shards: list[Shard], name: str) -> NDArray[Any]:
+    return np.concatenate([shard.rows[name] for shard in shards])
 
 
 def _pool_segment(pool: Pool, shards: list[Shard]) -> str:

@@ -35,6 +35,7 @@ class Supply:
 @dataclass(frozen=True)
 class Survey:
     supplies: list[Supply]  # By time and then by content, so that no file's name matters.
+    static: list[Supply]
     refused: list[tuple[str, str, str]]  # File, variable and cause.
     notes: list[str]
 
@@ -45,7 +46,7 @@ def survey(folder: DatasetFolder, files: Sequence[SourceFile]) -> Survey:
     pieces = [(file, piece) for file, contents in described for piece in contents.pieces]
     step = shared_step([(f.label, p.times) for f, p in pieces if isinstance(p.times, Untimed)])
     orient = cache(Orientation.of)
-    by_file, refused = [], []
+    by_file, static, refused = [], [], []
     notes: dict[str, list[str]] = {}
     for file, contents in described:
         refused += [(file.label, name, cause) for name, cause in contents.refused.items()]
@@ -59,15 +60,17 @@ def survey(folder: DatasetFolder, files: Sequence[SourceFile]) -> Survey:
             except WxError as error:
                 refused.append((file.label, piece.name, str(error)))
                 continue
-            if len(times):
-                supplies.append(
-                    Supply(file, piece.name, piece.channels, piece.units, times, turned)
-                )
+            supply = Supply(file, piece.name, piece.channels, piece.units, times, turned)
+            if piece.times is None:
+                static.append(supply)
+            elif len(times):
+                supplies.append(supply)
         if supplies:
             by_file.append(supplies)
     by_file.sort(key=lambda each: (each[0].times.seconds.min(), [s.channels for s in each]))
     return Survey(
         [supply for supplies in by_file for supply in supplies],
+        static,
         refused,
         [f"{listing(labels, 3)}: {note}." for note, labels in notes.items()],
     )
@@ -87,4 +90,4 @@ def _describe(descriptions: Cache, file: SourceFile) -> Contents:
 def _times(file: SourceFile, piece: Piece, step: int | None) -> TimeAxis:
     if isinstance(piece.times, Untimed):
         return TimeAxis(year_times(file.label, piece.times, step, file.options.short_leap_year))
-    return TimeAxis(np.array(piece.times, np.int64), piece.calendar)
+    return TimeAxis(np.array(piece.times or [], np.int64), piece.calendar)

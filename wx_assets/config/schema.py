@@ -51,7 +51,7 @@ def _as_channels(given: Any) -> Any:
 class DatasetConfig(Settings):
     source: Annotated[list[SourceConfig], BeforeValidator(_as_sources), Field(min_length=1)]
     channels: Annotated[list[str | int], BeforeValidator(_as_channels)] | None = None
-    encoding: Literal["float32"] = "float32"
+    encoding: Literal["float32", "int16"] = "float32"
     splits: Splits | None = None
     stats: StatsConfig = StatsConfig()
     training: TrainingSettings = TrainingSettings()

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from wx_assets.config.schema import ReadOptions
 from wx_assets.sources.cf import axis_role, decode_time
 from wx_assets.sources.protocol import Contents, Piece
+from wx_training.artifacts.times import GREGORIAN
 from wx_training.errors import WxError, listing
 
 # SciPy reads version 3 because it refuses a cut-off file, where netCDF-C returns zeros.
@@ -42,26 +43,22 @@ class NetCDF:
         self._file.close()
 
     def describe(self) -> Contents:
-        pieces, refused, static = [], {}, []
+        pieces, refused = [], {}
         for name in map(str, self._file.data_vars):
             roles = [self._role(dim) for dim in self._file[name].dims]
             if "lat" not in roles or "lon" not in roles:
                 continue
             try:
-                if piece := self._piece(name):
-                    pieces.append(piece)
-                else:
-                    static.append(name)
+                pieces.append(self._piece(name))
             except WxError as error:
                 refused[name] = str(error)
         if not pieces and not refused:
             raise WxError(
-                "holds no variable with time, latitude and longitude axes "
+                "holds no variable with latitude and longitude axes "
                 f"(found: {listing(self._file.data_vars)}). Move it out of the source, or, if it "
                 "is yearly HDF5, set `h5_path` on its source to the array's name."
             )
-        notes = [f"left out {listing(static)}, with no time axis"] if static else []
-        return Contents(pieces=pieces, refused=refused, notes=notes)
+        return Contents(pieces=pieces, refused=refused)
 
     def read(
         self, piece: str, steps: slice, channels: Sequence[int], out: NDArray[np.float32]
@@ -95,17 +92,19 @@ class NetCDF:
                 )
         return array, axes
 
-    def _piece(self, name: str) -> Piece | None:
-        array, axes = self._arrange(name)
-        clock = _clock(array, axes.get("time"))
-        if clock is None:
-            return None
-        if array.dtype.kind not in "fiub":
-            raise WxError(f"its values are {array.dtype}, not numbers")
+    def _valid_times(self, array: xr.DataArray, axis: str | None) -> tuple[list[int] | None, str]:
+        if (clock := _clock(array, axis)) is None:
+            return None, GREGORIAN
         if clock not in self._times:
             values = np.atleast_1d(array[clock].to_numpy())
             self._times[clock] = decode_time(clock, values, array[clock].attrs)
-        times, calendar = self._times[clock]
+        return self._times[clock]
+
+    def _piece(self, name: str) -> Piece:
+        array, axes = self._arrange(name)
+        if array.dtype.kind not in "fiub":
+            raise WxError(f"its values are {array.dtype}, not numbers")
+        times, calendar = self._valid_times(array, axes.get("time"))
         levels = array[axes["level"]].to_numpy() if "level" in axes else None
         channels = [name] if levels is None else [f"{name}_{level:g}" for level in levels]
         return Piece(

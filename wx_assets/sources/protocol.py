@@ -26,7 +26,7 @@ class Piece(_Description):
     name: str
     channels: list[str]
     units: list[str]  # Empty text where the file does not say.
-    times: list[int] | Untimed  # Seconds since 1970 in `calendar`.
+    times: list[int] | Untimed | None  # Seconds since 1970 in `calendar`; None if static.
     calendar: str
     lat: list[float]
     lon: list[float]

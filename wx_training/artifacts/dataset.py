@@ -73,6 +73,16 @@ class Dataset:
         grid = self._parts.store.grid
         return np.repeat(grid.row_weights[:, None], len(grid.lon), 1).astype(np.float32)
 
+    @cached_property
+    def static(self) -> dict[str, NDArray[np.float32]]:
+        """The source's fields that have no time axis, each (lat, lon), in physical units."""
+        return self._parts.store.static()
+
+    @cached_property
+    def missing(self) -> NDArray[np.bool_]:
+        """(channel, lat, lon): True where a point is missing at any step that is not blank."""
+        return self._parts.store.missing()
+
     def to_xarray(self) -> "xr.DataArray":
         """All values, read lazily, as (time, channel, lat, lon) in physical units."""
         from wx_training.artifacts.lazy import lazy_array

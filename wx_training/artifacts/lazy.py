@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
-from wx_training.artifacts.store import FIELDS, Store
+from wx_training.artifacts.store import Store
 
 _PIECE_BYTES = 32 << 20
 
@@ -45,4 +45,4 @@ def lazy_array(store: Store, units: tuple[str, ...]) -> xr.DataArray:
         "units": ("channel", list(units)),
     }
     variable = xr.Variable(("time", "channel", "lat", "lon"), data)
-    return xr.DataArray(variable, coords=coords, name=FIELDS)
+    return xr.DataArray(variable, coords=coords, name="fields")

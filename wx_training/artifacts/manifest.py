@@ -35,7 +35,7 @@ def array_digest(*arrays: NDArray[Any]) -> str:
     hasher = hashlib.sha256()
     for array in arrays:
         hasher.update(f"{array.dtype.str}{array.shape}".encode())
-        hasher.update(np.ascontiguousarray(array).data)
+        hasher.update(np.ravel(array).data)
     return hasher.hexdigest()[:32]
 
 

@@ -6,7 +6,7 @@ Chunks have one size and no gaps, so a reader finds one by arithmetic. Zarr's in
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,13 +33,27 @@ class ShardLayout:
     width: int
     chunk_channels: int
     steps: int
+    encoding: str
 
     @classmethod
-    def choose(cls, channels: int, height: int, width: int) -> "ShardLayout":
-        field_bytes = 4 * height * width
+    def choose(cls, channels: int, height: int, width: int, encoding: str) -> "ShardLayout":
+        field_bytes = 4 * height * width  # As float32, which is how a build holds a shard.
         chunk_channels = 1 if field_bytes >= LARGE_FIELD_BYTES else channels
         steps = min(max(SHARD_BYTES // (channels * field_bytes), 1), MOST_STEPS)
-        return cls(channels, height, width, chunk_channels, steps)
+        return cls(channels, height, width, chunk_channels, steps, encoding)
+
+    @property
+    def is_packed(self) -> bool:
+        return self.encoding == "int16"
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(self.encoding)
+
+    @property
+    def array_name(self) -> str:
+        """Packed numbers get another name, so that nobody takes them for physical values."""
+        return "packed" if self.is_packed else "fields"
 
     @property
     def frame_shape(self) -> tuple[int, int, int]:
@@ -56,7 +70,7 @@ class ShardLayout:
     @property
     def chunk_pitch(self) -> int:
         """Bytes from the start of one chunk to the next."""
-        return 4 * self.chunk_channels * self.height * self.width + CRC_BYTES
+        return self.dtype.itemsize * self.chunk_channels * self.height * self.width + CRC_BYTES
 
     def file_size(self, steps: int) -> int:
         index_bytes = 16 * self.steps * self.chunks_per_step + CRC_BYTES
@@ -67,7 +81,7 @@ def shard_name(number: int) -> str:
     return f"c.{number}.0.0.0"
 
 
-def write_shard(file: IO[bytes], layout: ShardLayout, values: NDArray[np.float32]) -> None:
+def write_shard(file: IO[bytes], layout: ShardLayout, values: NDArray[Any]) -> None:
     """Write `values` (time, channel, lat, lon); only a store's last shard has fewer steps."""
     chunks = values.reshape(-1, *layout.chunk_shape)
     for chunk in chunks:
@@ -80,7 +94,7 @@ def write_shard(file: IO[bytes], layout: ShardLayout, values: NDArray[np.float32
     file.write(index.tobytes() + crc32c(index))
 
 
-def read_chunk(path: Path, layout: ShardLayout, chunk: int, out: NDArray[np.float32]) -> None:
+def read_chunk(path: Path, layout: ShardLayout, chunk: int, out: NDArray[Any]) -> None:
     """Read and verify one chunk. Raises OSError for a fault that may pass."""
     try:
         descriptor = os.open(path, os.O_RDONLY)

@@ -1,6 +1,8 @@
 """The `zarr_store` artifact, for reading."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +11,14 @@ from numpy.typing import NDArray
 
 from wx_training.artifacts.grid import Grid
 from wx_training.artifacts.manifest import Artifact
+from wx_training.artifacts.packing import unpack
 from wx_training.artifacts.shards import ShardLayout, read_chunk, shard_name
 from wx_training.artifacts.times import TimeAxis
 from wx_training.errors import WxError
 
 ZARR = "data.zarr"
-FIELDS = "fields"
-AXES = "axes.npz"  # The Zarr's coordinates again, so that training opens a store without Zarr.
+# The Zarr's small arrays again, so that training opens a store without importing Zarr.
+AXES, PACKING, MAPS = "axes.npz", "packing.npz", "maps.npz"
 
 
 def segment_name(number: int) -> str:
@@ -31,29 +34,49 @@ class Store:
         self.grid = Grid(axes["lat"], axes["lon"])
         self.layout = ShardLayout(**artifact.details["layout"])
         self.path = artifact.path / ZARR
+        self.shard_folder = self.path / self.layout.array_name
         self.shape = (len(self.times), *self.layout.frame_shape)
 
+    @cached_property
+    def packing(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """The scale and offset (time, channel) of an int16 store. Empty for float32."""
+        if not self.layout.is_packed:
+            return np.empty((0, 0), np.float32), np.empty((0, 0), np.float32)
+        arrays = self.artifact.arrays(PACKING)
+        return arrays["scale"], arrays["offset"]
+
+    def static(self) -> dict[str, NDArray[np.float32]]:
+        values = self.artifact.arrays(MAPS)["static"]
+        return dict(zip(self.artifact.identity["static"]["names"], values, strict=True))
+
+    def missing(self) -> NDArray[np.bool_]:
+        bits = np.unpackbits(self.artifact.arrays(MAPS)["missing"], count=prod(self.shape[1:]))
+        return bits.view(bool).reshape(self.shape[1:])
+
     def shard_path(self, frame: int) -> Path:
-        return self.path / FIELDS / shard_name(frame // self.layout.steps)
+        return self.shard_folder / shard_name(frame // self.layout.steps)
 
     def read(self, frames: Sequence[int], channels: Sequence[int]) -> NDArray[np.float32]:
         """Verified physical values (frame, channel, lat, lon)."""
-        out = np.empty((len(frames), len(channels), *self.grid.shape), np.float32)
+        out = np.empty((len(frames), len(channels), *self.grid.shape), self.layout.dtype)
         for place, frame in enumerate(frames):
             try:
                 self.read_frame(frame, channels, out[place])
             except OSError as error:
                 raise self.unreadable(frame, error) from error
+        if self.layout.is_packed:
+            return unpack(out, *(each[np.ix_(frames, channels)] for each in self.packing))
         return out
 
-    def read_frame(self, frame: int, channels: Sequence[int], out: NDArray[np.float32]) -> None:
+    def read_frame(self, frame: int, channels: Sequence[int], out: NDArray[Any]) -> None:
+        """Verified values as they are stored. Raises OSError for a fault that may pass."""
         layout, path = self.layout, self.shard_path(frame)
         first = frame % layout.steps * layout.chunks_per_step
         if layout.chunk_channels == 1:
             for place, channel in enumerate(channels):
                 read_chunk(path, layout, first + channel, out[place])
         else:
-            chunk = np.empty(layout.chunk_shape, np.float32)
+            chunk = np.empty(layout.chunk_shape, layout.dtype)
             read_chunk(path, layout, first, chunk)
             out[:] = chunk[list(channels)]
 

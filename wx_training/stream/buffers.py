@@ -5,9 +5,10 @@ import weakref
 from collections import deque
 from contextlib import suppress
 from math import prod
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 
 class BufferPool:
@@ -17,25 +18,33 @@ class BufferPool:
     users keep batches, and JAX aliases a buffer on the CPU, or reads it after `device_put` returns.
     """
 
-    def __init__(self, shape: tuple[int, ...], spare: int) -> None:
-        self._shape = shape
+    def __init__(self, shape: tuple[int, ...], dtype: DTypeLike, spare: int, *, pin: bool) -> None:
+        self._shape, self._dtype = shape, np.dtype(dtype)
         self._count = prod(shape)
-        self._free: deque[mmap.mmap] = deque(maxlen=spare)
+        self._allocate = pinned if pin else pageable
+        self._free: deque[memoryview] = deque(maxlen=spare)
 
-    def take(self) -> NDArray[np.float32]:
+    def take(self) -> NDArray[Any]:
         try:
             memory = self._free.pop()
         except IndexError:
-            memory = _allocate(4 * self._count)
+            memory = self._allocate(max(self._dtype.itemsize * self._count, 1))
         # NumPy makes this array the base of every view, so it outlives them all.
-        lease = np.frombuffer(memory, np.float32, self._count)
+        lease = np.frombuffer(memory, self._dtype, self._count)
         weakref.finalize(lease, self._free.append, memory).atexit = False
         return lease.reshape(self._shape)
 
 
-def _allocate(size: int) -> mmap.mmap:
+def pageable(size: int) -> memoryview:
     """Aligned to a page, which lets JAX on the CPU use the buffer without a copy."""
-    memory = mmap.mmap(-1, max(size, 1), flags=mmap.MAP_PRIVATE)
+    memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
     with suppress(AttributeError, OSError):
         memory.madvise(mmap.MADV_HUGEPAGE)
-    return memory
+    return memoryview(memory)
+
+
+def pinned(size: int) -> memoryview:
+    """Memory that a GPU copies from at the full rate of its bus."""
+    import cupyx
+
+    return memoryview(cupyx.empty_pinned(size, np.uint8))

@@ -79,17 +79,16 @@ class _DeviceLayout:
         everyone = list(wanted.values())
         # Devices that hold the same block share one read.
         self.blocks = [block for at, block in enumerate(everyone) if block not in everyone[:at]]
-        self._devices = list(wanted)
-        self._block_of = [self.blocks.index(block) for block in everyone]
+        self.holders = [[d for d, own in wanted.items() if own == block] for block in self.blocks]
 
-    def assemble(self, blocks: Sequence[NDArray[Any]]) -> jax.Array:
-        shards = jax.device_put([blocks[at] for at in self._block_of], self._devices)
-        return jax.make_array_from_single_device_arrays(self._shape, self._sharding, shards)
+    def join(self, shards: Sequence[Any]) -> jax.Array:
+        return jax.make_array_from_single_device_arrays(self._shape, self._sharding, list(shards))
 
 
 class OnDevices:
     def __init__(self, sharding: NamedSharding) -> None:
         self.sharding = sharding
+        self.platform: str = sharding.mesh.devices.flat[0].platform
 
     def rows(self, batch_size: int) -> slice:
         return slice(0, batch_size)
@@ -103,6 +102,10 @@ class OnDevices:
         sharding = self.sharding.update(spec=PartitionSpec(*spec))
         check_divisible(name, shape, sharding)
         return _DeviceLayout(shape, sharding)
+
+    def put(self, arrays: list[NDArray[Any]], holders: list[Any]) -> list[Any]:
+        """Waits, because `device_put` returns before it has read the host's memory."""
+        return [shard.block_until_ready() for shard in jax.device_put(arrays, holders)]
 
     def single(self) -> Placement:
         return OnDevices(batch_sharding(self.sharding.mesh.local_devices[:1]))

@@ -5,7 +5,7 @@ once and written once. `pread` is used, as mmap would turn a failed read into SI
 """
 
 import os
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,21 +28,27 @@ class Shards(NamedTuple):
     chunk_pitch: int
     height: int
     width: int
+    itemsize: int
+    packing_scale: NDArray[np.float32]  # [frame, channel], for int16
+    packing_offset: NDArray[np.float32]
     verify: int
     verified: NDArray[np.bool_]  # [frame, chunk]
     extend_crc: int
 
 
 class Selection(NamedTuple):
-    """What to take of each frame. The output's shape gives the height and width."""
+    """What to take of each frame."""
 
     slots: NDArray[np.int64]  # [channel]: its place in the output, or -1
     needed: NDArray[np.int64]  # [n, 3]: a chunk, and the first and the end of its wanted rows
+    top: int
+    left: int
+    height: int
+    width: int
+    raw: bool  # Copy the stored encoding, and ignore what follows.
     offset: NDArray[np.float32]  # [channel]
     factor: NDArray[np.float32]  # [channel]
     fill: np.float32
-    top: int
-    left: int
 
 
 @compiled()
@@ -51,14 +57,15 @@ def read_frames(
     shards: Shards,
     selection: Selection,
     frames: NDArray[np.int64],
-    out: NDArray[np.float32],
+    out: NDArray[np.uint8],
     cursor: NDArray[np.int64],
 ) -> int:
-    """Fill `out` (frame, channel, lat, lon). Returns how many frames came before any failure.
+    """Fill `out` (frame, byte). Returns how many frames came before any failure.
 
     `cursor[0]` tells another thread which frame is being read.
     """
-    scratch = np.empty(max(BLOCK_BYTES // (4 * shards.width), 1) * shards.width + 1, np.uint32)
+    row_bytes = shards.itemsize * shards.width
+    scratch = np.empty(max(BLOCK_BYTES // row_bytes, 1) * row_bytes + CRC_BYTES, np.uint8)
     file, opened, done = -1, -1, 0
     for frame in frames:
         cursor[0] = frame
@@ -66,9 +73,11 @@ def read_frames(
         if shard != opened:
             if file >= 0:
                 native.close(file)
-            file = native.open_at(folder, np.intp(shards.names[shard].ctypes.data), _READ_ONLY)
+            file = native.open_at(folder, _address(shards.names[shard]), _READ_ONLY)
             opened = shard
-        if file < 0 or not _read_frame(file, shards, selection, frame, out[done], scratch):
+        if file < 0 or not _read_frame(
+            file, shards, selection, frame, _address(out[done]), scratch
+        ):
             break
         done += 1
     if file >= 0:
@@ -78,16 +87,21 @@ def read_frames(
 
 
 @compiled()
+def _address(array: NDArray[np.uint8]) -> int:
+    return int(np.intp(array.ctypes.data))
+
+
+@compiled()
 def _read_frame(
     file: int,
     shards: Shards,
     selection: Selection,
     frame: int,
-    out: NDArray[np.float32],
-    scratch: NDArray[np.uint32],
+    out: int,
+    scratch: NDArray[np.uint8],
 ) -> bool:
-    row_bytes, block_rows = 4 * shards.width, (len(scratch) - 1) // shards.width
-    block = int(np.intp(scratch.ctypes.data))
+    row_bytes, block = shards.itemsize * shards.width, _address(scratch)
+    block_rows = (len(scratch) - CRC_BYTES) // row_bytes
     for chunk, first, end in selection.needed:
         check = shards.verify == ALWAYS or (
             shards.verify == FIRST and not shards.verified[frame, chunk]
@@ -104,11 +118,12 @@ def _read_frame(
             if check:
                 crc = native.extend_crc(shards.extend_crc, crc, block, size)
             if is_last:
-                if crc != scratch[size // 4]:
-                    return False
+                for byte in range(CRC_BYTES):
+                    if scratch[size + byte] != (crc >> 8 * byte) & 255:
+                        return False
                 shards.verified[frame, chunk] = True
             frame_row = chunk * shards.chunk_channels * shards.height + row
-            _place(block, frame_row, rows, shards.height, shards.width, selection, out)
+            _place(block, frame, frame_row, rows, shards, selection, out)
     return True
 
 
@@ -125,46 +140,54 @@ def _read_fully(file: int, address: int, size: int, position: int) -> bool:
 
 @compiled()
 def _place(
-    block: int,
-    first: int,
-    rows: int,
-    height: int,
-    width: int,
-    selection: Selection,
-    out: NDArray[np.float32],
+    block: int, frame: int, first: int, rows: int, shards: Shards, selection: Selection, out: int
 ) -> None:
-    """Scale the wanted part of a block into `out`. Rows count on through a frame's channels."""
-    _, out_height, out_width = out.shape
-    left, fill = selection.left, selection.fill
-    for channel in range(first // height, (first + rows - 1) // height + 1):
-        top = channel * height + selection.top
-        start, stop = max(first, top), min(first + rows, top + out_height)
+    """Convert the wanted part of a block into `out`. Rows count on through a frame's channels."""
+    raw, left, size_in = selection.raw, selection.left, shards.itemsize
+    size_out = size_in if raw else 4
+    for channel in range(first // shards.height, (first + rows - 1) // shards.height + 1):
+        top = channel * shards.height + selection.top
+        start, stop = max(first, top), min(first + rows, top + selection.height)
         if selection.slots[channel] < 0 or start >= stop:
             continue
-        offset, factor = selection.offset[channel], selection.factor[channel]
-        source = block + 4 * (start - first) * width
-        out_row = selection.slots[channel] * out_height + start - top
-        target = int(np.intp(out.ctypes.data)) + 4 * out_row * out_width
-        if left == 0 and out_width == width:
-            _scale(source, target, (stop - start) * width, offset, factor, fill)
+        packing = np.float32(1), np.float32(0)
+        if size_in == 2:
+            packing = shards.packing_scale[frame, channel], shards.packing_offset[frame, channel]
+        by = (*packing, selection.offset[channel], selection.factor[channel], selection.fill)
+        source = block + size_in * (start - first) * shards.width
+        out_row = selection.slots[channel] * selection.height + start - top
+        target = out + size_out * out_row * selection.width
+        if left == 0 and selection.width == shards.width:
+            _convert(source, target, (stop - start) * shards.width, size_in, raw, by)
             continue
-        before_wrap = min(out_width, width - left)
+        east = min(selection.width, shards.width - left)  # The rest wraps around the globe.
         for _ in range(stop - start):
-            _scale(source + 4 * left, target, before_wrap, offset, factor, fill)
-            _scale(source, target + 4 * before_wrap, out_width - before_wrap, offset, factor, fill)
-            source, target = source + 4 * width, target + 4 * out_width
+            _convert(source + size_in * left, target, east, size_in, raw, by)
+            _convert(source, target + size_out * east, selection.width - east, size_in, raw, by)
+            source, target = source + size_in * shards.width, target + size_out * selection.width
 
 
 @compiled()
-def _scale(
-    source: int, target: int, count: int, offset: np.float32, factor: np.float32, fill: np.float32
-) -> None:
-    line, end = 4 * native.LINE, 4 * count
-    head = min(-target % line, end)
-    tail = end - (end - head) % line
-    for at in range(0, head, 4):
-        native.scale_one(source + at, target + at, offset, factor, fill)
-    for at in range(head, tail, line):
-        native.scale_line(source + at, target + at, offset, factor, fill)
-    for at in range(tail, end, 4):
-        native.scale_one(source + at, target + at, offset, factor, fill)
+def _convert(source: int, target: int, count: int, size_in: int, raw: bool, by: Any) -> None:
+    """Whole cache lines of the target at once, and the ends value by value."""
+    end = count * (size_in if raw else 4)
+    head = min(-target % native.LINE, end)
+    tail = end - (end - head) % native.LINE
+    if raw:
+        native.copy(target, source, head)
+        for at in range(head, tail, native.LINE):
+            native.copy_line(source + at, target + at)
+        native.copy(target + tail, source + tail, end - tail)
+        return
+    if size_in == 4:
+        for at in range(head, tail, native.LINE):
+            native.scale_line(source + at, target + at, by)
+    else:
+        for at in range(head, tail, native.LINE):
+            native.unpack_line(source + (at >> 1), target + at, by)
+    for start, stop in ((0, head), (tail, end)):
+        for at in range(start, stop, 4):
+            if size_in == 4:
+                native.scale_one(source + at, target + at, by)
+            else:
+                native.unpack_one(source + (at >> 1), target + at, by)

@@ -1,56 +1,36 @@
-"""Turning a batch's frames into tasks for threads, and their results into a `Batch`."""
+"""Turning a batch's frames into jobs for threads, and their results into a `Batch`."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
-from math import prod
+from itertools import islice
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from wx_training.artifacts.store import Store
-from wx_training.artifacts.times import TimeAxis
 from wx_training.stream.batch import Batch
-from wx_training.stream.buffers import BufferPool
 from wx_training.stream.crop import Crop
-from wx_training.stream.forcings import fill_forcings
-from wx_training.stream.placement import Block, Placement
-from wx_training.stream.prefetch import Cursor, Job
+from wx_training.stream.feeds import Feed, ForcingFeed, StoreFeed
+from wx_training.stream.placement import Placement
 from wx_training.stream.reader import Reader
 from wx_training.stream.settings import Content
-
-Frames = NDArray[np.int64]
-Fill = Callable[[Frames, NDArray[np.float32], Cursor], None]
-
-_LEAST_TASK_BYTES = 2 << 20  # Below this, handing a task to a thread costs more than it gains.
-
-
-@dataclass(frozen=True)
-class _Slab:
-    """One block of one array of a batch."""
-
-    array: str
-    where: tuple[slice, slice]  # In the batch's frames [window, time].
-    shape: tuple[int, ...]
-    fill: Fill
-    pool: BufferPool
+from wx_training.stream.slabs import Frames, Share, Slab, cut, share_out
+from wx_training.stream.workers import Cursor, Job
 
 
 class Loader:
+    """On the fused route a job gives the batch. On the others it gives a job of transfers."""
+
     def __init__(
         self,
-        store: Store,
         reader: Reader,
         content: Content,
         crop: Crop,
         placement: Placement,
         *,
+        route: str,
         workers: int,
         spare: int,
     ) -> None:
-        self._store, self._reader, self._crop = store, reader, crop
+        self._reader, self._placement, self._route = reader, placement, route
         size = content.batch_size
         arrays = {
             "inputs": (0, content.history, content.channels),
@@ -59,80 +39,65 @@ class Loader:
         if content.forcings:
             arrays["forcings"] = (0, content.length, content.forcings)
         self._rows = placement.rows(size)
-        self._layouts = {
-            array: placement.layout(array, (size, steps, len(names), *crop.grid.shape))
-            for array, (_, steps, names) in arrays.items()
-        }
-        self._mask_layout = placement.layout("mask", (size,))
-        self._slabs = [
-            self._slab(array, block, first, names, spare)
-            for array, (first, _, names) in arrays.items()
-            for block in self._layouts[array].blocks
-        ]
-        self._shares = list(_share_out([slab.shape for slab in self._slabs], workers))
+        self._layouts = {}
+        self._slabs: list[Slab] = []
+        for array, (first, steps, names) in arrays.items():
+            layout = placement.layout(array, (size, steps, len(names), *crop.grid.shape))
+            self._layouts[array] = layout
+            self._slabs += cut(array, layout, first, names, crop)
+        self._layouts["mask"] = placement.layout("mask", (size,))
+        self._feeds = [self._feed(slab, spare) for slab in self._slabs]
+        self._shares = list(share_out(self._slabs, workers))
+        if route != "fused":
+            from wx_training.stream.staging import Stager
 
-    def job(self, frames: Frames, real: int) -> Job[Batch]:
+            self._stagers = [Stager(s, reader, in_pieces=route == "staged") for s in self._slabs]
+
+    def job(self, frames: Frames, real: int) -> Job[Any]:
         """`frames` is [window, time] of the global batch, whose first `real` windows count."""
-        buffers = [slab.pool.take() for slab in self._slabs]
+        buffers = [feed.take() for feed in self._feeds]
         tasks = [partial(self._fill, share, frames, buffers) for share in self._shares]
-        return Job(tasks, partial(self._finish, frames, real, buffers))
+        finish = self._deliver if self._route == "fused" else self._stage
+        return Job(tasks, partial(finish, frames, real, buffers))
 
-    def _fill(
-        self, share: list[tuple[int, slice]], frames: Frames, buffers: list[Any], cursor: Cursor
-    ) -> None:
+    def _feed(self, slab: Slab, spare: int) -> Feed:
+        pin = self._route == "pinned"
+        if slab.array == "forcings":
+            return ForcingFeed(slab, self._reader.store.times, spare, pin=pin)
+        if self._route == "gpudirect":
+            from wx_training.stream.gpudirect import DirectFeed
+
+            return DirectFeed(slab, self._reader)
+        return StoreFeed(slab, self._reader, spare, raw=self._route != "fused", pin=pin)
+
+    def _fill(self, share: Share, frames: Frames, buffers: list[Any], cursor: Cursor) -> None:
         for at, span in share:
-            slab = self._slabs[at]
-            out = buffers[at].reshape(-1, *slab.shape[2:])
-            slab.fill(frames[slab.where].flatten()[span], out[span], cursor)
+            self._feeds[at].fill(self._slabs[at].frames(frames)[span], buffers[at][span], cursor)
 
-    def _finish(self, frames: Frames, real: int, buffers: list[Any]) -> Batch:
-        arrays = {
-            array: layout.assemble(
-                [b for b, slab in zip(buffers, self._slabs, strict=True) if slab.array == array]
-            )
-            for array, layout in self._layouts.items()
-        }
-        mask = np.arange(len(frames)) < real
-        return Batch(
-            times=self._store.times.dates(frames[self._rows]),
-            mask=self._mask_layout.assemble([mask[block] for block in self._mask_layout.blocks]),
-            **arrays,
-        )
+    def _deliver(self, frames: Frames, real: int, buffers: list[Any]) -> Batch:
+        pairs = zip(buffers, self._slabs, strict=True)
+        blocks = [(buffer.reshape(slab.shape), slab.holders) for buffer, slab in pairs]
+        return self._batch(frames, self._put([*blocks, *self._mask(frames, real)]))
 
-    def _slab(self, array: str, block: Block, first: int, names: list[str], spare: int) -> _Slab:
-        windows, steps, channels, rows, columns = block
-        fill: Fill
-        if array == "forcings":
-            grid = self._crop.grid
-            fill = partial(self._force, names[channels], grid.lat[rows], grid.lon[columns])
-        else:
-            indices = [self._store.channels.index(name) for name in names[channels]]
-            chosen = self._reader.select(
-                indices, self._crop.rows[rows], self._crop.columns[columns]
-            )
-            fill = partial(self._reader.read, chosen)
-        shape = tuple(span.stop - span.start for span in block)
-        where = windows, slice(first + steps.start, first + steps.stop)
-        return _Slab(array, where, shape, fill, BufferPool(shape, spare))
+    def _stage(self, frames: Frames, real: int, buffers: list[Any]) -> Job[Batch]:
+        staged = [s.stage(b, frames) for s, b in zip(self._stagers, buffers, strict=True)]
 
-    def _force(
-        self, names: list[str], lat: Any, lon: Any, frames: Frames, out: Any, cursor: Cursor
-    ) -> None:
-        times = self._store.times
-        fill_forcings(names, TimeAxis(times.seconds[frames], times.calendar), lat, lon, out)
+        def finish() -> Batch:
+            shards = [shard for _, decode in staged for shard in decode()]
+            return self._batch(frames, shards + self._put(self._mask(frames, real)))
 
+        return Job([move for moves, _ in staged for move in moves], finish)
 
-def _share_out(shapes: list[tuple[int, ...]], workers: int) -> Iterator[list[tuple[int, slice]]]:
-    """Deal all slabs' frames into runs of about equal bytes: (slab, its frames) for each task."""
-    sizes = [4 * prod(shape[2:]) for shape in shapes]
-    counts = [prod(shape[:2]) for shape in shapes]
-    starts = np.cumsum([0, *np.multiply(sizes, counts)]).tolist()
-    tasks = min(max(starts[-1] // _LEAST_TASK_BYTES, 1), workers)
-    for limits in pairwise(starts[-1] * task // tasks for task in range(tasks + 1)):
-        share = []
-        for at, (start, size, count) in enumerate(zip(starts, sizes, counts, strict=False)):
-            first, end = (min(max((limit - start) // size, 0), count) for limit in limits)
-            if first < end:
-                share.append((at, slice(first, end)))
-        if share:
-            yield share
+    def _mask(self, frames: Frames, real: int) -> list[tuple[Any, list[Any]]]:
+        mask, layout = np.arange(len(frames)) < real, self._layouts["mask"]
+        return [(mask[block], to) for block, to in zip(layout.blocks, layout.holders, strict=True)]
+
+    def _put(self, blocks: list[tuple[Any, list[Any]]]) -> list[Any]:
+        arrays = [array for array, holders in blocks for _ in holders]
+        return self._placement.put(arrays, [each for _, holders in blocks for each in holders])
+
+    def _batch(self, frames: Frames, shards: list[Any]) -> Batch:
+        """`shards` are in the order of the layouts, their blocks and their holders."""
+        each, count = iter(shards), len(shards) // len(self._layouts)
+        arrays = {name: to.join(list(islice(each, count))) for name, to in self._layouts.items()}
+        return Batch(times=self._reader.store.times.dates(frames[self._rows]), **arrays)

@@ -9,10 +9,13 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-LINE = 16  # float32 values in a cache line
+from wx_training.artifacts.packing import MISSING
+
+LINE = 64  # Bytes in a cache line.
 
 open_at = types.ExternalFunction("openat", types.intc(types.intc, types.intp, types.intc))
 close = types.ExternalFunction("close", types.intc(types.intc))
+copy = types.ExternalFunction("memcpy", types.intp(types.intp, types.intp, types.intp))
 read_at = types.ExternalFunction(
     "pread", types.intp(types.intc, types.intp, types.intp, types.int64)
 )
@@ -29,26 +32,40 @@ def extend_crc(_: Any, function: Any, crc: Any, address: Any, size: Any) -> Any:
     return types.uint32(types.intp, types.uint32, types.intp, types.intp), emit
 
 
-def _scaler(lanes: int, *, bypass_cache: bool) -> Any:
-    """`target = (source - offset) * factor`, or `fill` for NaN, on `lanes` values at once."""
+def _scaler(lanes: int, *, packed: bool) -> Any:
+    """Normalize `lanes` values. `by` is (packing scale, packing offset, offset, factor, fill)."""
 
     @intrinsic
-    def scale(_: Any, source: Any, target: Any, offset: Any, factor: Any, fill: Any) -> Any:
+    def scale(_: Any, source: Any, target: Any, by: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            vector = ir.VectorType(ir.FloatType(), lanes)
-            source, target = (builder.inttoptr(at, vector.as_pointer()) for at in arguments[:2])
-            offset, factor, fill = (_splat(builder, vector, value) for value in arguments[2:])
-            raw = builder.load(source, align=4)
-            scaled = builder.fmul(builder.fsub(raw, offset), factor)
-            result = builder.select(builder.fcmp_unordered("uno", raw, raw), fill, scaled)
-            store = builder.store(result, target, align=4 * lanes)
-            if bypass_cache:
-                store.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
+            floats = ir.VectorType(ir.FloatType(), lanes)
+            stored = ir.VectorType(ir.IntType(16), lanes) if packed else floats
+            spread = (
+                _splat(builder, floats, builder.extract_value(arguments[2], n)) for n in range(5)
+            )
+            packing_scale, packing_offset, offset, factor, fill = spread
+            value = builder.load(builder.inttoptr(arguments[0], stored.as_pointer()), align=2)
+            if packed:
+                missing = builder.icmp_signed("==", value, stored([MISSING] * lanes))
+                value = builder.fmul(builder.sitofp(value, floats), packing_scale)
+                value = builder.fadd(value, packing_offset)
+            else:
+                missing = builder.fcmp_unordered("uno", value, value)
+            value = builder.fmul(builder.fsub(value, offset), factor)
+            _store(builder, builder.select(missing, fill, value), arguments[1])
             return context.get_dummy_value()
 
-        return types.none(types.intp, types.intp, *[types.float32] * 3), emit
+        return types.none(types.intp, types.intp, types.UniTuple(types.float32, 5)), emit
 
     return scale
+
+
+def _store(builder: Any, floats: Any, address: Any) -> None:
+    """A whole line bypasses the cache: an ordinary store would first read what it replaces."""
+    size = 4 * floats.type.count
+    store = builder.store(floats, builder.inttoptr(address, floats.type.as_pointer()), align=size)
+    if size == LINE:
+        store.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
 
 
 def _splat(builder: Any, vector: Any, value: Any) -> Any:
@@ -57,9 +74,18 @@ def _splat(builder: Any, vector: Any, value: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(lane, vector.count)(None))
 
 
-scale_one = _scaler(1, bypass_cache=False)
-# An ordinary store would first read the line that it replaces: half as much traffic again.
-scale_line = _scaler(LINE, bypass_cache=True)
+scale_one, scale_line = _scaler(1, packed=False), _scaler(LINE // 4, packed=False)
+unpack_one, unpack_line = _scaler(1, packed=True), _scaler(LINE // 4, packed=True)
+
+
+@intrinsic
+def copy_line(_: Any, source: Any, target: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        line = ir.VectorType(ir.FloatType(), LINE // 4).as_pointer()
+        _store(builder, builder.load(builder.inttoptr(arguments[0], line), align=2), arguments[1])
+        return context.get_dummy_value()
+
+    return types.none(types.intp, types.intp), emit
 
 
 @intrinsic

@@ -15,17 +15,22 @@ class Layout(Protocol):
     """One array of a batch."""
 
     blocks: list[Block]
+    holders: list[list[Any]]  # For each block, the devices that get it. None stands for the host.
 
-    def assemble(self, blocks: Sequence[NDArray[Any]]) -> Any: ...
+    def join(self, shards: Sequence[Any]) -> Any:
+        """The array, from one shard for each holder in turn."""
 
 
 class Placement(Protocol):
     sharding: Any
+    platform: str
 
     def rows(self, batch_size: int) -> slice:
         """The windows of the global batch that a `Batch` stands for."""
 
     def layout(self, name: str, shape: tuple[int, ...]) -> Layout: ...
+
+    def put(self, arrays: list[NDArray[Any]], holders: list[Any]) -> list[Any]: ...
 
     def single(self) -> "Placement":
         """The same kind of arrays, whole and on this host."""
@@ -34,15 +39,17 @@ class Placement(Protocol):
 class _HostLayout:
     def __init__(self, block: Block) -> None:
         self.blocks = [block]
+        self.holders: list[list[Any]] = [[None]]
 
-    def assemble(self, blocks: Sequence[NDArray[Any]]) -> NDArray[Any]:
-        return blocks[0]
+    def join(self, shards: Sequence[Any]) -> Any:
+        return shards[0]
 
 
 class OnHost:
     """NumPy arrays holding one rank's share of each batch."""
 
     sharding = None
+    platform = "numpy"
 
     def __init__(self, rank: int = 0, world_size: int = 1) -> None:
         if rank >= world_size:
@@ -60,6 +67,9 @@ class OnHost:
 
     def layout(self, name: str, shape: tuple[int, ...]) -> Layout:
         return _HostLayout((self.rows(shape[0]), *(slice(0, size) for size in shape[1:])))
+
+    def put(self, arrays: list[NDArray[Any]], holders: list[Any]) -> list[Any]:
+        return arrays
 
     def single(self) -> Placement:
         return OnHost()

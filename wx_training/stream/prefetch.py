@@ -1,109 +1,85 @@
-"""Threads that run the jobs of coming batches, oldest first."""
+"""Keeping the coming batches under way: some read into host memory, and fewer sent to devices."""
 
-import threading
-import time
-import weakref
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+import os
+from collections import deque
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from queue import SimpleQueue
-from typing import Any, Generic, TypeVar
+from itertools import islice
+from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
+from wx_training.artifacts.store import Store
+from wx_training.errors import WxError
+from wx_training.machine import usable_cores
+from wx_training.stream.batch import Batch
+from wx_training.stream.settings import Delivery
+from wx_training.stream.workers import PATIENCE, Job, Ticket, Workers
 
-Result = TypeVar("Result")
-Cursor = NDArray[np.int64]  # Holds the frame that a thread is reading, or -1.
-
-_PATIENCE = 10.0  # Seconds to wait for threads to end. A read on a dead mount may never.
+_MOST_WORKERS = 12  # The number with which the GPU recipe was measured.
 
 
 @dataclass(frozen=True)
-class Job(Generic[Result]):
-    """`tasks` may run at once. The thread that ends the last of them calls `finish`."""
+class Pace:
+    workers: int
+    depth: int  # Batches under way, besides the one that is asked for.
+    device_depth: int | None  # Those of them sent to devices. None if that is no stage of its own.
+    timeout: float | None
 
-    tasks: Sequence[Callable[[Cursor], None]]
-    finish: Callable[[], Result]
+    @classmethod
+    def of(cls, delivery: Delivery, route: str) -> "Pace":
+        depth, asked = delivery.prefetch_batches, delivery.device_prefetch
+        device_depth = depth if asked is None else min(asked, depth)
+        return cls(
+            delivery.num_workers or min(usable_cores(), _MOST_WORKERS),
+            device_depth if route == "gpudirect" else depth,  # It reads into device memory.
+            None if route == "fused" else device_depth,
+            delivery.timeout,
+        )
 
 
-class Ticket(Generic[Result]):
-    """A job under way."""
+class Prefetcher:
+    def __init__(self, plans: Iterable[Callable[[], Job[Any]]], pace: Pace, store: Store) -> None:
+        self._plans, self._pace, self._store = iter(plans), pace, store
+        self._process = os.getpid()
+        self._readers = Workers(pace.workers)
+        self._movers = None if pace.device_depth is None else Workers(pace.workers)
+        self._reading: deque[Ticket] = deque()
+        self._moving: deque[tuple[Ticket, Ticket]] = deque()  # Each read, and its transfer.
 
-    def __init__(self, job: Job[Result]) -> None:
-        self.future: Future[Result] = Future()
-        self.cursors = np.full((len(job.tasks), 1), -1, np.int64)
-        self._job: Job[Result] | None = job
-        self._left = len(job.tasks)
-        self._error: BaseException | None = None
-        self._lock = threading.Lock()
+    @property
+    def is_inherited(self) -> bool:
+        """A fork has none of its parent's threads."""
+        return self._process != os.getpid()
 
-    def run(self, task: int) -> None:
-        if (job := self._job) is None:
-            return
+    def take(self) -> Batch:
+        """The next batch, or StopIteration. After any other error, close this and make another."""
+        room = 1 + self._pace.depth - len(self._reading) - len(self._moving)
+        for plan in islice(self._plans, room):
+            self._reading.append(self._readers.submit(plan))
+        while (
+            self._movers and self._reading and len(self._moving) <= (self._pace.device_depth or 0)
+        ):
+            read = self._reading.popleft()
+            self._moving.append((read, self._movers.follow(read)))
+        if self._moving:
+            read, last = self._moving.popleft()
+        elif self._reading:
+            read = last = self._reading.popleft()
+        else:
+            raise StopIteration
         try:
-            job.tasks[task](self.cursors[task])
-        except BaseException as error:
-            self._error = self._error or error
-        self.cursors[task] = -1
-        with self._lock:
-            self._left -= 1
-            if self._left:
-                return
-        self._job = None
-        try:
-            if self._error:
-                raise self._error
-            self.future.set_result(job.finish())
-        except BaseException as error:
-            self.future.set_exception(error)
+            return last.future.result(self._pace.timeout)
+        except TimeoutError:
+            self.close(patience=0.1)
+            raise self._stalled(read) from None
 
+    def close(self, patience: float = PATIENCE) -> None:
+        for workers in filter(None, (self._readers, self._movers)):
+            workers.stop(patience)
 
-class Workers:
-    """Daemon threads, so that a stalled read cannot keep the program from exiting."""
-
-    def __init__(self, count: int) -> None:
-        self._queue: SimpleQueue[tuple[Ticket[Any], int] | None] = SimpleQueue()
-        stopping = threading.Event()
-        threads = [
-            threading.Thread(
-                target=_work, args=(self._queue, stopping), name=f"wx-stream-{n}", daemon=True
-            )
-            for n in range(count)
-        ]
-        self._stop = weakref.finalize(self, _stop, threads, self._queue, stopping, _PATIENCE)
-        for thread in threads:
-            thread.start()
-
-    def submit(self, job: Job[Result]) -> Ticket[Result]:
-        ticket = Ticket(job)
-        for task in range(len(job.tasks)):
-            self._queue.put((ticket, task))
-        return ticket
-
-    def stop(self, patience: float = _PATIENCE) -> None:
-        """Drop the tasks that have not started, and wait for the others."""
-        if pending := self._stop.detach():
-            threads, queue, stopping, _ = pending[2]
-            _stop(threads, queue, stopping, patience)
-
-
-def _work(queue: SimpleQueue[Any], stopping: threading.Event) -> None:
-    while item := queue.get():
-        if not stopping.is_set():
-            item[0].run(item[1])
-        del item  # Or this thread would hold a batch's buffers while it waits.
-
-
-def _stop(
-    threads: list[threading.Thread],
-    queue: SimpleQueue[Any],
-    stopping: threading.Event,
-    patience: float,
-) -> None:
-    stopping.set()
-    for _ in threads:
-        queue.put(None)
-    deadline = time.monotonic() + patience
-    for thread in threads:
-        if thread.is_alive() and thread is not threading.current_thread():
-            thread.join(max(deadline - time.monotonic(), 0))
+    def _stalled(self, read: Ticket) -> WxError:
+        frame = -1 if read.cursors is None else int(read.cursors.max())
+        place = self._store.path if frame < 0 else self._store.shard_path(frame)
+        return WxError(
+            f"{place}: reading took over {self._pace.timeout:g} s. Check the disk and the mount, "
+            "or raise `timeout`. Calling `next` again retries the same batch."
+        )

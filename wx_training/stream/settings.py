@@ -66,6 +66,8 @@ class Content(Settings):
 class Delivery(Settings):
     num_workers: PositiveInt | None
     prefetch_batches: NonNegativeInt
+    device_prefetch: NonNegativeInt | None
+    reader: Literal["fused", "staged", "pinned", "gpudirect"] | None
     backend: str | None
     num_devices: PositiveInt | None
     sharding: Any

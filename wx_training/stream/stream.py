@@ -1,11 +1,12 @@
 """`Stream`: the iterator over batches, and its position."""
 
-import os
+import threading
 import time
-from collections import deque
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
+from itertools import count
 from typing import Any, Self
 
 import numpy as np
@@ -14,18 +15,17 @@ from numpy.typing import NDArray
 from wx_training.artifacts.channels import ChannelChoice, channel_indices
 from wx_training.artifacts.dataset import Dataset, parts_of
 from wx_training.errors import WxError
-from wx_training.machine import usable_cores
 from wx_training.stream import state as states
 from wx_training.stream.batch import Batch
 from wx_training.stream.crop import Crop
 from wx_training.stream.forcings import check_forcings
 from wx_training.stream.order import Order
 from wx_training.stream.placement import choose_placement
-from wx_training.stream.prefetch import Ticket, Workers
+from wx_training.stream.prefetch import Pace, Prefetcher
+from wx_training.stream.routes import choose_route
 from wx_training.stream.settings import Content, Delivery, checked
 from wx_training.stream.windows import Weights, Windows
-
-_MOST_WORKERS = 12  # More than this fill no more of a server's memory bandwidth.
+from wx_training.stream.workers import Job
 
 
 class Stream:
@@ -57,6 +57,8 @@ class Stream:
         normalize: bool = True,
         num_workers: int | None = None,
         prefetch_batches: int = 2,
+        device_prefetch: int | None = None,
+        reader: str | None = None,
         backend: str | None = None,
         num_devices: int | None = None,
         sharding: Any = None,
@@ -74,7 +76,7 @@ class Stream:
         content, delivery = checked(Content, keywords), checked(Delivery, keywords)
         check_forcings(content.forcings)
         crop = Crop.of(parts.store.grid, content.region, content.patch_size)
-        self._store, self._content, self._delivery = parts.store, content, delivery
+        self._store, self._content = parts.store, content
         self._windows = Windows(parts.index, content, weights)
         self._order = Order(
             len(self._windows),
@@ -83,28 +85,28 @@ class Stream:
         )
         self._description = states.describe(parts, content, self._windows)
         self._placement = choose_placement(delivery)
-        self._worker_count = delivery.num_workers or min(usable_cores(), _MOST_WORKERS)
+        route = choose_route(delivery.reader, self._placement.platform)
+        self._pace = Pace.of(delivery, route)
 
         # Imported here, because Numba takes a third of a second that only streaming should pay.
         from wx_training.stream.loader import Loader
         from wx_training.stream.reader import Reader
 
         stats = parts.stats if content.normalize else None
-        reader = Reader(parts.store, stats, content.fill_nan, delivery.verify)
+        shards = Reader(parts.store, stats, content.fill_nan, delivery.verify)
         self._new_loader = partial(
-            Loader, parts.store, reader, crop=crop, workers=self._worker_count
+            Loader, shards, crop=crop, route=route, workers=self._pace.workers
         )
         self._loader = self._new_loader(
-            content, placement=self._placement, spare=delivery.prefetch_batches + 2
+            content, placement=self._placement, spare=self._pace.depth + 3
         )
-        self._position = states.Position()
-        self._workers: Workers | None = None
-        self._ahead: deque[Ticket[Batch]] = deque()
-        self._process = os.getpid()
+        self._start, self._step = states.Position(), 0
+        self._prefetcher: Prefetcher | None = None
         self._closed = False
         self._first_batch_at: float | None = None
         self._waited = self._elapsed = 0.0
 
+        self.reader: str = route
         self.channels: tuple[str, ...] = tuple(content.channels)
         self.target_channels: tuple[str, ...] = tuple(content.target_channels)
         self.lat: NDArray[np.float64] = crop.grid.lat.copy()
@@ -116,7 +118,7 @@ class Stream:
     @property
     def samples_seen(self) -> int:
         """Windows handed out over all hosts, also before a resume. Padding does not count."""
-        return self._position.samples_before + self._order.samples_before(self._position.step)
+        return self._start.samples_before + self._order.samples_before(self._step)
 
     @property
     def window_times(self) -> NDArray[Any]:
@@ -143,17 +145,15 @@ class Stream:
         started = time.perf_counter()
         if self._closed:
             raise WxError("This stream is closed. Open a new one, and load this one's state.")
-        step = self._position.step
         try:
-            self._look_ahead(step, 1 + self._delivery.prefetch_batches)
-            if not self._ahead:
-                raise StopIteration
-            batch = self._wait_for(self._ahead.popleft())
+            if self._prefetcher is None or self._prefetcher.is_inherited:
+                self._prefetcher = self._start_reading()
+            batch = self._prefetcher.take()
         except BaseException:
             self._stop_reading()
             raise
         self._count_wait(started)
-        self._position = replace(self._position, step=step + 1)
+        self._step += 1
         return batch
 
     def window(self, time: Any) -> Batch:
@@ -161,23 +161,24 @@ class Stream:
         frames = self._windows.frames(np.array([self._windows.anchor_at(time)]))
         content = self._content.model_copy(update={"batch_size": 1})
         loader = self._new_loader(content, placement=self._placement.single(), spare=0)
-        workers = Workers(self._worker_count)
-        try:
-            return self._wait_for(workers.submit(loader.job(frames, 1)))
-        finally:
-            workers.stop()
+        with closing(Prefetcher([partial(loader.job, frames, 1)], self._pace, self._store)) as one:
+            return one.take()
 
     def state_dict(self) -> dict[str, Any]:
         """Where the stream is: the first batch not yet handed out, whatever was prefetched."""
-        next_pass = self._order.next_pass(self._position.step)
-        return states.save(self._position, next_pass, self.samples_seen, self._description)
+        position, next_pass = (
+            replace(self._start, step=self._step),
+            self._order.next_pass(self._step),
+        )
+        return states.save(position, next_pass, self.samples_seen, self._description)
 
     def load_state_dict(self, state: Mapping[str, Any], *, allow: Collection[str] = ()) -> None:
         """Carry on from `state`. If something named in `allow` changed, start a new pass."""
         changes = [allow] if isinstance(allow, str) else allow
         position = states.restore(state, self._description, changes)
         self._stop_reading()
-        self._position, self._order = position, replace(self._order, first_pass=position.first_pass)
+        self._start, self._step = position, position.step
+        self._order = replace(self._order, first_pass=position.first_pass)
 
     def close(self) -> None:
         self._closed = True
@@ -189,29 +190,18 @@ class Stream:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _look_ahead(self, step: int, count: int) -> None:
-        if self._process != os.getpid():  # A fork has none of its parent's threads.
-            self._process, self._workers, self._ahead = os.getpid(), None, deque()
-        last = self._order.steps
-        end = step + count if last is None else min(step + count, last)
-        for coming in range(step + len(self._ahead), end):
-            self._workers = self._workers or Workers(self._worker_count)
-            chosen, real = self._order.batch(coming)
-            job = self._loader.job(self._windows.frames(self._windows.anchors[chosen]), real)
-            self._ahead.append(self._workers.submit(job))
+    def _start_reading(self) -> Prefetcher:
+        """The threads hold nothing that leads back here, so that dropping a stream stops them."""
+        order, windows, loader = replace(self._order), self._windows, self._loader
+        one_at_a_time = threading.Lock()
 
-    def _wait_for(self, ticket: Ticket[Batch]) -> Batch:
-        try:
-            return ticket.future.result(self._delivery.timeout)
-        except TimeoutError:
-            frame = int(ticket.cursors.max())
-            if self._workers:
-                self._workers.stop(patience=0.1)
-            place = self._store.path if frame < 0 else self._store.shard_path(frame)
-            raise WxError(
-                f"{place}: reading took over {self._delivery.timeout:g} s. Check the disk and the "
-                "mount, or raise `timeout`. Calling `next` again retries the same batch."
-            ) from None
+        def plan(step: int) -> Job[Any]:
+            with one_at_a_time:
+                chosen, real = order.batch(step)
+            return loader.job(windows.frames(windows.anchors[chosen]), real)
+
+        steps = count(self._step) if order.steps is None else range(self._step, order.steps)
+        return Prefetcher((partial(plan, step) for step in steps), self._pace, self._store)
 
     def _count_wait(self, started: float) -> None:
         now = time.perf_counter()
@@ -222,10 +212,9 @@ class Stream:
             self._elapsed = now - self._first_batch_at
 
     def _stop_reading(self) -> None:
-        workers, self._workers = self._workers, None
-        self._ahead.clear()
-        if workers:
-            workers.stop()
+        prefetcher, self._prefetcher = self._prefetcher, None
+        if prefetcher:
+            prefetcher.close()
 
 
 def _names(ds: Dataset, chosen: ChannelChoice) -> list[str]:

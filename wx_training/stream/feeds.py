@@ -1,0 +1,46 @@
+"""Where a slab's values come from, and the memory that they are read into."""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from wx_training.artifacts.times import TimeAxis
+from wx_training.stream.buffers import BufferPool
+from wx_training.stream.forcings import fill_forcings
+from wx_training.stream.reader import Reader
+from wx_training.stream.slabs import Frames, Slab
+from wx_training.stream.workers import Cursor
+
+
+class Feed(Protocol):
+    def take(self) -> Any:
+        """An empty buffer (frame, channel, lat, lon)."""
+
+    def fill(self, frames: Frames, out: Any, cursor: Cursor) -> None:
+        """Fill some of a buffer's frames. Several threads may do so at once."""
+
+
+class StoreFeed:
+    """Values from the store: normalized, or with `raw` as they are stored."""
+
+    def __init__(self, slab: Slab, reader: Reader, spare: int, *, raw: bool, pin: bool) -> None:
+        dtype = reader.store.layout.dtype if raw else np.float32
+        self._reader = reader
+        self._selection = reader.select(slab.names, slab.crop.rows, slab.crop.columns, raw=raw)
+        self.take = BufferPool(slab.flat_shape, dtype, spare, pin=pin).take
+
+    def fill(self, frames: Frames, out: Any, cursor: Cursor) -> None:
+        self._reader.read(self._selection, frames, out, cursor)
+
+
+class ForcingFeed:
+    def __init__(self, slab: Slab, times: TimeAxis, spare: int, *, pin: bool) -> None:
+        self._slab, self._times = slab, times
+        self.take = BufferPool(slab.flat_shape, np.float32, spare, pin=pin).take
+
+    def fill(self, frames: Frames, out: Any, cursor: Cursor) -> None:
+        times, grid = (
+            TimeAxis(self._times.seconds[frames], self._times.calendar),
+            self._slab.crop.grid,
+        )
+        fill_forcings(self._slab.names, times, grid.lat, grid.lon, out)
