@@ -78,6 +78,36 @@ def train(
         show_training(result)
 
 
+@app.command(epilog="Example: wx bench era5 --cold --batch-size 2")
+def bench(
+    dataset: Annotated[str | None, typer.Argument(help="Default: every dataset.")] = None,
+    split: Annotated[str, typer.Option(help="The split to read.")] = "train",
+    batch_size: Annotated[
+        int | None, typer.Option(min=1, help="Default: that of `training` in wx.yaml.")
+    ] = None,
+    passes: Annotated[int, typer.Option(min=2, help="Timed passes after the first.")] = 5,
+    gigabytes: Annotated[float, typer.Option(min=0, help="The most that a pass delivers.")] = 4,
+    cold: Annotated[bool, typer.Option("--cold", help="Read from disk, not the cache.")] = False,
+    config: Config = _HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Time the stream with each reader, beside this machine's limit."""
+    from wx_assets.cli.output import show_bench
+    from wx_assets.config.project import Project
+    from wx_training import open_dataset
+    from wx_training.bench import timing
+
+    project, results = Project.load(config), {}
+    for name in project.config.datasets if dataset is None else [dataset]:
+        size = batch_size or project.dataset(name).training.batch_size
+        ds = open_dataset(project.catalog, name)
+        results[name] = timing.bench(ds, split, size, passes, gigabytes * 1e9, cold=cold)
+        if not as_json:
+            show_bench(name, results[name])
+    if as_json:
+        print(json.dumps(results))
+
+
 @app.command(epilog="Example: wx ui --port 3001")
 def ui(
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 3000,

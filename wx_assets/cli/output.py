@@ -33,5 +33,27 @@ def show_build(dataset: str, result: dict[str, Any]) -> None:
 def show_training(result: dict[str, Any]) -> None:
     print(
         f"Run {result['run']} is at step {result['step']} with loss {result['loss']:.4f}, "
-        f"on dataset version {result['dataset_version']}.\nWeights: {result['path']}"
+        f"on dataset version {result['dataset_version']}. It waited for data {result['data_wait']:.1%} of the time."
+        f"\nWeights: {result['path']}"
     )
+
+
+def show_bench(dataset: str, result: dict[str, Any]) -> None:
+    readers, limit = result["readers"], result["limit"]
+    print(
+        f"{dataset}: {len(readers[0]['seconds'])} {result['cache']} passes of "
+        f"{decimal(readers[0]['pass_bytes'])} to the {result['platform']}, "
+        f"in batches of {result['batch_size']}. Times are in seconds."
+    )
+    rows = (
+        (
+            each["reader"],
+            *(f"{each[key]:.3f}" for key in ("first_pass_seconds", "total", "median")),
+            f"{each['mean']:.3f} ± {each['deviation']:.3f}",
+            f"{each['gb_per_second']:.2f}",
+            f"{each['gb_per_second'] / limit['gb_per_second']:.0%}",
+        )
+        for each in readers
+    )
+    show_table(("reader", "first pass", "total", "median", "mean", "GB/s", "of limit"), rows)
+    print(f"The limit is {limit['name']}: {limit['gb_per_second']:.2f} GB/s.")

@@ -1,0 +1,119 @@
+"""The benchmark's archives: the same random values in the format that suits each contender."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import h5py
+import numpy as np
+import zarr
+
+from wx_assets.build.pipeline import Build
+from wx_assets.config.project import Project
+from wx_training import open_dataset
+
+START = np.datetime64("2001-01-01T00", "s")
+STEP = np.timedelta64(6, "h")
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    shape: tuple[int, int, int, int]
+    batch_size: int
+    channels: list[int] | None = None  # Those that are read; None for all.
+
+
+WORKLOADS = {
+    each.name: each
+    for each in (
+        Workload("large", (96, 8, 721, 1440), 2),
+        Workload("small", (23_376, 16, 32, 64), 32),
+        Workload("subset", (24, 80, 721, 1440), 2, list(range(0, 80, 4))),
+    )
+}
+
+
+def blocks(shape):
+    count = max((64 << 20) // (4 * int(np.prod(shape[1:]))), 1)
+    return [slice(at, min(at + count, shape[0])) for at in range(0, shape[0], count)]
+
+
+def times(count):
+    return START + STEP * np.arange(count)
+
+
+def write_source(folder, shape):
+    """Yearly-style HDF5, contiguous, which is also what h5py and DALI read."""
+    if (path := folder / "fields.h5").exists():
+        return
+    folder.mkdir(parents=True, exist_ok=True)
+    random = np.random.default_rng(0)
+    scale = np.arange(1, shape[1] + 1, dtype=np.float32)[:, None, None]
+    with h5py.File(folder / "fields.part", "w") as file:
+        file["timestamp"] = times(shape[0]).astype(np.float64)
+        fields = file.create_dataset("fields", shape, np.float32)
+        for span in blocks(shape):
+            fields[span] = scale * random.random((span.stop - span.start, *shape[1:]), np.float32)
+    (folder / "fields.part").rename(path)
+
+
+def build(folder, shape, encoding="float32"):
+    write_source(folder, shape)
+    dataset = {"source": "fields.h5", "encoding": encoding, "splits": {"train": [None, None]}}
+    (folder / "wx.yaml").write_text(json.dumps({"datasets": {encoding: dataset}}))
+    Build(Project.load(folder / "wx.yaml"), encoding).outcome("dataset")
+    return open_dataset(folder / "catalog", encoding)
+
+
+def prepare(root: Path, workload: Workload):
+    """Write whatever is missing under `root`, and return the wx dataset."""
+    folder = root / workload.name
+    ds = build(folder, workload.shape)
+    if not (folder / "stats.npz").exists():
+        _write_zarrs(folder, workload, ds)
+        np.savez(folder / "stats.npz", mean=ds.stats["mean"], std=ds.stats["std"])
+    return ds
+
+
+def _write_zarrs(folder, workload, ds):
+    """Uncompressed, with a chunk for each time, and for each channel where a subset is read."""
+    steps, channels, height, width = workload.shape
+    together = 1 if workload.channels else channels
+    plain = zarr.create_group(folder / "plain.zarr", overwrite=True).create_array(
+        "fields",
+        shape=workload.shape,
+        dtype="f4",
+        chunks=(1, together, height, width),
+        compressors=None,
+        chunk_key_encoding={"name": "default", "configuration": {"separator": "."}},
+        dimension_names=("time", "channel", "lat", "lon"),
+    )
+    anemoi = _anemoi_group(folder / "anemoi.zarr", ds, steps).create_array(
+        "data",
+        shape=(steps, channels, 1, height * width),
+        dtype="f4",
+        chunks=(1, together, 1, height * width),
+        compressors=None,
+    )
+    with h5py.File(folder / "fields.h5") as file:
+        for span in blocks(workload.shape):
+            plain[span] = values = file["fields"][span]
+            anemoi[span] = values.reshape(len(values), channels, 1, -1)
+
+
+def _anemoi_group(path, ds, steps):
+    attrs = {"frequency": "6h", "variables": list(ds.channels), "resolution": "unknown"}
+    group = zarr.create_group(path, zarr_format=2, overwrite=True, attributes=attrs)
+    lat, lon = np.meshgrid(ds.lat, ds.lon, indexing="ij")
+    arrays = {"dates": times(steps), "latitudes": lat.ravel(), "longitudes": lon.ravel()}
+    for theirs, ours in (
+        ("mean", "mean"),
+        ("stdev", "std"),
+        ("minimum", "min"),
+        ("maximum", "max"),
+    ):
+        arrays[theirs] = ds.stats[ours].values
+    for name, values in arrays.items():
+        group.create_array(name, data=values, compressors=None)
+    return group
