@@ -5,7 +5,7 @@ PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
 BIN := .venv/bin
 READY := .venv/installed
 
-.PHONY: demo test lint install lock
+.PHONY: demo test lint install bench lock
 
 demo: $(READY)
 	$(BIN)/wx demo
@@ -19,6 +19,14 @@ lint: $(READY)
 	$(BIN)/mypy
 
 install: $(READY)
+
+# The peers get environments of their own: DALI is a CUDA build, and anemoi-datasets needs Zarr 2.
+bench: $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .bench/peers
+	$(BIN)/uv pip install --quiet --python .bench/peers --compile-bytecode -e '.[bench]'
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .bench/anemoi
+	$(BIN)/uv pip install --quiet --python .bench/anemoi --compile-bytecode anemoi-datasets jax
+	.bench/peers/bin/python -m benchmarks.stream --plot docs/stream.svg $(OPTIONS)
 
 lock: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev \

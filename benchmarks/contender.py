@@ -4,27 +4,31 @@ import importlib
 import json
 import sys
 import time
+from itertools import islice
 
 import numpy as np
 
 
 class Wx:
-    """Default settings. With `fresh`, each run is a new stream's first pass."""
+    """Default settings. `wx_first` opens a new stream for each run; `wx_direct` sets `direct_io`."""
 
-    def __init__(self, folder, shape, batch_size, channels, *, fresh):
+    def __init__(self, name, folder, shape, batch_size, channels):
         from wx_training import open_dataset
 
-        self.ds, self.fresh, self.stream = open_dataset(f"{folder}/catalog", "float32"), fresh, None
-        self.options = {"batch_size": batch_size, "channels": channels, "passes": 1}
+        self.ds, self.name, self.stream = open_dataset(f"{folder}/catalog", "float32"), name, None
+        self.options = {"batch_size": batch_size, "channels": channels}
+        self.options["direct_io"] = name == "wx_direct" or None
 
     def batches(self, starts, cold):
         from wx_training import Stream
 
-        if cold or self.fresh or self.stream is None:
-            self.stream = Stream(self.ds, start_hours=[0, 12] if cold else None, **self.options)
+        if self.name == "wx_first" or self.stream is None:
+            # Each cold read stands for a first one, so each pays for its checksum.
+            once = {"start_hours": [0, 12], "verify": "always", "passes": 1} if cold else {}
+            self.stream = Stream(self.ds, **self.options, **once)
             self.start = self.stream.state_dict()
         self.stream.load_state_dict(self.start)
-        return ((batch.inputs, batch.targets) for batch in self.stream)
+        return ((batch.inputs, batch.targets) for batch in islice(self.stream, len(starts)))
 
 
 def timed(batches, seconds, sample):
@@ -47,7 +51,7 @@ def main():
     name, arguments = sys.argv[1], json.loads(sys.argv[2])
     jax.devices()
     if is_wx := name.startswith("wx"):
-        contender = Wx(*arguments, fresh=name == "wx_first")
+        contender = Wx(name, *arguments)
     else:
         contender = importlib.import_module(f"benchmarks.peers.with_{name}").Contender(*arguments)
     while line := sys.stdin.readline():

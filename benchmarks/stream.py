@@ -21,6 +21,7 @@ from wx_training.bench import limits
 FILES = {
     "wx": "catalog/datasets/float32/pool",
     "wx_first": "catalog/datasets/float32/pool",
+    "wx_direct": "catalog/datasets/float32/pool",
     "h5py": "fields.h5",
     "dali": "fields.h5",
     "xbatcher": "plain.zarr",
@@ -77,29 +78,33 @@ def run_case(case, options):
     np.save(folder / "starts.npy", starts := window_starts(ds, workload, cold))
     expected = expected_sample(folder, workload, starts[0])
     run = {"starts": str(folder / "starts.npy"), "sample": str(folder / "sample.npy"), "cold": cold}
-    names = [name for name in options.only if not (cold and name == "wx_first")]
+    names = [name for name in options.only if name != ("wx_first" if cold else "wx_direct")]
     paths = {name: files(folder, name) for name in FILES}
     rates = defaultdict(lambda: defaultdict(list))
+
+    def measure(name, threads):
+        seconds = 60 if name.startswith("wx") else options.seconds
+        ask(processes[name], run | {"threads": threads, "seconds": seconds})
+        (limits.evict if cold else limits.read_rate)(paths[name])
+        rate = float(ask(processes[name], "go")) / 1e9
+        np.testing.assert_allclose(np.load(run["sample"]), expected, 0, 1e-5, err_msg=name)
+        return rate
+
     with ExitStack() as stack:
-        processes = {
-            name: stack.enter_context(launch(name, folder, workload, options)) for name in names
-        }
-        for number in range(options.rounds + 1):  # The first round only warms up.
-            for name, process in processes.items():
-                for threads in (
-                    [0] if name.startswith("wx") else options.threads[: None if number else 1]
-                ):
-                    seconds = 60 if name.startswith("wx") else options.seconds
-                    ask(process, run | {"threads": threads, "seconds": seconds})
-                    (limits.evict if cold else limits.read_rate)(paths[name])
-                    rate = float(ask(process, "go")) / 1e9
-                    np.testing.assert_allclose(
-                        np.load(run["sample"]), expected, 0, 1e-5, err_msg=name
-                    )
-                    rates[name][threads] += [rate] * bool(number)
-            if number:
-                limit = limits.disk_rate(paths["wx"]) if cold else limits.memcpy_rate(2)
-                rates["limit"][0].append(limit / 1e9)
+        processes = {n: stack.enter_context(launch(n, folder, workload, options)) for n in names}
+        for name in names:
+            limits.evict(paths[name])  # So that none depends on how its files got into the cache.
+            measure(name, options.threads[0])
+        for _ in range(options.rounds):
+            for name in names:
+                for threads in [0] if name.startswith("wx") else options.threads:
+                    rates[name][threads].append(measure(name, threads))
+            limit = (
+                limits.disk_rate(sorted(paths["wx"], key=os.path.getsize)[::-1][:48])
+                if cold
+                else limits.memcpy_rate(2)
+            )
+            rates["limit"][0].append(limit / 1e9)
     return {name: max(each.values(), key=statistics.median) for name, each in rates.items()}
 
 
@@ -108,9 +113,10 @@ def show(case, rates):
     print(f"\n{case}: median GB/s (least to most)")
     for name, each in rates.items():
         print(f"  {name:9} {medians[name]:6.2f}  ({min(each):.2f} to {max(each):.2f})")
-    print(f"  wx reaches {medians['wx'] / medians['limit']:.0%} of the limit", end="")
-    peers = [rate for name, rate in medians.items() if name not in ("wx", "wx_first", "limit")]
-    print(f", and {medians['wx'] / max(peers):.1f}x the best peer" if peers else "", flush=True)
+    peers = [rate for name, rate in medians.items() if not name.startswith(("wx", "limit"))]
+    for name in (name for name in medians if name.startswith("wx")):
+        lead = f", {medians[name] / max(peers):.1f}x the best peer" if peers else ""
+        print(f"  {name}: {medians[name] / medians['limit']:.0%} of the limit{lead}", flush=True)
 
 
 def main():

@@ -20,7 +20,10 @@ def open_stream(ds, state=None, allow=(), **options):
 
 def take(stream, count):
     batches = itertools.islice(stream, count)
-    return [(b.times.tolist(), b.mask.tolist(), np.asarray(b.inputs).tobytes()) for b in batches]
+    return [
+        (b.times.tolist(), np.asarray(b.mask).tolist(), np.asarray(b.inputs).tobytes())
+        for b in batches
+    ]
 
 
 contents = st.fixed_dictionaries(

@@ -13,5 +13,5 @@ class Batch:
     inputs: Any  # [batch, history, channel, lat, lon]
     targets: Any  # [batch, num_steps, channel, lat, lon]
     times: NDArray[Any]  # [batch, history + num_steps]
-    mask: Any  # [batch]; False for the padding in a finite stream's last batch
+    mask: Any = None  # [batch], in a finite stream; False for the last batch's padding
     forcings: Any = None  # [batch, history + num_steps, forcing, lat, lon]

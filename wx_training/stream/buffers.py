@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+HUGE_PAGE = 2 << 20
+
 
 class BufferPool:
     """Fresh pages cost up to a third of a read, so keep up to `spare` buffers of one shape.
@@ -37,10 +39,12 @@ class BufferPool:
 
 def pageable(size: int) -> memoryview:
     """Aligned to a page, which lets JAX on the CPU use the buffer without a copy."""
-    memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+    # Linux aligns a mapping for huge pages only if its length is a multiple of one.
+    length = size + -size % HUGE_PAGE if size > HUGE_PAGE else size
+    memory = mmap.mmap(-1, length, flags=mmap.MAP_PRIVATE)
     with suppress(AttributeError, OSError):
         memory.madvise(mmap.MADV_HUGEPAGE)
-    return memoryview(memory)
+    return memoryview(memory)[:size]
 
 
 def pinned(size: int) -> memoryview:

@@ -10,7 +10,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from numpy.typing import NDArray
 
 from wx_training.errors import WxError
-from wx_training.stream.placement import Layout, Placement
+from wx_training.stream.placement import Block, Layout, Placement
 
 _AXES = ("batch", "time", "channel", "lat", "lon")
 
@@ -66,23 +66,33 @@ def check_divisible(name: str, shape: tuple[int, ...], sharding: NamedSharding) 
             )
 
 
-class _DeviceLayout:
+class DeviceLayout:
     def __init__(self, shape: tuple[int, ...], sharding: NamedSharding) -> None:
         self._shape, self._sharding = shape, sharding
-        wanted = {
-            device: tuple(
-                slice(*span.indices(size)[:2])
-                for span, size in zip(block or (), shape, strict=True)
-            )
-            for device, block in sharding.addressable_devices_indices_map(shape).items()
-        }
+        indices = sharding.addressable_devices_indices_map(shape)
+        wanted = {device: self._block(index or ()) for device, index in indices.items()}
         everyone = list(wanted.values())
         # Devices that hold the same block share one read.
         self.blocks = [block for at, block in enumerate(everyone) if block not in everyone[:at]]
         self.holders = [[d for d, own in wanted.items() if own == block] for block in self.blocks]
 
-    def join(self, shards: Sequence[Any]) -> jax.Array:
+    def put(self, blocks: Sequence[NDArray[Any]]) -> jax.Array:
+        """Waits, because JAX returns before it has read the host's memory."""
+
+        def block_at(index: Any) -> NDArray[Any]:
+            return blocks[self.blocks.index(self._block(index)) if len(blocks) > 1 else 0]
+
+        # This takes a third of the time of `device_put`, which shows on small batches.
+        array = jax.make_array_from_callback(self._shape, self._sharding, block_at)
+        return array.block_until_ready()
+
+    def join(self, shards: Sequence[jax.Array]) -> jax.Array:
+        """The array, from a shard that is already on each device."""
         return jax.make_array_from_single_device_arrays(self._shape, self._sharding, list(shards))
+
+    def _block(self, index: Block) -> Block:
+        spans = zip(index, self._shape, strict=True)
+        return tuple(slice(*span.indices(size)[:2]) for span, size in spans)
 
 
 class OnDevices:
@@ -101,11 +111,7 @@ class OnDevices:
             spec = [None if axis in (1, 2) else names for axis, names in enumerate(spec)]
         sharding = self.sharding.update(spec=PartitionSpec(*spec))
         check_divisible(name, shape, sharding)
-        return _DeviceLayout(shape, sharding)
-
-    def put(self, arrays: list[NDArray[Any]], holders: list[Any]) -> list[Any]:
-        """Waits, because `device_put` returns before it has read the host's memory."""
-        return [shard.block_until_ready() for shard in jax.device_put(arrays, holders)]
+        return DeviceLayout(shape, sharding)
 
     def single(self) -> Placement:
         return OnDevices(batch_sharding(self.sharding.mesh.local_devices[:1]))

@@ -1,10 +1,9 @@
 """Read, verify, crop and normalize many frames in one call that does not hold the GIL.
 
-Each block is read into a scratch buffer that stays in the core's cache, so main memory is read
-once and written once. `pread` is used, as mmap would turn a failed read into SIGBUS.
+Each block is converted while it is in the core's cache, so main memory is read once and written
+once.
 """
 
-import os
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,11 +11,13 @@ from numpy.typing import NDArray
 
 from wx_training.artifacts.shards import CRC_BYTES
 from wx_training.compiled import compiled
-from wx_training.stream import native
+from wx_training.stream import fetch, native
+from wx_training.stream.access import DIRECT, MAPPED, READ_AROUND
+from wx_training.stream.buffers import HUGE_PAGE
 
-BLOCK_BYTES = 128 << 10
+BLOCK_BYTES = 192 << 10
+DIRECT_BLOCK_BYTES = 4 << 20  # A disk wants far longer reads than a cache holds.
 NEVER, FIRST, ALWAYS = range(3)
-_READ_ONLY = os.O_RDONLY | os.O_CLOEXEC
 
 
 class Shards(NamedTuple):
@@ -34,6 +35,8 @@ class Shards(NamedTuple):
     verify: int
     verified: NDArray[np.bool_]  # [frame, chunk]
     extend_crc: int
+    access: int
+    fetched: NDArray[np.bool_]  # [shard, huge page], for READ_AROUND
 
 
 class Selection(NamedTuple):
@@ -59,25 +62,31 @@ def read_frames(
     frames: NDArray[np.int64],
     out: NDArray[np.uint8],
     cursor: NDArray[np.int64],
+    scratch: NDArray[np.uint8],
 ) -> int:
     """Fill `out` (frame, byte). Returns how many frames came before any failure.
 
     `cursor[0]` tells another thread which frame is being read.
     """
-    row_bytes = shards.itemsize * shards.width
-    scratch = np.empty(max(BLOCK_BYTES // row_bytes, 1) * row_bytes + CRC_BYTES, np.uint8)
+    size = shards.verified.shape[1] * shards.chunk_pitch
     file, opened, done = -1, -1, 0
     for frame in frames:
         cursor[0] = frame
-        shard = frame // shards.steps
+        shard, start = frame // shards.steps, frame % shards.steps * size
         if shard != opened:
             if file >= 0:
                 native.close(file)
-            file = native.open_at(folder, _address(shards.names[shard]), _READ_ONLY)
+            file = fetch.open_shard(folder, _address(shards.names[shard]), shards.access)
             opened = shard
-        if file < 0 or not _read_frame(
-            file, shards, selection, frame, _address(out[done]), scratch
-        ):
+        if file < 0:
+            break
+        if shards.access == READ_AROUND:
+            _read_around(file, start, size, shards.fetched[shard])
+        mapped = fetch.load_mapped(file, start, size) if shards.access == MAPPED else 0
+        places = mapped, _address(scratch), _address(out[done])
+        whole = _read_frame(file, start, places, shards, selection, frame)
+        fetch.unmap(mapped, start, size)
+        if not whole:
             break
         done += 1
     if file >= 0:
@@ -92,49 +101,54 @@ def _address(array: NDArray[np.uint8]) -> int:
 
 
 @compiled()
+def _read_around(file: int, start: int, size: int, fetched: NDArray[np.bool_]) -> None:
+    """Have the system cache whole huge pages, far faster than it would these frames one by one."""
+    pages = fetched[start // HUGE_PAGE : (start + size - 1) // HUGE_PAGE + 1]
+    for page in range(len(pages)):
+        if not pages[page]:
+            pages[:] = True
+            fetch.unmap(fetch.load_mapped(file, start, size), start, size)
+
+
+@compiled()
 def _read_frame(
     file: int,
+    start: int,
+    places: tuple[int, int, int],
     shards: Shards,
     selection: Selection,
     frame: int,
-    out: int,
-    scratch: NDArray[np.uint8],
 ) -> bool:
-    row_bytes, block = shards.itemsize * shards.width, _address(scratch)
-    block_rows = (len(scratch) - CRC_BYTES) // row_bytes
+    """`places` are the addresses of the mapped frame (or 0), the scratch buffer and the output."""
+    mapped, scratch, out = places
+    row_bytes, chunk_rows = shards.itemsize * shards.width, shards.chunk_channels * shards.height
+    block_bytes = DIRECT_BLOCK_BYTES if shards.access == DIRECT else BLOCK_BYTES
+    block_rows = max(block_bytes // row_bytes, 1)
     for chunk, first, end in selection.needed:
         check = shards.verify == ALWAYS or (
             shards.verify == FIRST and not shards.verified[frame, chunk]
         )
         if check:
-            first, end = 0, shards.chunk_channels * shards.height
-        start = (frame % shards.steps * shards.verified.shape[1] + chunk) * shards.chunk_pitch
+            first, end = 0, chunk_rows
         crc = np.uint32(0)
         for row in range(first, end, block_rows):
-            rows = min(block_rows, end - row)
+            rows, at = min(block_rows, end - row), chunk * shards.chunk_pitch + row * row_bytes
             size, is_last = rows * row_bytes, check and row + rows == end
-            if not _read_fully(file, block, size + CRC_BYTES * is_last, start + row * row_bytes):
+            wanted = size + CRC_BYTES * is_last
+            block = (
+                mapped + at
+                if mapped
+                else fetch.read(file, start + at, wanted, scratch, shards.access)
+            )
+            if not block:
                 return False
             if check:
                 crc = native.extend_crc(shards.extend_crc, crc, block, size)
             if is_last:
-                for byte in range(CRC_BYTES):
-                    if scratch[size + byte] != (crc >> 8 * byte) & 255:
-                        return False
+                if crc != native.load_crc(block + size):
+                    return False
                 shards.verified[frame, chunk] = True
-            frame_row = chunk * shards.chunk_channels * shards.height + row
-            _place(block, frame, frame_row, rows, shards, selection, out)
-    return True
-
-
-@compiled()
-def _read_fully(file: int, address: int, size: int, position: int) -> bool:
-    done = 0
-    while done < size:
-        count = native.read_at(file, address + done, size - done, position + done)
-        if count <= 0:
-            return False
-        done += count
+            _place(block, frame, chunk * chunk_rows + row, rows, shards, selection, out)
     return True
 
 

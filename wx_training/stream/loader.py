@@ -1,7 +1,7 @@
 """Turning a batch's frames into jobs for threads, and their results into a `Batch`."""
 
+from collections import defaultdict
 from functools import partial
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,7 @@ class Loader:
         workers: int,
         spare: int,
     ) -> None:
-        self._reader, self._placement, self._route = reader, placement, route
+        self._reader, self._route = reader, route
         size = content.batch_size
         arrays = {
             "inputs": (0, content.history, content.channels),
@@ -39,13 +39,13 @@ class Loader:
         if content.forcings:
             arrays["forcings"] = (0, content.length, content.forcings)
         self._rows = placement.rows(size)
-        self._layouts = {}
+        self._layouts: dict[str, Any] = {}
         self._slabs: list[Slab] = []
         for array, (first, steps, names) in arrays.items():
             layout = placement.layout(array, (size, steps, len(names), *crop.grid.shape))
             self._layouts[array] = layout
             self._slabs += cut(array, layout, first, names, crop)
-        self._layouts["mask"] = placement.layout("mask", (size,))
+        self._mask_layout = placement.layout("mask", (size,)) if content.passes else None
         self._feeds = [self._feed(slab, spare) for slab in self._slabs]
         self._shares = list(share_out(self._slabs, workers))
         if route != "fused":
@@ -75,29 +75,26 @@ class Loader:
             self._feeds[at].fill(self._slabs[at].frames(frames)[span], buffers[at][span], cursor)
 
     def _deliver(self, frames: Frames, real: int, buffers: list[Any]) -> Batch:
-        pairs = zip(buffers, self._slabs, strict=True)
-        blocks = [(buffer.reshape(slab.shape), slab.holders) for buffer, slab in pairs]
-        return self._batch(frames, self._put([*blocks, *self._mask(frames, real)]))
+        blocks: dict[str, list[Any]] = defaultdict(list)
+        for slab, buffer in zip(self._slabs, buffers, strict=True):
+            blocks[slab.array].append(buffer.reshape(slab.shape))
+        arrays = {array: layout.put(blocks[array]) for array, layout in self._layouts.items()}
+        return self._batch(frames, real, arrays)
 
     def _stage(self, frames: Frames, real: int, buffers: list[Any]) -> Job[Batch]:
         staged = [s.stage(b, frames) for s, b in zip(self._stagers, buffers, strict=True)]
 
         def finish() -> Batch:
-            shards = [shard for _, decode in staged for shard in decode()]
-            return self._batch(frames, shards + self._put(self._mask(frames, real)))
+            shards: dict[str, list[Any]] = defaultdict(list)
+            for slab, (_, decode) in zip(self._slabs, staged, strict=True):
+                shards[slab.array] += decode()
+            arrays = {array: layout.join(shards[array]) for array, layout in self._layouts.items()}
+            return self._batch(frames, real, arrays)
 
         return Job([move for moves, _ in staged for move in moves], finish)
 
-    def _mask(self, frames: Frames, real: int) -> list[tuple[Any, list[Any]]]:
-        mask, layout = np.arange(len(frames)) < real, self._layouts["mask"]
-        return [(mask[block], to) for block, to in zip(layout.blocks, layout.holders, strict=True)]
-
-    def _put(self, blocks: list[tuple[Any, list[Any]]]) -> list[Any]:
-        arrays = [array for array, holders in blocks for _ in holders]
-        return self._placement.put(arrays, [each for _, holders in blocks for each in holders])
-
-    def _batch(self, frames: Frames, shards: list[Any]) -> Batch:
-        """`shards` are in the order of the layouts, their blocks and their holders."""
-        each, count = iter(shards), len(shards) // len(self._layouts)
-        arrays = {name: to.join(list(islice(each, count))) for name, to in self._layouts.items()}
+    def _batch(self, frames: Frames, real: int, arrays: dict[str, Any]) -> Batch:
+        if layout := self._mask_layout:
+            mask = np.arange(len(frames)) < real
+            arrays["mask"] = layout.put([mask[block] for block in layout.blocks])
         return Batch(times=self._reader.store.times.dates(frames[self._rows]), **arrays)

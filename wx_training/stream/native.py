@@ -1,6 +1,6 @@
 """The machine-level calls that the read kernel needs and Numba lacks. Addresses are integers.
 
-Numba's cache does not notice edits to this file: touch `kernel.py` after one.
+Numba's cache does not notice edits to this file or to `fetch.py`: touch `kernel.py` after one.
 """
 
 from typing import Any
@@ -13,12 +13,23 @@ from wx_training.artifacts.packing import MISSING
 
 LINE = 64  # Bytes in a cache line.
 
-open_at = types.ExternalFunction("openat", types.intc(types.intc, types.intp, types.intc))
-close = types.ExternalFunction("close", types.intc(types.intc))
-copy = types.ExternalFunction("memcpy", types.intp(types.intp, types.intp, types.intp))
-read_at = types.ExternalFunction(
-    "pread", types.intp(types.intc, types.intp, types.intp, types.int64)
-)
+_INT, _WORD = types.intc, types.intp
+open_at = types.ExternalFunction("openat", _INT(_INT, _WORD, _INT))
+close = types.ExternalFunction("close", _INT(_INT))
+seek = types.ExternalFunction("lseek", _WORD(_INT, _WORD, _INT))
+read_at = types.ExternalFunction("pread", _WORD(_INT, _WORD, _WORD, _WORD))
+map_file = types.ExternalFunction("mmap", _WORD(_WORD, _WORD, _INT, _INT, _INT, _WORD))
+advise = types.ExternalFunction("madvise", _INT(_WORD, _WORD, _INT))
+unmap = types.ExternalFunction("munmap", _INT(_WORD, _WORD))
+copy = types.ExternalFunction("memcpy", _WORD(_WORD, _WORD, _WORD))
+
+
+@intrinsic
+def load_crc(_: Any, address: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(builder.inttoptr(arguments[0], ir.IntType(32).as_pointer()), align=1)
+
+    return types.uint32(types.intp), emit
 
 
 @intrinsic

@@ -15,10 +15,10 @@ class Layout(Protocol):
     """One array of a batch."""
 
     blocks: list[Block]
-    holders: list[list[Any]]  # For each block, the devices that get it. None stands for the host.
+    holders: list[list[Any]]  # For each block, the devices that get it.
 
-    def join(self, shards: Sequence[Any]) -> Any:
-        """The array, from one shard for each holder in turn."""
+    def put(self, blocks: Sequence[NDArray[Any]]) -> Any:
+        """The array, from its blocks in host memory."""
 
 
 class Placement(Protocol):
@@ -30,8 +30,6 @@ class Placement(Protocol):
 
     def layout(self, name: str, shape: tuple[int, ...]) -> Layout: ...
 
-    def put(self, arrays: list[NDArray[Any]], holders: list[Any]) -> list[Any]: ...
-
     def single(self) -> "Placement":
         """The same kind of arrays, whole and on this host."""
 
@@ -39,10 +37,10 @@ class Placement(Protocol):
 class _HostLayout:
     def __init__(self, block: Block) -> None:
         self.blocks = [block]
-        self.holders: list[list[Any]] = [[None]]
+        self.holders: list[list[Any]] = [[]]
 
-    def join(self, shards: Sequence[Any]) -> Any:
-        return shards[0]
+    def put(self, blocks: Sequence[NDArray[Any]]) -> Any:
+        return blocks[0]
 
 
 class OnHost:
@@ -67,9 +65,6 @@ class OnHost:
 
     def layout(self, name: str, shape: tuple[int, ...]) -> Layout:
         return _HostLayout((self.rows(shape[0]), *(slice(0, size) for size in shape[1:])))
-
-    def put(self, arrays: list[NDArray[Any]], holders: list[Any]) -> list[Any]:
-        return arrays
 
     def single(self) -> Placement:
         return OnHost()

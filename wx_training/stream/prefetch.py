@@ -10,6 +10,7 @@ from typing import Any
 from wx_training.artifacts.store import Store
 from wx_training.errors import WxError
 from wx_training.machine import usable_cores
+from wx_training.stream.access import DIRECT
 from wx_training.stream.batch import Batch
 from wx_training.stream.settings import Delivery
 from wx_training.stream.workers import PATIENCE, Job, Ticket, Workers
@@ -25,11 +26,13 @@ class Pace:
     timeout: float | None
 
     @classmethod
-    def of(cls, delivery: Delivery, route: str) -> "Pace":
+    def of(cls, delivery: Delivery, route: str, access: int) -> "Pace":
         depth, asked = delivery.prefetch_batches, delivery.device_prefetch
         device_depth = depth if asked is None else min(asked, depth)
+        # A direct read has no read-ahead behind it, so more of them must be under way.
+        threads = max(2 * usable_cores(), 4) if access == DIRECT else usable_cores()
         return cls(
-            delivery.num_workers or min(usable_cores(), _MOST_WORKERS),
+            delivery.num_workers or min(threads, _MOST_WORKERS),
             device_depth if route == "gpudirect" else depth,  # It reads into device memory.
             None if route == "fused" else device_depth,
             delivery.timeout,

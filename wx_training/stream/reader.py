@@ -1,6 +1,7 @@
 """The fast reader: sets up the kernel, and explains or retries what it could not read."""
 
 import os
+import threading
 from collections.abc import Sequence
 from time import sleep
 from typing import Any
@@ -13,6 +14,8 @@ from wx_training.artifacts.shards import shard_name
 from wx_training.artifacts.stats import Statistics
 from wx_training.artifacts.store import Store
 from wx_training.stream import kernel
+from wx_training.stream.access import ALIGNMENT
+from wx_training.stream.buffers import HUGE_PAGE, pageable
 
 _PAUSES = (0.0, 0.1, 0.4, 1.5)  # Seconds before each new try at a frame.
 
@@ -20,7 +23,9 @@ _PAUSES = (0.0, 0.1, 0.4, 1.5)  # Seconds before each new try at a frame.
 class Reader:
     """Holds no file open between calls, so any thread may call it."""
 
-    def __init__(self, store: Store, stats: Statistics | None, fill: float, verify: str) -> None:
+    def __init__(
+        self, store: Store, stats: Statistics | None, fill: float, verify: str, access: int
+    ) -> None:
         layout = store.layout
         self.store = store
         self._folder = os.fspath(store.shard_folder)
@@ -41,7 +46,15 @@ class Reader:
             {"never": kernel.NEVER, "first": kernel.FIRST, "always": kernel.ALWAYS}[verify],
             np.zeros((len(store.times), layout.chunks_per_step), bool),
             EXTEND_ADDRESS,
+            access,
+            np.zeros((count, layout.file_size(layout.steps) // HUGE_PAGE + 1), bool),
         )
+        self._scratch_bytes = kernel.DIRECT_BLOCK_BYTES + 4 * layout.width + 3 * ALIGNMENT
+        self._own = threading.local()
+
+    def forget_cache(self) -> None:
+        """After a pause, what was read around may have left the page cache."""
+        self._shards.fetched[:] = False
 
     def indices(self, channels: Sequence[str]) -> list[int]:
         return [self.store.channels.index(name) for name in channels]
@@ -100,12 +113,14 @@ class Reader:
         cursor: NDArray[np.int64],
     ) -> int:
         cursor[0] = frames[0]
+        if (scratch := getattr(self._own, "scratch", None)) is None:
+            scratch = self._own.scratch = np.frombuffer(pageable(self._scratch_bytes), np.uint8)
         try:
             folder = os.open(self._folder, os.O_RDONLY)
         except OSError:
             return 0
         try:
-            return kernel.read_frames(folder, self._shards, selection, frames, out, cursor)
+            return kernel.read_frames(folder, self._shards, selection, frames, out, cursor, scratch)
         finally:
             os.close(folder)
 

@@ -68,6 +68,7 @@ class Delivery(Settings):
     prefetch_batches: NonNegativeInt
     device_prefetch: NonNegativeInt | None
     reader: Literal["fused", "staged", "pinned", "gpudirect"] | None
+    direct_io: bool | None
     backend: str | None
     num_devices: PositiveInt | None
     sharding: Any

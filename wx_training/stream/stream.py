@@ -16,6 +16,7 @@ from wx_training.artifacts.channels import ChannelChoice, channel_indices
 from wx_training.artifacts.dataset import Dataset, parts_of
 from wx_training.errors import WxError
 from wx_training.stream import state as states
+from wx_training.stream.access import choose_access
 from wx_training.stream.batch import Batch
 from wx_training.stream.crop import Crop
 from wx_training.stream.forcings import check_forcings
@@ -59,6 +60,7 @@ class Stream:
         prefetch_batches: int = 2,
         device_prefetch: int | None = None,
         reader: str | None = None,
+        direct_io: bool | None = None,
         backend: str | None = None,
         num_devices: int | None = None,
         sharding: Any = None,
@@ -86,14 +88,18 @@ class Stream:
         self._description = states.describe(parts, content, self._windows)
         self._placement = choose_placement(delivery)
         route = choose_route(delivery.reader, self._placement.platform)
-        self._pace = Pace.of(delivery, route)
+        read = {*content.channels, *content.target_channels}
+        access = choose_access(parts.store, self._windows.frame_count(), len(read), direct_io)
+        self._pace = Pace.of(delivery, route, access)
 
         # Imported here, because Numba takes a third of a second that only streaming should pay.
         from wx_training.stream.loader import Loader
         from wx_training.stream.reader import Reader
 
         stats = parts.stats if content.normalize else None
-        shards = Reader(parts.store, stats, content.fill_nan, delivery.verify)
+        self._shards = shards = Reader(
+            parts.store, stats, content.fill_nan, delivery.verify, access
+        )
         self._new_loader = partial(
             Loader, shards, crop=crop, route=route, workers=self._pace.workers
         )
@@ -194,6 +200,7 @@ class Stream:
         """The threads hold nothing that leads back here, so that dropping a stream stops them."""
         order, windows, loader = replace(self._order), self._windows, self._loader
         one_at_a_time = threading.Lock()
+        self._shards.forget_cache()
 
         def plan(step: int) -> Job[Any]:
             with one_at_a_time:

@@ -42,6 +42,13 @@ class Windows:
     def frames(self, anchors: NDArray[np.int64]) -> NDArray[np.int64]:
         return anchors[:, None] + self.offsets
 
+    def frame_count(self) -> int:
+        """How many frames are in at least one window."""
+        used = np.zeros(len(self._times), bool)
+        for offset in self.offsets:
+            used[self.anchors + offset] = True
+        return int(used.sum())
+
     def anchor_at(self, time: Any) -> int:
         """Any window of the split, whether or not the stream draws it."""
         anchors = self._all_anchors()

@@ -1,0 +1,54 @@
+"""Waiting, memory and opening time of a stream with default settings. Linux only."""
+
+import argparse
+import time
+from itertools import islice
+from pathlib import Path
+
+from benchmarks.workloads import WORKLOADS, build
+from wx_training import Stream, open_dataset
+
+
+def resident_megabytes():
+    fields = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
+    return int(fields["VmRSS"].split()[0]) // 1000
+
+
+def waiting_and_memory(root, workload):
+    ds = build(root / workload.name, workload.shape)
+    with Stream(ds, batch_size=workload.batch_size) as stream:
+        sizes = []
+        for _ in range(20):
+            started = time.perf_counter()
+            for _ in islice(stream, stream.steps_per_pass):
+                pass
+            read_time = (time.perf_counter() - started) / stream.steps_per_pass
+            sizes.append(resident_megabytes())
+    print(f"{workload.name}: MB resident after each of 20 passes: {sizes}")
+    with Stream(ds, batch_size=workload.batch_size) as stream:
+        for _ in islice(stream, 10 * stream.steps_per_pass):
+            time.sleep(2 * read_time)
+        print(f"  a consumer that takes {2e3 * read_time:.1f} ms waits {stream.wait_share:.2%}")
+
+
+def opening(root):
+    build(root / "long", (350_000, 2, 4, 8))
+    for step in (10, 10**7):
+        started = time.perf_counter()
+        with Stream(open_dataset(root / "long" / "catalog", "float32")) as stream:
+            opened = time.perf_counter()
+            stream.load_state_dict(stream.state_dict() | {"step": step})
+            next(stream)
+            print(
+                f"350,000 steps: opened in {opened - started:.2f} s; "
+                f"resumed at step {step} in {time.perf_counter() - opened:.3f} s"
+            )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default=Path(".bench/data"), help="needs 13 GB")
+    data = parser.parse_args().data
+    for name in ("small", "large"):
+        waiting_and_memory(data, WORKLOADS[name])
+    opening(data)
