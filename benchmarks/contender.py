@@ -10,7 +10,7 @@ import numpy as np
 
 
 class Wx:
-    """Default settings. `wx_first` opens a new stream for each run; `wx_direct` sets `direct_io`."""
+    """Default settings, but `wx_first` is a new stream in each run, and `wx_direct` reads so."""
 
     def __init__(self, name, folder, shape, batch_size, channels):
         from wx_training import open_dataset
@@ -28,7 +28,8 @@ class Wx:
             self.stream = Stream(self.ds, **self.options, **once)
             self.start = self.stream.state_dict()
         self.stream.load_state_dict(self.start)
-        return ((batch.inputs, batch.targets) for batch in islice(self.stream, len(starts)))
+        count = self.stream.steps_per_pass if self.name == "wx_first" else len(starts)
+        return ((batch.inputs, batch.targets) for batch in islice(self.stream, count))
 
 
 def timed(batches, seconds, sample):

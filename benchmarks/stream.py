@@ -75,7 +75,8 @@ def run_case(case, options):
     workload, cold = WORKLOADS[case.split("/")[0]], case.endswith("cold")
     folder, ds = options.data / workload.name, prepare(options.data, workload)
     os.sync()  # Only clean pages can be evicted.
-    np.save(folder / "starts.npy", starts := window_starts(ds, workload, cold))
+    starts = window_starts(ds, workload, cold)
+    np.save(folder / "starts.npy", np.tile(starts, (1 if cold else 4, 1)))
     expected = expected_sample(folder, workload, starts[0])
     run = {"starts": str(folder / "starts.npy"), "sample": str(folder / "sample.npy"), "cold": cold}
     names = [name for name in options.only if name != ("wx_first" if cold else "wx_direct")]
@@ -124,7 +125,7 @@ def main():
     parser.add_argument("--data", type=Path, default=Path(".bench/data"), help="needs 60 GB")
     parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES)
     parser.add_argument("--only", nargs="+", choices=list(FILES), default=list(FILES))
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=2, help="the most that a peer's run takes")
     parser.add_argument("--threads", nargs="+", type=int, default=[2, 4], help="for the peers")
     parser.add_argument("--anemoi-python", default=".bench/anemoi/bin/python")

@@ -65,3 +65,17 @@ def test_the_demo_beats_persistence_on_labelled_simulated_data(site):
         assert "Simulated" in file.attrs["title"]
     again = json.loads(site.wx("demo", "my demo", "--steps", 80, "--json").stdout)
     assert all(each["reused"] for each in again["build"]["artifacts"].values())
+
+
+@pytest.mark.parametrize("cache", ["warm", "cold"])
+def test_bench_times_each_reader_beside_the_limit(plain, cache):
+    if cache == "cold" and not hasattr(os, "posix_fadvise"):
+        pytest.skip("this system cannot drop files from its cache")
+    flags = ["--cold"] * (cache == "cold")
+    result = plain[0].wx_json("bench", "--batch-size", 4, "--passes", 3, *flags)["era5"]
+    assert result["cache"] == cache
+    assert {"fused", "staged"} <= {each["reader"] for each in result["readers"]}
+    for each in result["readers"]:
+        assert each["pass_bytes"] == (56 if cache == "warm" else 28) * 2 * 3 * 8 * 12 * 4
+        assert each["median"] == sorted(each["seconds"])[1]
+    assert result["limit"]["gb_per_second"] > 0

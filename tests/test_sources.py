@@ -243,3 +243,27 @@ def test_a_variable_that_is_not_chosen_is_never_refused(site):
     dataset = (truth := weather()).to_dataset("channel")
     write_netcdf(site.data / "f.nc", dataset.assign(c=dataset.c.expand_dims(number=2)))
     assert_holds(site.built(channels=["a", "b"]), truth[:, :2])
+
+
+def test_fields_without_time_are_static_and_must_agree(site):
+    data, height = weather(), weather(seed=5)[0, 0].reset_coords(drop=True)
+    write_netcdf(site.data / "a.nc", data[:20].to_dataset("channel").assign(height=height))
+    write_netcdf(site.data / "b.nc", data[20:].to_dataset("channel").assign(height=height[::-1]))
+    ds = site.built()
+    assert_holds(ds, data)
+    assert list(ds.static) == ["height"]
+    np.testing.assert_array_equal(ds.static["height"], height)
+    np.testing.assert_array_equal(xr.open_zarr(ds.store_path, chunks=None).static[0], height)
+    write_netcdf(site.data / "c.nc", (height + 1).to_dataset(name="height"))
+    with pytest.raises(WxError, match=r"c\.nc: the static field 'height' differs"):
+        site.build()
+
+
+def test_the_mask_holds_points_that_are_ever_missing(site):
+    data, expected = weather(), np.zeros((3, 5, 8), bool)
+    data[:, 0, :2] = data[33, 1, 4, 4] = data[12, 2] = np.nan  # Land, a hole, and a blank step.
+    expected[0, :2] = expected[1, 4, 4] = True
+    write_netcdf(site.data / "a.nc", data[:30])
+    site.build()
+    write_netcdf(site.data / "b.nc", data[30:])
+    np.testing.assert_array_equal(site.built().missing, expected)

@@ -204,3 +204,13 @@ def test_ranks_share_out_the_global_batch(plain):
 def test_a_wrong_keyword_is_explained(plain, options, message):
     with pytest.raises(WxError, match=message):
         Stream(plain[1], **options)
+
+
+def test_the_share_of_time_spent_waiting(plain, monkeypatch):
+    from wx_training.stream import stream as module
+
+    clock = iter([0, 50, 59, 60, 67, 70])  # Into and out of each `next`. The first is start-up.
+    monkeypatch.setattr(module, "perf_counter", lambda: next(clock))
+    with Stream(plain[1], backend="numpy") as stream:
+        list(itertools.islice(stream, 3))
+    assert stream.wait_share == (1 + 3) / 20

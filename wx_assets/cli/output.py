@@ -33,8 +33,8 @@ def show_build(dataset: str, result: dict[str, Any]) -> None:
 def show_training(result: dict[str, Any]) -> None:
     print(
         f"Run {result['run']} is at step {result['step']} with loss {result['loss']:.4f}, "
-        f"on dataset version {result['dataset_version']}. It waited for data {result['data_wait']:.1%} of the time."
-        f"\nWeights: {result['path']}"
+        f"on dataset version {result['dataset_version']}.\n"
+        f"It waited for data {result['data_wait']:.1%} of the time.\nWeights: {result['path']}"
     )
 
 

@@ -69,7 +69,7 @@ def read_rate(paths: Sequence[Path], flag: int = 0) -> float:
     def read(thread: int) -> int:
         block, total = buffers.pageable(_DISK_BLOCK), 0
         for path in paths[thread::_DISK_THREADS]:
-            with open(os.open(path, os.O_RDONLY | flag), "rb", buffering=0) as file:
+            with os.fdopen(os.open(path, os.O_RDONLY | flag), "rb", buffering=0) as file:
                 while (size := file.readinto(block)) == _DISK_BLOCK:
                     total += size
                 total += size

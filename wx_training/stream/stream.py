@@ -1,12 +1,12 @@
 """`Stream`: the iterator over batches, and its position."""
 
 import threading
-import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from itertools import count
+from time import perf_counter
 from typing import Any, Self
 
 import numpy as np
@@ -148,7 +148,7 @@ class Stream:
         return self
 
     def __next__(self) -> Batch:
-        started = time.perf_counter()
+        started = perf_counter()
         if self._closed:
             raise WxError("This stream is closed. Open a new one, and load this one's state.")
         try:
@@ -211,7 +211,7 @@ class Stream:
         return Prefetcher((partial(plan, step) for step in steps), self._pace, self._store)
 
     def _count_wait(self, started: float) -> None:
-        now = time.perf_counter()
+        now = perf_counter()
         if self._first_batch_at is None:
             self._first_batch_at = now
         else:
