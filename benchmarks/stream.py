@@ -16,6 +16,7 @@ import numpy as np
 from benchmarks.workloads import START, STEP, WORKLOADS, prepare
 from wx_training import Stream
 from wx_training.bench import limits
+from wx_training.stream import buffers
 
 # What each contender reads.
 FILES = {
@@ -36,6 +37,15 @@ KEEP_PAGES = {"MALLOC_MMAP_THRESHOLD_": str(2**31 - 1), "MALLOC_TRIM_THRESHOLD_"
 def files(folder, name):
     path = folder / FILES[name]
     return [path] if path.is_file() else [each for each in path.rglob("*") if each.is_file()]
+
+
+def make_cold(paths):
+    """A virtual machine gives idle memory back to its host, and caching into it is then slow.
+
+    Touching it first puts all contenders on one footing, whatever was freed just before.
+    """
+    limits.evict(paths)
+    np.frombuffer(buffers.pageable(4 << 30), np.uint8)[:: 1 << 12] = 1
 
 
 def window_starts(ds, workload, cold):
@@ -83,10 +93,10 @@ def run_case(case, options):
     paths = {name: files(folder, name) for name in FILES}
     rates = defaultdict(lambda: defaultdict(list))
 
-    def measure(name, threads):
+    def measure(name, threads, *, evict=cold):
         seconds = 60 if name.startswith("wx") else options.seconds
         ask(processes[name], run | {"threads": threads, "seconds": seconds})
-        (limits.evict if cold else limits.read_rate)(paths[name])
+        (make_cold if evict else limits.read_rate)(paths[name])
         rate = float(ask(processes[name], "go")) / 1e9
         np.testing.assert_allclose(np.load(run["sample"]), expected, 0, 1e-5, err_msg=name)
         return rate
@@ -94,8 +104,9 @@ def run_case(case, options):
     with ExitStack() as stack:
         processes = {n: stack.enter_context(launch(n, folder, workload, options)) for n in names}
         for name in names:
-            limits.evict(paths[name])  # So that none depends on how its files got into the cache.
-            measure(name, options.threads[0])
+            measure(
+                name, options.threads[0], evict=True
+            )  # Untimed: each fills the cache its own way.
         for _ in range(options.rounds):
             for name in names:
                 for threads in [0] if name.startswith("wx") else options.threads:
@@ -132,11 +143,12 @@ def main():
     parser.add_argument("--plot", type=Path, help="draw the results into this file")
     options = parser.parse_args()
     options.only = list(dict.fromkeys(["wx", *options.only]))
-    results = {}
+    saved = options.data / "results.json"  # Cases can be run apart, and plotted together.
+    results = json.loads(saved.read_text()) if saved.exists() else {}
     for case in options.cases:
         results[case] = run_case(case, options)
         show(case, results[case])
-        (options.data / "results.json").write_text(json.dumps(results, indent=1))
+        saved.write_text(json.dumps(results, indent=1))
     if options.plot:
         from benchmarks.plot import draw
 
