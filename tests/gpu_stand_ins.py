@@ -54,5 +54,6 @@ def install(monkeypatch):
     }
     for name, module in modules.items():
         monkeypatch.setitem(sys.modules, name, module)
-    monkeypatch.setattr(routes, "usable_routes", lambda _: ["pinned", "gpudirect"])
+    usable = routes.usable_routes
+    monkeypatch.setattr(routes, "usable_routes", lambda on: [*usable(on), "pinned", "gpudirect"])
     sys.modules.pop("wx_training.stream.gpudirect", None)

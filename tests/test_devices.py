@@ -106,11 +106,12 @@ jax.distributed.initialize(
 from wx_training import Stream, open_dataset, shard_batch
 from wx_training.stream.reader import Reader
 read, counts, report = Reader.read, [], {}
-Reader.read = lambda self, s, frames, *rest: counts.append(len(frames)) or read(self, s, frames, *rest)
+Reader.read = lambda *given: counts.append(len(given[2])) or read(*given)
 for reader in ("fused", "staged"):
     stream = Stream(open_dataset(catalog, "era5"), reader=reader, **json.loads(content))
     stream.load_state_dict(json.loads(state))
-    whole = (process_allgather((b.inputs, b.targets, b.forcings, b.mask), tiled=True) for b in stream)
+    batches = ((b.inputs, b.targets, b.forcings, b.mask) for b in stream)
+    whole = (process_allgather(arrays, tiled=True) for arrays in batches)
     report[reader] = [[array.tolist() for array in arrays] for arrays in whole]
 mine = shard_batch(np.full(2, int(rank)), process_local=True)
 report |= {"joined": process_allgather(mine, tiled=True).tolist(), "frames": sum(counts)}
@@ -134,7 +135,7 @@ def test_two_hosts_resume_one_hosts_stream_and_each_reads_half(site):
 
     with host(0) as first, host(1) as second:
         for rank, process in enumerate((first, second)):
-            errors = process.communicate(timeout=240)[1]
+            errors = process.communicate(timeout=100)[1]
             assert process.returncode == 0, errors
             report = json.loads((site.root / f"{rank}.json").read_text())
             assert report["fused"] == report["staged"] == expected
