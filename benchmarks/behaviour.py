@@ -1,6 +1,7 @@
 """Waiting, memory and opening time of a stream with default settings. Linux only."""
 
 import argparse
+import statistics
 import time
 from itertools import islice
 from pathlib import Path
@@ -17,18 +18,32 @@ def resident_megabytes():
 def waiting_and_memory(root, workload):
     ds = build(root / workload.name, workload.shape)
     with Stream(ds, batch_size=workload.batch_size) as stream:
-        sizes = []
+        sizes, read_times = [], []
         for _ in range(20):
             started = time.perf_counter()
             for _ in islice(stream, stream.steps_per_pass):
                 pass
-            read_time = (time.perf_counter() - started) / stream.steps_per_pass
+            read_times.append((time.perf_counter() - started) / stream.steps_per_pass)
             sizes.append(resident_megabytes())
     print(f"{workload.name}: MB resident after each of 20 passes: {sizes}")
+    pause = 2 * statistics.median(read_times)
     with Stream(ds, batch_size=workload.batch_size) as stream:
-        for _ in islice(stream, 10 * stream.steps_per_pass):
-            time.sleep(2 * read_time)
-        print(f"  a consumer that takes {2e3 * read_time:.1f} ms waits {stream.wait_share:.2%}")
+        next(stream)
+        first, later = (waiting(stream, passes, pause) for passes in (1, 5))
+    print(
+        f"  taking {1e3 * pause:.1f} ms, a consumer waits {first:.2%} in pass 1, then {later:.2%}"
+    )
+
+
+def waiting(stream, passes, pause):
+    started, waited = time.perf_counter(), 0.0
+    for _ in range(passes * stream.steps_per_pass):
+        time.sleep(pause)
+        asked = time.perf_counter()
+        batch = next(stream)
+        waited += time.perf_counter() - asked
+        del batch
+    return waited / (time.perf_counter() - started)
 
 
 def opening(root):
