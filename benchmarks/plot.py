@@ -24,11 +24,12 @@ TITLES = {
 
 def draw(results, path):
     matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "wx", "font.size": 9})
-    figure = Figure(figsize=(11, 4.6), layout="constrained")
-    grid = figure.add_gridspec(2, len(TITLES))
+    columns = [name for name in TITLES if any(case.startswith(name) for case in results)]
+    figure = Figure(figsize=(4.6 * len(columns), 4.6), layout="constrained")
+    grid = figure.add_gridspec(2, len(columns))
     for case, rates in results.items():
         workload, cache = case.split("/")
-        axes = figure.add_subplot(grid[int(cache == "cold"), list(TITLES).index(workload)])
+        axes = figure.add_subplot(grid[int(cache == "cold"), columns.index(workload)])
         _panel(axes, rates, "disk" if cache == "cold" else "memcpy")
         axes.set_title(f"{TITLES[workload]}, {cache} (GB/s)", loc="left", fontsize=10)
     figure.savefig(path, metadata={"Date": None, "Creator": None} if path.suffix == ".svg" else {})
@@ -39,7 +40,7 @@ def _panel(axes, rates, limit_name):
     medians = [statistics.median(rates[name]) for name in names]
     colours = ["#1f6fb2" if name.startswith("wx") else "#b4b4b4" for name in names]
     bars = axes.barh([LABELS[name] for name in names], medians, color=colours)
-    axes.bar_label(bars, fmt="%.1f", padding=3)
+    axes.bar_label(bars, fmt="%.1f", padding=2)
     limit = statistics.median(rates["limit"])
     axes.axvline(limit, color="#444444", linestyle="--", linewidth=1)
     axes.text(limit, len(names) - 0.8, f"{limit_name} {limit:.1f} ", ha="right", va="center")
