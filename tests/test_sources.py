@@ -178,6 +178,9 @@ class TestYearly:
             document = json.dumps({"dhours": 6, "coord": {"channel": names}})
             (site.data / "data.json").write_text(document, "utf-8-sig")
             assert site.built().channels == tuple(names)
+        (site.data / "data.json").write_text('{"dhours": "six"}')
+        with pytest.raises(WxError, match="data.json: 'six' cannot give `step_hours`"):
+            site.build()
 
     def test_steps_marked_invalid_are_blank(self, site):
         write_hdf5(site.data / "f.h5", truth := weather())

@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+from pydantic import ValidationError
+
 from wx_assets.config.schema import ReadOptions
 from wx_training.errors import WxError
 
@@ -28,6 +30,11 @@ def read_sidecar(path: Path) -> ReadOptions:
             lat=coords.get("lat"),
             lon=coords.get("lon"),
         )
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise WxError(
+            f"{path}: {first['input']!r:.60} cannot give `{first['loc'][0]}`. {first['msg']}."
+        ) from None
     except (OSError, ValueError, AttributeError) as error:
         raise WxError(
             f"{path}: cannot be read as the description of yearly files ({error}). "

@@ -6,7 +6,6 @@ from typing import Any, Protocol
 from numpy.typing import NDArray
 
 from wx_training.errors import WxError
-from wx_training.stream.settings import Delivery
 
 Block = tuple[slice, ...]
 
@@ -68,18 +67,3 @@ class OnHost:
 
     def single(self) -> Placement:
         return OnHost()
-
-
-def choose_placement(delivery: Delivery) -> Placement:
-    if delivery.backend == "numpy":
-        if delivery.sharding is not None or delivery.num_devices is not None:
-            raise WxError('`backend="numpy"` uses no devices. Drop `sharding` and `num_devices`.')
-        return OnHost(delivery.rank, delivery.world_size)
-    if (delivery.rank, delivery.world_size) != (0, 1):
-        raise WxError(
-            '`rank` and `world_size` need `backend="numpy"`. With JAX, call '
-            "`jax.distributed.initialize()`, and each host reads its own part."
-        )
-    from wx_training.stream.devices import OnDevices, choose_sharding
-
-    return OnDevices(choose_sharding(delivery.backend, delivery.num_devices, delivery.sharding))

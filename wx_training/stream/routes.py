@@ -1,10 +1,27 @@
-"""Choosing the `reader`: the route from a shard to a device."""
+"""Choosing where batches go, and the `reader`: their route there from a shard."""
 
 from importlib.util import find_spec
 
 from wx_training.errors import WxError
+from wx_training.stream.placement import OnHost, Placement
+from wx_training.stream.settings import Delivery
 
 _EXTRAS = {"pinned": ("cupyx", "gpu"), "gpudirect": ("kvikio", "gpudirect")}
+
+
+def choose_placement(delivery: Delivery) -> Placement:
+    if delivery.backend == "numpy":
+        if delivery.sharding is not None or delivery.num_devices is not None:
+            raise WxError('`backend="numpy"` uses no devices. Drop `sharding` and `num_devices`.')
+        return OnHost(delivery.rank, delivery.world_size)
+    if (delivery.rank, delivery.world_size) != (0, 1):
+        raise WxError(
+            '`rank` and `world_size` need `backend="numpy"`. With JAX, call '
+            "`jax.distributed.initialize()`, and each host reads its own part."
+        )
+    from wx_training.stream.devices import OnDevices, choose_sharding
+
+    return OnDevices(choose_sharding(delivery.backend, delivery.num_devices, delivery.sharding))
 
 
 def usable_routes(platform: str) -> list[str]:

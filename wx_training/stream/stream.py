@@ -21,9 +21,8 @@ from wx_training.stream.batch import Batch
 from wx_training.stream.crop import Crop
 from wx_training.stream.forcings import check_forcings
 from wx_training.stream.order import Order
-from wx_training.stream.placement import choose_placement
 from wx_training.stream.prefetch import Pace, Prefetcher
-from wx_training.stream.routes import choose_route
+from wx_training.stream.routes import choose_placement, choose_route
 from wx_training.stream.settings import Content, Delivery, checked
 from wx_training.stream.windows import Weights, Windows
 from wx_training.stream.workers import Job
