@@ -73,7 +73,10 @@ def fill_forcings(
 def _year_limits(times: TimeAxis) -> tuple[NDArray[np.int64], ...]:
     if times.calendar == GREGORIAN:
         years = times.dates().astype("datetime64[Y]")
-        return tuple((years + n).astype("datetime64[s]").astype(np.int64) for n in (0, 1))
+        return tuple(
+            (years + np.timedelta64(n, "Y")).astype("datetime64[s]").astype(np.int64)
+            for n in (0, 1)
+        )
     model_years = [date.year for date in times.dates()]
     return tuple(
         cftime.date2num(
