@@ -23,7 +23,7 @@ install: $(READY)
 # The peers get environments of their own: DALI is a CUDA build, and anemoi-datasets needs Zarr 2.
 bench: $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .bench/peers
-	$(BIN)/uv pip install --quiet --python .bench/peers --compile-bytecode -e '.[bench]'
+	$(BIN)/uv pip install --quiet --python .bench/peers --compile-bytecode -e . --group bench
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .bench/anemoi
 	$(BIN)/uv pip install --quiet --python .bench/anemoi --compile-bytecode anemoi-datasets jax
 	.bench/peers/bin/python -m benchmarks.stream --plot docs/stream.svg $(OPTIONS)
