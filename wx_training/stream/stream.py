@@ -88,7 +88,9 @@ class Stream:
         self._placement = choose_placement(delivery)
         route = choose_route(delivery.reader, self._placement.platform)
         read = {*content.channels, *content.target_channels}
-        access = choose_access(parts.store, self._windows.frame_count(), len(read), direct_io)
+        access = choose_access(
+            parts.store, self._windows.frame_count(), len(read), delivery.direct_io
+        )
         self._pace = Pace.of(delivery, route, access)
 
         # Imported here, because Numba takes a third of a second that only streaming should pay.
@@ -171,10 +173,8 @@ class Stream:
 
     def state_dict(self) -> dict[str, Any]:
         """Where the stream is: the first batch not yet handed out, whatever was prefetched."""
-        position, next_pass = (
-            replace(self._start, step=self._step),
-            self._order.next_pass(self._step),
-        )
+        position = replace(self._start, step=self._step)
+        next_pass = self._order.next_pass(self._step)
         return states.save(position, next_pass, self.samples_seen, self._description)
 
     def load_state_dict(self, state: Mapping[str, Any], *, allow: Collection[str] = ()) -> None:
