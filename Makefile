@@ -29,7 +29,7 @@ bench: $(BIN)/uv
 	.bench/peers/bin/python -m benchmarks.stream --plot docs/stream.svg $(OPTIONS)
 
 lock: $(BIN)/uv
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev \
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --extra dask \
 		--no-header --no-annotate pyproject.toml -o requirements.lock
 
 $(BIN)/uv:

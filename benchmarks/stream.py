@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import select
 import statistics
 import subprocess
 import sys
@@ -77,6 +78,10 @@ def launch(name, folder, workload, options):
 
 def ask(process, message):
     print(json.dumps(message), file=process.stdin, flush=True)
+    # A dead contender's own children may keep the pipe open.
+    while not select.select([process.stdout], [], [], 1)[0]:
+        if process.poll() is not None:
+            sys.exit(f"{process.args[3]} was killed, perhaps for lack of memory.")
     return process.stdout.readline() or sys.exit(f"{process.args[3]} failed: see above.")
 
 
@@ -102,15 +107,18 @@ def run_case(case, options):
         return rate
 
     with ExitStack() as stack:
-        processes = {n: stack.enter_context(launch(n, folder, workload, options)) for n in names}
-        for name in names:
-            measure(
-                name, options.threads[0], evict=True
-            )  # Untimed: each fills the cache its own way.
+        processes = {}
         for _ in range(options.rounds):
             for name in names:
+                if name not in processes:
+                    processes[name] = stack.enter_context(launch(name, folder, workload, options))
+                    # Untimed: each fills the cache its own way.
+                    measure(name, options.threads[0], evict=True)
                 for threads in [0] if name.startswith("wx") else options.threads:
                     rates[name][threads].append(measure(name, threads))
+                if workload.channels:  # With frames this large, they do not all fit in memory.
+                    processes.clear()
+                    stack.close()
             limit = (
                 limits.disk_rate(sorted(paths["wx"], key=os.path.getsize)[::-1][:48])
                 if cold

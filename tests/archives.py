@@ -65,9 +65,17 @@ class Site:
         self.config.write_text(json.dumps({"datasets": {"era5": dataset}}, indent=1))
         return self
 
-    def build(self):
+    @property
+    def project(self):
+        return Project.load(self.config)
+
+    @property
+    def folder(self):
+        return self.project.folder("era5")
+
+    def build(self, **options):
         """Build in this process, without Dagster. Returns each asset's outcome."""
-        build = Build(Project.load(self.config), "era5")
+        build = Build(self.project, "era5", **options)
         return {asset: build.outcome(asset) for asset in DATA_ASSETS}
 
     def warnings(self):

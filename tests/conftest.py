@@ -3,7 +3,8 @@ import signal
 from pathlib import Path
 
 import pytest
-from archives import Site, weather
+import xarray as xr
+from archives import Site, weather, write_netcdf
 from hypothesis import settings
 
 from wx_training.artifacts import shards
@@ -34,6 +35,23 @@ def site(tmp_path):
 @pytest.fixture
 def short_shards(monkeypatch):
     monkeypatch.setattr(shards, "MOST_STEPS", 10)
+
+
+@pytest.fixture
+def truth(site):
+    """Three files of 20 steps in `site`, which are two short shards each."""
+    data = weather(steps=60)
+    for number in range(3):
+        write_netcdf(site.data / f"{number}.nc", data[20 * number :][:20])
+    return data
+
+
+@pytest.fixture(scope="session")
+def europe(real_data):
+    """ERA5 over Europe as xarray reads it."""
+    years = [xr.load_dataset(path) for path in sorted(real_data.glob("era5_europe/*.nc"))]
+    whole = xr.concat(years, "valid_time").reset_coords(drop=True).to_dataarray("channel")
+    return whole.rename(valid_time="time", latitude="lat", longitude="lon").transpose("time", ...)
 
 
 @pytest.fixture(scope="session")

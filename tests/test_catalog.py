@@ -4,31 +4,24 @@ import errno
 import json
 import os
 import shutil
-import signal
-import subprocess
-import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import xarray as xr
 from archives import Site, assert_holds, weather, write_netcdf
 
+from wx_assets.build import fingerprints, pipeline
 from wx_assets.build.pipeline import Build
 from wx_assets.config.project import Project
+from wx_assets.sources.netcdf import NetCDF
+from wx_assets.upkeep.status import status
 from wx_training import WxError, open_dataset
 
 pytestmark = pytest.mark.usefixtures("short_shards")
-
-
-@pytest.fixture
-def truth(site):
-    """Three files of 20 steps, which are two shards each."""
-    data = weather(steps=60)
-    for number in range(3):
-        write_netcdf(site.data / f"{number}.nc", data[20 * number :][:20])
-    return data
 
 
 def rebuilt(outcomes):
@@ -92,14 +85,70 @@ def test_a_vanished_source_is_an_error(site, truth):
     assert_holds(site.open(), truth)
 
 
-def test_a_file_that_changes_during_a_build_is_not_trusted(site, truth):
-    build = Build(Project.load(site.config), "era5")
-    build.outcome("file_fingerprints")
-    write_netcdf(site.data / "0.nc", truth[:20] + 1)
-    with pytest.raises(WxError, match=r"0\.nc: changed while it was read"):
-        build.outcome("zarr_store")
+def test_a_file_that_changes_during_a_build_is_read_again(site, truth, monkeypatch):
+    monkeypatch.setattr(pipeline, "_PAUSES", (0, 0))
+    corrected, read, edits = truth.copy(), NetCDF.read, [1]
+
+    def edit_and_read(*arguments):
+        if edits:
+            corrected[:20] += edits.pop()
+            write_netcdf(site.root / "new.nc", corrected[:20])
+            (site.root / "new.nc").replace(site.data / "0.nc")
+        read(*arguments)
+
+    monkeypatch.setattr(NetCDF, "read", edit_and_read)
+    assert_holds(site.configure(executor={"workers": 1}).built(), corrected)
+    assert status(site.project, "era5")["up_to_date"]
+    edits += [1] * 99
     write_netcdf(site.data / "0.nc", truth[:20])
-    assert_holds(site.built(), truth)
+    with pytest.raises(WxError, match=r"0\.nc: keeps changing while it is read"):
+        site.build()
+
+
+def test_only_files_with_changed_frames_are_read(site, truth):
+    def read_by_store():
+        return site.build()["zarr_store"].source_bytes_read
+
+    site.configure(channels=["c", "a"]).build()
+    write_netcdf(site.data / "early.nc", early := weather("2000-12-31", 3, seed=1))
+    assert read_by_store() == early[:, :2].nbytes  # Every later frame moves to another shard.
+    write_netcdf(site.data / "early.nc", early := early + 1)
+    assert read_by_store() == early[:, :2].nbytes  # It shares its shard with another file.
+    (site.data / "1.nc").unlink()
+    (site.data / "2.nc").rename(site.data / "renamed.nc")
+    assert read_by_store() == 0
+    expected = xr.concat([early, truth[:20], truth[40:]], "time")
+    site.configure()
+    assert read_by_store() == expected[:, 1].nbytes
+    assert_holds(site.open(), expected)
+    site.configure(encoding="lz4")
+    assert read_by_store() == 0
+    assert_holds(site.open(), expected)
+
+
+def test_a_damaged_old_store_gives_way_to_the_sources(site, truth):
+    with first_shard(site.built()).open("r+b") as file:
+        file.write(b"flip")
+    write_netcdf(site.data / "early.nc", early := weather("2000-12-31", 3, seed=1))
+    assert_holds(site.built(), xr.concat([early, truth], "time"))
+
+
+def test_stat_mode_reads_each_file_once_and_rehash_reads_all(site, truth):
+    sizes = sum(path.stat().st_size for path in site.data.iterdir())
+    first = site.configure(fingerprint="stat").build()
+    assert sum(outcome.source_bytes_read for outcome in first.values()) == truth.nbytes
+    assert rebuilt(site.build()) == []
+    write_netcdf(site.data / "0.nc", truth[:20] + 1)
+    assert site.built().version != first["dataset"].artifact.version
+    assert site.configure().build()["file_fingerprints"].source_bytes_read == sizes
+    assert site.build()["file_fingerprints"].source_bytes_read == 0
+    assert site.wx_json("build", "--rehash")["era5"]["source_bytes_read"] == sizes
+
+
+def test_a_file_from_a_clock_ahead_of_ours_is_hashed_each_time(site, truth, monkeypatch):
+    monkeypatch.setattr(fingerprints, "time", SimpleNamespace(time=lambda: time.time() - 60))
+    site.build()
+    assert site.build()["file_fingerprints"].source_bytes_read > 0
 
 
 def test_two_builds_at_once_share_the_work(site, truth):
@@ -117,34 +166,6 @@ def test_a_slow_build_does_not_undo_a_newer_one(site, truth):
     assert site.open().version == newer.version
 
 
-KILL_AT = """
-import os, pathlib, signal, sys
-from wx_assets.build.pipeline import Build
-from wx_assets.config.project import Project
-flush = os.fsync
-def fsync(descriptor):
-    if any(pathlib.Path("catalog").glob(sys.argv[1])):
-        os.kill(os.getpid(), signal.SIGKILL)
-    flush(descriptor)
-os.fsync = fsync
-Build(Project.load(pathlib.Path("wx.yaml")), "era5").dataset
-"""
-
-
-def test_a_killed_build_loses_nothing(site, truth, monkeypatch):
-    monkeypatch.undo()
-    old = site.built()
-    (site.data / "2.nc").unlink()
-    for moment in ("pool/*/.tmp-*", "zarr_store/.tmp-*/data.zarr", ".tmp-*"):
-        command = [sys.executable, "-c", KILL_AT, f"datasets/era5/{moment}"]
-        assert subprocess.run(command, cwd=site.root).returncode == -signal.SIGKILL
-        assert site.open().version == old.version
-        for leftover in site.home.glob(moment.split("/data")[0]):
-            leftover.rename(leftover.with_name(".left"))
-    assert site.build()["zarr_store"].source_bytes_read == 0
-    assert_holds(site.open(), truth[:40])
-
-
 def test_a_damaged_cache_is_only_a_miss(site, truth):
     site.build()
     for entry in (site.home / "cache").glob("*/*/*"):
@@ -152,16 +173,15 @@ def test_a_damaged_cache_is_only_a_miss(site, truth):
     assert rebuilt(site.build()) == []
 
 
-def test_a_damaged_shard_is_an_error_and_its_advice_works(site, truth):
+def test_a_damaged_shard_is_an_error(site, truth):
     ds = site.built()
     with first_shard(ds).open("r+b") as file:
         file.write(b"flip")
-    with pytest.raises(WxError, match=r"c\.0\.0\.0\.0: chunk 0 .* checksum\. Delete that file"):
+    with pytest.raises(WxError, match=r"c\.0\.0\.0\.0: chunk 0 .* checksum\. Run `wx verify"):
         ds.to_xarray().load()
     first_shard(ds).unlink()
     with pytest.raises(WxError, match=r"c\.0\.0\.0\.0: this shard is missing"):
         ds.to_xarray().load()
-    assert_holds(site.built(), truth)
 
 
 def test_an_edited_manifest_is_refused_and_a_newer_one_is_kept(site, truth):

@@ -13,10 +13,8 @@ SPLITS = {"train": [1987, 2022], "val": [2023, 2023], "test": [2024, None]}
 
 
 @pytest.fixture(scope="module")
-def truth(real_data):
-    years = [xr.load_dataset(path) for path in sorted(real_data.glob("era5_europe/*.nc"))]
-    whole = xr.concat(years, "valid_time").reset_coords(drop=True).to_dataarray("channel")
-    return whole.rename(valid_time="time", latitude="lat", longitude="lon").transpose("time", ...)
+def truth(europe):
+    return europe
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ from archives import weather, write_hdf5, write_netcdf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wx_assets.build.moments import field_moments, mean_and_deviation, merge
+from wx_assets.build.table.moments import fill_moments, mean_and_deviation, merge
 from wx_training import Stream, WxError
 
 
@@ -103,7 +103,8 @@ def test_moments_hold_with_masks_and_a_large_offset(seed, offset, missing, width
     weights = np.broadcast_to(rows[:, None], fields.shape)[present]
     mean = np.average(values, weights=weights)
     deviation = np.average((values - mean) ** 2, weights=weights) ** 0.5
-    found = mean_and_deviation(merge(field_moments(fields, rows))[1])
+    fill_moments(fields, rows, moments := np.zeros((9, 2, 3)))
+    found = mean_and_deviation(merge(moments)[1])
     np.testing.assert_allclose(found, (mean, deviation), rtol=1e-8, atol=1e-9)
 
 

@@ -20,7 +20,7 @@ def main() -> None:
 
         try:
             result = train(
-                DatasetFolder.at(pipes.get_extra("catalog"), pipes.get_extra("dataset")),
+                DatasetFolder.at(*map(pipes.get_extra, ("catalog", "dataset", "output"))),
                 pipes.get_extra("run"),
                 TrainingSettings(**pipes.get_extra("settings")),
                 version=pipes.get_extra("version"),

@@ -29,3 +29,9 @@ def differences(saved: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
         for key in {**saved, **now}
         if saved.get(key) != now.get(key)
     ]
+
+
+def missing_extra(what: str, extra: str) -> WxError:
+    return WxError(
+        f"{what} needs wx's extra {extra!r}. In a clone of wx, run `pip install '.[{extra}]'`."
+    )

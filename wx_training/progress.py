@@ -24,7 +24,7 @@ def progress(title: str, total: int, *, in_bytes: bool = False) -> Iterator[Call
         console=console,
         transient=True,
         refresh_per_second=4,
-        disable=not (total and console.is_terminal),
+        disable=not (title and total and console.is_terminal),
     ) as display:
         task = display.add_task(title, total=total)
         yield lambda amount: display.advance(task, amount)

@@ -2,22 +2,35 @@
 
 import stat
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
 import xxhash
 
 from wx_assets.build.outcome import Outcome
-from wx_assets.build.workers import run_all
-from wx_assets.catalog.cache import Cache
+from wx_assets.build.workers import Load, Workers
+from wx_assets.catalog.cache import Cache, Ledger
 from wx_assets.sources.discover import FoundFile
-from wx_training.artifacts.layout import DatasetFolder
+from wx_assets.sources.formats import UnreadableError, open_source
+from wx_assets.sources.protocol import Source
 from wx_training.artifacts.manifest import digest, publish
 from wx_training.errors import WxError
 from wx_training.progress import progress
 
-Signature = list[int]
+Signature = list[int]  # Size, mtime, ctime and inode.
+
+_STAT = "stat-"  # Starts a stand-in for a hash.
+_UNUSABLE = [0, 0, 0, 0]  # The signature of what is no readable file.
+
+
+class ChangedError(WxError):
+    """A file is no longer what was fingerprinted. The build starts over, a few times."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]}: keeps changing while it is read. Build again once it is complete."
 
 
 @dataclass(frozen=True)
@@ -26,72 +39,110 @@ class SourceFile(FoundFile):
     hash: str
     reading: str  # A digest of `options`.
 
-    @property
-    def key(self) -> list[str]:
-        """All that decides what the file says. A yearly file's name gives its year."""
-        return [self.hash, self.reading, self.path.name]
-
-    def check_unchanged(self) -> None:
-        if _signature(self) != self.signature:
-            raise WxError(
-                f"{self.label}: changed while it was read. "
-                "Build again once it is completely written."
-            )
+    @contextmanager
+    def opened(self) -> Iterator[Source]:
+        """What was read counts only if the file stayed the same. So does a failure to read."""
+        try:
+            with open_source(self.path, self.label, self.options) as source:
+                yield source
+        finally:
+            _check_unchanged(self, self.signature)
 
 
 def fingerprint(
-    folder: DatasetFolder, found: Sequence[FoundFile]
+    cache: Cache, found: Sequence[FoundFile], workers: Workers, mode: str
 ) -> tuple[Outcome, list[SourceFile]]:
-    cache = Cache(folder, "hashes")
-    known: dict[str, Any] = cache.get_json("all") or {}
-    signatures = dict(zip((file.label for file in found), run_all(_signature, found), strict=True))
-    trusted = {name: entry for name, entry in known.items() if entry[0] == signatures.get(name)}
-    hashes = {name: entry[1] for name, entry in trusted.items()}
-    fresh = [file for file in found if file.label not in trusted]
-    to_read = sum(signatures[file.label][0] for file in fresh)
+    """`mode` is content, stat or rehash."""
+    with Ledger(cache, "hashes") as ledger:
+        files = known_files(ledger, found, mode)
+        fresh = [file for file in files if not file.hash]
+        to_read = 0 if mode == "stat" else sum(file.signature[0] for file in fresh)
+        hashes = {}
 
-    def hash_one(file: FoundFile) -> None:
-        signature = signatures[file.label]
-        settled = _wait_out_tick(signature)
-        hashes[file.label] = _hash(file, advance)
-        if settled:
-            trusted[file.label] = [signature, hashes[file.label]]
+        def take(file: SourceFile) -> None:
+            settled = _wait_out_tick(file.signature)
+            if mode == "stat" and file.signature != _UNUSABLE:
+                nonce = None if settled else uuid.uuid4().hex
+                hashes[file.label] = _STAT + digest([file.label, file.signature[:3], nonce], 27)
+            else:
+                hashes[file.label] = content_hash(file, advance)
+            if settled:
+                ledger.put(file.label, [file.signature, hashes[file.label]])
 
-    try:
         with progress("Hashing files", to_read, in_bytes=True) as advance:
-            run_all(hash_one, fresh)
-    finally:
-        if trusted != known:
-            cache.put_json("all", trusted)
+            list(workers.run(take, fresh, Load("", local=True)))
+        ledger.keep_only(file.label for file in files)
+    files = [f if f.hash else replace(f, hash=hashes[f.label]) for f in files]
+    shelf = cache.folder.shelf("file_fingerprints")
+    artifact, reused = publish(shelf, identity(files), lambda _: {})
+    return Outcome(artifact, reused, source_bytes_read=to_read), files
 
-    files, readings = [], {}
+
+def known_files(ledger: Ledger, found: Sequence[FoundFile], mode: str) -> list[SourceFile]:
+    """From the files' status alone. The hash is empty where it must be taken again."""
+    files, readings = [], dict[int, str]()
     for file in found:
-        options = file.options.model_dump(exclude_none=True)
-        readings[reading := digest(options)] = options
-        facts = signatures[file.label], hashes[file.label], reading
-        files.append(SourceFile(file.path, file.label, file.options, *facts))
-    for file in files:
-        file.check_unchanged()
-    identity = {
+        signature = _signature(file)
+        known, hashed = ledger.get(file.label) or (None, "")
+        if known != signature or mode == "rehash" or (mode != "stat" and hashed.startswith(_STAT)):
+            hashed = ""
+        if (reading := readings.get(id(file.options))) is None:
+            reading = readings[id(file.options)] = digest(_options(file))
+        files.append(SourceFile(file.path, file.label, file.options, signature, hashed, reading))
+    return files
+
+
+def identity(files: Sequence[SourceFile]) -> dict[str, Any]:
+    examples = {file.reading: file for file in files}
+    return {
         "kind": "file_fingerprints",
-        "readings": readings,
+        "readings": {reading: _options(file) for reading, file in examples.items()},
         "files": {
-            file.label: {"size": file.signature[0], "xxh3_128": file.hash, "reading": file.reading}
+            file.label: {"size": file.signature[0], "hash": file.hash, "reading": file.reading}
             for file in files
         },
     }
-    artifact, reused = publish(folder.shelf("file_fingerprints"), identity, lambda _: {})
-    return Outcome(artifact, reused, source_bytes_read=to_read), files
+
+
+def content_hash(file: SourceFile, advance: Callable[[int], None]) -> str:
+    hasher, block = xxhash.xxh3_128(), memoryview(bytearray(min(file.signature[0] + 1, 1 << 19)))
+    try:
+        if file.signature == _UNUSABLE:
+            file.path.stat()
+            raise OSError(0, "not a regular file")
+        with file.path.open("rb", buffering=0) as stream:
+            while size := stream.readinto(block):
+                hasher.update(block[:size])
+                advance(size)
+    except OSError as error:
+        raise UnreadableError(
+            f"{file.label}: cannot be read ({error.strerror}). "
+            "Fix it, or move it out of the source."
+        ) from error
+    finally:
+        _check_unchanged(file, file.signature)
+    return hasher.hexdigest()
+
+
+def _options(file: FoundFile) -> dict[str, Any]:
+    return file.options.model_dump(exclude_none=True)
 
 
 def _signature(file: FoundFile) -> Signature:
     try:
         status = file.path.stat()
     except OSError as error:
-        raise _unreadable(file, error.strerror) from error
+        if isinstance(error, FileNotFoundError) and not file.path.is_symlink():
+            raise ChangedError(file.label) from None
+        return _UNUSABLE
     if not stat.S_ISREG(status.st_mode):
-        raise _unreadable(file, "not a regular file")
+        return _UNUSABLE
     return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
+
+
+def _check_unchanged(file: FoundFile, signature: Signature) -> None:
+    if _signature(file) != signature:
+        raise ChangedError(file.label)
 
 
 def _wait_out_tick(signature: Signature) -> bool:
@@ -105,19 +156,3 @@ def _wait_out_tick(signature: Signature) -> bool:
     if 0 <= age < tick:
         time.sleep(tick - age)
     return age >= 0
-
-
-def _hash(file: FoundFile, advance: Callable[[int], None]) -> str:
-    hasher, block = xxhash.xxh3_128(), memoryview(bytearray(1 << 20))
-    try:
-        with file.path.open("rb", buffering=0) as stream:
-            while size := stream.readinto(block):
-                hasher.update(block[:size])
-                advance(size)
-    except OSError as error:
-        raise _unreadable(file, error.strerror) from error
-    return hasher.hexdigest()
-
-
-def _unreadable(file: FoundFile, cause: str | None) -> WxError:
-    return WxError(f"{file.label}: cannot be read ({cause}). Fix it, or move it out of the source.")

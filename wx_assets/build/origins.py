@@ -1,8 +1,10 @@
 """Which file gave which frames: what a build knows that the store's version must not."""
 
+from collections.abc import Sequence
+
 from pydantic import BaseModel
 
-from wx_assets.build.assemble import Assembly
+from wx_assets.build.store.assemble import Assembly
 from wx_training.errors import listing
 
 
@@ -16,6 +18,7 @@ class Origin(BaseModel):
 class Origins(BaseModel):
     store: str
     units: list[str]
+    source_channels: list[str]
     notes: list[str]
     frames: list[Origin]
 
@@ -29,16 +32,17 @@ class Origins(BaseModel):
             Origin(file=file, first=first, last=last, channels=channels)
             for (file, first, last), channels in spans.items()
         ]
-        return cls(store=store, units=assembly.units, notes=notes, frames=frames)
+        units, known = assembly.units, assembly.source_channels
+        return cls(store=store, units=units, source_channels=known, notes=notes, frames=frames)
 
-    def files(self, first: int, last: int, channel: str | None = None) -> str:
+    def files(self, first: int, last: int, channels: Sequence[str] = ()) -> str:
         """The files that gave any of these frames, for a message."""
         return listing(
             dict.fromkeys(
                 origin.file
                 for origin in self.frames
                 if origin.first <= last and first <= origin.last
-                if channel is None or channel in origin.channels
+                if not channels or set(channels) & set(origin.channels)
             ),
             most=3,
         )

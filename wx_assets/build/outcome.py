@@ -13,12 +13,11 @@ class Outcome:
     reused: bool
     source_bytes_read: int = 0
     pool_bytes_written: int = 0
+    store_bytes_read: int = 0
     warnings: list[str] = field(default_factory=list)
 
     @property
     def bytes_written(self) -> int:
         """New shards, and the artifact's own files. Links to the pool cost nothing."""
-        if self.reused:
-            return self.pool_bytes_written
-        own = (path.lstat() for path in self.artifact.path.rglob("*") if not path.is_dir())
-        return self.pool_bytes_written + sum(file.st_size for file in own if file.st_nlink == 1)
+        own = () if self.reused else self.artifact.inventory.own.values()
+        return self.pool_bytes_written + sum(size for size, _ in own)

@@ -1,109 +1,192 @@
 """One build of one dataset: each stage once, after the stages that it needs."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
+from typing import Any, TypeVar
 
-from wx_assets.build.fingerprints import SourceFile, fingerprint
-from wx_assets.build.index import build_index
+from wx_assets.build.audit.findings import find_faults
+from wx_assets.build.audit.verdict import Audit, judge
+from wx_assets.build.diagnosis import all_faults
+from wx_assets.build.fingerprints import ChangedError, SourceFile, fingerprint, known_files
+from wx_assets.build.index.make import build_index
 from wx_assets.build.origins import Origins
 from wx_assets.build.outcome import DATA_ASSETS, Outcome
-from wx_assets.build.stats import build_stats
-from wx_assets.build.store import build_store
-from wx_assets.catalog.provenance import make_latest
+from wx_assets.build.side_files import side_files
+from wx_assets.build.stage import Stage
+from wx_assets.build.stats.make import build_stats
+from wx_assets.build.store.make import build_store
+from wx_assets.catalog.cache import Ledger
+from wx_assets.catalog.claims import Claim
+from wx_assets.catalog.provenance import record_build
 from wx_assets.config.project import Project
-from wx_assets.sources.discover import find_files
-from wx_training.artifacts.files import locked
+from wx_assets.config.schema import DatasetConfig
+from wx_assets.sources.discover import FoundFile
+from wx_assets.sources.formats import UnreadableError
 from wx_training.artifacts.index import EventIndex
-from wx_training.artifacts.manifest import publish
+from wx_training.artifacts.locks import lock_warnings, locked
+from wx_training.artifacts.manifest import Artifact, publish
 from wx_training.artifacts.store import Store
 from wx_training.errors import WxError
 
+Result = TypeVar("Result")
+
+_PAUSES = (0.5, 2, 5, 10)  # Seconds before each new start, when a file changes under the build.
+
 
 class Build:
-    """Has a property for each of `DATA_ASSETS`, which makes or reuses that artifact."""
+    """Has a property for each of `DATA_ASSETS`, which makes or reuses that artifact.
 
-    def __init__(self, project: Project, name: str) -> None:
-        self._project = project
-        self._config = project.dataset(name)
+    With `config` in place of the dataset's own settings, the result does not become the latest.
+    A repair gives `mend`: the labels of the files to use, or none for all. It also has the pool
+    filled again for a store that seems whole.
+    """
+
+    def __init__(
+        self,
+        project: Project,
+        name: str,
+        *,
+        rehash: bool = False,
+        config: DatasetConfig | None = None,
+        mend: frozenset[str] | None = None,
+    ) -> None:
+        self._project, self._name, self._mend = project, name, mend
+        self._config = config or project.dataset(name)
+        self._moves_latest = config is None
+        self._mode = "rehash" if rehash else self._config.fingerprint
         self._folder = project.folder(name)
         self._started = time.time()
         self._latest_at_start = self._folder.latest()
+        self._fingerprinted: tuple[Outcome, list[SourceFile]] | None = None
 
     def outcome(self, asset: str) -> Outcome:
         return getattr(self, asset)
 
     @property
     def file_fingerprints(self) -> Outcome:
-        return self._fingerprinted[0]
+        """Making the store may renew this, if a file changes meanwhile."""
+        return self._patiently(self._fingerprints)[0]
 
     @property
     def zarr_store(self) -> Outcome:
         return self._stored[0]
 
+    @property
+    def origins(self) -> Origins:
+        return self._stored[1]
+
+    @cached_property
+    def store(self) -> Store:
+        return Store(self.zarr_store.artifact)
+
+    @cached_property
+    def audit(self) -> Audit:
+        store = self.store
+        with self._stage() as stage:
+            findings = find_faults(store, stage.cache, stage.workers.budget // 8)
+            stage.cache.keep_for(store.artifact, "audit")
+        return judge(findings, self._config.audit, store, self.origins)
+
     @cached_property
     def event_index(self) -> Outcome:
-        store, origins = self._store, self._stored[1]
-        with self._writing():
-            return build_index(self._folder, self._config, store, origins)
+        audit = self.audit
+        with self._stage() as stage:
+            return self._claimed(build_index(stage, self.store, self.origins, audit))
 
     @cached_property
     def normalization_stats(self) -> Outcome:
-        index = EventIndex(self.event_index.artifact, self._store.times)
-        with self._writing():
-            return build_stats(self._folder, self._config.stats, self._store, index)
+        index = EventIndex(self.event_index.artifact, self.store.times)
+        with self._stage() as stage:
+            return self._claimed(build_stats(stage, self.store, self.origins, index))
 
     @cached_property
     def dataset(self) -> Outcome:
+        outcome = self.unrecorded_dataset()
         versions = {asset: self.outcome(asset).artifact.version for asset in DATA_ASSETS[:-1]}
-        origins = self._stored[1]
-        pinned = {asset: versions[asset] for asset in DATA_ASSETS[1:-1]}
-        identity = {"kind": "dataset", **pinned, "units": origins.units}
-        with self._writing():
-            artifact, reused = publish(self._folder.shelf("dataset"), identity, lambda _: {})
-            if self._overtaken():
-                note = "A build that saw newer files finished first, and stays the latest."
-                return Outcome(artifact, reused, warnings=[note])
-            facts = {
-                "artifacts": {**versions, "dataset": artifact.version},
-                "settings": self._config.data_settings(),
-                "frames": [origin.model_dump() for origin in origins.frames],
-            }
-            make_latest(self._folder, facts, self._project.root, self._started)
-        return Outcome(artifact, reused)
+        facts: dict[str, Any] = {
+            "artifacts": {**versions, "dataset": outcome.artifact.version},
+            "settings": self._config.data_settings(),
+            "frames": [origin.model_dump() for origin in self.origins.frames],
+            "source_channels": self.origins.source_channels,
+        }
+        with self._stage() as stage:
+            facts["side_files"] = side_files(stage)
+            overtaken = self._moves_latest and self._overtaken(outcome.artifact)
+            facts["latest"] = self._moves_latest and not overtaken
+            record_build(self._folder, facts, self._project.root, self._started)
+            del self._claim
+        note = "A build that saw newer files finished first, and stays the latest."
+        return replace(outcome, warnings=[note] * overtaken)
 
-    @cached_property
-    def _fingerprinted(self) -> tuple[Outcome, list[SourceFile]]:
-        found = find_files(self._config.source, self._project.root, self._project.catalog)
-        with self._writing():
-            return fingerprint(self._folder, found)
+    def unrecorded_dataset(self) -> Outcome:
+        pinned = {asset: self.outcome(asset).artifact.version for asset in DATA_ASSETS[1:-1]}
+        identity = {"kind": "dataset", **pinned, "units": self.origins.units}
+        with self._stage():
+            shelf = self._folder.shelf("dataset")
+            return self._claimed(Outcome(*publish(shelf, identity, lambda _: {})))
+
+    def _found(self) -> list[FoundFile]:
+        found = self._project.find(self._config)
+        return [file for file in found if not self._mend or file.label in self._mend]
+
+    def _fingerprints(self) -> tuple[Outcome, list[SourceFile]]:
+        if self._fingerprinted is None:
+            self._started, found = time.time(), self._found()
+            with self._stage() as stage:
+                outcome, files = fingerprint(stage.cache, found, stage.workers, self._mode)
+                outcome = replace(self._claimed(outcome), warnings=lock_warnings(stage.folder.path))
+            self._fingerprinted, self._mode = (outcome, files), self._config.fingerprint
+        return self._fingerprinted
 
     @cached_property
     def _stored(self) -> tuple[Outcome, Origins]:
-        fingerprints, files = self._fingerprinted
-        with self._writing():
-            return build_store(self._folder, self._config, fingerprints.artifact.version, files)
+        def attempt() -> tuple[Outcome, Origins]:
+            fingerprints, files = self._fingerprints()
+            with self._stage() as stage:
+                version, again = fingerprints.artifact.version, self._mend is not None
+                outcome, origins = build_store(stage, version, files, again=again)
+                return self._claimed(outcome), origins
 
-    @cached_property
-    def _store(self) -> Store:
-        return Store(self.zarr_store.artifact)
+        return self._patiently(attempt)
 
-    def _overtaken(self) -> bool:
+    def _patiently(self, attempt: Callable[[], Result]) -> Result:
+        try:
+            for pause in _PAUSES:
+                try:
+                    return attempt()
+                except ChangedError:
+                    self._fingerprinted = None
+                    time.sleep(pause)
+            return attempt()
+        except UnreadableError as error:
+            stage = Stage.of(self._project, self._name, self._config, dry=True)
+            files = known_files(Ledger(stage.cache, "hashes"), self._found(), "stat")
+            raise all_faults(error, files, stage) from error
+
+    def _overtaken(self, dataset: Artifact) -> bool:
         """Whether a build that started after this one has already published other data."""
         latest = self._folder.latest()
         if latest is None or latest == self._latest_at_start:
             return False
-        pinned = self._folder.artifact("dataset", latest["version"]).identity
-        same = pinned["normalization_stats"] == self.normalization_stats.artifact.version
-        return latest["scanned"] > self._started and not same
+        return latest["scanned"] > self._started and latest["version"] != dataset.version
+
+    @cached_property
+    def _claim(self) -> Claim:
+        return Claim(self._folder)
+
+    def _claimed(self, outcome: Outcome) -> Outcome:
+        self._claim.add(outcome.artifact)
+        return outcome
 
     @contextmanager
-    def _writing(self) -> Iterator[None]:
+    def _stage(self) -> Iterator[Stage]:
         """A second build waits here, and then finds this stage's work done."""
         try:
             with locked(self._folder.lock("build")):
-                yield
+                yield Stage.of(self._project, self._name, self._config)
         except OSError as error:
             raise WxError(
                 f"{error.filename or self._folder.path}: cannot be written ({error.strerror}). "

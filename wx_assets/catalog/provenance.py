@@ -9,25 +9,35 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from wx_training.artifacts.files import read_json, write_json
+from wx_training.artifacts.files import write_json
 from wx_training.artifacts.layout import DatasetFolder
-from wx_training.artifacts.manifest import FORMAT, check_format
+from wx_training.artifacts.manifest import FORMAT, read_document
+from wx_training.errors import WxError
+
+
+def record_names(folder: DatasetFolder) -> list[str]:
+    """Oldest first."""
+    return sorted(path.stem for path in folder.records.glob("[0-9]*-*.json"))
 
 
 def read_record(folder: DatasetFolder, name: str) -> dict[str, Any]:
-    path = folder.records / f"{name}.json"
-    record = read_json(path, f"Restore it, or delete {folder.latest_file} and run `wx build`.")
-    check_format(record, path)
-    return record
+    advice = f"Restore it, or delete it and {folder.latest_file} and run `wx build`."
+    return read_document(folder.records / f"{name}.json", advice)
 
 
-def make_latest(folder: DatasetFolder, facts: dict[str, Any], root: Path, scanned: float) -> None:
-    """Append a record and point at it, unless the latest one already tells the same facts."""
-    latest = folder.latest()
-    if latest and facts.items() <= read_record(folder, latest["record"]).items():
+def record_of(folder: DatasetFolder, version: str) -> dict[str, Any]:
+    if (name := folder.newest_record(version)) is None:
+        raise WxError(f"{folder.records}: has no record of version {version}. Run `wx build`.")
+    return read_record(folder, name)
+
+
+def record_build(folder: DatasetFolder, facts: dict[str, Any], root: Path, scanned: float) -> None:
+    """Append a record, unless it tells nothing new. If `facts["latest"]`, point at it."""
+    version, latest = facts["artifacts"]["dataset"], folder.latest()
+    known = (latest and latest["record"]) if facts["latest"] else folder.newest_record(version)
+    if known and facts.items() <= read_record(folder, known).items():
         return
-    version = facts["artifacts"]["dataset"]
-    numbers = (int(path.name.partition("-")[0]) for path in folder.records.glob("[0-9]*-*.json"))
+    numbers = (int(name.partition("-")[0]) for name in record_names(folder))
     name = f"{max(numbers, default=0) + 1:08}-{version}"
     circumstances = {
         "built": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -35,8 +45,9 @@ def make_latest(folder: DatasetFolder, facts: dict[str, Any], root: Path, scanne
         "git_revision": _git_revision(root),
     }
     write_json(folder.records / f"{name}.json", {"format": FORMAT, **circumstances, **facts})
-    pointer = {"format": FORMAT, "version": version, "record": name, "scanned": scanned}
-    write_json(folder.latest_file, pointer)
+    if facts["latest"]:
+        pointer = {"format": FORMAT, "version": version, "record": name, "scanned": scanned}
+        write_json(folder.latest_file, pointer)
 
 
 def _git_revision(folder: Path) -> str | None:

@@ -2,10 +2,14 @@
 
 import json
 import sys
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+
+from wx_assets.cli import upkeep
+from wx_assets.cli.options import HERE, AsJson, Config, Datasets, each_dataset
 
 app = typer.Typer(
     help="Turn a folder of weather files into versioned training data, and train on it.",
@@ -13,10 +17,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-
-Config = Annotated[Path, typer.Option(envvar="WX_CONFIG", help="The project's wx.yaml.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
-_HERE = Path("wx.yaml")
+app.add_typer(upkeep.commands)
 
 
 @app.command(epilog="Example: wx demo")
@@ -37,22 +38,26 @@ def demo(
 
 @app.command(epilog="Example: wx build era5 --json")
 def build(
-    dataset: Annotated[str | None, typer.Argument(help="Default: every dataset.")] = None,
-    config: Config = _HERE,
+    dataset: Datasets = None,
+    rehash: Annotated[bool, typer.Option("--rehash", help="Hash every file again.")] = False,
+    splits: Annotated[
+        str | None, typer.Option(help="YAML in place of `splits`. Leaves the latest as it is.")
+    ] = None,
+    stats: Annotated[
+        str | None, typer.Option(help="YAML for keys of `stats`. Leaves the latest as it is.")
+    ] = None,
+    tag: Annotated[str | None, typer.Option(help="A name for the resulting version.")] = None,
+    config: Config = HERE,
     as_json: AsJson = False,
 ) -> None:
     """Bring datasets up to date with their files, redoing only what changed."""
     from wx_assets.cli.actions import build_dataset
     from wx_assets.cli.output import show_build
-    from wx_assets.config.project import Project
 
-    project, results = Project.load(config), {}
-    for name in project.config.datasets if dataset is None else [dataset]:
-        results[name] = build_dataset(project, name)
-        if not as_json:
-            show_build(name, results[name])
-    if as_json:
-        print(json.dumps(results))
+    given = {"rehash": rehash, "splits": splits, "stats": stats}
+    options = {key: value for key, value in given.items() if value is not None}
+    act = partial(build_dataset, options=options, tag=tag)
+    each_dataset(config, dataset, act, show_build, as_json=as_json)
 
 
 @app.command(epilog="Example: wx train era5 --run first --steps 500")
@@ -63,7 +68,7 @@ def train(
     version: Annotated[
         str | None, typer.Option(help="The dataset version of a new run. Default: the latest.")
     ] = None,
-    config: Config = _HERE,
+    config: Config = HERE,
     as_json: AsJson = False,
 ) -> None:
     """Train the reference model. The same command again resumes."""
@@ -80,7 +85,7 @@ def train(
 
 @app.command(epilog="Example: wx bench era5 --cold --batch-size 2")
 def bench(
-    dataset: Annotated[str | None, typer.Argument(help="Default: every dataset.")] = None,
+    dataset: Datasets = None,
     split: Annotated[str, typer.Option(help="The split to read.")] = "train",
     batch_size: Annotated[
         int | None, typer.Option(min=1, help="Default: that of `training` in wx.yaml.")
@@ -88,7 +93,7 @@ def bench(
     passes: Annotated[int, typer.Option(min=2, help="Timed passes after the first.")] = 5,
     gigabytes: Annotated[float, typer.Option(min=0, help="The most that a pass delivers.")] = 4,
     cold: Annotated[bool, typer.Option("--cold", help="Read from disk, not the cache.")] = False,
-    config: Config = _HERE,
+    config: Config = HERE,
     as_json: AsJson = False,
 ) -> None:
     """Time the stream with each reader, beside this machine's limit."""
@@ -97,21 +102,18 @@ def bench(
     from wx_training import open_dataset
     from wx_training.bench import timing
 
-    project, results = Project.load(config), {}
-    for name in project.config.datasets if dataset is None else [dataset]:
+    def act(project: Project, name: str) -> dict[str, Any]:
         size = batch_size or project.dataset(name).training.batch_size
         ds = open_dataset(project.catalog, name)
-        results[name] = timing.bench(ds, split, size, passes, gigabytes * 1e9, cold=cold)
-        if not as_json:
-            show_bench(name, results[name])
-    if as_json:
-        print(json.dumps(results))
+        return timing.bench(ds, split, size, passes, gigabytes * 1e9, cold=cold)
+
+    each_dataset(config, dataset, act, show_bench, as_json=as_json)
 
 
 @app.command(epilog="Example: wx ui --port 3001")
 def ui(
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 3000,
-    config: Config = _HERE,
+    config: Config = HERE,
 ) -> None:
     """Serve Dagster's UI and daemon, with the history of every build and training."""
     from wx_assets.cli.ui import serve
@@ -126,6 +128,10 @@ def main() -> None:
     except Exception as error:
         from wx_training.errors import WxError
 
+        if isinstance(error, OSError) and error.filename:
+            sys.exit(
+                f"error: {error.filename}: {error.strerror}. Check the disk and its permissions."
+            )
         if not isinstance(error, WxError):
             raise
         sys.exit(f"error: {error}")

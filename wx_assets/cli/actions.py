@@ -6,11 +6,18 @@ from wx_assets.catalog.provenance import read_record
 from wx_assets.cli.output import note
 from wx_assets.config.project import Project
 from wx_assets.defs.launch import run_build, run_training
+from wx_assets.upkeep.tags import check_tag, set_tag
 
 
-def build_dataset(project: Project, dataset: str) -> dict[str, Any]:
-    project.dataset(dataset)
-    result = run_build(project, dataset)
+def build_dataset(
+    project: Project, dataset: str, options: dict[str, Any] | None = None, tag: str | None = None
+) -> dict[str, Any]:
+    if tag is not None:
+        check_tag(project.folder(dataset), tag)
+    result = run_build(project, dataset, options or {})
+    if tag is not None:
+        set_tag(project.folder(dataset), tag, result["version"])
+    result["latest"] = result["version"] == (project.folder(dataset).latest() or {}).get("version")
     for warning in result["warnings"]:
         note(f"warning: {warning}")
     return result

@@ -31,7 +31,7 @@ def _scores(project: Project, trained: dict[str, Any]) -> list[dict[str, Any]]:
     from wx_training.evaluate.skill import rmse_by_lead
 
     ds = open_dataset(project.catalog, DATASET, trained["dataset_version"])
-    weights = project.folder(DATASET).artifact("model", trained["model_version"])
+    weights = project.folder(DATASET).results.artifact("model", trained["model_version"])
     errors = rmse_by_lead(ds, weights, _SPLIT, max(_LEADS))
     step_hours = parts_of(ds).store.times.step[0] / 3600
     return [

@@ -22,7 +22,8 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 def show_build(dataset: str, result: dict[str, Any]) -> None:
     read, written = decimal(result["source_bytes_read"]), decimal(result["bytes_written"])
-    print(f"{dataset} is at version {result['version']} (read {read}, wrote {written}).")
+    state = "is at" if result["latest"] else "keeps its latest, and also has"
+    print(f"{dataset} {state} version {result['version']} (read {read}, wrote {written}).")
     rows = (
         (asset, each["version"], "reused" if each["reused"] else "built")
         for asset, each in result["artifacts"].items()

@@ -22,8 +22,8 @@ _WORKSPACE = {
 
 def serve(project: Project, port: int) -> NoReturn:
     _check_free(port)
-    open_instance(project.catalog).dispose()
-    home = dagster_home(project.catalog)
+    open_instance(project.output).dispose()
+    home = dagster_home(project.output)
     write_json(home / "workspace.yaml", _WORKSPACE)
     environment = {
         **os.environ,

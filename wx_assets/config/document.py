@@ -32,19 +32,24 @@ def _parser() -> YAML:
 def load_document(path: Path, model: type[Model]) -> Model:
     try:
         content = path.read_bytes()
-        document = _parser().load(content)
     except OSError as error:
         raise WxError(f"{path}: cannot be read ({error.strerror}).") from error
+    return parse_document(content, path, model)
+
+
+def parse_document(content: bytes | str, origin: object, model: type[Model]) -> Model:
+    try:
+        document = _parser().load(content)
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
-        raise WxError(_syntax_message(path, error)) from error
+        raise WxError(_syntax_message(origin, error)) from error
     try:
         return model.model_validate({} if document is None else document)
     except ValidationError as error:
         root = _parser().compose(content)
-        raise WxError("\n".join(_message(path, root, each) for each in error.errors())) from None
+        raise WxError("\n".join(_message(origin, root, each) for each in error.errors())) from None
 
 
-def _syntax_message(path: Path, error: Exception) -> str:
+def _syntax_message(path: object, error: Exception) -> str:
     mark = getattr(error, "problem_mark", None)
     if mark is None:
         cause = str(error).splitlines()[0]
@@ -52,7 +57,7 @@ def _syntax_message(path: Path, error: Exception) -> str:
     return f"{path}, line {mark.line + 1}: is not valid YAML: {getattr(error, 'problem', '')}."
 
 
-def _message(path: Path, root: Any, error: ErrorDetails) -> str:
+def _message(path: object, root: Any, error: ErrorDetails) -> str:
     keys = [key for key in error["loc"] if not str(key).startswith("<")]
     text = error["msg"].removeprefix("Value error, ")
     if error["type"] == "missing":

@@ -1,12 +1,16 @@
 """A loaded `wx.yaml`, and the places that it names."""
 
+import json
+import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
-from wx_assets.config.document import load_document
-from wx_assets.config.schema import DatasetConfig, ProjectConfig
+from wx_assets.config.document import load_document, parse_document
+from wx_assets.config.schema import DatasetConfig, Overrides, ProjectConfig
+from wx_assets.config.stats import StatsConfig
+from wx_assets.sources.discover import FoundFile, find_files
 from wx_training.artifacts.layout import DatasetFolder
-from wx_training.errors import WxError, suggestion
+from wx_training.errors import WxError, listing, suggestion
 
 DEMO_FOLDER = Path("wx-demo")
 _SMALLEST = "datasets:\n  era5:\n    source: path/to/your/files"
@@ -36,7 +40,15 @@ class Project:
 
     @property
     def catalog(self) -> Path:
-        return (self.root / Path(self.config.catalog).expanduser()).resolve()
+        return self.place(self.config.catalog).resolve()
+
+    @property
+    def output(self) -> Path:
+        """Where runs, models, scores and Dagster's history go."""
+        return self.place(self.config.output or self.config.catalog).resolve()
+
+    def place(self, path: str) -> Path:
+        return self.root / Path(path).expanduser()
 
     def dataset(self, name: str) -> DatasetConfig:
         known = self.config.datasets
@@ -45,4 +57,40 @@ class Project:
         return known[name]
 
     def folder(self, name: str) -> DatasetFolder:
-        return DatasetFolder(self.catalog, name)
+        return DatasetFolder(self.catalog, name, self.output)
+
+    def overridden(self, name: str, overrides: dict[str, str]) -> DatasetConfig:
+        """For a sweep: YAML that replaces `splits`, or some keys of `stats`."""
+        config = self.dataset(name)
+        for key, text in overrides.items():
+            indented = textwrap.indent(text, " ").lstrip()
+            content = f"{key}: {indented}" if indented[:1] in "{[" else f"{key}:\n {indented}"
+            value = getattr(parse_document(content, f"--{key}", Overrides), key)
+            if key == "stats":
+                merged = config.stats.model_dump() | value.model_dump(exclude_unset=True)
+                value = parse_document(json.dumps(merged), "--stats", StatsConfig)
+            config = config.model_copy(update={key: value})
+        return config
+
+    def find(self, config: DatasetConfig) -> list[FoundFile]:
+        return find_files(config.source, self.root, {self.catalog, self.output})
+
+    def names(self, chosen: str | None) -> list[str]:
+        """The chosen dataset, or all."""
+        if chosen is not None:
+            self.dataset(chosen)
+        return list(self.config.datasets) if chosen is None else [chosen]
+
+    def only(self, chosen: str | None, version: str | None = None) -> str:
+        """The chosen dataset, else the only one, or the only one that has `version`."""
+        names = self.names(chosen)
+        holders = [name for name in names if version and self._holds(name, version)]
+        if len(holders) != 1 and len(names) != 1:
+            raise WxError(f"{self.path}: has several datasets. Name one of {listing(names)}.")
+        return (holders or names)[0]
+
+    def _holds(self, name: str, version: str) -> bool:
+        try:
+            return bool(self.folder(name).resolve(version))
+        except WxError:
+            return False

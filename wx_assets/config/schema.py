@@ -3,9 +3,12 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, field_validator
+from pydantic import BeforeValidator, ByteSize, Field, PositiveInt, field_validator
 
+from wx_assets.config.dates import Dates, Duration
+from wx_assets.config.events import Events
 from wx_assets.config.splits import Splits
+from wx_assets.config.stats import StatsConfig
 from wx_training.settings import Settings
 from wx_training.train.settings import TrainingSettings
 
@@ -29,9 +32,18 @@ class SourceConfig(ReadOptions):
         return ReadOptions(**self.model_dump(exclude={"path"}))
 
 
-class StatsConfig(Settings):
-    weighting: Literal["area", "none"] = "area"
-    strides: Annotated[list[PositiveInt], AfterValidator(lambda s: sorted(set(s)))] = [1]
+class ExecutorConfig(Settings):
+    """Where and how widely a build runs. None of it changes a result."""
+
+    dask: str | None = Field(default=None, min_length=1)
+    workers: PositiveInt | None = None
+    memory: ByteSize | None = Field(default=None, gt=0)
+
+
+class AuditConfig(Settings):
+    suspect: Literal["warn", "exclude", "fail"] = "warn"
+    exclude: Dates = []
+    accept: Dates = []
 
 
 def _as_sources(given: Any) -> list[Any]:
@@ -51,14 +63,24 @@ def _as_channels(given: Any) -> Any:
 class DatasetConfig(Settings):
     source: Annotated[list[SourceConfig], BeforeValidator(_as_sources), Field(min_length=1)]
     channels: Annotated[list[str | int], BeforeValidator(_as_channels)] | None = None
-    encoding: Literal["float32", "int16"] = "float32"
+    encoding: Literal["float32", "lz4", "int16"] = "float32"
+    fingerprint: Literal["content", "stat"] = "content"
     splits: Splits | None = None
+    embargo: Duration | None = None
     stats: StatsConfig = StatsConfig()
+    audit: AuditConfig = AuditConfig()
+    events: Events = {}
+    executor: ExecutorConfig | None = None
     training: TrainingSettings = TrainingSettings()
 
     def data_settings(self) -> dict[str, Any]:
         """All that a build depends on, besides the files."""
-        return self.model_dump(mode="json", exclude={"training"}, exclude_defaults=True)
+        return self.model_dump(mode="json", exclude={"training", "executor"}, exclude_defaults=True)
+
+
+class Overrides(Settings):
+    splits: Splits | None = None
+    stats: StatsConfig = StatsConfig()
 
 
 def identifier(dataset: str) -> str:
@@ -68,6 +90,8 @@ def identifier(dataset: str) -> str:
 
 class ProjectConfig(Settings):
     catalog: str = Field(default="catalog", min_length=1)
+    output: str | None = Field(default=None, min_length=1)
+    executor: ExecutorConfig = ExecutorConfig()
     datasets: dict[str, DatasetConfig] = Field(min_length=1)
 
     @field_validator("datasets")

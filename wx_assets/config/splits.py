@@ -5,10 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
-from wx_assets.config.dates import stamp_limits
+from wx_assets.config.dates import DateRange, as_range, show_range, stamp_limits
 from wx_training.settings import Settings
-
-DateRange = tuple[str | None, str | None]
 
 
 class RandomSplits(Settings):
@@ -29,17 +27,7 @@ def _as_ranges(given: Any) -> list[DateRange]:
         given = [given, given]
     is_list = isinstance(given, list | tuple)
     nested = is_list and given and all(isinstance(item, list | tuple) for item in given)
-    return [_as_range(pair) for pair in (given if nested else [given])]
-
-
-def _as_range(pair: Any) -> DateRange:
-    if not isinstance(pair, list | tuple) or len(pair) != 2:
-        raise ValueError(f"expected [first, last] or a list of such pairs, not {pair!r}")
-    first, last = (None if end is None else str(end) for end in pair)
-    low, high = stamp_limits(first, last)
-    if low > high:
-        raise ValueError(f"the range starts at {first}, after its end at {last}")
-    return first, last
+    return [as_range(pair) for pair in (given if nested else [given])]
 
 
 def _check_dates(splits: dict[str, list[DateRange]]) -> dict[str, list[DateRange]]:
@@ -54,10 +42,6 @@ def _check_dates(splits: dict[str, list[DateRange]]) -> dict[str, list[DateRange
                 "Both ends of a range are included, so move one of them"
             )
     return splits
-
-
-def show_range(pair: DateRange) -> str:
-    return f"[{pair[0] or 'null'}, {pair[1] or 'null'}]"
 
 
 def _style(given: Any) -> str:

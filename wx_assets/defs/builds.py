@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import dagster as dg
+from pydantic import Field
 
 from wx_assets.config.project import Project
 from wx_training.errors import WxError
@@ -17,6 +18,18 @@ if TYPE_CHECKING:
 RESOURCE = "wx"
 
 
+class BuildOptions(dg.Config):
+    rehash: bool = Field(default=False, description="Read every source file again to hash it.")
+    splits: str | None = Field(
+        default=None,
+        description="YAML in place of `splits` in wx.yaml. The result does not become the latest.",
+    )
+    stats: str | None = Field(
+        default=None,
+        description="YAML for keys of `stats` in wx.yaml. The result does not become the latest.",
+    )
+
+
 class Builds:
     """Reads `wx.yaml` once in a run, and keeps each dataset's finished stages for the next asset.
 
@@ -24,8 +37,8 @@ class Builds:
     catalog's caches, so it is never built on an outdated input.
     """
 
-    def __init__(self, config_path: Path) -> None:
-        self._config_path = config_path
+    def __init__(self, config_path: Path, options: BuildOptions) -> None:
+        self._config_path, self._options = config_path, options
         self._builds: dict[str, Build] = {}
 
     @cached_property
@@ -36,8 +49,18 @@ class Builds:
         from wx_assets.build.pipeline import Build  # Slow, and the UI's own process never builds.
 
         if dataset not in self._builds:
-            self._builds[dataset] = Build(self.project, dataset)
+            overrides = self._options.model_dump(include={"splits", "stats"}, exclude_none=True)
+            config = self.project.overridden(dataset, overrides) if overrides else None
+            rehash = self._options.rehash
+            self._builds[dataset] = Build(self.project, dataset, rehash=rehash, config=config)
         return self._builds[dataset]
+
+
+def builds_resource(config_path: Path) -> dg.ResourceDefinition:
+    return dg.ResourceDefinition(
+        lambda context: Builds(config_path, BuildOptions(**context.resource_config)),
+        config_schema=BuildOptions.to_config_schema(),
+    )
 
 
 @contextmanager

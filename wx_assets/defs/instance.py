@@ -1,11 +1,13 @@
 """The Dagster instance in a catalog, which keeps the history of the command line and the UI."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import dagster as dg
 from dagster._core.instance.ref import InstanceRef
 
-from wx_training.artifacts.files import atomic_write, locked
+from wx_training.artifacts.files import atomic_write
+from wx_training.artifacts.locks import locked
 from wx_training.errors import WxError
 
 _SETTINGS = b"""\
@@ -39,9 +41,18 @@ def open_instance(catalog: Path) -> dg.DagsterInstance:
             reference = InstanceRef.from_dir(str(home), overrides=_NO_CAPTURE)
             instance = dg.DagsterInstance.from_ref(reference)
             instance.get_runs_count()  # Run storage is created on first use.
+            _share(home, settings.stat().st_mode & 0o666)
             return instance
     except OSError as error:
         raise WxError(
             f"{catalog}: cannot be written ({error.strerror}). "
-            "Set `catalog` in wx.yaml to a writable folder."
+            "Set `catalog` or `output` in wx.yaml to a writable folder."
         ) from error
+
+
+def _share(home: Path, mode: int) -> None:
+    """SQLite ignores a umask that lets the group write, which would lock colleagues out."""
+    for path in (*home.glob("*/*.db"), home / "history/runs/index.db"):
+        with suppress(OSError):
+            if path.stat().st_mode & mode != mode:
+                path.chmod(mode)

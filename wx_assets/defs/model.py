@@ -40,7 +40,7 @@ def model_asset(dataset: str) -> dg.AssetsDefinition:
         with as_failure():
             project = context.resources.wx.project
             result = _train(context, project, dataset, config)
-        path = project.folder(dataset).shelf("model") / result["model_version"]
+        path = project.folder(dataset).results.shelf("model") / result["model_version"]
         return dg.MaterializeResult(
             data_version=dg.DataVersion(result["model_version"]), metadata={**result, "path": path}
         )
@@ -53,6 +53,7 @@ def _train(
 ) -> dict[str, Any]:
     extras = {
         "catalog": str(project.catalog),
+        "output": str(project.output),
         "dataset": dataset,
         "run": launch.run,
         "version": launch.version,

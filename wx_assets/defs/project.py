@@ -6,7 +6,7 @@ import dagster as dg
 
 from wx_assets.config.project import Project
 from wx_assets.config.schema import identifier
-from wx_assets.defs.builds import RESOURCE, Builds
+from wx_assets.defs.builds import RESOURCE, builds_resource
 from wx_assets.defs.data import data_assets
 from wx_assets.defs.model import model_asset
 
@@ -30,6 +30,6 @@ def build_definitions(config_path: Path) -> dg.Definitions:
     return dg.Definitions(
         assets=assets,
         jobs=jobs,
-        resources={RESOURCE: dg.ResourceDefinition(lambda _: Builds(project.path))},
+        resources={RESOURCE: builds_resource(project.path)},
         executor=dg.in_process_executor,  # A process for each step would cost 3 s a step.
     )

@@ -29,12 +29,13 @@ class FoundFile:
     options: ReadOptions
 
 
-def find_files(sources: Sequence[SourceConfig], root: Path, catalog: Path) -> list[FoundFile]:
-    found: dict[Path, FoundFile] = {}
+def find_files(sources: Sequence[SourceConfig], root: Path, own: set[Path]) -> list[FoundFile]:
+    """`own` are the folders that wx writes to, which may lie inside a source."""
+    found: dict[str, FoundFile] = {}
     for source in sources:
         given = source.options
         with_sidecar = cache(partial(_with_sidecar, given))
-        paths = list(_expand(source.path, root, catalog))
+        paths = list(_expand(source.path, root, own))
         if not paths:
             raise WxError(
                 f"{root / source.path}: no data files are there. "
@@ -42,21 +43,22 @@ def find_files(sources: Sequence[SourceConfig], root: Path, catalog: Path) -> li
             )
         for path in paths:
             is_hdf5 = path.suffix.lower() in _HDF5_SUFFIXES
-            options = with_sidecar(path.parent) if is_hdf5 else given
-            label = str(path.relative_to(root) if path.is_relative_to(root) else path)
-            if found.setdefault(path, FoundFile(path, label, options)).options != options:
+            options = with_sidecar(str(path.parent)) if is_hdf5 else given
+            label = str(path).removeprefix(f"{root}/")
+            first = found.setdefault(label, FoundFile(path, label, options)).options
+            if first is not options and first != options:
                 raise WxError(f"{label}: is in two sources with different options. Keep one.")
-    return sorted(found.values(), key=lambda file: file.label)
+    return [found[label] for label in sorted(found)]
 
 
-def _with_sidecar(given: ReadOptions, folder: Path) -> ReadOptions:
-    sidecar = find_sidecar(folder)
+def _with_sidecar(given: ReadOptions, folder: str) -> ReadOptions:
+    sidecar = find_sidecar(Path(folder))
     if sidecar is None:
         return given
     return read_sidecar(sidecar).model_copy(update=given.model_dump(exclude_none=True))
 
 
-def _expand(pattern: str, root: Path, catalog: Path) -> Iterator[Path]:
+def _expand(pattern: str, root: Path, own: set[Path]) -> Iterator[Path]:
     if "://" in pattern:
         raise WxError(f"{pattern}: wx reads local files only. Copy or mount the source.")
     expanded = Path(pattern).expanduser()
@@ -70,8 +72,8 @@ def _expand(pattern: str, root: Path, catalog: Path) -> Iterator[Path]:
         else [root / match for match in glob.glob(str(expanded), root_dir=root, recursive=True)]  # noqa: PTH207
     )
     for match in matches:
-        if not match.resolve().is_relative_to(catalog):
-            yield from _walk(match, {catalog})
+        if own.isdisjoint(match.resolve().parents):
+            yield from _walk(match, set(own))
 
 
 def _walk(path: Path, visited: set[Path]) -> Iterator[Path]:

@@ -19,6 +19,10 @@ _UNSUPPORTED = {
 }
 
 
+class UnreadableError(WxError):
+    """A line for each file. A build goes on to name the others."""
+
+
 @contextmanager
 def open_source(path: Path, label: str, options: ReadOptions) -> Iterator[Source]:
     """Whatever goes wrong while the file is open becomes an error that names it."""
@@ -26,9 +30,9 @@ def open_source(path: Path, label: str, options: ReadOptions) -> Iterator[Source
         with closing(_open(path, options)) as source:
             yield source
     except WxError as error:
-        raise WxError(f"{label}: {error}") from error
+        raise UnreadableError(f"{label}: {error}") from error
     except (OSError, ValueError, KeyError, IndexError, TypeError, RuntimeError) as error:
-        raise WxError(
+        raise UnreadableError(
             f"{label}: cannot be read ({error}). If it is damaged or cut short, "
             "fetch it again or move it out of the source."
         ) from error

@@ -1,6 +1,5 @@
 """CF NetCDF, versions 3 and 4. Each gridded variable is a piece, and each level a channel."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +9,12 @@ from numpy.typing import NDArray
 
 from wx_assets.config.schema import ReadOptions
 from wx_assets.sources.cf import axis_role, decode_time
-from wx_assets.sources.protocol import Contents, Piece
+from wx_assets.sources.protocol import Box, Contents, Piece
 from wx_training.artifacts.times import GREGORIAN
 from wx_training.errors import WxError, listing
 
+_ROLES = ("time", "level", "lat", "lon")
+_FILTERS = ("zlib", "compression")
 # SciPy reads version 3 because it refuses a cut-off file, where netCDF-C returns zeros.
 _CLASSIC: dict[str, Any] = {"engine": "scipy", "mmap": True}
 _HDF5: dict[str, Any] = {
@@ -60,14 +61,11 @@ class NetCDF:
             )
         return Contents(pieces=pieces, refused=refused)
 
-    def read(
-        self, piece: str, steps: slice, channels: Sequence[int], out: NDArray[np.float32]
-    ) -> None:
+    def read(self, piece: str, box: Box, out: NDArray[np.float32]) -> None:
         array, axes = self._arrange(piece)
-        chosen: dict[str, Any] = {axes.get("time", ""): steps, axes.get("level", ""): channels}
-        chosen.pop("", None)
+        chosen = {axes[role]: part for role, part in zip(_ROLES, box, strict=True) if role in axes}
         values = array.variable.isel(chosen).load()
-        order = [axes[role] for role in ("time", "level", "lat", "lon") if role in axes]
+        order = [axes[role] for role in _ROLES if role in axes]
         out[...] = values.transpose(*order).to_numpy().reshape(out.shape)
 
     def _role(self, dim: Any) -> str | None:
@@ -107,6 +105,8 @@ class NetCDF:
         times, calendar = self._valid_times(array, axes.get("time"))
         levels = array[axes["level"]].to_numpy() if "level" in axes else None
         channels = [name] if levels is None else [f"{name}_{level:g}" for level in levels]
+        sizes: Any = self._file[name].encoding.get("preferred_chunks")
+        chunks: Any = tuple(sizes.get(axes.get(role), 1) for role in _ROLES) if sizes else None
         return Piece(
             name=name,
             channels=channels,
@@ -115,6 +115,8 @@ class NetCDF:
             calendar=calendar,
             lat=array[axes["lat"]].to_numpy().tolist(),
             lon=array[axes["lon"]].to_numpy().tolist(),
+            chunks=chunks,
+            compressed=any(self._file[name].encoding.get(key) for key in _FILTERS),
         )
 
 

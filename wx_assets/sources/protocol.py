@@ -1,7 +1,7 @@
 """What every file format must offer."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +30,8 @@ class Piece(_Description):
     calendar: str
     lat: list[float]
     lon: list[float]
+    chunks: tuple[int, int, int, int] | None = None  # What the file can only read whole.
+    compressed: bool = False
 
 
 class Contents(_Description):
@@ -38,14 +40,21 @@ class Contents(_Description):
     notes: list[str] = []  # What was assumed or left out, for the user to see.
 
 
+class Box(NamedTuple):
+    """A part of a piece, in the file's own order."""
+
+    steps: slice
+    channels: Sequence[int]
+    rows: slice = slice(None)
+    columns: slice = slice(None)
+
+
 class Source(Protocol):
     """One open file. Errors leave out its name, which `open_source` adds."""
 
     def describe(self) -> Contents: ...
 
-    def read(
-        self, piece: str, steps: slice, channels: Sequence[int], out: NDArray[np.float32]
-    ) -> None:
+    def read(self, piece: str, box: Box, out: NDArray[np.float32]) -> None:
         """Fill `out` (time, channel, lat, lon) with physical values, and NaN where missing."""
 
     def close(self) -> None: ...

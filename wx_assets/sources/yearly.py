@@ -1,7 +1,6 @@
 """Yearly HDF5 as FourCastNet, Modulus and Makani write it: `YYYY.h5` with one array, `fields`."""
 
 import re
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wx_assets.config.schema import ReadOptions
-from wx_assets.sources.protocol import Contents, Piece, Untimed
+from wx_assets.sources.protocol import Box, Contents, Piece, Untimed
 from wx_training.artifacts.times import GREGORIAN
 from wx_training.errors import WxError, listing
 
@@ -33,7 +32,8 @@ class YearlyHDF5:
         self._file.close()
 
     def describe(self) -> Contents:
-        steps, count, height, width = self._checked_fields().shape
+        fields = self._checked_fields()
+        steps, count, height, width = fields.shape
         names = self._channel_names(count)
         lat, lon = self._axis("lat", height), self._axis("lon", width)
         guessed = [axis for axis, values in (("lat", lat), ("lon", lon)) if values is None]
@@ -45,6 +45,8 @@ class YearlyHDF5:
             calendar=GREGORIAN,
             lat=lat or _global_latitudes(height, width),
             lon=lon or (np.arange(width) * 360 / width).tolist(),
+            chunks=fields.chunks,
+            compressed=fields.id.get_create_plist().get_nfilters() > 0,
         )
         note = (
             f"no {' or '.join(guessed)} given, so the grid is taken to be global, from the North "
@@ -52,16 +54,17 @@ class YearlyHDF5:
         )
         return Contents(pieces=[piece], notes=[note] if guessed else [])
 
-    def read(
-        self, piece: str, steps: slice, channels: Sequence[int], out: NDArray[np.float32]
-    ) -> None:
-        fields = self._file[piece]
+    def read(self, piece: str, box: Box, out: NDArray[np.float32]) -> None:
+        fields, (steps, channels, *area) = self._file[piece], box
         first, count = channels[0], len(channels)
         if out.flags.c_contiguous and list(channels) == list(range(first, first + count)):
-            fields.read_direct(out, np.s_[steps, first : first + count])
-        else:
-            for place, channel in enumerate(channels):
-                out[:, place] = fields[steps, channel]
+            fields.read_direct(out, (steps, slice(first, first + count), *area))
+        else:  # Channels that share a chunk are read together, so that it is decoded once.
+            wanted = np.array(channels)
+            chunk_of = wanted // (fields.chunks[1] if fields.chunks else 1)
+            for places in (chunk_of == chunk for chunk in set(chunk_of)):
+                low, high = wanted[places].min(), wanted[places].max()
+                out[:, places] = fields[steps, low : high + 1, *area][:, wanted[places] - low]
         for marker in ("_FillValue", "missing_value"):
             if marker in fields.attrs:
                 out[np.isin(out, np.asarray(fields.attrs[marker], np.float32))] = np.nan

@@ -1,6 +1,7 @@
 """One fixed version of a dataset: its store, splits and statistics."""
 
 import os
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,11 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wx_training.artifacts.channels import ChannelChoice, channel_indices
+from wx_training.artifacts.climatology import Climatology
 from wx_training.artifacts.index import EventIndex
 from wx_training.artifacts.layout import DatasetFolder
+from wx_training.artifacts.normalizer import Normalizer
 from wx_training.artifacts.pins import pinned_version
 from wx_training.artifacts.stats import Statistics
 from wx_training.artifacts.store import Store
+from wx_training.artifacts.times import TimeAxis
 from wx_training.errors import WxError
 
 if TYPE_CHECKING:
@@ -34,6 +38,11 @@ class Parts:
         self.stats = Statistics(
             folder.artifact("normalization_stats", pinned["normalization_stats"])
         )
+        self.folder = folder
+
+    @cached_property
+    def climatology(self) -> Climatology:
+        return Climatology.of(self.folder, self.store, self.index, self.stats)
 
 
 class Dataset:
@@ -60,11 +69,11 @@ class Dataset:
     @cached_property
     def stats(self) -> "xr.Dataset":
         """Statistics of the training split, in physical units."""
-        return self._parts.stats.to_xarray(self.channels, self.units)
+        return self._parts.stats.to_xarray(self._parts.store)
 
     @cached_property
     def events(self) -> "pd.DataFrame":
-        """A row for each episode (a calendar month) in each split."""
+        """A row for each episode (a calendar month) and named event, in each of its splits."""
         return self._parts.index.to_pandas()
 
     @cached_property
@@ -89,26 +98,49 @@ class Dataset:
 
         return lazy_array(self._parts.store, self.units)
 
+    def climatology(self, times: Any) -> NDArray[np.float32]:
+        """The training split's usual state at these times, as (time, channel, lat, lon).
+
+        The first call for a version reads that split once, and keeps the result in the catalog.
+        """
+        axis = self._parts.store.times
+        seconds = np.array([axis.parse(time) for time in np.atleast_1d(times)], np.int64)
+        return self._parts.climatology.at(TimeAxis(seconds, axis.calendar))
+
+    def vocabulary(self, channel: str | int) -> "pd.DataFrame":
+        """A categorical channel's values in the training split, each with its count and class."""
+        (at,) = channel_indices(self.channels, [channel])
+        if not self._parts.stats.is_categorical[at]:
+            raise WxError(
+                f"{self.channels[at]!r} is not categorical. Set it so under `stats.normalize`."
+            )
+        return self._parts.stats.vocabulary(at)
+
     def normalize(self, x: Any, channels: ChannelChoice = None) -> Any:
-        """Physical units to what a stream yields. The channel axis is -3. Works under `jit`."""
-        stats = self._parts.stats
-        at = self._broadcast(x, channels)
-        return (x - stats.offset[at]) * stats.inverse_scale[at]
+        """Physical units to what a stream yields. Works under `jit`.
+
+        The channel axis is -3. With one channel's name in place of a list, any shape will do.
+        """
+        return self._convert(Normalizer.forward, x, channels)
 
     def denormalize(self, x: Any, channels: ChannelChoice = None) -> Any:
         """The inverse of `normalize`."""
-        stats = self._parts.stats
-        at = self._broadcast(x, channels)
-        return x * stats.scale[at] + stats.offset[at]
+        return self._convert(Normalizer.backward, x, channels)
 
-    def _broadcast(self, x: Any, channels: ChannelChoice) -> NDArray[np.intp]:
+    def _convert(
+        self, how: Callable[[Normalizer, Any], Any], x: Any, channels: ChannelChoice
+    ) -> Any:
         indices = channel_indices(self.channels, channels)
+        normalizer = self._parts.stats.normalizer.select(indices)
+        if isinstance(channels, str):
+            x = x if hasattr(x, "reshape") else np.asarray(x)
+            return how(normalizer, x[..., None, None, None])[..., 0, 0, 0]
         if x.ndim < 3 or x.shape[-3] != len(indices):
             raise WxError(
                 f"Expected [..., {len(indices)}, lat, lon], but the array has shape "
                 f"{tuple(x.shape)}. Pass `channels=[...]` to say which channels it holds."
             )
-        return np.reshape(indices, (1,) * (x.ndim - 3) + (-1, 1, 1))
+        return how(normalizer, x)
 
 
 def parts_of(dataset: Dataset) -> Parts:
@@ -124,12 +156,14 @@ def open_dataset(
     version: str | None = None,
     *,
     run: str | None = None,
+    output: str | os.PathLike[str] | None = None,
 ) -> Dataset:
-    """Open the latest good version, or the one that starts with `version`.
+    """Open the latest good version, or the one that has the tag or starts with `version`.
 
-    With `run`, the first call pins that version to the name, and later calls reopen it.
+    With `run`, the first call pins that version to the name, and later calls reopen it. The pin
+    goes under `output` if that is given, as a read-only catalog needs.
     """
-    folder = DatasetFolder.at(catalog, name)
+    folder = DatasetFolder.at(catalog, name, output)
     if run is None:
         return Dataset(folder, folder.resolve(version))
     return Dataset(folder, pinned_version(folder, run, version))

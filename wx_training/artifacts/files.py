@@ -1,14 +1,16 @@
-"""Writes that a kill cannot tear, and locks that die with their process."""
+"""Writes that a kill cannot tear."""
 
+import hashlib
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-import filelock
+import xxhash
 
 from wx_training.errors import WxError
 
@@ -29,10 +31,12 @@ def sync(path: Path) -> None:
 
 
 @contextmanager
-def atomic_write(path: Path, *, durable: bool = True) -> Iterator[IO[bytes]]:
+def atomic_write(
+    path: Path, *, durable: bool = True, temporary: Path | None = None
+) -> Iterator[IO[bytes]]:
     """Readers see the old file or the whole new one. Only a cache may skip `durable`."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = temporary_beside(path)
+    temporary = temporary or temporary_beside(path)
     try:
         with temporary.open("xb", buffering=1 << 18) as file:
             yield file
@@ -47,31 +51,27 @@ def atomic_write(path: Path, *, durable: bool = True) -> Iterator[IO[bytes]]:
 
 def write_json(path: Path, value: Any) -> None:
     with atomic_write(path) as file:
-        file.write(json.dumps(value, indent=1).encode() + b"\n")
+        file.write(_as_json(value).encode() + b"\n")
 
 
-def read_json(path: Path, advice: str = "Restore it from a copy of the catalog.") -> Any:
+def _as_json(value: Any) -> str:
+    """Indented for people, unless it is long: only compact JSON is encoded in C."""
+    compact = json.dumps(value)
+    return compact if len(compact) > 1 << 16 else json.dumps(value, indent=1)
+
+
+def read_json(path: Path, advice: str) -> Any:
     try:
         return json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
         raise WxError(f"{path}: cannot be read ({error}). {advice}") from error
 
 
-@contextmanager
-def locked(path: Path, *, busy: str | None = None) -> Iterator[None]:
-    """Hold an exclusive lock. Wait for it, unless `busy` gives the message to fail with."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(path, fallback_to_soft=False)
-    try:
-        lock.acquire(blocking=busy is None)
-    except filelock.Timeout:
-        raise WxError(busy) from None
-    except (OSError, NotImplementedError) as error:
-        raise WxError(
-            f"{path}: cannot be locked ({error}). "
-            "Put the catalog on a writable file system that supports flock."
-        ) from error
-    try:
-        yield
-    finally:
-        lock.release()
+def remove_tree(path: Path) -> None:
+    """Take a folder's name away first, so that a kill never leaves half of it in view."""
+    shutil.rmtree(path.rename(temporary_beside(path)))
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb", buffering=0) as file:
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()

@@ -1,4 +1,4 @@
-"""The `event_index` artifact, for reading: which frames each split may use."""
+"""The `event_index` artifact, for reading: which frames each split may use, and events."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -14,7 +14,7 @@ from wx_training.errors import WxError, suggestion
 if TYPE_CHECKING:
     import pandas as pd
 
-FRAMES = "frames.npz"
+FRAMES, EVENTS = "frames.npz", "events.npz"
 UNUSED = -1  # The split number of a frame that is blank, or in no split.
 
 
@@ -53,8 +53,15 @@ class EventIndex:
 
     @cached_property
     def events(self) -> list[Event]:
-        """Episodes, which are calendar months. A month that two splits share is listed in each."""
-        return sorted(event for split in self.splits for event in self._episodes(split))
+        """Episodes, which are calendar months, and named events. Each is listed once for each
+        split that it lies in."""
+        episodes = (event for split in self.splits for event in self._episodes(split))
+        return sorted([*episodes, *self._named()])
+
+    @property
+    def kinds(self) -> list[str]:
+        """Those of named events, also where none was found."""
+        return self.artifact.details["kinds"]
 
     def to_pandas(self) -> "pd.DataFrame":
         import pandas as pd
@@ -70,3 +77,12 @@ class EventIndex:
         for month, own in zip(months.tolist(), np.split(frames, firsts[1:]), strict=True):
             name = f"episode-{month // 12:04}-{month % 12 + 1:02}"
             yield Event(int(own[0]), int(own[-1]), name, "episode", len(own), split)
+
+    def _named(self) -> Iterator[Event]:
+        columns = self.artifact.arrays(EVENTS)
+        rows = (columns[name].tolist() for name in ("first", "last", "id", "kind"))
+        for first, last, name, kind in zip(*rows, strict=True):
+            split_of = self._split_of[first : last + 1]
+            for number in set(split_of.tolist()) - {UNUSED}:
+                own = (first + np.flatnonzero(split_of == number)).tolist()
+                yield Event(own[0], own[-1], name, kind, len(own), self.splits[number])

@@ -6,11 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from wx_training.artifacts.files import read_json
-from wx_training.artifacts.manifest import Artifact, check_format
+from wx_training.artifacts.manifest import Artifact, read_document
 from wx_training.errors import WxError, listing, suggestion
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
+Place = str | os.PathLike[str]
+
+
+def _absolute(place: Place) -> Path:
+    return Path(place).expanduser().absolute()
 
 
 def check_name(name: str, what: str) -> str:
@@ -25,15 +29,23 @@ def check_name(name: str, what: str) -> str:
 
 @dataclass(frozen=True)
 class DatasetFolder:
+    """`output` takes runs and what they make, in place of a catalog that may be read-only."""
+
     catalog: Path
     name: str
+    output: Path | None = None
 
     def __post_init__(self) -> None:
         check_name(self.name, "dataset")
 
     @classmethod
-    def at(cls, catalog: str | os.PathLike[str], name: str) -> "DatasetFolder":
-        return cls(Path(catalog).expanduser().absolute(), name)
+    def at(cls, catalog: Place, name: str, output: Place | None = None) -> "DatasetFolder":
+        return cls(_absolute(catalog), name, None if output is None else _absolute(output))
+
+    @property
+    def results(self) -> "DatasetFolder":
+        """Where runs, models and scores go."""
+        return DatasetFolder(self.output or self.catalog, self.name)
 
     @property
     def path(self) -> Path:
@@ -55,7 +67,18 @@ class DatasetFolder:
         return Artifact.open(self.shelf(kind) / version)
 
     def run(self, name: str) -> Path:
-        return self.path / "runs" / check_name(name, "run")
+        return self.results.path / "runs" / check_name(name, "run")
+
+    def tag(self, name: str) -> Path:
+        return self.path / "tags" / f"{check_name(name, 'tag')}.json"
+
+    def versions(self, kind: str) -> list[str]:
+        return sorted(path.name for path in self.shelf(kind).glob("[0-9a-f]*"))
+
+    def tags(self) -> dict[str, str]:
+        """The version that each tag names."""
+        paths = sorted((self.path / "tags").glob("[!.]*.json"))
+        return {path.stem: read_document(path, "Tag it again.")["version"] for path in paths}
 
     def lock(self, name: str) -> Path:
         return self.path / "locks" / f"{name}.lock"
@@ -64,22 +87,23 @@ class DatasetFolder:
         """The `version` that last passed its checks, and its provenance `record`."""
         if not self.latest_file.exists():
             return None
-        pointer = read_json(self.latest_file, "Delete it and run `wx build`.")
-        check_format(pointer, self.latest_file)
-        return pointer
+        return read_document(self.latest_file, "Delete it and run `wx build`.")
 
     def resolve(self, version: str | None) -> str:
-        """The full version for a unique prefix, or the latest for None."""
+        """The full version for a tag or a unique prefix, or the latest for None."""
+        version = None if version == "latest" else version
         if version is None and (latest := self.latest()):
             return latest["version"]
-        known = sorted(path.name for path in self.shelf("dataset").glob("[0-9a-f]*"))
+        known, tags = self.versions("dataset"), self.tags()
+        if version in tags:
+            return tags[version]
         if version is None or not known:
             raise WxError(self._not_built())
         matches = [full for full in known if version and full.startswith(str(version))]
         if len(matches) != 1:
             raise WxError(
                 f"{self.path}: {len(matches) or 'no'} versions start with {version!r}. "
-                f"Choose from: {listing(matches or known)}."
+                f"Choose from: {listing(matches or [*tags, *known])}."
             )
         return matches[0]
 

@@ -2,23 +2,26 @@
 
 import hashlib
 import json
+import os
 import shutil
 import zipfile
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_training.artifacts.files import read_json, sync, temporary_beside, write_json
+from wx_training.artifacts.files import file_hash, read_json, sync, temporary_beside, write_json
 from wx_training.errors import WxError
 
 FORMAT = 1
 MANIFEST = "manifest.json"
 INVENTORY = "inventory.json"
-REBUILD = "Run `wx build` to make it again from the sources, or restore the catalog from a copy."
+REPAIR = "Run `wx verify --repair`, or restore the catalog from a copy."
 
 
 class NewerFormatError(WxError):
@@ -49,6 +52,32 @@ def check_format(document: Any, origin: object) -> None:
         )
 
 
+def read_document(path: Path, advice: str = "Restore it from a copy.") -> dict[str, Any]:
+    """A JSON file of wx's own, in a format that this wx knows."""
+    document = read_json(path, advice)
+    check_format(document, path)
+    return document
+
+
+@dataclass(frozen=True)
+class Inventory:
+    """An artifact's files by relative path, each with its size and what names its content."""
+
+    own: dict[str, tuple[int, str]]  # XXH3-128.
+    linked: dict[str, tuple[int, str]]  # The name in the pool.
+
+    @classmethod
+    def read(cls, folder: Path) -> "Inventory":
+        stored = read_json(folder / INVENTORY, REPAIR)
+        lists: Any = [stored.get("own"), stored.get("linked")] if isinstance(stored, dict) else None
+        if lists is None or digest(lists) != stored.get("checksum"):
+            raise WxError(f"{folder / INVENTORY}: was changed after it was written. {REPAIR}")
+        return cls(*lists)
+
+    def write(self, folder: Path) -> None:
+        write_json(folder / INVENTORY, {**vars(self), "checksum": digest([self.own, self.linked])})
+
+
 @dataclass(frozen=True)
 class Artifact:
     """`identity` is all that the version hashes; `details` follow from it."""
@@ -61,13 +90,16 @@ class Artifact:
     def version(self) -> str:
         return self.path.name
 
+    @cached_property
+    def inventory(self) -> Inventory:
+        return Inventory.read(self.path)
+
     @classmethod
     def open(cls, path: Path) -> "Artifact":
-        manifest = read_json(path / MANIFEST, REBUILD)
-        check_format(manifest, path / MANIFEST)
+        manifest: Any = read_document(path / MANIFEST, REPAIR)
         identity, details = manifest.get("identity"), manifest.get("details")
         if digest(identity) != path.name or digest(details) != manifest.get("checksum"):
-            raise WxError(f"{path / MANIFEST}: was changed after it was written. {REBUILD}")
+            raise WxError(f"{path / MANIFEST}: was changed after it was written. {REPAIR}")
         return cls(path, identity, details)
 
     @classmethod
@@ -75,13 +107,20 @@ class Artifact:
         """The artifact, if it is there with each of its files at full size."""
         try:
             artifact = cls.open(path)
-            sizes = read_json(path / INVENTORY)
-            whole = all((path / name).stat().st_size == size for name, size in sizes.items())
+            files = artifact.inventory.own | artifact.inventory.linked
+            whole = all(os.stat(f"{path}/{n}").st_size == s for n, (s, _) in files.items())  # noqa: PTH116
         except NewerFormatError:
             raise
         except (WxError, OSError):
             return None
         return artifact if whole else None
+
+    def checked(self, name: str) -> Path:
+        """The path of one of the artifact's own files, once its hash is verified."""
+        with suppress(OSError):
+            if file_hash(self.path / name) == self.inventory.own[name][1]:
+                return self.path / name
+        raise WxError(f"{self.path / name}: is missing, or fails its checksum. {REPAIR}")
 
     def arrays(self, name: str) -> dict[str, NDArray[Any]]:
         """Load one of the artifact's `.npz` files, whose checksums NumPy verifies."""
@@ -89,18 +128,19 @@ class Artifact:
             with np.load(self.path / name) as archive:
                 return dict(archive)
         except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
-            raise WxError(
-                f"{self.path / name}: cannot be read ({error}). Delete that file. {REBUILD}"
-            ) from error
+            raise WxError(f"{self.path / name}: cannot be read ({error}). {REPAIR}") from error
 
 
 Writer = Callable[[Path], dict[str, Any]]
 
 
-def publish(shelf: Path, identity: dict[str, Any], write: Writer) -> tuple[Artifact, bool]:
+def publish(
+    shelf: Path, identity: dict[str, Any], write: Writer, links: Mapping[str, str] | None = None
+) -> tuple[Artifact, bool]:
     """Return the artifact with this identity, and whether it was there already.
 
-    `write` fills a staging folder and returns the details. The caller holds the shelf's lock.
+    `write` fills a staging folder and returns the details. `links` gives the pool's name for each
+    file that it links there. The caller holds the shelf's lock.
     """
     path = shelf / digest(identity)
     if existing := Artifact.find(path):
@@ -109,7 +149,7 @@ def publish(shelf: Path, identity: dict[str, Any], write: Writer) -> tuple[Artif
     staging.mkdir(parents=True)
     try:
         details = write(staging)
-        write_json(staging / INVENTORY, _sync_and_measure(staging))
+        _sync_and_list(staging, links or {}).write(staging)
         manifest = {"format": FORMAT, "identity": identity, "details": details}
         write_json(staging / MANIFEST, {**manifest, "checksum": digest(details)})
         if path.exists():
@@ -122,13 +162,14 @@ def publish(shelf: Path, identity: dict[str, Any], write: Writer) -> tuple[Artif
     return Artifact.open(path), False
 
 
-def _sync_and_measure(folder: Path) -> dict[str, int]:
-    sizes = {}
+def _sync_and_list(folder: Path, links: Mapping[str, str]) -> Inventory:
+    inventory = Inventory({}, {})
     for path in sorted(folder.rglob("*")):
-        status = path.stat()
-        is_file = not path.is_dir()
-        if is_file:
-            sizes[path.relative_to(folder).as_posix()] = status.st_size
-        if not (is_file and status.st_nlink > 1):  # A link's target was flushed when written.
-            sync(path)
-    return sizes
+        name = path.relative_to(folder).as_posix()
+        if name in links:  # Its target was flushed when it was written.
+            inventory.linked[name] = path.stat().st_size, links[name]
+            continue
+        if path.is_file():
+            inventory.own[name] = path.stat().st_size, file_hash(path)
+        sync(path)
+    return inventory

@@ -1,8 +1,11 @@
 """A run's hold on the dataset version that it started with."""
 
-from wx_training.artifacts.files import locked, read_json, write_json
+from typing import Any
+
+from wx_training.artifacts.files import write_json
 from wx_training.artifacts.layout import DatasetFolder
-from wx_training.artifacts.manifest import FORMAT, check_format
+from wx_training.artifacts.locks import locked
+from wx_training.artifacts.manifest import FORMAT, read_document
 from wx_training.errors import WxError
 
 PIN = "pin.json"
@@ -12,16 +15,22 @@ def pinned_version(folder: DatasetFolder, run: str, version: str | None) -> str:
     """The version that `run` is pinned to. A new run is pinned to `version`, or the latest."""
     path = folder.run(run) / PIN
     if not path.exists():
-        chosen = folder.resolve(version)
-        with locked(folder.lock("pins")):
+        folder.resolve(version)  # A mistake should fail before any folder is made.
+        with locked(folder.results.lock("pins")):  # `gc` holds it while it removes versions.
             if not path.exists():
+                chosen = folder.resolve(version)
                 record = folder.newest_record(chosen)
                 write_json(path, {"format": FORMAT, "version": chosen, "record": record})
-    pin = read_json(path)
-    check_format(pin, path)
+    pin = read_document(path)
     if version is not None and folder.resolve(version) != pin["version"]:
         raise WxError(
             f"Run {run!r} is pinned to version {pin['version']} of {folder.name!r}, not {version}. "
             "Leave the version out to carry on, or choose a new run name."
         )
     return pin["version"]
+
+
+def pins(folder: DatasetFolder) -> dict[str, dict[str, Any]]:
+    """Each run's `version` and provenance `record`."""
+    paths = sorted(folder.results.path.glob(f"runs/*/{PIN}"))
+    return {path.parent.name: read_document(path) for path in paths}

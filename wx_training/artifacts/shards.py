@@ -1,29 +1,36 @@
 """The bytes of a shard: Zarr v3 sharding, with chunks in order and a CRC-32C after each.
 
-Chunks have one size and no gaps, so a reader finds one by arithmetic. Zarr's index follows them.
+Unless they are compressed, chunks have one size, so a reader finds one by arithmetic. Zarr's index
+follows them.
 """
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wx_training.artifacts.checksum import crc32c
-from wx_training.artifacts.manifest import REBUILD
+from wx_training.artifacts.manifest import REPAIR
 from wx_training.errors import WxError
 
 CRC_BYTES = 4
+LZ4_LEVEL = 5
+_ABSENT = np.iinfo(np.uint64).max
 SHARD_BYTES = 64 << 20
 MOST_STEPS = 4096  # Bounds the index of a tiny grid, and what an append writes again.
 LARGE_FIELD_BYTES = 128 << 10  # From here, reading one channel alone is worth a call of its own.
 
 
 class DamagedShardError(WxError):
-    def __init__(self, path: Path, cause: str) -> None:
-        super().__init__(f"{path}: {cause}. Delete that file if it is there. {REBUILD}")
+    def __str__(self) -> str:
+        path, cause = self.args
+        return f"{path}: {cause}. {REPAIR}"
 
 
 @dataclass(frozen=True)
@@ -47,8 +54,12 @@ class ShardLayout:
         return self.encoding == "int16"
 
     @property
+    def is_compressed(self) -> bool:
+        return self.encoding == "lz4"
+
+    @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(self.encoding)
+        return np.dtype(np.int16 if self.is_packed else np.float32)
 
     @property
     def array_name(self) -> str:
@@ -69,43 +80,85 @@ class ShardLayout:
 
     @property
     def chunk_pitch(self) -> int:
-        """Bytes from the start of one chunk to the next."""
+        """Bytes from the start of one uncompressed chunk to the next."""
         return self.dtype.itemsize * self.chunk_channels * self.height * self.width + CRC_BYTES
 
+    @property
+    def index_bytes(self) -> int:
+        return 16 * self.steps * self.chunks_per_step + CRC_BYTES
+
     def file_size(self, steps: int) -> int:
-        index_bytes = 16 * self.steps * self.chunks_per_step + CRC_BYTES
-        return steps * self.chunks_per_step * self.chunk_pitch + index_bytes
+        """Without compression."""
+        return steps * self.chunks_per_step * self.chunk_pitch + self.index_bytes
 
 
 def shard_name(number: int) -> str:
     return f"c.{number}.0.0.0"
 
 
-def write_shard(file: IO[bytes], layout: ShardLayout, values: NDArray[Any]) -> None:
-    """Write `values` (time, channel, lat, lon); only a store's last shard has fewer steps."""
-    chunks = values.reshape(-1, *layout.chunk_shape)
-    for chunk in chunks:
-        file.write(chunk.data)
-        file.write(crc32c(chunk))
-    absent = np.iinfo(np.uint64).max
-    index = np.full((layout.steps * layout.chunks_per_step, 2), absent, "<u8")
-    index[: len(chunks), 0] = np.arange(len(chunks)) * layout.chunk_pitch
-    index[: len(chunks), 1] = layout.chunk_pitch
-    file.write(index.tobytes() + crc32c(index))
+def shard_bytes(layout: ShardLayout, values: NDArray[Any]) -> Iterator[memoryview]:
+    """A shard of `values` (time, channel, lat, lon). Only a store's last one has fewer steps."""
+    index = np.full((layout.steps * layout.chunks_per_step, 2), _ABSENT, "<u8")
+    start = 0
+    for number, chunk in enumerate(values.reshape(-1, *layout.chunk_shape)):
+        if layout.is_compressed:
+            chunk = np.frombuffer(_blosc().encode(chunk), np.uint8)
+        yield chunk.data.cast("B")
+        yield memoryview(crc32c(chunk))
+        index[number] = start, chunk.nbytes + CRC_BYTES
+        start += chunk.nbytes + CRC_BYTES
+    yield memoryview(index.tobytes() + crc32c(index))
 
 
 def read_chunk(path: Path, layout: ShardLayout, chunk: int, out: NDArray[Any]) -> None:
     """Read and verify one chunk. Raises OSError for a fault that may pass."""
+    with _opened(path) as file:
+        if not layout.is_compressed:
+            _read_checked(file, path, f"chunk {chunk}", chunk * layout.chunk_pitch, out)
+            return
+        start, size = _read_index(file, path, layout)[chunk].tolist()
+        if size > 2 * layout.chunk_pitch + 64:
+            raise DamagedShardError(path, f"this shard lacks chunk {chunk}")
+        compressed = np.empty(size - CRC_BYTES, np.uint8)
+        _read_checked(file, path, f"chunk {chunk}", start, compressed)
+    _blosc().decode(compressed, out)
+
+
+def check_index(path: Path, layout: ShardLayout) -> int:
+    """The number of chunks. wx reads plain ones without the index, but Zarr libraries need it."""
+    with _opened(path) as file:
+        return int((_read_index(file, path, layout)[:, 0] != _ABSENT).sum())
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[int]:
     try:
         descriptor = os.open(path, os.O_RDONLY)
     except FileNotFoundError:
         raise DamagedShardError(path, "this shard is missing") from None
     try:
-        stored = bytearray(CRC_BYTES)
-        size = os.preadv(descriptor, [out.data, stored], chunk * layout.chunk_pitch)
+        yield descriptor
     finally:
         os.close(descriptor)
-    if size != layout.chunk_pitch:
-        raise DamagedShardError(path, f"this shard is cut short at chunk {chunk}")
+
+
+def _read_index(file: int, path: Path, layout: ShardLayout) -> NDArray[np.uint64]:
+    index = np.empty((layout.steps * layout.chunks_per_step, 2), "<u8")
+    start = max(os.fstat(file).st_size - layout.index_bytes, 0)
+    _read_checked(file, path, "the index", start, index)
+    return index
+
+
+def _read_checked(file: int, path: Path, what: str, start: int, out: NDArray[Any]) -> None:
+    stored = bytearray(CRC_BYTES)
+    if os.preadv(file, [out.data, stored], start) != out.nbytes + CRC_BYTES:
+        raise DamagedShardError(path, f"this shard is cut short at {what}")
     if stored != crc32c(out):
-        raise DamagedShardError(path, f"chunk {chunk} of this shard fails its checksum")
+        raise DamagedShardError(path, f"{what} of this shard fails its checksum")
+
+
+@cache
+def _blosc() -> Any:
+    from numcodecs import Blosc
+
+    return Blosc("lz4", LZ4_LEVEL, Blosc.SHUFFLE)

@@ -6,60 +6,85 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wx_training.artifacts.manifest import Artifact
+from wx_training.artifacts.normalizer import Classes, Normalizer, warp_of
+from wx_training.artifacts.store import Store
 from wx_training.errors import WxError
 
 if TYPE_CHECKING:
+    import pandas as pd
     import xarray as xr
 
-VALUES = "stats.npz"
+VALUES, TIME_MEAN = "stats.npz", "time_mean.npy"
+_AXES = {
+    **dict.fromkeys(("mean", "std", "min", "max", "count"), ("channel",)),
+    **dict.fromkeys(("diff_mean", "diff_std"), ("stride", "channel")),
+    "quantiles": ("quantile", "channel"),
+}
 
 
 class Statistics:
-    """Every path normalizes as `(x - offset) * inverse_scale` in float32.
-
-    Division would not do: NumPy and XLA round it differently.
-    """
-
     def __init__(self, artifact: Artifact) -> None:
         self.artifact = artifact
         self.values: dict[str, NDArray[Any]] = artifact.arrays(VALUES)
         self.strides: list[int] = artifact.identity["settings"]["strides"]
-        scale = _safe_divisor(self.values["std"])
-        self.offset = self.values["mean"].astype(np.float32)
-        self.scale = scale.astype(np.float32)
-        self.inverse_scale = (1 / scale).astype(np.float32)
+        self.methods: list[dict[str, Any]] = artifact.details["methods"]
+        warps = [warp_of(method) for method in self.methods]
+        self.normalizer = Normalizer.of(self.values["offset"], self.values["scale"], warps)
 
-    def change_scale(self, stride: int) -> NDArray[np.float32]:
-        """The deviation of each channel's change over `stride` steps, in normalized units."""
+    def changes(self, stride: int) -> Normalizer:
+        """For the change of a warped channel over `stride` steps. Classes are left as they are."""
         if stride not in self.strides:
             raise WxError(
                 f"Time differences were computed at strides {self.strides}, not {stride}. "
                 f"Add {stride} to `stats: {{strides: [...]}}` in wx.yaml and run `wx build`."
             )
-        deviation = self.values["diff_std"][self.strides.index(stride)]
-        return _safe_divisor(deviation * self.inverse_scale).astype(np.float32)
+        deviation = self.values["change_std"][self.strides.index(stride)]
+        scale = np.where(self.is_categorical, 1, deviation)
+        return Normalizer.of(np.zeros_like(scale), scale, [None] * len(scale))
 
-    def to_xarray(self, channels: tuple[str, ...], units: tuple[str, ...]) -> "xr.Dataset":
-        import xarray as xr
+    @property
+    def is_categorical(self) -> NDArray[np.bool_]:
+        return np.array([isinstance(warp, Classes) for warp in self.normalizer.warps])
 
-        return xr.Dataset(
-            {
-                name: (("stride", "channel")[-values.ndim :], values.copy())
-                for name, values in self.values.items()
-            },
-            coords={
-                "channel": list(channels),
-                "stride": self.strides,
-                "units": ("channel", list(units)),
-            },
-            attrs={
-                "split": "train",
-                "weighting": self.artifact.identity["settings"]["weighting"],
-                "store_version": self.artifact.identity["zarr_store"],
-            },
+    def change_scale(self, stride: int) -> NDArray[np.float32]:
+        """The deviation of each channel's change over `stride` steps, in normalized units."""
+        return self.changes(stride).scale * self.normalizer.factor
+
+    def time_mean(self) -> NDArray[np.float64]:
+        return np.load(self.artifact.checked(TIME_MEAN))
+
+    def vocabulary(self, channel: int) -> "pd.DataFrame":
+        import pandas as pd
+
+        method = self.methods[channel]
+        classes = np.minimum(np.arange(len(method["values"])), method["top"])
+        return pd.DataFrame(
+            {"value": method["values"], "count": method["counts"], "class": classes}
         )
 
+    def to_xarray(self, store: Store) -> "xr.Dataset":
+        import xarray as xr
 
-def _safe_divisor(deviation: NDArray[np.float64]) -> NDArray[np.float64]:
-    """A constant channel is shifted and not scaled."""
-    return np.where(deviation > np.finfo(np.float32).tiny, deviation, 1.0)
+        identity, train = self.artifact.identity, self.artifact.details["train"]
+        variables: Any = {name: (axes, self.values[name].copy()) for name, axes in _AXES.items()}
+        return xr.Dataset(
+            variables | {"time_mean": (("channel", "lat", "lon"), self.time_mean())},
+            coords={
+                "channel": list(store.channels),
+                "stride": self.strides,
+                "quantile": np.arange(levels := len(self.values["quantiles"])) / (levels - 1),
+                "lat": store.grid.lat,
+                "lon": store.grid.lon,
+                "units": ("channel", identity["units"]),
+                "normalization": ("channel", [method["method"] for method in self.methods]),
+            },
+            attrs={
+                "version": self.artifact.version,
+                "store_version": store.artifact.version,
+                "split": "train",
+                "period": f"{train['first']} to {train['last']}",
+                "steps": train["steps"],
+                "weighting": identity["settings"]["weighting"],
+                "borrowed": identity["borrowed"] or "no",
+            },
+        )

@@ -1,6 +1,6 @@
 """The `zarr_store` artifact, for reading."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from math import prod
 from pathlib import Path
@@ -21,10 +21,6 @@ ZARR = "data.zarr"
 AXES, PACKING, MAPS = "axes.npz", "packing.npz", "maps.npz"
 
 
-def segment_name(number: int) -> str:
-    return f"table-{number}.npz"
-
-
 class Store:
     def __init__(self, artifact: Artifact) -> None:
         axes = artifact.arrays(AXES)
@@ -32,6 +28,7 @@ class Store:
         self.channels: tuple[str, ...] = tuple(artifact.identity["channels"])
         self.times = TimeAxis(axes["time"], artifact.identity["calendar"])
         self.grid = Grid(axes["lat"], axes["lon"])
+        self.hashes: NDArray[np.uint64] = axes["hash"]  # Of all channels, for each time.
         self.layout = ShardLayout(**artifact.details["layout"])
         self.path = artifact.path / ZARR
         self.shard_folder = self.path / self.layout.array_name
@@ -39,7 +36,7 @@ class Store:
 
     @cached_property
     def packing(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        """The scale and offset (time, channel) of an int16 store. Empty for float32."""
+        """The scale and offset (time, channel) of an int16 store. Empty for others."""
         if not self.layout.is_packed:
             return np.empty((0, 0), np.float32), np.empty((0, 0), np.float32)
         arrays = self.artifact.arrays(PACKING)
@@ -85,8 +82,3 @@ class Store:
             f"{self.shard_path(frame)}: cannot read {self.times.iso(frame)} ({cause}). "
             "Check the disk, the mount and the file's permissions, then try again."
         )
-
-    def table(self) -> Iterator[NDArray[Any]]:
-        """The hash and moments of each field, as records (time, channel), a segment at a time."""
-        for number in range(self.artifact.details["segments"]):
-            yield self.artifact.arrays(segment_name(number))["rows"]

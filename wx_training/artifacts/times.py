@@ -59,14 +59,37 @@ class TimeAxis:
         """Each time as the number YYYYMMDDhhmmss, which compares alike in every calendar."""
         days, clock = np.divmod(self.seconds, DAY)
         distinct, where = np.unique(days, return_inverse=True)
-        dates = cftime.num2date(distinct * DAY, UNITS, self.calendar)
-        day = np.array([d.year * 10_000 + d.month * 100 + d.day for d in dates], np.int64)[where]
+        day = self._day_stamps(distinct)[where]
         return day * 10**6 + clock // 3600 * 10_000 + clock // 60 % 60 * 100 + clock % 60
+
+    def _day_stamps(self, days: NDArray[np.int64]) -> NDArray[np.int64]:
+        if self.calendar != GREGORIAN:
+            dates = cftime.num2date(days * DAY, UNITS, self.calendar)
+            return np.array([d.year * 10_000 + d.month * 100 + d.day for d in dates], np.int64)
+        months = days.astype("datetime64[D]").astype("datetime64[M]")
+        year, month = np.divmod(months.astype(np.int64), 12)
+        day = days - months.astype("datetime64[D]").astype(np.int64)
+        return (year + 1970) * 10_000 + (month + 1) * 100 + day + 1
 
     @cached_property
     def months(self) -> NDArray[np.int64]:
         """Calendar months since January of year 0."""
         return self.stamps // 10**10 * 12 + self.stamps // 10**8 % 100 - 1
+
+    @cached_property
+    def year_progress(self) -> NDArray[np.float64]:
+        """The share of its year that has passed at each time."""
+        if self.calendar == GREGORIAN:
+            years = self.dates().astype("datetime64[Y]")
+            limits = (years, years + np.timedelta64(1, "Y"))
+            start, end = (each.astype("datetime64[s]").astype(np.int64) for each in limits)
+        else:
+            numbers, where = np.unique(self.months // 12, return_inverse=True)
+            start, end = (
+                np.array([self.parse(f"{year + n:04}-01-01") for year in numbers])[where]
+                for n in (0, 1)
+            )
+        return (self.seconds - start) / (end - start)
 
     @cached_property
     def step(self) -> tuple[int, str]:

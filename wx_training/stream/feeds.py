@@ -6,6 +6,7 @@ import numpy as np
 
 from wx_training.artifacts.times import TimeAxis
 from wx_training.stream.buffers import BufferPool
+from wx_training.stream.change import Change
 from wx_training.stream.forcings import fill_forcings
 from wx_training.stream.reader import Reader
 from wx_training.stream.slabs import Frames, Slab
@@ -31,6 +32,43 @@ class StoreFeed:
 
     def fill(self, frames: Frames, out: Any, cursor: Cursor) -> None:
         self._reader.read(self._selection, frames, out, cursor)
+
+
+class WarpedFeed(StoreFeed):
+    """Logarithms and classes are always worked out on the host: devices round them differently."""
+
+    def __init__(self, slab: Slab, reader: Reader, spare: int, *, pin: bool) -> None:
+        super().__init__(slab, reader, spare, raw=False, pin=pin)
+        channels = enumerate(reader.indices(slab.names))
+        each = ((at, reader.normalizer.select([channel])) for at, channel in channels)
+        self._warped = [(slice(at, at + 1), how) for at, how in each if not how.is_linear]
+
+    def fill(self, frames: Frames, out: Any, cursor: Cursor) -> None:
+        super().fill(frames, out, cursor)
+        for channel, how in self._warped:
+            values = out[:, channel]
+            values[...] = np.where(np.isnan(values), self._reader.fill, how.forward(values))
+
+
+class DifferenceFeed(StoreFeed):
+    """Each frame's change from the one `stride` steps before, scaled. Classes stay classes."""
+
+    def __init__(
+        self, slab: Slab, reader: Reader, spare: int, change: Change, *, pin: bool
+    ) -> None:
+        super().__init__(slab, reader, spare, raw=False, pin=pin)
+        crop, channels = slab.crop, reader.indices(slab.names)
+        self._selection = reader.select(
+            slab.names, crop.rows, crop.columns, raw=False, physical=True
+        )
+        self._change = change.select(channels)
+
+    def fill(self, frames: Frames, out: Any, cursor: Cursor) -> None:
+        earlier = np.empty_like(out)
+        super().fill(frames - self._change.stride, earlier, cursor)
+        super().fill(frames, out, cursor)
+        out[...] = self._change.forward(out, earlier)
+        np.copyto(out, self._reader.fill, where=np.isnan(out))
 
 
 class ForcingFeed:

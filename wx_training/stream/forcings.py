@@ -3,11 +3,10 @@
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
-import cftime
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_training.artifacts.times import DAY, GREGORIAN, UNITS, TimeAxis
+from wx_training.artifacts.times import DAY, GREGORIAN, TimeAxis
 from wx_training.errors import WxError, suggestion
 
 Floats = NDArray[np.float64]
@@ -25,8 +24,7 @@ class _Clock:
 
     @cached_property
     def year(self) -> Floats:
-        start, end = _year_limits(self._times)
-        return 2 * np.pi * ((self._times.seconds - start) / (end - start))[:, None, None]
+        return 2 * np.pi * self._times.year_progress[:, None, None]
 
     def cos_zenith(self) -> Floats:
         """The Astronomical Almanac's short formulae for the Sun, good to about 0.01 degrees."""
@@ -68,20 +66,3 @@ def fill_forcings(
     clock = _Clock(times, lat, lon)
     for place, name in enumerate(names):
         out[:, place] = _FORCINGS[name](clock)
-
-
-def _year_limits(times: TimeAxis) -> tuple[NDArray[np.int64], ...]:
-    if times.calendar == GREGORIAN:
-        years = times.dates().astype("datetime64[Y]")
-        return tuple(
-            (years + np.timedelta64(n, "Y")).astype("datetime64[s]").astype(np.int64)
-            for n in (0, 1)
-        )
-    model_years = [date.year for date in times.dates()]
-    return tuple(
-        cftime.date2num(
-            [cftime.datetime(year + n, 1, 1, calendar=times.calendar) for year in model_years],
-            UNITS,
-        )
-        for n in (0, 1)
-    )

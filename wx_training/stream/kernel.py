@@ -51,7 +51,7 @@ class Selection(NamedTuple):
     raw: bool  # Copy the stored encoding, and ignore what follows.
     offset: NDArray[np.float32]  # [channel]
     factor: NDArray[np.float32]  # [channel]
-    fill: np.float32
+    fill: NDArray[np.float32]  # [channel]
 
 
 @compiled()
@@ -93,6 +93,22 @@ def read_frames(
         native.close(file)
     native.fence()
     return done
+
+
+@compiled()
+def place_chunks(
+    chunks: NDArray[np.uint8],
+    places: NDArray[np.int64],
+    shards: Shards,
+    selection: Selection,
+    out: NDArray[np.uint8],
+) -> None:
+    """Convert chunks that are in memory. `places` has each one's row of `out`, frame and number."""
+    rows = shards.chunk_channels * shards.height
+    for at, (row, frame, chunk) in enumerate(places):
+        source, target = _address(chunks[at]), _address(out[row])
+        _place(source, frame, chunk * rows, rows, shards, selection, target)
+    native.fence()
 
 
 @compiled()
@@ -167,7 +183,8 @@ def _place(
         packing = np.float32(1), np.float32(0)
         if size_in == 2:
             packing = shards.packing_scale[frame, channel], shards.packing_offset[frame, channel]
-        by = (*packing, selection.offset[channel], selection.factor[channel], selection.fill)
+        scaling = selection.offset[channel], selection.factor[channel], selection.fill[channel]
+        by = (*packing, *scaling)
         source = block + size_in * (start - first) * shards.width
         out_row = selection.slots[channel] * selection.height + start - top
         target = out + size_out * out_row * selection.width

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from wx_training.stream.batch import Batch
+from wx_training.stream.change import Change
 from wx_training.stream.crop import Crop
-from wx_training.stream.feeds import Feed, ForcingFeed, StoreFeed
+from wx_training.stream.feeds import DifferenceFeed, Feed, ForcingFeed, StoreFeed, WarpedFeed
 from wx_training.stream.placement import Placement
 from wx_training.stream.reader import Reader
 from wx_training.stream.settings import Content
@@ -26,11 +27,12 @@ class Loader:
         crop: Crop,
         placement: Placement,
         *,
+        change: Change | None,
         route: str,
         workers: int,
         spare: int,
     ) -> None:
-        self._reader, self._route = reader, route
+        self._reader, self._route, self._change = reader, route, change
         size = content.batch_size
         arrays = {
             "inputs": (0, content.history, content.channels),
@@ -51,7 +53,10 @@ class Loader:
         if route != "fused":
             from wx_training.stream.staging import Stager
 
-            self._stagers = [Stager(s, reader, in_pieces=route == "staged") for s in self._slabs]
+            self._stagers = [
+                Stager(slab, reader, raw=self._is_plain(slab), in_pieces=route == "staged")
+                for slab in self._slabs
+            ]
 
     def job(self, frames: Frames, real: int) -> Job[Any]:
         """`frames` is [window, time] of the global batch, whose first `real` windows count."""
@@ -64,11 +69,21 @@ class Loader:
         pin = self._route == "pinned"
         if slab.array == "forcings":
             return ForcingFeed(slab, self._reader.store.times, spare, pin=pin)
+        if self._change and slab.array == "targets":
+            return DifferenceFeed(slab, self._reader, spare, self._change, pin=pin)
+        if not self._is_plain(slab):
+            return WarpedFeed(slab, self._reader, spare, pin=pin)
         if self._route == "gpudirect":
             from wx_training.stream.gpudirect import DirectFeed
 
             return DirectFeed(slab, self._reader)
         return StoreFeed(slab, self._reader, spare, raw=self._route != "fused", pin=pin)
+
+    def _is_plain(self, slab: Slab) -> bool:
+        """Whether it is stored values, shifted and scaled, which a device can do too."""
+        if slab.array == "forcings" or (self._change and slab.array == "targets"):
+            return False
+        return self._reader.normalizer.select(self._reader.indices(slab.names)).is_linear
 
     def _fill(self, share: Share, frames: Frames, buffers: list[Any], cursor: Cursor) -> None:
         for at, span in share:

@@ -10,28 +10,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wx_training.artifacts.checksum import EXTEND_ADDRESS
-from wx_training.artifacts.shards import shard_name
-from wx_training.artifacts.stats import Statistics
+from wx_training.artifacts.normalizer import Normalizer
+from wx_training.artifacts.shards import CRC_BYTES, read_chunk, shard_name
 from wx_training.artifacts.store import Store
 from wx_training.stream import kernel
 from wx_training.stream.access import ALIGNMENT
 from wx_training.stream.buffers import HUGE_PAGE, pageable
 
 _PAUSES = (0.0, 0.1, 0.4, 1.5)  # Seconds before each new try at a frame.
+_CACHE_BYTES = 512 << 10
 
 
 class Reader:
     """Holds no file open between calls, so any thread may call it."""
 
     def __init__(
-        self, store: Store, stats: Statistics | None, fill: float, verify: str, access: int
+        self, store: Store, normalizer: Normalizer | None, fill: float, verify: str, access: int
     ) -> None:
         layout = store.layout
         self.store = store
         self._folder = os.fspath(store.shard_folder)
         self.fill = np.float32(fill)
-        self.offset = stats.offset if stats else np.zeros(layout.channels, np.float32)
-        self.factor = stats.inverse_scale if stats else np.ones(layout.channels, np.float32)
+        self.normalizer = normalizer or Normalizer.identity(layout.channels)
         count = store.artifact.details["shards"]
         names = np.array([shard_name(n) for n in range(count)], f"S{len(shard_name(count)) + 1}")
         self._shards = kernel.Shards(
@@ -66,7 +66,9 @@ class Reader:
         columns: NDArray[np.intp],
         *,
         raw: bool,
+        physical: bool = False,
     ) -> kernel.Selection:
+        """The kernel leaves a channel in physical units, with NaN, if asked or if it is warped."""
         layout = self.store.layout
         slots = np.full(layout.channels, -1, np.int64)
         slots[self.indices(channels)] = np.arange(len(channels))
@@ -75,11 +77,16 @@ class Reader:
             if len(tops := np.flatnonzero(of_chunk >= 0) * layout.height):
                 needed.append((chunk, tops[0] + rows[0], tops[-1] + rows[-1] + 1))
         box = int(rows[0]), int(columns[0]), len(rows), len(columns)
-        scaling = self.offset, self.factor, self.fill
-        return kernel.Selection(slots, np.array(needed, np.int64), *box, raw, *scaling)
+        how = self.normalizer
+        left = np.array([physical or warp is not None for warp in how.warps])
+        offset, factor = np.where(left, 0, how.offset), np.where(left, 1, how.factor)
+        fill = np.where(left, np.float32("nan"), self.fill)
+        return kernel.Selection(slots, np.array(needed, np.int64), *box, raw, offset, factor, fill)
 
     def is_verified(self, selection: kernel.Selection, frame: int) -> bool:
         """Whether the frame's chunks need no check on this read."""
+        if self.store.layout.is_compressed:
+            return False
         if self._shards.verify != kernel.FIRST:
             return self._shards.verify == kernel.NEVER
         return bool(self._shards.verified[frame, selection.needed[:, 0]].all())
@@ -93,9 +100,10 @@ class Reader:
     ) -> None:
         """Fill `out` (frame, channel, lat, lon)."""
         out = out.reshape(len(out), -1).view(np.uint8)
+        attempt = self._decompress if self.store.layout.is_compressed else self._run_kernel
         done, tries = 0, 0
         while True:
-            count = self._run_kernel(selection, frames[done:], out[done:], cursor)
+            count = attempt(selection, frames[done:], out[done:], cursor)
             done, tries = done + count, 0 if count else tries
             if done == len(frames):
                 return
@@ -113,8 +121,7 @@ class Reader:
         cursor: NDArray[np.int64],
     ) -> int:
         cursor[0] = frames[0]
-        if (scratch := getattr(self._own, "scratch", None)) is None:
-            scratch = self._own.scratch = np.frombuffer(pageable(self._scratch_bytes), np.uint8)
+        scratch = self._scratch(self._scratch_bytes)
         try:
             folder = os.open(self._folder, os.O_RDONLY)
         except OSError:
@@ -123,6 +130,36 @@ class Reader:
             return kernel.read_frames(folder, self._shards, selection, frames, out, cursor, scratch)
         finally:
             os.close(folder)
+
+    def _decompress(
+        self,
+        selection: kernel.Selection,
+        frames: NDArray[np.int64],
+        out: NDArray[Any],
+        cursor: NDArray[np.int64],
+    ) -> int:
+        """As `_run_kernel`, a cache's worth of chunks at a time. Each is always verified."""
+        layout = self.store.layout
+        size = layout.chunk_pitch - CRC_BYTES
+        count = max(_CACHE_BYTES // size, 1)
+        chunks = self._scratch(count * size).reshape(count, size)
+        wanted = selection.needed[:, 0].tolist()
+        places = [(row, frame, n) for row, frame in enumerate(frames.tolist()) for n in wanted]
+        for group in (places[at : at + count] for at in range(0, len(places), count)):
+            for chunk, (_, frame, number) in zip(chunks, group, strict=False):
+                cursor[0] = frame
+                number += frame % layout.steps * layout.chunks_per_step
+                try:
+                    read_chunk(self.store.shard_path(frame), layout, number, chunk)
+                except OSError:
+                    return group[0][0]
+            kernel.place_chunks(chunks, np.array(group), self._shards, selection, out)
+        return len(frames)
+
+    def _scratch(self, size: int) -> NDArray[np.uint8]:
+        if (scratch := getattr(self._own, "scratch", None)) is None:
+            scratch = self._own.scratch = np.frombuffer(pageable(size), np.uint8)
+        return scratch
 
     def _diagnose(self, frame: int, selection: kernel.Selection) -> str:
         """Read the frame the plain way, which raises for damage. Other causes may pass."""

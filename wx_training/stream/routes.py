@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from wx_training.errors import WxError
+from wx_training.errors import WxError, missing_extra
 from wx_training.stream.placement import OnHost, Placement
 from wx_training.stream.settings import Delivery
 
@@ -39,11 +39,7 @@ def choose_route(asked: str | None, platform: str) -> str:
     if asked is None or asked in usable:
         return asked or usable[0]
     if asked in _EXTRAS and platform == "gpu":
-        extra = _EXTRAS[asked][1]
-        raise WxError(
-            f"`reader={asked!r}` needs wx's extra {extra!r}. "
-            f"In a clone of wx, run `pip install '.[{extra}]'`."
-        )
+        raise missing_extra(f"`reader={asked!r}`", _EXTRAS[asked][1])
     raise WxError(
         f"`reader={asked!r}` does not run on the backend {platform!r}. "
         f"Choose from: {', '.join(usable)}."

@@ -56,6 +56,7 @@ class Content(Settings):
     drop_last: bool
     passes: PositiveInt | None
     normalize: bool
+    differences: bool
 
     @property
     def length(self) -> int:

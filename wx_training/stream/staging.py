@@ -21,16 +21,17 @@ _MOST_PIECES = 32
 class Stager:
     """Moves one slab. Pageable memory goes in pieces, as one thread cannot fill the bus from it."""
 
-    def __init__(self, slab: Slab, reader: Reader, *, in_pieces: bool) -> None:
+    def __init__(self, slab: Slab, reader: Reader, *, raw: bool, in_pieces: bool) -> None:
         self._slab, self._store = slab, reader.store
-        self._channels = None if slab.array == "forcings" else reader.indices(slab.names)
+        self._channels = reader.indices(slab.names) if raw else None
         size = reader.store.layout.dtype.itemsize * prod(slab.shape)
         frames = slab.flat_shape[0]
         count = max(min(size // _LEAST_PIECE_BYTES, _MOST_PIECES, frames), 1) if in_pieces else 1
         self._spans = [slice(frames * n // count, frames * (n + 1) // count) for n in range(count)]
         self._scaling: list[Any] = [None] * len(slab.holders)
         if self._channels is not None:
-            scaling = reader.offset[self._channels], reader.factor[self._channels], reader.fill
+            how = reader.normalizer.select(self._channels)
+            scaling = how.offset, how.factor, reader.fill
             self._scaling = [jax.device_put(scaling, device) for device in slab.holders]
 
     def stage(

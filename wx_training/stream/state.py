@@ -9,7 +9,9 @@ import numpy as np
 
 from wx_training.artifacts.dataset import Parts
 from wx_training.artifacts.manifest import FORMAT, array_digest, check_format, digest
+from wx_training.artifacts.normalizer import Normalizer
 from wx_training.errors import WxError, differences, listing, suggestion
+from wx_training.stream.change import Change
 from wx_training.stream.settings import Content
 from wx_training.stream.windows import Windows
 
@@ -29,10 +31,12 @@ class Position:
     samples_before: int = 0  # Those handed out before `first_pass`.
 
 
-def describe(parts: Parts, content: Content, windows: Windows) -> dict[str, Any]:
+def describe(
+    parts: Parts, content: Content, windows: Windows, how: Normalizer, change: Change | None
+) -> dict[str, Any]:
     """All that decides the batches. Other splits may change without changing this."""
-    stats = parts.stats
-    scaling = array_digest(stats.offset, stats.inverse_scale)[:16] if content.normalize else None
+    numbers = array_digest(how.offset, how.factor, *([change.scaled.factor] if change else []))
+    scaling = digest([numbers, [warp and asdict(warp) for warp in how.warps]])
     chances = np.ones(0) if windows.weights is None else windows.weights
     drawn = array_digest(parts.store.times.seconds[windows.anchors], chances)
     settings = {**content.model_dump(mode="json"), "fill_nan": repr(content.fill_nan)}

@@ -14,10 +14,12 @@ from numpy.typing import NDArray
 
 from wx_training.artifacts.channels import ChannelChoice, channel_indices
 from wx_training.artifacts.dataset import Dataset, parts_of
-from wx_training.errors import WxError
+from wx_training.artifacts.normalizer import Normalizer
+from wx_training.errors import WxError, listing
 from wx_training.stream import state as states
 from wx_training.stream.access import choose_access
 from wx_training.stream.batch import Batch
+from wx_training.stream.change import Change
 from wx_training.stream.crop import Crop
 from wx_training.stream.forcings import check_forcings
 from wx_training.stream.order import Order
@@ -55,6 +57,7 @@ class Stream:
         drop_last: bool = True,
         passes: int | None = None,
         normalize: bool = True,
+        differences: bool = False,
         num_workers: int | None = None,
         prefetch_batches: int = 2,
         device_prefetch: int | None = None,
@@ -84,7 +87,12 @@ class Stream:
             weights=self._windows.weights,
             **content.model_dump(include={"batch_size", "seed", "shuffle", "drop_last", "passes"}),
         )
-        self._description = states.describe(parts, content, self._windows)
+        how = parts.stats.normalizer if content.normalize else Normalizer.identity(len(ds.channels))
+        self._normalizer, self._change = how, None
+        if content.differences:
+            scaled = parts.stats.changes(content.stride) if content.normalize else how
+            self._change = Change(content.stride, how, scaled)
+        self._description = states.describe(parts, content, self._windows, how, self._change)
         self._placement = choose_placement(delivery)
         route = choose_route(delivery.reader, self._placement.platform)
         read = {*content.channels, *content.target_channels}
@@ -97,12 +105,9 @@ class Stream:
         from wx_training.stream.loader import Loader
         from wx_training.stream.reader import Reader
 
-        stats = parts.stats if content.normalize else None
-        self._shards = shards = Reader(
-            parts.store, stats, content.fill_nan, delivery.verify, access
-        )
+        self._shards = shards = Reader(parts.store, how, content.fill_nan, delivery.verify, access)
         self._new_loader = partial(
-            Loader, shards, crop=crop, route=route, workers=self._pace.workers
+            Loader, shards, crop=crop, change=self._change, route=route, workers=self._pace.workers
         )
         self._loader = self._new_loader(
             content, placement=self._placement, spare=self._pace.depth + 3
@@ -170,6 +175,27 @@ class Stream:
         loader = self._new_loader(content, placement=self._placement.single(), spare=0)
         with closing(Prefetcher([partial(loader.job, frames, 1)], self._pace, self._store)) as one:
             return one.take()
+
+    def denormalize_targets(self, targets: Any, inputs: Any = None) -> Any:
+        """Physical values from an array like `batch.targets`. Works under `jit`.
+
+        With `differences`, they are added up from the last of `inputs`; without `inputs`, the
+        result is each step's change.
+        """
+        if tuple(targets.shape[-3:-2]) != (len(self.target_channels),):
+            raise WxError(
+                f"Expected [..., {len(self.target_channels)}, lat, lon] like `batch.targets`, but "
+                f"the array has shape {tuple(targets.shape)}."
+            )
+        channels = channel_indices(self._store.channels, self.target_channels)
+        if self._change is None:
+            return self._normalizer.select(channels).backward(targets)
+        if inputs is None:
+            return self._change.select(channels).unscale(targets)
+        if lacking := [name for name in self.target_channels if name not in self.channels]:
+            raise WxError(f"The inputs lack {listing(lacking)} to add changes to. Leave them out.")
+        places = np.array(channel_indices(self.channels, self.target_channels))
+        return self._change.select(channels).add_up(targets, inputs[..., -1:, places, :, :])
 
     def state_dict(self) -> dict[str, Any]:
         """Where the stream is: the first batch not yet handed out, whatever was prefetched."""

@@ -90,7 +90,7 @@ class Windows:
 
     def _touching(self, anchors: NDArray[np.int64], names: list[str]) -> NDArray[np.bool_]:
         events = self._index.events
-        known = dict.fromkeys([*(e.kind for e in events), *(e.id for e in events)])
+        known = dict.fromkeys(["episode", *self._index.kinds, *(e.id for e in events)])
         for name in names:
             if name not in known:
                 raise WxError(f"No event has the kind or id {name!r}. {suggestion(name, known)}")

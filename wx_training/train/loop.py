@@ -9,8 +9,8 @@ import jax
 from jax.sharding import PartitionSpec
 
 from wx_training.artifacts.dataset import Dataset
-from wx_training.artifacts.files import locked
 from wx_training.artifacts.layout import DatasetFolder
+from wx_training.artifacts.locks import locked
 from wx_training.artifacts.pins import PIN, pinned_version
 from wx_training.errors import WxError, differences
 from wx_training.progress import progress
@@ -38,7 +38,7 @@ def train(
     """Train up to `settings.steps`, or save a checkpoint and stop once `should_stop` says so."""
     home = folder.run(run)
     busy = f"Run {run!r} is being trained by another process. Stop that, or choose another name."
-    with locked(folder.lock(f"run-{run}"), busy=busy):
+    with locked(folder.results.lock(f"run-{run}"), busy=busy):
         pinned = (home / PIN).exists()
         ds = Dataset(
             folder, pinned_version(folder, run, version) if pinned else folder.resolve(version)

@@ -7,8 +7,8 @@ import jax
 import numpy as np
 
 from wx_training.artifacts.dataset import Dataset
-from wx_training.artifacts.files import locked
 from wx_training.artifacts.layout import DatasetFolder
+from wx_training.artifacts.locks import locked
 from wx_training.artifacts.manifest import Artifact, array_digest, publish
 from wx_training.train.model import Forecaster
 from wx_training.train.settings import TrainingSettings
@@ -35,8 +35,8 @@ def publish_model(
         np.savez(staging / _WEIGHTS, allow_pickle=False, **weights)
         return {}
 
-    with locked(folder.lock("model")):
-        return publish(folder.shelf("model"), identity, write)[0]
+    with locked(folder.results.lock("model")):
+        return publish(folder.results.shelf("model"), identity, write)[0]
 
 
 def load_model(ds: Dataset, artifact: Artifact) -> tuple[Forecaster, TrainingSettings]:

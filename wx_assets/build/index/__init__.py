@@ -1,0 +1,1 @@
+"""Splits and named events. Start at `make.py`."""

@@ -1,0 +1,1 @@
+"""Statistics of the training split. Start at `make.py`."""

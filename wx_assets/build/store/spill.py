@@ -1,0 +1,86 @@
+"""Sources whose chunks outlast a shard are first decoded into scratch files, each chunk once.
+
+Otherwise each shard would decode all of such a chunk again for the few steps that it needs.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import groupby, product
+from math import prod
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wx_assets.build.store.survey import Supply
+from wx_assets.sources.protocol import Box
+from wx_training.artifacts.files import atomic_write
+from wx_training.artifacts.manifest import digest
+from wx_training.artifacts.shards import ShardLayout
+
+_TILE_BYTES = 32 << 20
+
+
+@dataclass(frozen=True)
+class Tile:
+    """Whole chunks of a supply, as one raw array (time, channel, lat, lon)."""
+
+    supply: Supply = field(compare=False)
+    box: Box = field(compare=False)
+    path: Path
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        steps, channels, *area = self.box
+        return steps.stop - steps.start, len(channels), *(s.stop - s.start for s in area)
+
+    @property
+    def nbytes(self) -> int:
+        return 4 * prod(self.shape)
+
+    def write(self) -> int:
+        values = np.empty(self.shape, np.float32)
+        with self.supply.file.opened() as source:
+            source.read(self.supply.piece, self.box, values)
+        with atomic_write(self.path, durable=False) as file:
+            file.write(values.data)
+        return values.nbytes
+
+    def copy_into(self, steps: slice, channels: list[int], out: NDArray[np.float32]) -> None:
+        """Fill its share of `out`, which is for these steps and channels of the supply."""
+        own = self.box.steps
+        first, end = max(steps.start, own.start), min(steps.stop, own.stop)
+        frame = prod(self.shape[1:])
+        start = 4 * frame * (first - own.start)
+        values = np.fromfile(self.path, np.float32, frame * (end - first), offset=start)
+        values = values.reshape(end - first, *self.shape[1:])
+        into = slice(first - steps.start, end - steps.start)
+        for at, channel in enumerate(self.box.channels):
+            if channel in channels:
+                out[into, channels.index(channel), self.box.rows, self.box.columns] = values[:, at]
+
+
+def needs_spill(supply: Supply, layout: ShardLayout) -> bool:
+    return supply.chunks is not None and min(supply.chunks[0], len(supply.times)) > layout.steps
+
+
+def tiles(supply: Supply, steps: slice, channels: list[int], scratch: Path) -> Iterator[Tile]:
+    """Those that hold these steps and channels. The same chunks always make the same tiles."""
+    length, together, height, width = supply.chunks or (1, 1, 1, 1)
+    rows, columns = supply.orientation.grid.shape
+    room = max(_TILE_BYTES // (4 * length * together * height * width), 1)
+    across = -(-columns // width)
+    height, width = height * max(room // across, 1), width * min(room, across)
+    for start, (_, group), top, left in product(
+        range(steps.start - steps.start % length, steps.stop, length),
+        ((key, list(group)) for key, group in groupby(sorted(channels), lambda c: c // together)),
+        range(0, rows, height),
+        range(0, columns, width),
+    ):
+        box = Box(
+            slice(start, min(start + length, len(supply.times))),
+            group,
+            slice(top, min(top + height, rows)),
+            slice(left, min(left + width, columns)),
+        )
+        yield Tile(supply, box, scratch / digest([supply.key, start, group, top, left], 32))

@@ -1,0 +1,1 @@
+"""What the one pass over the values records of each field."""

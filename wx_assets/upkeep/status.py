@@ -1,0 +1,98 @@
+"""`wx status`: what is stale and why, and what a build would read and write. Writes nothing."""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from wx_assets.build.fingerprints import SourceFile, content_hash, identity, known_files
+from wx_assets.build.outcome import DATA_ASSETS
+from wx_assets.build.side_files import side_files
+from wx_assets.build.stage import Stage
+from wx_assets.build.store.assemble import assemble
+from wx_assets.build.store.make import built_store
+from wx_assets.build.store.survey import survey
+from wx_assets.build.store.work import Work
+from wx_assets.catalog.cache import Ledger
+from wx_assets.catalog.provenance import read_record
+from wx_assets.config.project import Project
+from wx_assets.upkeep.changes import Files, file_changes, setting_changes, summary
+from wx_assets.upkeep.history import files_of
+from wx_training.artifacts.manifest import Artifact, digest
+from wx_training.errors import WxError
+
+# The first asset that each setting reaches. A source's files speak for the setting itself.
+_REACHES = {
+    **dict.fromkeys(("source", "fingerprint"), "dataset"),
+    **dict.fromkeys(("channels", "encoding"), "zarr_store"),
+    **dict.fromkeys(("splits", "embargo", "audit", "events"), "event_index"),
+    "stats": "normalization_stats",
+}
+
+
+def status(project: Project, name: str) -> dict[str, Any]:
+    stage = Stage.of(project, name, project.dataset(name), dry=True)
+    latest, config = stage.folder.latest(), stage.config
+    record = read_record(stage.folder, latest["record"]) if latest else None
+    old = (record and files_of(stage.folder, record)) or {}
+    files = known_files(Ledger(stage.cache, "hashes"), project.find(config), config.fingerprint)
+    to_hash = sum(file.signature[0] for file in files if not file.hash)
+    files = _settled(files, old, read=config.fingerprint == "content")
+    changed_files = file_changes(old, identity(files)["files"])
+    settings = setting_changes(record["settings"], config.data_settings()) if record else {}
+    stale = _stale(stage, record, changed_files, settings)
+    result = {
+        "version": latest and latest["version"],
+        "up_to_date": not stale,
+        "stale": stale,
+        "files": changed_files,
+        "settings": settings,
+        "source_bytes_to_read": to_hash if config.fingerprint == "content" else 0,
+        "bytes_to_write": 0,
+        "problem": None,
+    }
+    if "zarr_store" in stale and not built_store(stage.cache, config, digest(identity(files))):
+        try:
+            assembly = assemble(survey(stage.cache, files, stage.workers), config.channels)
+        except WxError as error:
+            return result | {"problem": str(error)}
+        work = Work(stage.cache, assembly, config.encoding)
+        result["source_bytes_to_read"] += work.bytes_to_read  # type: ignore[operator]
+        result["bytes_to_write"] = work.bytes_to_write
+    return result
+
+
+def _settled(files: list[SourceFile], old: Files, *, read: bool) -> list[SourceFile]:
+    """Hash a file only if it may be an old one, touched or renamed. Others get a stand-in."""
+    labels = {file.label for file in files}
+    sizes_gone = {file["size"] for label, file in old.items() if label not in labels}
+    settled = []
+    for file in files:
+        size, hashed = file.signature[0], file.hash
+        may_be_old = old[file.label]["size"] == size if file.label in old else size in sizes_gone
+        if not hashed and read and may_be_old:
+            with suppress(WxError):
+                hashed = content_hash(file, lambda _: None)
+        settled.append(replace(file, hash=hashed or f"unread {file.label}"))
+    return settled
+
+
+def _stale(
+    stage: Stage, record: dict[str, Any] | None, files: dict[str, Any], settings: dict[str, Any]
+) -> dict[str, list[str]]:
+    """For each asset that a build would look at again, the reasons."""
+    if record is None:
+        return {asset: ["never built"] for asset in DATA_ASSETS}
+    reasons: dict[str, list[str]] = {asset: [] for asset in DATA_ASSETS}
+    reasons["file_fingerprints"] += summary(files, {})
+    for key in settings:
+        reasons[_REACHES.get(key, "zarr_store")] += summary({}, {key: []})
+    for key, files_now in side_files(stage).items():
+        if key not in settings and files_now != record["side_files"].get(key):
+            reasons[_REACHES[key]].append(f"what `{key}` refers to has changed")
+    stale: dict[str, list[str]] = {}
+    for asset, own in reasons.items():
+        if not Artifact.find(stage.folder.shelf(asset) / record["artifacts"][asset]):
+            own.append("missing or damaged")
+        if own or stale:
+            stale[asset] = own or [f"follows {[*stale][-1]}"]
+    return stale
