@@ -5,7 +5,7 @@ PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
 BIN := .venv/bin
 READY := .venv/installed
 
-.PHONY: demo test lint install bench lock
+.PHONY: demo test lint install bench bench-build peers lock
 
 demo: $(READY)
 	$(BIN)/wx demo
@@ -20,13 +20,19 @@ lint: $(READY)
 
 install: $(READY)
 
+bench: peers
+	.bench/peers/bin/python -m benchmarks.stream --plot docs/stream.svg $(OPTIONS)
+
+bench-build: peers
+	.bench/peers/bin/python -m benchmarks.build $(OPTIONS)
+
 # The peers get environments of their own: DALI is a CUDA build, and anemoi-datasets needs Zarr 2.
-bench: $(BIN)/uv
+peers: $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .bench/peers
 	$(BIN)/uv pip install --quiet --python .bench/peers --compile-bytecode -e . --group bench
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .bench/anemoi
-	$(BIN)/uv pip install --quiet --python .bench/anemoi --compile-bytecode anemoi-datasets jax
-	.bench/peers/bin/python -m benchmarks.stream --plot docs/stream.svg $(OPTIONS)
+	$(BIN)/uv pip install --quiet --python .bench/anemoi --compile-bytecode \
+		'anemoi-datasets[create]' h5py jax
 
 lock: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --extra dask \

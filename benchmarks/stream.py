@@ -14,10 +14,9 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from benchmarks.workloads import START, STEP, WORKLOADS, prepare
+from benchmarks.workloads import START, STEP, WORKLOADS, prepare, touch_memory
 from wx_training import Stream
 from wx_training.bench import limits
-from wx_training.stream import buffers
 
 # What each contender reads.
 FILES = {
@@ -41,12 +40,8 @@ def files(folder, name):
 
 
 def make_cold(paths):
-    """A virtual machine gives idle memory back to its host, and caching into it is then slow.
-
-    Touching it first puts all contenders on one footing, whatever was freed just before.
-    """
     limits.evict(paths)
-    np.frombuffer(buffers.pageable(4 << 30), np.uint8)[:: 1 << 12] = 1
+    touch_memory()
 
 
 def window_starts(ds, workload, cold):

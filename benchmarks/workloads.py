@@ -11,6 +11,7 @@ import zarr
 from wx_assets.build.pipeline import Build
 from wx_assets.config.project import Project
 from wx_training import open_dataset
+from wx_training.stream import buffers
 
 START = np.datetime64("2001-01-01T00", "s")
 STEP = np.timedelta64(6, "h")
@@ -32,6 +33,14 @@ WORKLOADS = {
         Workload("subset", (24, 80, 721, 1440), 2, list(range(0, 80, 4))),
     )
 }
+
+
+def touch_memory():
+    """A virtual machine gives idle memory back to its host, and caching into it is then slow.
+
+    Touching it first puts all contenders on one footing, whatever was freed just before.
+    """
+    np.frombuffer(buffers.pageable(4 << 30), np.uint8)[:: 1 << 12] = 1
 
 
 def blocks(shape):

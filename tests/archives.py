@@ -32,6 +32,13 @@ def weather(start="2001-01-01", steps=40, *, channels="abc", shape=(5, 8), seed=
     )
 
 
+def band_areas(lat):
+    """Of rows that are evenly spaced."""
+    half = abs(lat[1] - lat[0]) / 2
+    top, bottom = np.minimum(lat + half, 90), np.maximum(lat - half, -90)
+    return np.sin(np.deg2rad(top)) - np.sin(np.deg2rad(bottom))
+
+
 def write_netcdf(path, data, units="K", **options):
     dataset = data.to_dataset("channel").copy() if isinstance(data, xr.DataArray) else data.copy()
     for variable in dataset.data_vars.values():

@@ -73,7 +73,7 @@ class Workers:
             for task, future in _as_completed(executor, work, tasks, 2 * width):
                 advance(size(task) if size else 1)
                 if isinstance(error := future.exception(), UnreadableError):
-                    unreadable.add(str(error))
+                    unreadable.update(str(error).splitlines())
                 else:
                     yield task, future.result()
         if unreadable:

@@ -51,6 +51,7 @@ def _search(store: Store, memory: int) -> Iterator[Finding]:
             )
             varied = present & ~flat & ~holed
             for first, end, twin in _repeats(series.hash, varied, frame_repeats):
+                varied[first : end + 1] = False
                 what = f"repeats the field of {store.times.iso(twin)}"
                 yield Finding("repeated", first, end, what, channel)
             for what, (first, end) in jumps(series, varied, store.times):

@@ -172,8 +172,15 @@ def _add_frames(values: NDArray[np.float32], sums: NDArray[np.float64]) -> bool:
     for start in range(0, len(total), 2048):  # So that the sums stay in the cache.
         into = total[start : start + 2048]
         for at in range(len(flat)):
-            row = flat[at, start : start + 2048]
-            for x in range(len(row)):
-                into[x] += row[x] if row[x] == row[x] else 0
-                missing += row[x] != row[x]
+            missing += _add_present(flat[at, start : start + 2048], into)
     return missing > 0
+
+
+@compiled()
+def _add_present(values: NDArray[np.float32], sums: NDArray[np.float64]) -> int:
+    missing = 0
+    for x in range(len(values)):
+        value = np.float64(values[x])
+        missing += value != value
+        sums[x] += value if value == value else 0.0
+    return missing

@@ -16,6 +16,7 @@ from wx_assets.build.store.plan import Part, ShardTask
 from wx_assets.build.store.spill import Tile
 from wx_assets.build.table.rows import field_hashes, rows_at, stored_hashes, tabulate
 from wx_assets.catalog.pool import Pool
+from wx_assets.sources.formats import UnreadableError
 from wx_assets.sources.protocol import Box, Source
 from wx_training.artifacts.manifest import array_digest, digest
 from wx_training.artifacts.packing import unpack
@@ -67,10 +68,7 @@ class ShardMaker:
             for tile in tiles:
                 tile.copy_into(part.steps, part.channels, values[part.into])
             _orient(part, values[part.into])
-        for file, parts in groupby(direct, lambda part: part.supply.file):
-            with file.opened() as source:
-                for part in parts:
-                    _read(source, part, values[part.into])
+        _read_all(direct, values)
         rows, stored = tabulate(values, self.row_weights, layout)
         for into, their_rows, their_values in packed:
             rows[into], stored[into] = their_rows, their_values
@@ -100,6 +98,19 @@ def _receive(part: Part, gift: Gift, values: NDArray[np.float32]) -> list[tuple[
     is_packed = store.layout.is_packed
     values[part.into] = unpack(fields, rows["scale"], rows["offset"]) if is_packed else fields
     return [(part.into, rows, fields)] * is_packed
+
+
+def _read_all(parts: list[Part], values: NDArray[np.float32]) -> None:
+    unreadable = []
+    for file, own in groupby(parts, lambda part: part.supply.file):
+        try:
+            with file.opened() as source:
+                for part in own:
+                    _read(source, part, values[part.into])
+        except UnreadableError as error:
+            unreadable.append(str(error))
+    if unreadable:
+        raise UnreadableError("\n".join(unreadable))
 
 
 def _read(source: Source, part: Part, out: NDArray[np.float32]) -> None:

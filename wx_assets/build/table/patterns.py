@@ -1,4 +1,4 @@
-"""A field's extremes, and its pattern: the means of 4x4 blocks, in 16 bytes, for the audit."""
+"""A field's pattern: the means of 4x4 blocks, in 16 bytes, for the audit."""
 
 from typing import Any
 
@@ -15,43 +15,34 @@ PARTS = 32
 
 @compiled(error_model="numpy")
 def fill_patterns(
-    fields: NDArray[np.float32],
-    moments: NDArray[np.float64],
-    lows: NDArray[np.float32],
-    highs: NDArray[np.float32],
-    patterns: NDArray[np.int8],
+    fields: NDArray[np.float32], moments: NDArray[np.float64], patterns: NDArray[np.int8]
 ) -> None:
     """`moments` are each field's unweighted ones. Turning a field over turns its pattern over."""
     height, width = fields.shape[1:]
     sums = np.empty((BLOCKS, width), np.float32)
     counts = np.empty((BLOCKS, width), np.float32)
-    low, high = np.empty(width, np.float32), np.empty(width, np.float32)
     for at in range(len(fields)):
-        sums[:], counts[:], low[:], high[:] = 0, 0, np.inf, -np.inf
+        sums[:], counts[:] = 0, 0
         count, mean, squares = moments[at]
         for y in range(height):
-            band = BLOCKS * min(y, height - 1 - y) // height
-            band = band if 2 * y < height else BLOCKS - 1 - band
-            share = np.float32(2 * y != height - 1)  # A middle row belongs to neither half.
-            _add_row(fields[at, y], np.float32(mean), share, sums[band], counts[band], low, high)
-        lows[at], highs[at] = (low.min(), high.max()) if count else (np.nan, np.nan)
+            if 2 * y != height - 1:  # A middle row belongs to neither half.
+                band = BLOCKS * min(y, height - 1 - y) // height
+                band = band if 2 * y < height else BLOCKS - 1 - band
+                _add_row(fields[at, y], np.float32(mean), sums[band], counts[band])
         for band in range(BLOCKS):
             for block in range(BLOCKS):
                 total = points = 0.0
                 for x in range(block * width // BLOCKS, (block + 1) * width // BLOCKS):
                     total, points = total + sums[band, x], points + counts[band, x]
                 parts = PARTS * total / points / np.sqrt(squares / count)
-                patterns[at, band, block] = (
-                    np.rint(min(max(parts, -127), 127)) if parts == parts else 0
-                )
+                if parts == parts:
+                    patterns[at, band, block] = np.rint(min(max(parts, -127), 127))
 
 
-@compiled(inline="always")
-def _add_row(row: Any, mean: Any, share: Any, sums: Any, counts: Any, low: Any, high: Any) -> None:
+@compiled()
+def _add_row(row: Any, mean: Any, sums: Any, counts: Any) -> None:
     for x in range(len(row)):
-        value = row[x]
-        present = value == value
-        sums[x] += share * (value - mean) if present else np.float32(0)
-        counts[x] += share if present else np.float32(0)
-        low[x] = value if value < low[x] else low[x]
-        high[x] = value if value > high[x] else high[x]
+        anomaly = row[x] - mean
+        present = anomaly == anomaly
+        sums[x] += anomaly if present else np.float32(0)
+        counts[x] += np.float32(present)

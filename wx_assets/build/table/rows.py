@@ -27,7 +27,7 @@ _OF_SOURCE: list[Any] = [
     ("pattern", "i1", (BLOCKS, BLOCKS)),
 ]
 _OF_PACKING = [("packed_hash", "<u8"), ("scale", "<f4"), ("offset", "<f4"), ("error", "<f8")]
-_CACHE_BYTES = 512 << 10
+_CACHE_BYTES = 2 << 20
 _SEGMENT_ROWS = 1 << 16
 
 
@@ -56,11 +56,13 @@ def _fill(rows: NDArray[Any], fields: NDArray[np.float32], weights: NDArray[np.f
     moments = rows["moments"]
     fill_moments(fields, weights, moments)
     plain = moments[:, WEIGHTINGS.index("none")]
-    fill_patterns(fields, plain, rows["min"], rows["max"], rows["pattern"])
+    fill_patterns(fields, plain, rows["pattern"])
     rows["finite"] = plain[:, WEIGHT]
     if rows["finite"].min() < fields[0].size:
         fields[np.isnan(fields)] = np.nan  # One NaN for all, so that equal values hash alike.
         rows["infinite"] = np.isinf(fields).sum((1, 2))
+    flat = fields.reshape(len(fields), -1)
+    rows["min"], rows["max"] = np.fmin.reduce(flat, 1), np.fmax.reduce(flat, 1)
     rows["hash"] = field_hashes(fields)
 
 

@@ -1,8 +1,10 @@
+from itertools import pairwise
+
 import jax
 import numpy as np
 import pytest
 import xarray as xr
-from archives import weather, write_hdf5, write_netcdf
+from archives import band_areas, weather, write_hdf5, write_netcdf
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -13,13 +15,6 @@ from wx_training import Stream, WxError
 def spans(ds):
     table = ds.events.groupby("split").agg({"start": "min", "end": "max", "steps": "sum"})
     return {s: (str(row.start)[:13], str(row.end)[:13], row.steps) for s, row in table.iterrows()}
-
-
-def band_areas(lat):
-    """Of rows that are evenly spaced."""
-    half = abs(lat[1] - lat[0]) / 2
-    top, bottom = np.minimum(lat + half, 90), np.maximum(lat - half, -90)
-    return np.sin(np.deg2rad(top)) - np.sin(np.deg2rad(bottom))
 
 
 def test_date_ranges_include_their_ends(site):
@@ -66,6 +61,33 @@ def test_new_data_moves_no_month_of_a_random_split(site):
     assert after.index.is_unique
     assert after[before.index].tolist() == before.tolist()
     assert 0.45 < (after == "train").mean() < 0.75
+
+
+def test_an_embargo_leaves_a_gap_after_each_split(site):
+    splits = {
+        "train": [[None, "2001-01-05"], ["2001-01-11", None]],
+        "val": ["2001-01-06", "2001-01-10"],
+    }
+    ds = site.built(data := weather(steps=60), splits=splits, embargo="1d")
+    used = [Stream(ds, name, 8, num_steps=0).window_times for name in ds.splits]
+    np.testing.assert_array_equal(used[0], data.time[np.r_[:20, 44:60]])
+    np.testing.assert_array_equal(used[1], data.time[24:40])
+
+
+def test_with_an_embargo_too_new_data_moves_no_frame_of_a_random_split(site):
+    def sides(data):
+        ds = site.built(data, splits={"val_fraction": 0.3, "test_fraction": 0.2}, embargo="72h")
+        times = [
+            (t, name) for name in ds.splits for t in Stream(ds, name, 8, num_steps=0).window_times
+        ]
+        assert len(dict(times)) == len(times)
+        return sorted(times)
+
+    data = weather(steps=900, freq="D")
+    before, after = sides(data[182:700]), sides(data)
+    assert before == [row for row in after if data.time[182] <= row[0] < data.time[700]]
+    gaps = {b[0] - a[0] for a, b in pairwise(after) if a[1] != b[1]}
+    assert gaps == {np.timedelta64(4, "D")}
 
 
 @pytest.mark.parametrize("weighting", ["area", "none"])
