@@ -5,7 +5,7 @@ PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
 BIN := .venv/bin
 READY := .venv/installed
 
-.PHONY: demo test lint install bench bench-build peers lock
+.PHONY: demo test lint install bench bench-build peers screenshots lock
 
 demo: $(READY)
 	$(BIN)/wx demo
@@ -34,8 +34,11 @@ peers: $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python .bench/anemoi --compile-bytecode \
 		'anemoi-datasets[create]' h5py jax
 
+screenshots: $(READY)
+	$(BIN)/python tests/browser.py docs
+
 lock: $(BIN)/uv
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --extra dask \
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --extra dask --extra postgres \
 		--no-header --no-annotate pyproject.toml -o requirements.lock
 
 $(BIN)/uv:

@@ -8,7 +8,7 @@ from archives import weather, write_hdf5, write_netcdf
 
 from wx_assets.build.audit.findings import find_faults
 from wx_assets.catalog.cache import Cache
-from wx_assets.defs.project import build_definitions
+from wx_assets.defs.project import load_definitions
 from wx_training import Stream, WxError
 from wx_training.artifacts.dataset import parts_of
 
@@ -148,7 +148,7 @@ def test_a_fatal_suspect_fails_its_check_and_keeps_the_latest(site, faulty):
         WxError, match=r"^data/late\.nc: 'a' has one value everywhere at 2001-01-12"
     ):
         site.build()
-    job = build_definitions(site.config).resolve_job_def("build_era5")
+    job = load_definitions(site.config).resolve_job_def("build_era5")
     result = job.execute_in_process(raise_on_error=False)
     failed = {
         c.check_name: c.severity for c in result.get_asset_check_evaluations() if not c.passed

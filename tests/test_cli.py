@@ -9,8 +9,9 @@ import pytest
 import xarray as xr
 from archives import WX, weather, write_netcdf
 from processes import group_has_ended, started, wait_until
+from runs import TINY
 
-SMALL = {"batch_size": 4, "width": 4, "depth": 1, "checkpoint_every": 50}
+SMALL = TINY | {"checkpoint_every": 50, "rollout": 1}
 
 
 @pytest.mark.parametrize(
@@ -30,7 +31,7 @@ def test_a_mistake_gives_a_message_and_no_traceback(site, arguments, message):
     assert "Traceback" not in done.stderr
 
 
-def test_training_survives_ctrl_c_and_sigkill(site):
+def test_training_survives_ctrl_c_sigterm_and_a_killed_command(site):
     write_netcdf(site.data / "f.nc", weather())
     site.configure(training=SMALL)
     checkpoints = site.home / "runs/broken/checkpoints"
@@ -39,14 +40,14 @@ def test_training_survives_ctrl_c_and_sigkill(site):
         return max((int(p.name) for p in checkpoints.glob("*") if p.name.isdigit()), default=0)
 
     command = [*WX, "train", "era5", "--run", "broken", "--steps", 10**6]
-    for send, number in ((os.killpg, signal.SIGINT), (os.killpg, signal.SIGKILL), (os.kill, 9)):
+    for send, number in ((os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM), (os.kill, 9)):
         before = saved()
         with started(command, cwd=site.root, stderr=subprocess.PIPE) as process:
             wait_until(lambda: saved() > before)  # noqa: B023
             send(process.pid, number)
             wait_until(lambda: group_has_ended(process))
             assert process.wait() != 0
-            assert number != signal.SIGINT or "Traceback" not in process.stderr.read()
+            assert number == signal.SIGKILL or "Traceback" not in process.stderr.read()
     steps = saved() + 20
     results = [site.wx_json("train", "era5", "--run", r, "--steps", steps) for r in ("broken", "b")]
     assert results[0]["params_hash"] == results[1]["params_hash"]
@@ -59,8 +60,9 @@ def test_the_demo_beats_persistence_on_labelled_simulated_data(site):
     assert done.returncode == 0, done.stderr
     rows = [line.split() for line in done.stdout.splitlines() if " 6 h " in line]
     assert len(rows) == 3
-    assert all(float(row[-2]) < 0.7 * float(row[-1]) for row in rows)
+    assert all(float(row[-3]) < 0.7 * float(row[-2]) for row in rows)
     assert "--config 'my demo/wx.yaml'" in done.stdout
+    assert (site.root / "my demo/catalog/datasets/simulated/runs/demo/report-test.html").exists()
     with xr.open_dataset(site.root / "my demo/data/simulated_2001.nc") as file:
         assert "Simulated" in file.attrs["title"]
     again = json.loads(site.wx("demo", "my demo", "--steps", 80, "--json").stdout)

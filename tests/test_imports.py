@@ -42,7 +42,7 @@ def test_loading_the_definitions_and_building_import_no_jax(site):
     code = """
 import wx_assets.build.pipeline
 from wx_assets.definitions import defs
-assert len(defs().get_repository_def().get_all_jobs()) == 3
+assert len(defs().get_repository_def().get_all_jobs()) == 5
 """
     loaded = run_python(code + LOADED, WX_CONFIG=str(site.config)).split()
     assert "dagster" in loaded

@@ -15,6 +15,7 @@ from types import SimpleNamespace
 import pytest
 import xarray as xr
 from archives import WX, Site, assert_holds, run_python, weather, write_hdf5, write_netcdf
+from runs import TINY
 
 from wx_assets.build.pipeline import Build
 from wx_assets.upkeep.collect import collect
@@ -166,7 +167,7 @@ def test_gc_spares_what_a_build_has_finished_so_far(site, truth):
 
 def test_a_group_can_share_all_that_wx_writes(site, truth):
     site.root.chmod(0o2775)
-    site.configure(training={"batch_size": 4, "width": 2, "depth": 1})
+    site.configure(training=TINY)
     assert site.wx("train", "era5", "--run", "a", "--steps", 1, umask=0o002).returncode == 0
     modes = {path: path.stat().st_mode for path in site.catalog.rglob("*")}
     # Each run of Dagster has a database of its own, which only that run writes.
@@ -180,7 +181,7 @@ def test_a_read_only_catalog_trains_into_another_folder(site, truth, tmp_path):
     def state():
         return {p: (p.stat().st_mtime_ns, p.stat().st_size) for p in site.catalog.rglob("*")}
 
-    site.configure(training={"batch_size": 4, "width": 2, "depth": 1}).build()
+    site.configure(training=TINY).build()
     site.config.write_text(site.config.read_text().replace("{", '{"output": "mine",', 1))
     subprocess.run(["chmod", "-R", "a-w", site.catalog, site.data], check=True)
     before = state()  # The modes do not stop root, so this is compared too.

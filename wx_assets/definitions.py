@@ -6,7 +6,7 @@ from pathlib import Path
 import dagster as dg
 
 from wx_assets.config.project import DEMO_FOLDER
-from wx_assets.defs.project import build_definitions
+from wx_assets.defs.project import load_definitions
 
 
 def _config_path() -> Path:
@@ -18,4 +18,5 @@ def _config_path() -> Path:
 
 @dg.definitions
 def defs() -> dg.Definitions:
-    return build_definitions(_config_path())
+    own = load_definitions(_config_path(), running="WX_UI_PROCESS" in os.environ)
+    return dg.Definitions.merge(own, dg.Definitions(executor=dg.in_process_executor))

@@ -78,12 +78,12 @@ def fingerprint(
     return Outcome(artifact, reused, source_bytes_read=to_read), files
 
 
-def known_files(ledger: Ledger, found: Sequence[FoundFile], mode: str) -> list[SourceFile]:
+def known_files(ledger: Ledger | None, found: Sequence[FoundFile], mode: str) -> list[SourceFile]:
     """From the files' status alone. The hash is empty where it must be taken again."""
     files, readings = [], dict[int, str]()
     for file in found:
         signature = _signature(file)
-        known, hashed = ledger.get(file.label) or (None, "")
+        known, hashed = (ledger and ledger.get(file.label)) or (None, "")
         if known != signature or mode == "rehash" or (mode != "stat" and hashed.startswith(_STAT)):
             hashed = ""
         if (reading := readings.get(id(file.options))) is None:

@@ -19,11 +19,14 @@ class Origins(BaseModel):
     store: str
     units: list[str]
     source_channels: list[str]
+    static_files: list[str]
     notes: list[str]
     frames: list[Origin]
 
     @classmethod
-    def of(cls, store: str, assembly: Assembly, notes: list[str]) -> "Origins":
+    def of(
+        cls, store: str, assembly: Assembly, static_files: list[str], notes: list[str]
+    ) -> "Origins":
         spans: dict[tuple[str, int, int], list[str]] = {}
         for each in assembly.placements:
             span = each.supply.file.label, int(each.frames.min()), int(each.frames.max())
@@ -33,7 +36,14 @@ class Origins(BaseModel):
             for (file, first, last), channels in spans.items()
         ]
         units, known = assembly.units, assembly.source_channels
-        return cls(store=store, units=units, source_channels=known, notes=notes, frames=frames)
+        return cls(
+            store=store,
+            units=units,
+            source_channels=known,
+            static_files=static_files,
+            notes=notes,
+            frames=frames,
+        )
 
     def files(self, first: int, last: int, channels: Sequence[str] = ()) -> str:
         """The files that gave any of these frames, for a message."""

@@ -15,6 +15,7 @@ class Outcome:
     pool_bytes_written: int = 0
     store_bytes_read: int = 0
     warnings: list[str] = field(default_factory=list)
+    seconds: float = 0.0
 
     @property
     def bytes_written(self) -> int:

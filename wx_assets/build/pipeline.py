@@ -12,6 +12,7 @@ from wx_assets.build.audit.verdict import Audit, judge
 from wx_assets.build.diagnosis import all_faults
 from wx_assets.build.fingerprints import ChangedError, SourceFile, fingerprint, known_files
 from wx_assets.build.index.make import build_index
+from wx_assets.build.inputs import Inputs
 from wx_assets.build.origins import Origins
 from wx_assets.build.outcome import DATA_ASSETS, Outcome
 from wx_assets.build.side_files import side_files
@@ -20,7 +21,6 @@ from wx_assets.build.stats.make import build_stats
 from wx_assets.build.store.make import build_store
 from wx_assets.catalog.cache import Ledger
 from wx_assets.catalog.claims import Claim
-from wx_assets.catalog.provenance import record_build
 from wx_assets.config.project import Project
 from wx_assets.config.schema import DatasetConfig
 from wx_assets.sources.discover import FoundFile
@@ -28,6 +28,7 @@ from wx_assets.sources.formats import UnreadableError
 from wx_training.artifacts.index import EventIndex
 from wx_training.artifacts.locks import lock_warnings, locked
 from wx_training.artifacts.manifest import Artifact, publish
+from wx_training.artifacts.provenance import record_build
 from wx_training.artifacts.store import Store
 from wx_training.errors import WxError
 
@@ -54,12 +55,12 @@ class Build:
         mend: frozenset[str] | None = None,
     ) -> None:
         self._project, self._name, self._mend = project, name, mend
-        self._config = config or project.dataset(name)
+        self.config = config or project.dataset(name)
         self._moves_latest = config is None
-        self._mode = "rehash" if rehash else self._config.fingerprint
-        self._folder = project.folder(name)
+        self._mode = "rehash" if rehash else self.config.fingerprint
+        self.folder = project.folder(name)
         self._started = time.time()
-        self._latest_at_start = self._folder.latest()
+        self.latest_at_start = self.folder.latest()
         self._fingerprinted: tuple[Outcome, list[SourceFile]] | None = None
 
     def outcome(self, asset: str) -> Outcome:
@@ -69,6 +70,12 @@ class Build:
     def file_fingerprints(self) -> Outcome:
         """Making the store may renew this, if a file changes meanwhile."""
         return self._patiently(self._fingerprints)[0]
+
+    @property
+    def inputs(self) -> Inputs:
+        """As they were when the files were fingerprinted."""
+        self._patiently(self._fingerprints)
+        return self._inputs
 
     @property
     def zarr_store(self) -> Outcome:
@@ -88,7 +95,7 @@ class Build:
         with self._stage() as stage:
             findings = find_faults(store, stage.cache, stage.workers.budget // 8)
             stage.cache.keep_for(store.artifact, "audit")
-        return judge(findings, self._config.audit, store, self.origins)
+        return judge(findings, self.config.audit, store, self.origins)
 
     @cached_property
     def event_index(self) -> Outcome:
@@ -105,18 +112,26 @@ class Build:
     @cached_property
     def dataset(self) -> Outcome:
         outcome = self.unrecorded_dataset()
+        index = EventIndex(self.event_index.artifact, self.store.times)
         versions = {asset: self.outcome(asset).artifact.version for asset in DATA_ASSETS[:-1]}
         facts: dict[str, Any] = {
             "artifacts": {**versions, "dataset": outcome.artifact.version},
-            "settings": self._config.data_settings(),
+            "settings": self.config.data_settings(),
             "frames": [origin.model_dump() for origin in self.origins.frames],
             "source_channels": self.origins.source_channels,
+            "static_files": self.origins.static_files,
+            "train": {
+                "digest": index.digest("train"),
+                "suspect_steps": int(self.audit.suspect[index.frames("train")].sum()),
+            },
         }
         with self._stage() as stage:
             facts["side_files"] = side_files(stage)
             overtaken = self._moves_latest and self._overtaken(outcome.artifact)
             facts["latest"] = self._moves_latest and not overtaken
-            record_build(self._folder, facts, self._project.root, self._started)
+            record_build(self.folder, facts, self._project.root, self._started)
+            if facts["latest"]:
+                self._inputs.mark_built(stage, facts["artifacts"])
             del self._claim
         note = "A build that saw newer files finished first, and stays the latest."
         return replace(outcome, warnings=[note] * overtaken)
@@ -125,11 +140,11 @@ class Build:
         pinned = {asset: self.outcome(asset).artifact.version for asset in DATA_ASSETS[1:-1]}
         identity = {"kind": "dataset", **pinned, "units": self.origins.units}
         with self._stage():
-            shelf = self._folder.shelf("dataset")
+            shelf = self.folder.shelf("dataset")
             return self._claimed(Outcome(*publish(shelf, identity, lambda _: {})))
 
     def _found(self) -> list[FoundFile]:
-        found = self._project.find(self._config)
+        found = self._project.find(self.config)
         return [file for file in found if not self._mend or file.label in self._mend]
 
     def _fingerprints(self) -> tuple[Outcome, list[SourceFile]]:
@@ -138,7 +153,8 @@ class Build:
             with self._stage() as stage:
                 outcome, files = fingerprint(stage.cache, found, stage.workers, self._mode)
                 outcome = replace(self._claimed(outcome), warnings=lock_warnings(stage.folder.path))
-            self._fingerprinted, self._mode = (outcome, files), self._config.fingerprint
+                self._inputs = Inputs.of(stage, files)
+            self._fingerprinted, self._mode = (outcome, files), self.config.fingerprint
         return self._fingerprinted
 
     @cached_property
@@ -162,33 +178,34 @@ class Build:
                     time.sleep(pause)
             return attempt()
         except UnreadableError as error:
-            stage = Stage.of(self._project, self._name, self._config, dry=True)
+            stage = Stage.of(self._project, self._name, self.config, dry=True)
             files = known_files(Ledger(stage.cache, "hashes"), self._found(), "stat")
             raise all_faults(error, files, stage) from error
 
     def _overtaken(self, dataset: Artifact) -> bool:
         """Whether a build that started after this one has already published other data."""
-        latest = self._folder.latest()
-        if latest is None or latest == self._latest_at_start:
+        latest = self.folder.latest()
+        if latest is None or latest == self.latest_at_start:
             return False
         return latest["scanned"] > self._started and latest["version"] != dataset.version
 
     @cached_property
     def _claim(self) -> Claim:
-        return Claim(self._folder)
+        return Claim(self.folder)
 
     def _claimed(self, outcome: Outcome) -> Outcome:
         self._claim.add(outcome.artifact)
-        return outcome
+        return replace(outcome, seconds=time.perf_counter() - self._stage_began)
 
     @contextmanager
     def _stage(self) -> Iterator[Stage]:
         """A second build waits here, and then finds this stage's work done."""
         try:
-            with locked(self._folder.lock("build")):
-                yield Stage.of(self._project, self._name, self._config)
+            with locked(self.folder.lock("build")):
+                self._stage_began = time.perf_counter()
+                yield Stage.of(self._project, self._name, self.config)
         except OSError as error:
             raise WxError(
-                f"{error.filename or self._folder.path}: cannot be written ({error.strerror}). "
+                f"{error.filename or self.folder.path}: cannot be written ({error.strerror}). "
                 "Free some space or fix the permissions, then build again: finished work is kept."
             ) from error

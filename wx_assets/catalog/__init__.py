@@ -1,1 +1,1 @@
-"""The parts of a catalog that only builds write: cache, shard pool, provenance and upkeep."""
+"""The parts of a catalog that only builds write: cache, shard pool and claims."""

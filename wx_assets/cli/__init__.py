@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from wx_assets.cli import upkeep
+from wx_assets.cli import runs, upkeep
 from wx_assets.cli.options import HERE, AsJson, Config, Datasets, each_dataset
 
 app = typer.Typer(
@@ -17,6 +17,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.add_typer(runs.commands)
 app.add_typer(upkeep.commands)
 
 
@@ -60,29 +61,6 @@ def build(
     each_dataset(config, dataset, act, show_build, as_json=as_json)
 
 
-@app.command(epilog="Example: wx train era5 --run first --steps 500")
-def train(
-    dataset: Annotated[str, typer.Argument(help="A dataset in wx.yaml.")],
-    run: Annotated[str, typer.Option(help="The run's name. An existing run resumes.")],
-    steps: Annotated[int | None, typer.Option(min=1, help="The step to stop at.")] = None,
-    version: Annotated[
-        str | None, typer.Option(help="The dataset version of a new run. Default: the latest.")
-    ] = None,
-    config: Config = HERE,
-    as_json: AsJson = False,
-) -> None:
-    """Train the reference model. The same command again resumes."""
-    from wx_assets.cli.actions import train_run
-    from wx_assets.cli.output import show_training
-    from wx_assets.config.project import Project
-
-    result = train_run(Project.load(config), dataset, run, steps, version)
-    if as_json:
-        print(json.dumps(result))
-    else:
-        show_training(result)
-
-
 @app.command(epilog="Example: wx bench era5 --cold --batch-size 2")
 def bench(
     dataset: Datasets = None,
@@ -112,14 +90,15 @@ def bench(
 
 @app.command(epilog="Example: wx ui --port 3001")
 def ui(
-    port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 3000,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port to serve on.")] = 3000,
+    host: Annotated[str, typer.Option(help="The UI has no log-in: keep it local.")] = "127.0.0.1",
     config: Config = HERE,
 ) -> None:
-    """Serve Dagster's UI and daemon, with the history of every build and training."""
+    """Serve Dagster's UI, and rebuild whenever files or settings change."""
     from wx_assets.cli.ui import serve
     from wx_assets.config.project import Project
 
-    serve(Project.load(config), port)
+    serve(Project.load(config), host, port)
 
 
 def main() -> None:

@@ -1,12 +1,13 @@
 """Results for people. Users' text is printed as it is, never as markup."""
 
+import json
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rich.console import Console
 from rich.filesize import decimal
-from rich.table import Table
+from rich.table import Column, Table
 
 
 def note(message: str) -> None:
@@ -14,7 +15,9 @@ def note(message: str) -> None:
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    table = Table(*header, box=None, padding=(0, 0, 0, 2))
+    table = Table(
+        *(Column(name, overflow="fold") for name in header), box=None, padding=(0, 0, 0, 2)
+    )
     for row in rows:
         table.add_row(*row)
     Console(markup=False, emoji=False, highlight=False).print(table)
@@ -37,6 +40,52 @@ def show_training(result: dict[str, Any]) -> None:
         f"on dataset version {result['dataset_version']}.\n"
         f"It waited for data {result['data_wait']:.1%} of the time.\nWeights: {result['path']}"
     )
+
+
+def show_scores(result: dict[str, Any]) -> None:
+    print(f"RMSE of run {result['run']} at step {result['step']}, on the split {result['split']}:")
+    leads = (6, 24, max(each["lead_hours"] for each in result["scores"]))
+    rows: dict[tuple[str, str], list[str]] = {}
+    for each in result["scores"]:
+        if each["lead_hours"] in leads:
+            name = f"{each['channel']} ({each['units']})" if each["units"] else each["channel"]
+            rows.setdefault((name, f"{each['lead_hours']:g} h"), []).append(f"{each['rmse']:.4g}")
+    header = ("channel", "lead", "model", "persistence", "climatology")
+    show_table(header, ((*key, *values) for key, values in rows.items()))
+    print(f"Report: {result['report']}")
+
+
+def show_lineage(result: dict[str, Any]) -> None:
+    started, build, checkpoint = result["started"], result["build"], result["checkpoint"]
+    print(f"Run {result['run']} on {result['dataset']}, started {_circumstances(started)}.")
+    rows = [("scores", s["version"], f"{s['split']}, step {s['step']}") for s in result["scores"]]
+    if model := result["model"]:
+        rows.append(("model", model["version"], f"step {model['step']}"))
+    if checkpoint:
+        parent = checkpoint["parent"]
+        origin = f", from step {parent['step']} of run {parent['run']}" if parent else ""
+        rows.append(("checkpoint", checkpoint["params_hash"], f"step {checkpoint['step']}{origin}"))
+    rows += [(asset, version, "") for asset, version in reversed(result["artifacts"].items())]
+    show_table(("asset", "version", ""), rows)
+    if checkpoint:
+        print(f"Training settings: {json.dumps(checkpoint['settings'], ensure_ascii=False)}")
+    print(f"Dataset settings: {json.dumps(build['settings'], ensure_ascii=False)}")
+    print(f"Built {_circumstances(build)}, from:")
+    for file in result["files"]:
+        period = f" ({file['first']} to {file['last']})" if "first" in file else ""
+        print(f"  {file.get('hash', '')}  {file['file']}{period}")
+
+
+def _circumstances(facts: dict[str, Any]) -> str:
+    revision = f" at git revision {facts['git_revision']}" if facts["git_revision"] else ""
+    return f"{facts['built']} with wx {facts['wx']}{revision}"
+
+
+def show_uses(dataset: str, uses: list[dict[str, Any]]) -> None:
+    print(f"Runs on {dataset} that used it:" if uses else f"No run on {dataset} used it.")
+    if uses:
+        rows = ((u["run"], u["dataset_version"], u["file"], u["content_now"]) for u in uses)
+        show_table(("run", "version", "as", "content now"), rows)
 
 
 def show_bench(dataset: str, result: dict[str, Any]) -> None:

@@ -5,11 +5,11 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
-from wx_assets.config.document import load_document, parse_document
 from wx_assets.config.schema import DatasetConfig, Overrides, ProjectConfig
 from wx_assets.config.stats import StatsConfig
 from wx_assets.sources.discover import FoundFile, find_files
 from wx_training.artifacts.layout import DatasetFolder
+from wx_training.document import load_document, parse_document
 from wx_training.errors import WxError, listing, suggestion
 
 DEMO_FOLDER = Path("wx-demo")

@@ -40,6 +40,26 @@ class ExecutorConfig(Settings):
     memory: ByteSize | None = Field(default=None, gt=0)
 
 
+class AutomationConfig(Settings):
+    watch: bool = True
+    poll_seconds: PositiveInt = 10
+    settle_seconds: float = Field(default=20, ge=0)
+    rehash: str | None = None
+    retrain: bool = False
+
+    @field_validator("rehash")
+    @classmethod
+    def _check_cron(cls, cron: str | None) -> str | None:
+        if cron is not None:
+            import dagster as dg
+
+            try:
+                dg.ScheduleDefinition(job_name="any", cron_schedule=cron)
+            except dg.DagsterInvalidDefinitionError:
+                raise ValueError(f"{cron!r} is not a cron schedule, such as '0 3 * * 0'") from None
+        return cron
+
+
 class AuditConfig(Settings):
     suspect: Literal["warn", "exclude", "fail"] = "warn"
     exclude: Dates = []
@@ -71,11 +91,13 @@ class DatasetConfig(Settings):
     audit: AuditConfig = AuditConfig()
     events: Events = {}
     executor: ExecutorConfig | None = None
+    automation: AutomationConfig = AutomationConfig()
     training: TrainingSettings = TrainingSettings()
 
     def data_settings(self) -> dict[str, Any]:
         """All that a build depends on, besides the files."""
-        return self.model_dump(mode="json", exclude={"training", "executor"}, exclude_defaults=True)
+        others = {"training", "executor", "automation"}
+        return self.model_dump(mode="json", exclude=others, exclude_defaults=True)
 
 
 class Overrides(Settings):

@@ -1,19 +1,25 @@
-"""The assets from source files to a published dataset."""
+"""The assets from source files to a published dataset. One step makes any choice of them."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import dagster as dg
+from pydantic import Field
 
 from wx_assets.build.audit.checks import CHECKS
-from wx_assets.build.outcome import DATA_ASSETS, Outcome
+from wx_assets.build.outcome import DATA_ASSETS
+from wx_assets.build.revisions import code_version
 from wx_assets.config.schema import identifier
-from wx_assets.defs.builds import RESOURCE, as_failure
+from wx_assets.defs.common import DATA_VERSION, Home, running, table
 
 if TYPE_CHECKING:
+    from wx_assets.build.inputs import Inputs
     from wx_assets.build.pipeline import Build
 
-_DATA_VERSION = "dagster/data_version"
+_INPUTS = {
+    "source_files": "The files that `source` names in wx.yaml, as of their last listing.",
+    "settings": "This dataset's part of wx.yaml, with the event lists and statistics it names.",
+}
 _DESCRIPTIONS = {
     "file_fingerprints": "A hash of each source file's content.",
     "zarr_store": "All values as one sharded Zarr array (time, channel, lat, lon).",
@@ -21,65 +27,116 @@ _DESCRIPTIONS = {
     "normalization_stats": "Each channel's statistics over the training split.",
     "dataset": "One store, index and statistics, pinned together. What `open_dataset` opens.",
 }
+_UPSTREAM = {
+    "file_fingerprints": ["source_files"],
+    "zarr_store": ["file_fingerprints", "settings"],
+    "event_index": ["zarr_store"],
+    "normalization_stats": ["event_index"],
+    "dataset": ["normalization_stats"],
+}
 
 
-def data_assets(dataset: str) -> list[dg.AssetsDefinition]:
-    upstreams = (None, *DATA_ASSETS[:-1])
-    return [_asset(dataset, *pair) for pair in zip(DATA_ASSETS, upstreams, strict=True)]
+class BuildLaunch(dg.Config):
+    rehash: bool = Field(default=False, description="Read every source file again to hash it.")
 
 
-def _asset(dataset: str, name: str, upstream: str | None) -> dg.AssetsDefinition:
-    @dg.asset(
-        key=[dataset, name],
-        deps=[dg.AssetKey([dataset, upstream])] if upstream else [],
-        group_name=identifier(dataset),
-        description=_DESCRIPTIONS[name],
-        required_resource_keys={RESOURCE},
-        check_specs=_check_specs(dataset) if name == "zarr_store" else None,
-    )
-    def materialize(context: dg.AssetExecutionContext) -> Iterator[Any]:
-        with as_failure():
-            build = context.resources.wx.of(dataset)
-            yield from _materialize(context, build, dataset, name)
-
-    return materialize
+def input_specs(home: Home) -> list[dg.AssetSpec]:
+    group = identifier(home.dataset)
+    return [dg.AssetSpec(home.key(n), description=d, group_name=group) for n, d in _INPUTS.items()]
 
 
-def _check_specs(dataset: str) -> list[dg.AssetCheckSpec]:
-    key = dg.AssetKey([dataset, "zarr_store"])
-    return [dg.AssetCheckSpec(name, asset=key, description=text) for name, text in CHECKS.items()]
+def observations(home: Home, inputs: "Inputs", instance: dg.DagsterInstance) -> list[Any]:
+    """Of those inputs that differ from what Dagster knows."""
+    found = []
+    for name, metadata in (
+        ("source_files", {"files": inputs.files, "bytes": inputs.bytes}),
+        ("settings", {}),
+    ):
+        known = instance.fetch_observations(home.key(name), 1).records
+        tags = {DATA_VERSION: getattr(inputs, name)}
+        if not (known and (last := known[0].asset_observation) and last.tags == tags):
+            found.append(dg.AssetObservation(home.key(name), metadata=metadata, tags=tags))
+    return found
 
 
-def _materialize(
-    context: dg.AssetExecutionContext, build: "Build", dataset: str, name: str
+def data_assets(home: Home) -> dg.AssetsDefinition:
+    specs = [
+        dg.AssetSpec(
+            home.key(name),
+            deps=map(home.key, _UPSTREAM[name]),
+            description=_DESCRIPTIONS[name],
+            group_name=identifier(home.dataset),
+            code_version=code_version(name),
+            skippable=True,
+        )
+        for name in DATA_ASSETS
+    ]
+    store = home.key("zarr_store")
+    checks = [dg.AssetCheckSpec(name, asset=store, description=d) for name, d in CHECKS.items()]
+
+    @dg.multi_asset(name=home.name("data"), specs=specs, check_specs=checks, can_subset=True)
+    def build(context: dg.AssetExecutionContext, config: BuildLaunch) -> Iterator[Any]:
+        from wx_assets.build.pipeline import Build  # Slow, and the UI's own process never builds.
+
+        with running(home, context) as project:
+            chosen = {key.path[-1] for key in context.selected_asset_keys}
+            checked = {key.name for key in context.selected_asset_check_keys}
+            last = max(map(DATA_ASSETS.index, chosen | ({"zarr_store"} if checked else set())))
+            build = Build(project, home.dataset, rehash=config.rehash)
+            for name in DATA_ASSETS[: last + 1]:
+                yield from bring_up_to_date(home, build, name, context, is_chosen=name in chosen)
+                yield from _check_results(home, build, checked) if name == "zarr_store" else ()
+
+    return build
+
+
+def bring_up_to_date(
+    home: Home, build: "Build", name: str, context: Any, *, is_chosen: bool
 ) -> Iterator[Any]:
+    """An asset that was not chosen is recorded too if it changed, so that Dagster stays right."""
+    from wx_assets.defs.shown import shown
+
     fingerprints = build.file_fingerprints
     outcome = build.outcome(name)
-    if (renewed := build.file_fingerprints) is not fingerprints:  # A file changed meanwhile.
-        key, tags = [dataset, "file_fingerprints"], {_DATA_VERSION: renewed.artifact.version}
-        context.log_event(dg.AssetMaterialization(key, metadata=_metadata(renewed), tags=tags))
+    if build.file_fingerprints is not fingerprints:  # A file changed while it was read.
+        yield from bring_up_to_date(home, build, "file_fingerprints", context, is_chosen=False)
+    if name == "file_fingerprints":
+        yield from observations(home, build.inputs, context.instance)
     for warning in outcome.warnings:
         context.log.warning(warning)
-    yield dg.MaterializeResult(
-        data_version=dg.DataVersion(outcome.artifact.version), metadata=_metadata(outcome)
-    )
-    for check in CHECKS if name == "zarr_store" else ():
+    used = {
+        each: getattr(build.inputs, each)
+        if each in _INPUTS
+        else build.outcome(each).artifact.version
+        for each in _UPSTREAM[name]
+    }
+    version = outcome.artifact.version
+    tags = home.made_from(**used) | {
+        DATA_VERSION: version,
+        "dagster/code_version": code_version(name),
+    }
+    if is_chosen:
+        yield dg.MaterializeResult(
+            asset_key=home.key(name),
+            data_version=dg.DataVersion(version),
+            metadata=shown(build, name),
+            tags=tags,
+        )
+        return
+    known = context.instance.get_latest_materialization_event(home.key(name))
+    if not (known and tags.items() <= known.asset_materialization.tags.items()):
+        yield dg.AssetMaterialization(home.key(name), metadata=shown(build, name), tags=tags)
+
+
+def _check_results(home: Home, build: "Build", checks: set[str]) -> Iterator[dg.AssetCheckResult]:
+    for check in sorted(checks):
         lines, fatal = build.audit.lines[check], build.audit.fatal.get(check)
         yield dg.AssetCheckResult(
+            asset_key=home.key("zarr_store"),
             check_name=check,
             passed=not lines,
             severity=dg.AssetCheckSeverity.ERROR if fatal else dg.AssetCheckSeverity.WARN,
-            metadata={"findings": dg.MetadataValue.json(list(fatal or lines))},
+            metadata={"findings": table([{"finding": line} for line in fatal or lines])}
+            if lines
+            else {},
         )
-
-
-def _metadata(outcome: Outcome) -> dict[str, Any]:
-    return {
-        "version": outcome.artifact.version,
-        "reused": outcome.reused,
-        "path": outcome.artifact.path,
-        "source_bytes_read": outcome.source_bytes_read,
-        "store_bytes_read": outcome.store_bytes_read,
-        "bytes_written": outcome.bytes_written,
-        "warnings": dg.MetadataValue.json(list(outcome.warnings)),
-    }

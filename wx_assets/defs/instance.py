@@ -1,6 +1,7 @@
 """The Dagster instance in a catalog, which keeps the history of the command line and the UI."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import dagster as dg
@@ -8,7 +9,7 @@ from dagster._core.instance.ref import InstanceRef
 
 from wx_training.artifacts.files import atomic_write
 from wx_training.artifacts.locks import locked
-from wx_training.errors import WxError
+from wx_training.errors import WxError, missing_extra
 
 _SETTINGS = b"""\
 # Dagster's settings for this catalog. wx writes this file once, and never changes it.
@@ -47,6 +48,27 @@ def open_instance(catalog: Path) -> dg.DagsterInstance:
         raise WxError(
             f"{catalog}: cannot be written ({error.strerror}). "
             "Set `catalog` or `output` in wx.yaml to a writable folder."
+        ) from error
+
+
+@contextmanager
+def history_faults(catalog: Path) -> Iterator[None]:
+    """A database that is full, read-only, away or not installed is the user's to fix."""
+    try:
+        yield
+    except Exception as error:
+        home, cause = dagster_home(catalog), error
+        while deeper := cause.__cause__ or cause.__context__:
+            cause = deeper  # type: ignore[assignment]
+        if isinstance(cause, ImportError) and cause.name == "dagster_postgres":
+            raise missing_extra(f"{home / 'dagster.yaml'}", "postgres") from error
+        if isinstance(error, WxError) or "OperationalError" not in [
+            k.__name__ for k in type(cause).__mro__
+        ]:
+            raise
+        raise WxError(
+            f"{home}: Dagster's history cannot be written ({cause}). Free some space, which "
+            "`wx gc` can do, or check the permissions or the database. Finished work is kept."
         ) from error
 
 

@@ -1,24 +1,38 @@
 """Running a project's jobs from the command line, recorded in the same history as the UI's."""
 
-import sqlite3
+import json
+import signal
 from typing import Any
 
 import dagster as dg
 
 from wx_assets.config.project import Project
-from wx_assets.defs.builds import RESOURCE
-from wx_assets.defs.instance import dagster_home, open_instance
-from wx_assets.defs.project import build_definitions, job_name
+from wx_assets.defs.common import Home
+from wx_assets.defs.instance import history_faults, open_instance
+from wx_assets.defs.project import load_definitions
 from wx_training.errors import WxError
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+_TRAINED = (
+    "run",
+    "step",
+    "dataset_version",
+    "loss",
+    "params_hash",
+    "best",
+    "model_version",
+    "path",
+    "data_wait",
+)
 
 Metadata = dict[str, dict[str, Any]]  # By the last part of the asset's key.
 
 
 def run_build(project: Project, dataset: str, options: dict[str, Any]) -> dict[str, Any]:
-    """`options` are those of `BuildOptions`."""
-    assets = _run(project, dataset, "build", {"resources": {RESOURCE: {"config": options}}})
+    """`options` are those of `SweepLaunch`."""
+    job, op = ("sweep", "with_other_settings") if options.keys() - {"rehash"} else ("build", "data")
+    assets = _run(project, dataset, job, op, options)
+    tables = (each["warnings"] for name, each in assets.items() if "warnings" in each)
     return {
         "version": assets["dataset"]["version"],
         "artifacts": {
@@ -29,43 +43,51 @@ def run_build(project: Project, dataset: str, options: dict[str, Any]) -> dict[s
             amount: sum(each[amount] for each in assets.values())
             for amount in ("source_bytes_read", "store_bytes_read", "bytes_written")
         },
-        "warnings": [warning for each in assets.values() for warning in each["warnings"]],
+        "warnings": [row.data["warning"] for table in tables for row in table.records],
     }
 
 
 def run_training(project: Project, dataset: str, launch: dict[str, Any]) -> dict[str, Any]:
-    step = dg.AssetKey([dataset, "model"]).to_python_identifier()
-    return _run(project, dataset, "train", {"ops": {step: {"config": launch}}})["model"]
+    shown = _run(project, dataset, "train", "model", launch)["model"]
+    return {key: shown[key] for key in _TRAINED}
 
 
-def _run(project: Project, dataset: str, action: str, config: dict[str, Any]) -> Metadata:
-    job = build_definitions(project.path).resolve_job_def(job_name(dataset, action))
-    try:
-        with open_instance(project.output) as instance:
-            tags = {"wx/launched_by": "cli"}
-            result = job.execute_in_process(
-                _QUIET | config, instance, raise_on_error=False, tags=tags
-            )
-    except Exception as error:
-        if cause := _database_fault(error):
-            raise WxError(
-                f"{dagster_home(project.output)}: cannot be written ({cause}). Free some space, "
-                "which `wx gc` can do, or fix the permissions. Finished work is kept."
-            ) from error
-        raise
+def run_scoring(project: Project, dataset: str, launch: dict[str, Any]) -> dict[str, Any]:
+    shown = _run(project, dataset, "train", "scores", launch)["scores"]
+    keys = ("run", "version", "split", "step", "params_hash", "dataset_version", "report")
+    artifact = project.folder(dataset).results.artifact("scores", shown["version"])
+    return {key: shown[key] for key in keys} | json.loads(
+        artifact.checked("scores.json").read_bytes()
+    )
+
+
+def _run(project: Project, dataset: str, action: str, op: str, config: dict[str, Any]) -> Metadata:
+    project.dataset(dataset)
+    home = Home(project.path, dataset)
+    job = load_definitions(project.path).resolve_job_def(home.name(action))
+    # A scheduler's SIGTERM then ends the run as Ctrl-C does, after the trainer has saved.
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with history_faults(project.output), open_instance(project.output) as instance:
+        result = job.execute_in_process(
+            _QUIET | {"ops": {home.name(op): {"config": config}}},
+            instance,
+            raise_on_error=False,
+            asset_selection=[home.key(op)] if action == "train" else None,
+            tags={"wx/launched_by": "cli"},
+        )
     if not result.success:
         raise _failure(result)
-    events = (event.materialization for event in result.get_asset_materialization_events())
+    events: list[Any] = [e.materialization for e in result.get_asset_materialization_events()]
+    if action == "sweep":
+        events = [
+            e.asset_observation_data.asset_observation
+            for e in result.get_asset_observation_events()
+        ]
     return {
         event.asset_key.path[-1]: {key: entry.value for key, entry in event.metadata.items()}
         for event in events
     }
-
-
-def _database_fault(error: BaseException | None) -> BaseException | None:
-    while error and not isinstance(error, sqlite3.OperationalError):
-        error = error.__cause__ or error.__context__
-    return error
 
 
 def _failure(result: dg.ExecuteInProcessResult) -> BaseException:
@@ -74,11 +96,7 @@ def _failure(result: dg.ExecuteInProcessResult) -> BaseException:
         if data.user_failure_data:
             return WxError(data.user_failure_data.description)
         if data.error and data.error.cls_name != "DagsterExecutionInterruptedError":
-            cause = data.error.cause or data.error
-            if cause.cls_name == "DagsterPipesExecutionError":
-                return WxError(
-                    f"The trainer died ({cause.message.strip()}). If it ran out of memory, lower "
-                    "`batch_size` in a new run. Otherwise the same command resumes it."
-                )
-            return RuntimeError(f"{event.step_key} failed:\n{cause.to_string()}")
+            return RuntimeError(
+                f"{event.step_key} failed:\n{(data.error.cause or data.error).to_string()}"
+            )
     return KeyboardInterrupt()

@@ -1,35 +1,57 @@
 """All Dagster definitions of one `wx.yaml`."""
 
+import os
 from pathlib import Path
+from typing import Any
 
 import dagster as dg
 
 from wx_assets.config.project import Project
-from wx_assets.config.schema import identifier
-from wx_assets.defs.builds import RESOURCE, builds_resource
-from wx_assets.defs.data import data_assets
-from wx_assets.defs.model import model_asset
+from wx_assets.defs.common import Home
+from wx_assets.defs.data import data_assets, input_specs
+from wx_assets.defs.sensors import rehash_schedule, retrain_sensor, watch_sensor
+from wx_assets.defs.tasks import sweep_op, trace_op
+from wx_assets.defs.training import training_assets
 
 
-def job_name(dataset: str, action: str) -> str:
-    return f"{action}_{identifier(dataset)}"
+def load_definitions(
+    config: str | os.PathLike[str] = "wx.yaml", *, running: bool = False
+) -> dg.Definitions:
+    """Assets, checks, jobs, sensors and schedules, for `Definitions.merge`.
+
+    They need no resources. With `running`, sensors and schedules start switched on.
+    """
+    project = Project.load(Path(config))
+    return dg.Definitions.merge(
+        *(_of_dataset(project, name, running) for name in project.config.datasets), dg.Definitions()
+    )
 
 
-def build_definitions(config_path: Path) -> dg.Definitions:
-    project = Project.load(config_path)
-    assets, jobs = [], []
-    for dataset in project.config.datasets:
-        selections = {
-            "build": (data_assets(dataset), "Brings the dataset up to date with its files."),
-            "train": ([model_asset(dataset)], "Trains or resumes a run."),
-        }
-        for action, (selection, description) in selections.items():
-            assets += selection
-            name = job_name(dataset, action)
-            jobs.append(dg.define_asset_job(name, selection, description=description))
+def _of_dataset(project: Project, dataset: str, running: bool) -> dg.Definitions:
+    home, automation = Home(project.path, dataset), project.dataset(dataset).automation
+    data, training = data_assets(home), training_assets(home)
+    in_process: Any = {"executor_def": dg.in_process_executor}  # A process more would cost 3 s.
+    build, train = (
+        dg.define_asset_job(home.name(action), assets, description=text, **in_process)
+        for action, assets, text in (
+            ("build", [data], "Brings the dataset up to date with its files."),
+            ("train", training, "Trains or resumes a run, and scores it."),
+        )
+    )
+    tasks = [
+        dg.GraphDefinition(home.name(action), node_defs=[op]).to_job(description=text, **in_process)
+        for action, op, text in (
+            ("sweep", sweep_op(home), "Builds with other splits or statistics, beside the latest."),
+            ("trace", trace_op(home), "Traces a run to its files, or a file to its runs."),
+        )
+    ]
+    sensors = [watch_sensor(home, build, automation, running=running)]
+    if automation.retrain:
+        sensors.append(retrain_sensor(home, train, automation, running=running))
+    cron = automation.rehash
     return dg.Definitions(
-        assets=assets,
-        jobs=jobs,
-        resources={RESOURCE: builds_resource(project.path)},
-        executor=dg.in_process_executor,  # A process for each step would cost 3 s a step.
+        assets=[*input_specs(home), data, *training],
+        jobs=[build, train, *tasks],
+        sensors=sensors,
+        schedules=[rehash_schedule(home, build, cron, running=running)] if cron else [],
     )

@@ -14,12 +14,12 @@ from wx_assets.build.outcome import DATA_ASSETS
 from wx_assets.catalog.cache import LASTING, Cache
 from wx_assets.catalog.claims import claimed
 from wx_assets.catalog.pool import Pool
-from wx_assets.catalog.provenance import read_record, record_names
 from wx_assets.config.project import Project
 from wx_training.artifacts.files import TEMPORARY_PREFIX, remove_tree
 from wx_training.artifacts.layout import DatasetFolder
 from wx_training.artifacts.locks import locked
 from wx_training.artifacts.pins import pins
+from wx_training.artifacts.provenance import read_record, record_names
 from wx_training.progress import progress
 
 Kept = set[tuple[str, str]]  # Kinds and versions.

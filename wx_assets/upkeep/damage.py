@@ -14,7 +14,6 @@ from wx_assets.build.stage import Stage
 from wx_assets.build.table.rows import field_hashes, read_segment, stored_hashes
 from wx_assets.build.workers import Load
 from wx_assets.catalog.pool import Pool
-from wx_assets.catalog.provenance import read_record, record_names
 from wx_training.artifacts.files import file_hash
 from wx_training.artifacts.layout import DatasetFolder
 from wx_training.artifacts.manifest import (
@@ -25,6 +24,7 @@ from wx_training.artifacts.manifest import (
     read_document,
 )
 from wx_training.artifacts.pins import pins
+from wx_training.artifacts.provenance import read_record, record_names
 from wx_training.artifacts.shards import DamagedShardError, ShardLayout, check_index, read_chunk
 from wx_training.artifacts.store import ZARR
 from wx_training.errors import WxError

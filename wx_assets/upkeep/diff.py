@@ -8,11 +8,10 @@ from numpy.typing import NDArray
 
 from wx_assets.build.audit.series import spans
 from wx_assets.build.table.rows import rows_at, segment_steps
-from wx_assets.catalog.provenance import record_of
 from wx_assets.upkeep.changes import file_changes, setting_changes
-from wx_assets.upkeep.history import files_of
 from wx_training.artifacts.dataset import Parts
 from wx_training.artifacts.layout import DatasetFolder
+from wx_training.artifacts.provenance import files_of, record_of
 from wx_training.artifacts.store import Store
 from wx_training.artifacts.times import TimeAxis
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from wx_assets.build.stats.borrowed import FILES, STRIDE_FILES
-from wx_assets.catalog.provenance import record_of
 from wx_training.artifacts.dataset import Dataset, parts_of
 from wx_training.artifacts.files import atomic_write
+from wx_training.artifacts.provenance import record_of
 from wx_training.errors import WxError, listing, suggestion
 
 Files = Iterator[tuple[str, bytes]]

@@ -2,19 +2,10 @@
 
 from typing import Any
 
-from wx_assets.catalog.provenance import read_record, record_names
 from wx_assets.upkeep.changes import Files, file_changes, setting_changes, summary
 from wx_training.artifacts.layout import DatasetFolder
-from wx_training.artifacts.manifest import Artifact
 from wx_training.artifacts.pins import pins
-
-
-def files_of(folder: DatasetFolder, record: dict[str, Any]) -> Files | None:
-    """None once `gc` has removed the list."""
-    found = Artifact.find(
-        folder.shelf("file_fingerprints") / record["artifacts"]["file_fingerprints"]
-    )
-    return found.identity["files"] if found else None
+from wx_training.artifacts.provenance import files_of, read_record, record_names
 
 
 def history(folder: DatasetFolder) -> list[dict[str, Any]]:

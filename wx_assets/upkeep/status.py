@@ -13,11 +13,10 @@ from wx_assets.build.store.make import built_store
 from wx_assets.build.store.survey import survey
 from wx_assets.build.store.work import Work
 from wx_assets.catalog.cache import Ledger
-from wx_assets.catalog.provenance import read_record
 from wx_assets.config.project import Project
 from wx_assets.upkeep.changes import Files, file_changes, setting_changes, summary
-from wx_assets.upkeep.history import files_of
 from wx_training.artifacts.manifest import Artifact, digest
+from wx_training.artifacts.provenance import files_of, read_record
 from wx_training.errors import WxError
 
 # The first asset that each setting reaches. A source's files speak for the setting itself.

@@ -7,14 +7,13 @@ from typing import Any
 from wx_assets.build.pipeline import Build
 from wx_assets.build.stage import Stage
 from wx_assets.catalog.pool import Pool
-from wx_assets.catalog.provenance import record_of
 from wx_assets.config.project import Project
 from wx_assets.config.schema import DatasetConfig
 from wx_assets.upkeep.damage import Damage, find_damage, known_versions, parts_of_version
-from wx_assets.upkeep.history import files_of
 from wx_training.artifacts.files import remove_tree, sync, temporary_beside
 from wx_training.artifacts.locks import locked
 from wx_training.artifacts.manifest import REPAIR, Artifact
+from wx_training.artifacts.provenance import files_of, record_of
 from wx_training.errors import WxError
 
 _UNIQUE = ("model", "scores")  # No build makes these again.

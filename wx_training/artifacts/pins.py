@@ -1,12 +1,14 @@
 """A run's hold on the dataset version that it started with."""
 
+from pathlib import Path
 from typing import Any
 
 from wx_training.artifacts.files import write_json
 from wx_training.artifacts.layout import DatasetFolder
 from wx_training.artifacts.locks import locked
-from wx_training.artifacts.manifest import FORMAT, read_document
-from wx_training.errors import WxError
+from wx_training.artifacts.manifest import read_document
+from wx_training.artifacts.provenance import circumstances
+from wx_training.errors import WxError, suggestion
 
 PIN = "pin.json"
 
@@ -20,7 +22,7 @@ def pinned_version(folder: DatasetFolder, run: str, version: str | None) -> str:
             if not path.exists():
                 chosen = folder.resolve(version)
                 record = folder.newest_record(chosen)
-                write_json(path, {"format": FORMAT, "version": chosen, "record": record})
+                write_json(path, {**circumstances(Path()), "version": chosen, "record": record})
     pin = read_document(path)
     if version is not None and folder.resolve(version) != pin["version"]:
         raise WxError(
@@ -34,3 +36,9 @@ def pins(folder: DatasetFolder) -> dict[str, dict[str, Any]]:
     """Each run's `version` and provenance `record`."""
     paths = sorted(folder.results.path.glob(f"runs/*/{PIN}"))
     return {path.parent.name: read_document(path) for path in paths}
+
+
+def pin_of(folder: DatasetFolder, run: str) -> dict[str, Any]:
+    if not (path := folder.run(run) / PIN).exists():
+        raise WxError(f"{folder.name} has no run {run!r}. {suggestion(run, pins(folder))}")
+    return read_document(path)

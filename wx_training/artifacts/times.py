@@ -107,6 +107,22 @@ class TimeAxis:
         count, unit = self.step
         return np.diff(self.months if unit == "months" else self.seconds) == count
 
+    @property
+    def step_hours(self) -> float:
+        """A month counts as a twelfth of a year."""
+        count, unit = self.step
+        return count * 730.5 if unit == "months" else count / 3600
+
+    def after(self, index: int, steps: int) -> "TimeAxis":
+        """The times that follow one, whether or not this axis has them."""
+        (count, unit), ahead = self.step, np.arange(1, steps + 1)
+        if unit == "seconds":
+            return TimeAxis(self.seconds[index] + count * ahead, self.calendar)
+        months = (divmod(month, 12) for month in self.months[index] + count * np.append(0, ahead))
+        firsts = np.array([self.parse(f"{year:04}-{month + 1:02}-01") for year, month in months])
+        into_month = min(self.seconds[index] - firsts[0], 28 * DAY - 1)
+        return TimeAxis(firsts[1:] + into_month, self.calendar)
+
     def duration(self, steps: int = 1) -> str:
         count, unit = self.step
         if unit == "months":

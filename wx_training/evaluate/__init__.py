@@ -1,1 +1,1 @@
-"""Measuring a trained model."""
+"""Scores of a trained run, its report, and forecasts."""

@@ -1,143 +1,102 @@
-"""Training a named run from where it last stopped."""
+"""The training loop, from a run's last checkpoint to the step at which to stop."""
 
 import math
-from collections.abc import Callable
-from contextlib import closing
+from pathlib import Path
+from time import monotonic
 from typing import Any
 
 import jax
+import numpy as np
 from jax.sharding import PartitionSpec
 
-from wx_training.artifacts.dataset import Dataset
-from wx_training.artifacts.layout import DatasetFolder
-from wx_training.artifacts.locks import locked
-from wx_training.artifacts.pins import PIN, pinned_version
-from wx_training.errors import WxError, differences
+from wx_training.artifacts.runs import METRICS
 from wx_training.progress import progress
-from wx_training.stream.forcings import FORCINGS
-from wx_training.stream.stream import Stream
-from wx_training.train.checkpoints import Checkpoints
-from wx_training.train.metrics import LossLog
-from wx_training.train.model import Forecaster
+from wx_training.stream.batch import Batch
+from wx_training.train import checkpoints, hosts
+from wx_training.train.checkpoints import Checkpoint
+from wx_training.train.feed import Feed
+from wx_training.train.forecaster import Forecaster
+from wx_training.train.listener import Listener
+from wx_training.train.metrics import Metrics, not_finite
 from wx_training.train.settings import TrainingSettings
-from wx_training.train.step import State, make_optimizer, make_update
-from wx_training.train.weights import publish_model
+from wx_training.train.step import Stepper
 
-_FLUSH_EVERY = 20
-
-
-def train(
-    folder: DatasetFolder,
-    run: str,
-    settings: TrainingSettings,
-    *,
-    version: str | None = None,
-    log: Callable[[str], None] = lambda message: None,
-    should_stop: Callable[[], bool] = lambda: False,
-) -> dict[str, Any]:
-    """Train up to `settings.steps`, or save a checkpoint and stop once `should_stop` says so."""
-    home = folder.run(run)
-    busy = f"Run {run!r} is being trained by another process. Stop that, or choose another name."
-    with locked(folder.results.lock(f"run-{run}"), busy=busy):
-        pinned = (home / PIN).exists()
-        ds = Dataset(
-            folder, pinned_version(folder, run, version) if pinned else folder.resolve(version)
-        )
-        with _open_stream(ds, settings) as stream:
-            model = Forecaster(ds, settings)
-            pinned_version(folder, run, ds.version)  # Only now: a run that cannot start stays free.
-            with closing(Checkpoints(home / "checkpoints")) as checkpoints:
-                training = _Training(run, ds, settings, stream, checkpoints, model)
-                losses = LossLog(home / "metrics.csv", training.step, training.resumed_loss)
-                log(f"Run {run} is at step {training.step}, on dataset version {ds.version}.")
-                training.go_on(losses, log, should_stop)
-        if training.step < settings.steps:
-            raise WxError(
-                f"Run {run!r} was stopped at step {training.step}. Train it again to resume."
-            )
-        artifact = publish_model(folder, ds, settings, training.step, training.state.model)
-    return {
-        "run": run,
-        "step": training.step,
-        "dataset_version": ds.version,
-        "loss": losses.last,
-        "params_hash": artifact.identity["params_hash"],
-        "model_version": artifact.version,
-        "data_wait": stream.wait_share,
-    }
+_SYNC_EVERY = 10  # Steps after which losses are fetched, and hosts agree whether to stop.
+_REPORT_EVERY = 5.0  # Seconds.
 
 
-def _open_stream(ds: Dataset, settings: TrainingSettings) -> Stream:
-    return Stream(
-        ds,
-        "train",
-        settings.batch_size,
-        settings.seed,
-        history=settings.history,
-        forcings=FORCINGS,
-        fill_nan=math.nan,
-        num_devices=settings.devices,
-    )
-
-
-class _Training:
-    """The state of a run, from its latest checkpoint if it has one."""
+class Loop:
+    """`checkpoint` is the last one saved. At step 0 it holds the first weights, and is not."""
 
     def __init__(
-        self,
-        run: str,
-        ds: Dataset,
-        settings: TrainingSettings,
-        stream: Stream,
-        checkpoints: Checkpoints,
-        model: Forecaster,
+        self, home: Path, settings: TrainingSettings, forecaster: Forecaster, feed: Feed
     ) -> None:
-        self._run, self._settings = run, settings
-        self._stream, self._checkpoints = stream, checkpoints
-        optimizer = make_optimizer(settings)
-        replicated = stream.sharding.update(spec=PartitionSpec())
-        self._update = make_update(optimizer, ds.area_weights[:, :1], replicated)
-        self.state = jax.device_put(State(model, optimizer.init(model)), replicated)
-        self.step, self.resumed_loss = 0, math.nan
-        if checkpoints.latest is not None:
-            self._resume(checkpoints.latest)
+        self._home, self._settings, self._feed = home, settings, feed
+        self._replicated = feed.sharding.update(spec=PartitionSpec())
+        self._stepper = Stepper(forecaster, settings, self._replicated)
+        self._params = forecaster.params
 
-    def go_on(
-        self, losses: LossLog, log: Callable[[str], None], should_stop: Callable[[], bool]
-    ) -> None:
-        last, every = self._settings.steps, self._settings.checkpoint_every
-        stopping = self.step >= last or should_stop()
-        with progress(f"Training {self._run}", max(last - self.step, 0)) as advance:
+    def first_checkpoint(self, params: Any, facts: dict[str, Any]) -> Checkpoint:
+        start = {"step": 0, "loss": math.nan, "best": None, "stream": self._feed.state()}
+        return Checkpoint.of(self._stepper.start(params), facts | start)
+
+    def run(self, checkpoint: Checkpoint, listener: Listener) -> Checkpoint:
+        """Returns the checkpoint at which it stopped."""
+        settings, step = self._settings, checkpoint.facts["step"]
+        like = self._stepper.start(self._params)
+        state = hosts.replicate(checkpoint.state_like(like), self._replicated)
+        metrics = Metrics(self._home / METRICS, step, checkpoint.facts["loss"])
+        if step >= settings.steps or hosts.any_host(listener.should_stop()):
+            return checkpoint
+        self._feed.go_to(step, checkpoint.facts["stream"])
+        stopping, reported, loss = False, (step, monotonic()), None
+        with progress("Training" * hosts.is_first(), settings.steps - step) as advance:
             while not stopping:
-                batch = next(self._stream)
-                arrays = batch.inputs, batch.targets, batch.forcings
-                self.state, loss = self._update(self.state, *arrays)
-                self.step += 1
-                losses.add(self.step, loss, batch.times)
-                stopping = self.step == last or should_stop()
-                if stopping or self.step % every == 0:
-                    self._save(losses)
-                    log(f"Step {self.step}: loss {losses.last:.4f}, checkpoint saved.")
-                elif self.step % _FLUSH_EVERY == 0:
-                    losses.flush()
+                batch, before = self._feed.after(step), loss
+                state, loss = self._stepper.update(state, batch)
+                jax.block_until_ready(before)  # Running far ahead would count as waiting for data.
+                step += 1
+                metrics.add(step, loss, self._feed.rollout, batch.times)
+                may_stop = step % _SYNC_EVERY == 0 or jax.process_count() == 1
+                stopping = step == settings.steps or (
+                    may_stop and hosts.any_host(listener.should_stop())
+                )
+                figures = self._validate(state.params, step)
+                if saved := bool(stopping or figures or step % settings.checkpoint_every == 0):
+                    metrics.flush(figures.get("val_loss"), durable=True)
+                    figures |= {"step": step, "loss": metrics.last}
+                    checkpoint = self._save(state, checkpoint.facts, figures, batch)
+                elif step % _SYNC_EVERY == 0:
+                    metrics.flush()
+                is_due = step % _SYNC_EVERY == 0 and monotonic() - reported[1] > _REPORT_EVERY
+                if saved or is_due:
+                    rate = settings.batch_size * (step - reported[0]) / (monotonic() - reported[1])
+                    speed = {"windows_per_second": rate, "data_wait": self._feed.wait_share}
+                    listener.report(
+                        {"step": step, "loss": metrics.last, "saved": saved} | figures | speed
+                    )
+                    reported = step, monotonic()
                 advance(1)
+        return checkpoint
 
-    def _save(self, losses: LossLog) -> None:
-        losses.flush(durable=True)
-        facts = {
-            "settings": self._settings.fixed(),
-            "stream": self._stream.state_dict(),
-            "loss": losses.last,
-        }
-        self._checkpoints.save(self.step, self.state, facts)
+    def _validate(self, params: Any, step: int) -> dict[str, Any]:
+        if not self._feed.validates or step % self._settings.validate_every:
+            return {}
+        sums = [self._stepper.errors(params, batch) for batch in self._feed.validation()]
+        total, weight = np.array(hosts.on_host(sums), np.float64).sum(0)
+        return {"val_loss": float(total / weight)}
 
-    def _resume(self, step: int) -> None:
-        facts = self._checkpoints.facts()
-        if changed := differences(facts["settings"], self._settings.fixed()):
-            raise WxError(
-                "\n".join([f"Run {self._run!r} was started with other settings:", *changed])
-                + "\nSet them back to resume it, or choose a new run name."
-            )
-        self._stream.load_state_dict(facts["stream"])
-        self.state = self._checkpoints.state(self.state)
-        self.step, self.resumed_loss = step, facts["loss"]
+    def _save(
+        self, state: Any, before: dict[str, Any], figures: dict[str, Any], batch: Batch
+    ) -> Checkpoint:
+        step, best = figures["step"], before["best"]
+        if figures.get("val_loss", math.inf) < (best["val_loss"] if best else math.inf):
+            best = {"step": step, "val_loss": figures["val_loss"]}
+        now = {"step": step, "loss": figures["loss"], "best": best, "stream": self._feed.state()}
+        checkpoint = Checkpoint.of(state, before | now)
+        if not checkpoint.is_finite:
+            raise not_finite("The weights are no longer finite", step, batch.times)
+        hosts.on_first(
+            lambda: checkpoints.save(self._home, checkpoint, self._settings.keep_checkpoints)
+        )
+        return checkpoint

@@ -1,53 +1,74 @@
-"""The loss, the optimizer, and one compiled update."""
+"""The optimizer, and the compiled update and validation of a batch."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import optax
-from numpy.typing import NDArray
 
-from wx_training.train.model import Forecaster, rollout
+from wx_training.stream.batch import Batch
+from wx_training.train import plugins
+from wx_training.train.forecaster import Forecaster
 from wx_training.train.settings import TrainingSettings
+
+_LEAST_RATE = 0.01  # Of the peak.
 
 
 class State(NamedTuple):
-    model: Forecaster
+    params: Any
     optimizer: Any
+    key: jax.Array  # Its raw bits.
 
 
-Update = Callable[[State, jax.Array, jax.Array, jax.Array], tuple[State, jax.Array]]
-
-
-def make_optimizer(settings: TrainingSettings) -> Any:
+def learning_rate(settings: TrainingSettings) -> Any:
     """The schedule ignores `steps`, so that a longer run repeats a shorter one exactly."""
-    peak = settings.learning_rate
-    warm_up = max(settings.decay_steps // 20, 1)
-    rate = optax.warmup_cosine_decay_schedule(
-        peak / 20, peak, warm_up, settings.decay_steps, peak / 20
-    )
-    return optax.chain(optax.clip_by_global_norm(1.0), optax.adamw(rate))
+    peak, warm_up = settings.learning_rate, max(settings.decay_steps // 20, 1)
+    least = _LEAST_RATE * peak
+    return optax.warmup_cosine_decay_schedule(least, peak, warm_up, settings.decay_steps, least)
 
 
-def loss(
-    model: Forecaster, inputs: jax.Array, targets: jax.Array, forcings: jax.Array, area: Any
-) -> jax.Array:
-    """Area-weighted squared error in units of a usual change, over the points that are present."""
-    forecast = jax.vmap(rollout, (None, 0, 0))(model, inputs, forcings)
-    present = ~(jnp.isnan(targets) | jnp.isnan(inputs[:, -1:]))
-    error = (forecast - jnp.nan_to_num(targets)) / model.scale[None, None]
-    weights = present * area[None, None, None]
-    return (weights * error**2).sum() / weights.sum()
+def clipped_adamw(rate: Any, weight_decay: float = 0.1) -> Any:
+    adamw = optax.adamw(rate, b2=0.95, weight_decay=weight_decay)
+    return optax.chain(optax.clip_by_global_norm(1.0), adamw)
 
 
-def make_update(optimizer: Any, area: NDArray[Any], replicated: Any) -> Update:
-    def update(
-        state: State, inputs: jax.Array, targets: jax.Array, forcings: jax.Array
-    ) -> tuple[State, jax.Array]:
-        value, gradient = jax.value_and_grad(loss)(state.model, inputs, targets, forcings, area)
-        changes, moments = optimizer.update(gradient, state.optimizer, state.model)
-        return State(eqx.apply_updates(state.model, changes), moments), value
+class Stepper:
+    """Each function compiles once for each length of rollout."""
 
-    return jax.jit(update, donate_argnums=0, out_shardings=replicated)
+    def __init__(self, forecaster: Forecaster, settings: TrainingSettings, replicated: Any) -> None:
+        self._forecaster = forecaster
+        rate, options = learning_rate(settings), settings.optimizer_options
+        self._optimizer = plugins.call(
+            "optimizer", settings.optimizer, clipped_adamw, rate, **options
+        )
+        self._seed = settings.seed
+        self._update = jax.jit(self._updated, donate_argnums=0, out_shardings=replicated)
+        self._errors = jax.jit(self._masked_errors, out_shardings=replicated)
+
+    def start(self, params: Any) -> State:
+        key = jax.random.fold_in(jax.random.key(self._seed), 1)
+        return State(params, self._optimizer.init(params), jax.random.key_data(key))
+
+    def update(self, state: State, batch: Batch) -> tuple[State, jax.Array]:
+        return self._update(state, batch.inputs, batch.targets, batch.forcings)
+
+    def errors(self, params: Any, batch: Batch) -> jax.Array:
+        """The sums of squared errors and of weights, without the batch's padding."""
+        return self._errors(params, batch.mask, batch.inputs, batch.targets, batch.forcings)
+
+    def _updated(self, state: State, *arrays: jax.Array) -> tuple[State, jax.Array]:
+        keys = jax.random.split(jax.random.wrap_key_data(state.key), 1 + len(arrays[0]))
+
+        def loss(params: Any) -> jax.Array:
+            of_windows: Any = jax.vmap(self._forecaster.errors, (None, 0, 0, 0, 0))
+            errors, weights = of_windows(params, *arrays, keys[1:])
+            return errors.sum() / weights.sum()
+
+        value, gradient = jax.value_and_grad(loss)(state.params)
+        changes, moments = self._optimizer.update(gradient, state.optimizer, state.params)
+        params = optax.apply_updates(state.params, changes)
+        return State(params, moments, jax.random.key_data(keys[0])), value
+
+    def _masked_errors(self, params: Any, mask: jax.Array, *arrays: jax.Array) -> jax.Array:
+        sums = jax.vmap(self._forecaster.errors, (None, 0, 0, 0))(params, *arrays)
+        return jnp.stack([jnp.where(mask, each, 0).sum() for each in sums])

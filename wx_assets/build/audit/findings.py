@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from wx_assets.build.audit.jumps import jumps
 from wx_assets.build.audit.series import Series, all_series, spans
+from wx_assets.build.revisions import AUDIT
 from wx_assets.catalog.cache import Cache
 from wx_training.artifacts.store import Store
 from wx_training.artifacts.times import DAY, TimeAxis
 
-ALGORITHM = 1
 Mask = NDArray[np.bool_]
 
 
@@ -26,7 +26,7 @@ class Finding(NamedTuple):
 
 
 def find_faults(store: Store, cache: Cache, memory: int) -> list[Finding]:
-    key = [ALGORITHM, store.artifact.version]
+    key = [AUDIT, store.artifact.version]
     if (stored := cache.get_json("audits", key)) is None:
         cache.put_json("audits", key, stored := list(_search(store, memory)))
     return [Finding(*each) for each in stored]

@@ -115,7 +115,8 @@ def _upside_down(
     evidence = np.full(len(change), -np.inf)
     evidence[edges] = np.log((change[edges] + rounding[edges]) / (turned + rounding[edges]))
     strong = large & (evidence > _TURNED)
-    alone = np.flatnonzero(large[:-1] & large[1:] & (evidence[:-1] + evidence[1:] > _TURNED_BOTH))
+    counted = np.where(large & (evidence > 0), evidence, -np.inf)
+    alone = np.flatnonzero(counted[:-1] + counted[1:] > _TURNED_BOTH)
     strong[alone] = strong[alone + 1] = True
     for edge in np.flatnonzero(strong).tolist():  # A lone field's other edge may be fainter.
         beside = [at for at in (edge - 1, edge + 1) if 0 <= at < len(change)]

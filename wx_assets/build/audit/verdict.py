@@ -27,6 +27,7 @@ _SEQUEL = {
 @dataclass(frozen=True)
 class Audit:
     usable: NDArray[np.bool_]  # For each frame, whether windows and statistics may take it.
+    suspect: NDArray[np.bool_]  # For each frame, whether a suspect finding stands against it.
     lines: dict[str, list[str]]  # For each check.
     fatal: dict[str, list[str]]
 
@@ -38,12 +39,13 @@ class Audit:
 def judge(findings: list[Finding], config: AuditConfig, store: Store, origins: Origins) -> Audit:
     excluded = within("`audit.exclude`", config.exclude, store.times)
     accepted = within("`audit.accept`", config.accept, store.times)
-    usable, open_findings = ~excluded, []
+    usable, suspect, open_findings = ~excluded, np.zeros_like(excluded), []
     for finding in findings:
         frames = slice(finding.first, finding.last + 1)
         unsettled = ~(excluded[frames] | (accepted[frames] & (finding.check not in UNUSABLE)))
         if finding.check in UNUSABLE or (finding.check in SUSPECT and config.suspect == "exclude"):
             usable[frames] &= ~unsettled
+        suspect[frames] |= unsettled & (finding.check in SUSPECT)
         for first, last in spans(unsettled):
             open_findings.append(
                 finding._replace(first=frames.start + first, last=frames.start + last)
@@ -53,7 +55,7 @@ def judge(findings: list[Finding], config: AuditConfig, store: Store, origins: O
     fatal = {check: lines[check] for check in SUSPECT if config.suspect == "fail" and lines[check]}
     if empty := _empty_channels(findings, store, origins):
         fatal["blank"] = empty
-    return Audit(usable, lines, fatal)
+    return Audit(usable, suspect, lines, fatal)
 
 
 def empty_channel(files: str, channel: str) -> str:

@@ -12,14 +12,13 @@ from wx_assets.build.index.rules import Named, events_by_rule
 from wx_assets.build.index.splits import assign, available
 from wx_assets.build.origins import Origins
 from wx_assets.build.outcome import Outcome
+from wx_assets.build.revisions import INDEX
 from wx_assets.build.stage import Stage
 from wx_assets.config.events import Rule
 from wx_training.artifacts.index import EVENTS, FRAMES, UNUSED
 from wx_training.artifacts.manifest import array_digest, digest, publish
 from wx_training.artifacts.store import Store
 from wx_training.errors import WxError
-
-ALGORITHM = 1
 
 
 def build_index(stage: Stage, store: Store, origins: Origins, audit: Audit) -> Outcome:
@@ -47,7 +46,7 @@ def build_index(stage: Stage, store: Store, origins: Origins, audit: Audit) -> O
     # The outcome is hashed, not the setting, so two spellings of one split share a version.
     identity = {
         "kind": "event_index",
-        "algorithm": ALGORITHM,
+        "algorithm": INDEX,
         "zarr_store": store.artifact.version,
         "splits": names,
         "frames": array_digest(split_of),

@@ -18,12 +18,11 @@ from wx_assets.config.events import Quantile, Rule
 from wx_training.artifacts.channels import channel_indices
 from wx_training.artifacts.manifest import array_digest
 from wx_training.artifacts.store import Store
-from wx_training.artifacts.times import DAY, TimeAxis
+from wx_training.artifacts.times import TimeAxis
 from wx_training.errors import WxError
 from wx_training.stream.crop import Crop
 
 _PIECE_BYTES = 16 << 20
-_MONTH = 30.4 * DAY
 
 Mask = NDArray[np.bool_]
 
@@ -68,8 +67,7 @@ def _runs(passed: Mask, times: TimeAxis, least: int) -> list[tuple[int, int]]:
     goes_on = passed[:-1] & passed[1:] & times.joined
     firsts = np.flatnonzero(passed & ~np.insert(goes_on, 0, False)).tolist()
     lasts = np.flatnonzero(passed & ~np.append(goes_on, False)).tolist()
-    count, unit = times.step
-    step = count * (_MONTH if unit == "months" else 1)
+    step = 3600 * times.step_hours
     return [run for run in zip(firsts, lasts, strict=True) if (run[1] + 1 - run[0]) * step >= least]
 
 

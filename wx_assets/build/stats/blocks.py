@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wx_assets.build.revisions import STATS
 from wx_assets.build.stage import Stage
 from wx_assets.build.stats.sketch import merge_sketches
 from wx_assets.build.stats.summary import (
-    ALGORITHM,
     PIECE_BYTES,
     Block,
     Measurer,
@@ -117,4 +117,4 @@ class Blocks:
         how = self._measurer
         methods = [[at, how.logs.get(at), at in how.categorical] for at in channels]
         grid, packed = self._store.artifact.identity["grid"], self._store.layout.is_packed
-        return [ALGORITHM, grid, packed, self._stage.config.stats.weighting, how.strides, methods]
+        return [STATS, grid, packed, self._stage.config.stats.weighting, how.strides, methods]

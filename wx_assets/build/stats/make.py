@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from wx_assets.build.origins import Origins
 from wx_assets.build.outcome import Outcome
+from wx_assets.build.revisions import STATS
 from wx_assets.build.stage import Stage
 from wx_assets.build.stats.blocks import Blocks
 from wx_assets.build.stats.borrowed import Borrowed, borrow
@@ -21,7 +22,6 @@ from wx_training.artifacts.manifest import publish
 from wx_training.artifacts.stats import TIME_MEAN, VALUES
 from wx_training.artifacts.store import Store
 
-ALGORITHM = 1
 _MERGED_AT_ONCE = 1024
 _FAR = 5  # Deviations between a borrowed mean and the data's own that are worth a warning.
 
@@ -54,7 +54,7 @@ def build_stats(stage: Stage, store: Store, origins: Origins, index: EventIndex)
     # Only the training split's own data counts, so a change to another split keeps this version.
     identity = {
         "kind": "normalization_stats",
-        "algorithm": ALGORITHM,
+        "algorithm": STATS,
         "train": index.digest("train"),
         "units": origins.units,
         "settings": config.model_dump(include={"weighting", "strides", "normalize"}),

@@ -20,7 +20,6 @@ from wx_training.compiled import compiled
 from wx_training.errors import WxError
 from wx_training.stream.buffers import pageable
 
-ALGORITHM = 1
 PIECE_BYTES = 32 << 20
 _MOST_CLASSES = 1000
 

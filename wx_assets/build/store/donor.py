@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wx_assets.build.revisions import DECODING
 from wx_assets.build.store.assemble import Assembly
 from wx_assets.build.store.plan import Part, runs
-from wx_assets.build.store.survey import DECODING
 from wx_assets.catalog.cache import LASTING, Cache
 from wx_training.artifacts.manifest import Artifact, array_digest
 from wx_training.artifacts.store import Store

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wx_assets.build.revisions import DECODING, SHARDS
 from wx_assets.build.store.missing import merge_masks
 from wx_assets.build.store.plan import ShardTask
-from wx_assets.build.store.shards import ALGORITHM, Shard
-from wx_assets.build.store.survey import DECODING
+from wx_assets.build.store.shards import Shard
 from wx_assets.build.table.rows import decode_segment, encode_segment, row_type
 from wx_assets.catalog.cache import Cache
 from wx_assets.catalog.pool import Pool
@@ -36,9 +36,7 @@ class Segment:
 class Finished:
     def __init__(self, cache: Cache, layout: ShardLayout, grid: Grid) -> None:
         self._cache, self._layout, self._pool = cache, layout, Pool(cache.folder)
-        self._context = digest(
-            [DECODING, ALGORITHM, asdict(layout), array_digest(grid.lat, grid.lon)]
-        )
+        self._context = digest([DECODING, SHARDS, asdict(layout), array_digest(grid.lat, grid.lon)])
         self._recipes: dict[ShardTask, str] = {}
 
     def shard(self, task: ShardTask) -> Shard | None:

@@ -11,14 +11,14 @@ import numpy as np
 from wx_assets.build.fingerprints import SourceFile
 from wx_assets.build.origins import Origins
 from wx_assets.build.outcome import Outcome
+from wx_assets.build.revisions import DECODING, SHARDS
 from wx_assets.build.stage import Stage
 from wx_assets.build.store.assemble import Assembly, assemble
 from wx_assets.build.store.donor import remember_donor
 from wx_assets.build.store.finished import Segment
 from wx_assets.build.store.missing import mask_bits, merge_masks
-from wx_assets.build.store.shards import ALGORITHM
 from wx_assets.build.store.static import Static, read_static
-from wx_assets.build.store.survey import DECODING, survey
+from wx_assets.build.store.survey import survey
 from wx_assets.build.store.work import Work
 from wx_assets.build.store.zarr_metadata import write_metadata
 from wx_assets.build.table.rows import frame_hashes, segment_name, shards_in_segment
@@ -59,7 +59,7 @@ def build_store(
     }
     identity = {
         "kind": "zarr_store",
-        "algorithm": ALGORITHM,
+        "algorithm": SHARDS,
         "encoding": config.encoding,
         "channels": assembly.channels,
         "calendar": assembly.times.calendar,
@@ -70,7 +70,8 @@ def build_store(
     }
     write = partial(_write, Pool(cache.folder), assembly, work, segments, static, links)
     artifact, reused = publish(cache.folder.shelf("zarr_store"), identity, write, links)
-    origins = Origins.of(artifact.version, assembly, found.notes + static.notes)
+    static_files = sorted({supply.file.label for supply in found.static})
+    origins = Origins.of(artifact.version, assembly, static_files, found.notes + static.notes)
     remember_donor(cache, artifact, assembly)
     cache.put("stores", _key(config, fingerprints), origins.model_dump_json().encode())
     cache.keep_for(artifact)
@@ -79,7 +80,7 @@ def build_store(
 
 
 def _key(config: DatasetConfig, fingerprints: str) -> list[Any]:
-    return [DECODING, ALGORITHM, fingerprints, config.channels, config.encoding]
+    return [DECODING, SHARDS, fingerprints, config.channels, config.encoding]
 
 
 def _write(

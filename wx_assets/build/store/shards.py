@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wx_assets.build.reading import open_reader, read_stored
+from wx_assets.build.revisions import SHARDS
 from wx_assets.build.store.donor import Gift
 from wx_assets.build.store.missing import shard_mask
 from wx_assets.build.store.plan import Part, ShardTask
@@ -24,7 +25,6 @@ from wx_training.artifacts.shards import ShardLayout, shard_bytes
 from wx_training.errors import WxError
 from wx_training.stream.buffers import pageable
 
-ALGORITHM = 1  # Raise this when the same values would give other shards or another table.
 READ_BYTES = 16 << 20  # A decoder makes several copies of what it is asked for, so ask for little.
 
 _own = threading.local()
@@ -72,7 +72,7 @@ class ShardMaker:
         rows, stored = tabulate(values, self.row_weights, layout)
         for into, their_rows, their_values in packed:
             rows[into], stored[into] = their_rows, their_values
-        name = digest([ALGORITHM, asdict(layout), array_digest(rows["hash"])], 32)
+        name = digest([SHARDS, asdict(layout), array_digest(rows["hash"])], 32)
         size, written = self.pool.size(name), 0
         if size is None or (not layout.is_compressed and size != layout.file_size(len(rows))):
             size = written = self.pool.put(name, shard_bytes(layout, stored))

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_assets.build.store.survey import DECODING, Supply
+from wx_assets.build.revisions import DECODING
+from wx_assets.build.store.survey import Supply
 from wx_assets.catalog.cache import Cache
 from wx_assets.sources.orientation import same_grid
 from wx_assets.sources.protocol import Box

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from wx_assets.build.fingerprints import SourceFile
+from wx_assets.build.revisions import DECODING
 from wx_assets.build.workers import Load, Workers
 from wx_assets.catalog.cache import Cache, Ledger
 from wx_assets.sources.orientation import Orientation
@@ -17,7 +18,6 @@ from wx_training.artifacts.manifest import digest
 from wx_training.artifacts.times import TimeAxis
 from wx_training.errors import WxError, listing
 
-DECODING = 1  # Raise this when the same bytes would be described or decoded differently.
 _MANY_FILES = 300
 
 

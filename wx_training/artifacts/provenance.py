@@ -11,7 +11,7 @@ from typing import Any
 
 from wx_training.artifacts.files import write_json
 from wx_training.artifacts.layout import DatasetFolder
-from wx_training.artifacts.manifest import FORMAT, read_document
+from wx_training.artifacts.manifest import FORMAT, Artifact, read_document
 from wx_training.errors import WxError
 
 
@@ -39,15 +39,27 @@ def record_build(folder: DatasetFolder, facts: dict[str, Any], root: Path, scann
         return
     numbers = (int(name.partition("-")[0]) for name in record_names(folder))
     name = f"{max(numbers, default=0) + 1:08}-{version}"
-    circumstances = {
+    write_json(folder.records / f"{name}.json", {**circumstances(root), **facts})
+    if facts["latest"]:
+        pointer = {"format": FORMAT, "version": version, "record": name, "scanned": scanned}
+        write_json(folder.latest_file, pointer)
+
+
+def circumstances(root: Path) -> dict[str, Any]:
+    """What a record or a pin says about its own making."""
+    return {
+        "format": FORMAT,
         "built": datetime.now(UTC).isoformat(timespec="seconds"),
         "wx": metadata.version("wx"),
         "git_revision": _git_revision(root),
     }
-    write_json(folder.records / f"{name}.json", {"format": FORMAT, **circumstances, **facts})
-    if facts["latest"]:
-        pointer = {"format": FORMAT, "version": version, "record": name, "scanned": scanned}
-        write_json(folder.latest_file, pointer)
+
+
+def files_of(folder: DatasetFolder, record: dict[str, Any]) -> dict[str, dict[str, Any]] | None:
+    """Each source file's size, hash and reading. None once `gc` has removed the list."""
+    version = record["artifacts"]["file_fingerprints"]
+    found = Artifact.find(folder.shelf("file_fingerprints") / version)
+    return found.identity["files"] if found else None
 
 
 def _git_revision(folder: Path) -> str | None:

@@ -1,0 +1,89 @@
+"""A real `wx ui`, and questions to it through GraphQL."""
+
+import json
+import os
+import signal
+import urllib.request
+from contextlib import contextmanager
+
+from archives import WX
+from processes import free_port, group_has_ended, started, wait_until
+
+QUICK = {"poll_seconds": 1, "settle_seconds": 4}
+_PLACE = 'repositoryLocationName: "wx", repositoryName: "__repository__"'
+_ASSETS = """{ assetNodes { assetKey { path } staleStatus
+                            assetMaterializations(limit: 1) { tags { key value } } } }"""
+_RUNS = "{ runsOrError { ... on Runs { results { id jobName status } } } }"
+
+
+class Server:
+    def __init__(self, port, process=None):
+        self.port, self.process, self.address = port, process, f"http://127.0.0.1:{port}"
+
+    def ask(self, query, **variables):
+        body = json.dumps({"query": query, "variables": variables}).encode()
+        request = urllib.request.Request(
+            f"{self.address}/graphql", body, {"Content-Type": "application/json"}
+        )
+        try:
+            opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            with opener.open(request, timeout=60) as reply:
+                return json.load(reply)["data"]
+        except OSError:
+            return None
+
+    def assets(self):
+        nodes = wait_until(lambda: (self.ask(_ASSETS) or {}).get("assetNodes"))
+        return {node["assetKey"]["path"][-1]: node for node in nodes}
+
+    def versions(self):
+        return {
+            name: tag["value"]
+            for name, node in self.assets().items()
+            for event in node["assetMaterializations"]
+            for tag in event["tags"]
+            if tag["key"] == "dagster/data_version"
+        }
+
+    def unsynced(self):
+        return {name for name, node in self.assets().items() if node["staleStatus"] == "STALE"}
+
+    def runs(self):
+        """Newest first."""
+        return self.ask(_RUNS)["runsOrError"]["results"]
+
+    def launch(self, job, config=None, asset=None):
+        chosen = f', assetSelection: [{{path: ["era5", "{asset}"]}}]' if asset else ""
+        query = f"""mutation($config: RunConfigData) {{ launchRun(executionParams: {{
+            selector: {{{_PLACE}, jobName: "{job}"{chosen}}}, runConfigData: $config
+        }}) {{ __typename ... on LaunchRunSuccess {{ run {{ id }} }} }} }}"""
+        return self.ask(query, config=config or {})["launchRun"]["run"]["id"]
+
+    def ended(self, run):
+        def status():
+            found = next(each["status"] for each in self.runs() if each["id"] == run)
+            return found in ("SUCCESS", "FAILURE", "CANCELED") and found
+
+        return wait_until(status)
+
+    def terminate(self, run):
+        self.ask(f'mutation {{ terminateRun(runId: "{run}") {{ __typename }} }}')
+
+    def skip_reason(self, sensor):
+        query = f"""{{ sensorOrError(sensorSelector: {{{_PLACE}, sensorName: "{sensor}"}}) {{
+            ... on Sensor {{ sensorState {{ ticks(limit: 3) {{ skipReason }} }} }} }} }}"""
+        ticks = self.ask(query)["sensorOrError"]["sensorState"]["ticks"]
+        return next((tick["skipReason"] for tick in ticks if tick["skipReason"]), "")
+
+    def interrupt(self):
+        os.killpg(self.process.pid, signal.SIGINT)
+        assert self.process.wait(120) == 0
+        wait_until(lambda: group_has_ended(self.process))
+
+
+@contextmanager
+def serving(site):
+    with started([*WX, "ui", "--port", port := free_port()], cwd=site.root) as process:
+        server = Server(port, process)
+        server.assets()
+        yield server

@@ -1,0 +1,34 @@
+import shutil
+
+import pytest
+from archives import weather, write_hdf5
+from browser import expect, opened, tour
+from runs import TINY
+from server import serving
+
+ODD = "**bold** <img src=x id=injected> `id` $(id)"
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+def test_a_user_builds_trains_and_traces_in_the_browser(site):
+    data = weather(channels=["a", ODD])
+    data[7, 1] = 0
+    write_hdf5(site.data / f"{ODD}.h5", data)
+    site.configure(automation={"watch": False}, training=TINY)
+    with serving(site) as ui, opened(ui) as page:
+        tour(ui, page)
+        trace = site.wx_json("lineage", "first")
+        assert trace["checkpoint"]["step"] == 5
+        versions = trace["artifacts"] | {"model": trace["model"]["version"]}
+        for asset, texts in {
+            "dataset": [versions["dataset"], ODD],
+            "event_index": [versions["event_index"], f"'{ODD}' has one value everywhere"],
+            "model": [*versions.values(), trace["files"][0]["hash"], f"data/{ODD}.h5"],
+        }.items():
+            page.goto(f"/assets/era5/{asset}?view=events")
+            for text in texts:
+                expect(page.get_by_text(text).first).to_be_visible()
+            assert page.locator("#injected").count() == 0
+        page.goto("/asset-groups")
+        page.get_by_text("zarr_store").last.click()
+        expect(page.get_by_text(versions["zarr_store"]).first).to_be_visible()
