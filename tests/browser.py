@@ -12,16 +12,19 @@ from playwright.sync_api import expect, sync_playwright
 from processes import wait_until
 from server import serving
 
-expect.set_options(timeout=90_000)
+expect.set_options(timeout=40_000)
+_LOCAL = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+_ALL = re.compile(r"Materialize all \(\d")  # It has a count once the assets are loaded.
 
 
 @contextmanager
 def opened(ui):
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=[_LOCAL]
+        )
         page = browser.new_page(base_url=ui.address, viewport={"width": 1500, "height": 900})
-        page.set_default_timeout(90_000)
-        page.route(lambda url: not url.startswith(ui.address), lambda route: route.abort())
+        page.set_default_timeout(40_000)
         yield page
         browser.close()
 
@@ -30,14 +33,14 @@ def tour(ui, page, shoot=lambda name: None, steps=5):
     """Materialize the dataset, then launch a training from the Launchpad."""
 
     def succeeds(count):
-        wait_until(lambda: len(ui.runs()) == count)
+        wait_until(lambda: len(ui.runs()) == count, 40)
         assert ui.ended(ui.runs()[0]["id"]) == "SUCCESS"
 
     page.goto("/locations/wx/asset-groups/era5")
-    page.get_by_role("button", name=re.compile("Materialize all")).click()
+    page.get_by_role("button", name=_ALL).click()
     succeeds(1)
     page.goto("/locations/wx/jobs/train_era5")
-    page.get_by_role("button", name=re.compile("Materialize all")).click(modifiers=["Shift"])
+    page.get_by_role("button", name=_ALL).click(modifiers=["Shift"])
     page.locator(".CodeMirror").wait_for()
     config = f"ops:\n  model_era5:\n    config:\n      run: first\n      steps: {steps}\n"
     page.locator(".CodeMirror").evaluate("(box, text) => box.CodeMirror.setValue(text)", config)

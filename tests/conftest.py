@@ -1,5 +1,6 @@
 import os
 import signal
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,10 @@ from wx_training.artifacts import shards
 
 os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
 os.environ["JAX_NUM_CPU_DEVICES"] = "8"  # For this process alone: see `_one_device_for_children`.
+if "PYTEST_XDIST_WORKER" not in os.environ:  # Many processes compile the same small model.
+    _compiled = tempfile.TemporaryDirectory(prefix="wx-jax-")
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = _compiled.name
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
 os.environ.pop("WX_CONFIG", None)
 # A background job starts with SIGINT ignored, which its children would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -37,4 +37,4 @@ def run(site, name, listener=None, version=None, **settings):
 
 
 def logged(site, name):
-    return pd.read_csv(site.home / "runs" / name / "metrics.csv", float_precision="round_trip")
+    return pd.read_csv(site.home / "runs" / name / "metrics.csv")

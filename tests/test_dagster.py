@@ -39,7 +39,7 @@ def materialized(result):
 def tick(site, instance, sensor, cursor=None):
     definitions = wx_assets.load_definitions(site.config)
     context = dg.build_sensor_context(instance, cursor, definitions=definitions)
-    return definitions.get_sensor_def(f"{sensor}_era5").evaluate_tick(context)
+    return definitions.resolve_sensor_def(f"{sensor}_era5").evaluate_tick(context)
 
 
 def test_an_asset_alone_builds_and_records_what_it_needs(site, truth, instance):
@@ -143,7 +143,7 @@ def test_the_sensor_settles_backs_off_and_starts_over_on_a_change():
 
 def test_the_sensor_says_why_it_skips(site, truth, instance):
     site.configure(automation={"settle_seconds": 0})
-    sensor = wx_assets.load_definitions(site.config).get_sensor_def("watch_era5")
+    sensor = wx_assets.load_definitions(site.config).resolve_sensor_def("watch_era5")
     assert len(tick(site, instance, "watch").run_requests) == 1
     execute(site, instance, "build")
     assert tick(site, instance, "watch").skip_message == "Up to date."
@@ -173,7 +173,7 @@ def test_retraining_waits_for_new_and_clean_training_data(site, truth, instance)
     assert (
         tick(site, instance, "retrain").skip_message == "Run first already has this training data."
     )
-    write_netcdf(site.data / "0.nc", truth[:20].where(truth.time != truth.time[5], 0))
+    write_netcdf(site.data / "0.nc", truth.where(truth.time != truth.time[5], 0)[:20])
     site.build()
     assert "1 training steps fail a check" in tick(site, instance, "retrain").skip_message
     write_netcdf(site.data / "0.nc", truth[:20] + 0.1)
@@ -182,7 +182,7 @@ def test_retraining_waits_for_new_and_clean_training_data(site, truth, instance)
     assert request.run_config["ops"]["model_era5"]["config"]["version"] == version
     definitions = wx_assets.load_definitions(site.config)
     context = dg.build_schedule_context(instance, repository_def=definitions.get_repository_def())
-    (rehash,) = definitions.get_schedule_def("rehash_era5").evaluate_tick(context).run_requests
+    (rehash,) = definitions.resolve_schedule_def("rehash_era5").evaluate_tick(context).run_requests
     result = definitions.resolve_job_def("build_era5").execute_in_process(
         rehash.run_config, instance
     )

@@ -55,7 +55,8 @@ def test_features_feedback_and_loss(regional):
     )
     batch, forecaster = next(stream), Forecaster(ds, settings)
     inputs, targets, forcings = batch.inputs[0], batch.targets[0], batch.forcings[0]
-    total, weight = forecaster.errors(forecaster.params, inputs, targets, forcings)
+    with jax.disable_jit():
+        total, weight = forecaster.errors(forecaster.params, inputs, targets, forcings)
     scale = (ds.stats["diff_std"][0] / ds.stats["std"]).values[:2, None, None]
     height = np.broadcast_to((np.arange(9) - 4) / np.arange(9).std(), (1, 7, 9))
     soil = [inputs[1, 3] == number for number in range(3)]

@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-import psycopg
+import psycopg2
 import pytest
 from archives import write_netcdf
 from processes import free_port, started, wait_until
@@ -33,7 +33,7 @@ def database():
         ) as server:
             ready = [programs / "pg_isready", "-q", "-h", "127.0.0.1", "-p", str(port)]
             wait_until(lambda: subprocess.run(ready).returncode == 0)
-            yield f"postgresql://wx@127.0.0.1:{port}/postgres"
+            yield f"postgresql+psycopg2://wx@127.0.0.1:{port}/postgres"
             server.send_signal(2)
             server.wait(60)
 
@@ -50,6 +50,7 @@ def test_history_and_the_sensor_work_on_postgresql(site, truth, database, monkey
         write_netcdf(site.data / "0.nc", truth[:20] + 0.5)
         wait_until(lambda: ui.versions()["dataset"] == site.open().version != first, 120)
         ui.interrupt()
-    with psycopg.connect(database) as connection:
-        assert connection.execute("select count(*) from runs").fetchone() == (2,)
+    with psycopg2.connect(database.replace("+psycopg2", "")).cursor() as cursor:
+        cursor.execute("select count(*) from runs")
+        assert cursor.fetchone() == (2,)
     assert not [*home.rglob("*.db")]

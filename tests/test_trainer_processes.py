@@ -42,7 +42,7 @@ def saved(site, name):
     return max(checkpoint_steps(site.home / "runs" / name), default=0)
 
 
-def test_sigkill_at_random_moments_and_mid_checkpoint_changes_no_bit(site):
+def test_sigkill_at_random_moments_and_mid_checkpoint_changes_no_bit(site, monkeypatch):
     moments, folder = random.Random(0), site.home / "runs/broken/checkpoints"
 
     def half_written():
@@ -65,10 +65,12 @@ def test_sigkill_at_random_moments_and_mid_checkpoint_changes_no_bit(site):
             assert how != "mid-checkpoint" or half_written()
             assert how != "sigterm" or len(logged(site, "broken")) == saved(site, "broken")
     steps = saved(site, "broken") + 10
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")  # Compiling again must give the same bits too.
     assert (
         finish(site, "broken", steps)["params_hash"] == finish(site, "whole", steps)["params_hash"]
     )
-    assert logged(site, "broken").equals(logged(site, "whole"))
+    logs = [(site.home / "runs" / name / "metrics.csv").read_text() for name in ("broken", "whole")]
+    assert logs[0] == logs[1]
     assert not half_written()
 
 

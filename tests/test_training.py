@@ -180,7 +180,7 @@ def test_the_jax_example_learns_and_resumes(site):
     whole = example("jax_loop.py", site, 30)
     (site.root / "jax-loop.json").unlink()
     assert example("jax_loop.py", site, 15) + example("jax_loop.py", site, 30) == whole
-    assert float(whole[-1].split()[-1]) < 0.8 * float(whole[0].split()[-1])
+    assert float(whole[-1].split()[-1]) < 1.1 < float(whole[0].split()[-1])  # Noise leaves 1.
 
 
 def test_the_torch_example_learns(site):

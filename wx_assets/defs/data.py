@@ -1,5 +1,6 @@
 """The assets from source files to a published dataset. One step makes any choice of them."""
 
+import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from wx_assets.build.inputs import Inputs
     from wx_assets.build.pipeline import Build
 
-_INPUTS = {
+INPUTS = {
     "source_files": "The files that `source` names in wx.yaml, as of their last listing.",
     "settings": "This dataset's part of wx.yaml, with the event lists and statistics it names.",
 }
@@ -40,9 +41,20 @@ class BuildLaunch(dg.Config):
     rehash: bool = Field(default=False, description="Read every source file again to hash it.")
 
 
-def input_specs(home: Home) -> list[dg.AssetSpec]:
-    group = identifier(home.dataset)
-    return [dg.AssetSpec(home.key(n), description=d, group_name=group) for n, d in _INPUTS.items()]
+def input_asset(home: Home, name: str) -> Any:
+    """Observable, because Dagster ignores the versions of other external assets."""
+
+    def observe() -> dg.DataVersion:
+        from wx_assets.build.inputs import Inputs
+        from wx_assets.build.stage import Stage
+
+        project = home.load()
+        stage = Stage.of(project, home.dataset, project.dataset(home.dataset), dry=True)
+        return dg.DataVersion(getattr(Inputs.of(stage), name))
+
+    facts: Any = {"description": INPUTS[name], "group_name": identifier(home.dataset)}
+    with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
+        return dg.observable_source_asset(key=home.key(name), **facts)(observe)
 
 
 def observations(home: Home, inputs: "Inputs", instance: dg.DagsterInstance) -> list[Any]:
@@ -54,7 +66,9 @@ def observations(home: Home, inputs: "Inputs", instance: dg.DagsterInstance) -> 
     ):
         known = instance.fetch_observations(home.key(name), 1).records
         tags = {DATA_VERSION: getattr(inputs, name)}
-        if not (known and (last := known[0].asset_observation) and last.tags == tags):
+        if not (
+            known and (last := known[0].asset_observation) and tags.items() <= last.tags.items()
+        ):
             found.append(dg.AssetObservation(home.key(name), metadata=metadata, tags=tags))
     return found
 
@@ -106,7 +120,7 @@ def bring_up_to_date(
         context.log.warning(warning)
     used = {
         each: getattr(build.inputs, each)
-        if each in _INPUTS
+        if each in INPUTS
         else build.outcome(each).artifact.version
         for each in _UPSTREAM[name]
     }

@@ -8,7 +8,7 @@ import dagster as dg
 
 from wx_assets.config.project import Project
 from wx_assets.defs.common import Home
-from wx_assets.defs.data import data_assets, input_specs
+from wx_assets.defs.data import INPUTS, data_assets, input_asset
 from wx_assets.defs.sensors import rehash_schedule, retrain_sensor, watch_sensor
 from wx_assets.defs.tasks import sweep_op, trace_op
 from wx_assets.defs.training import training_assets
@@ -50,7 +50,7 @@ def _of_dataset(project: Project, dataset: str, running: bool) -> dg.Definitions
         sensors.append(retrain_sensor(home, train, automation, running=running))
     cron = automation.rehash
     return dg.Definitions(
-        assets=[*input_specs(home), data, *training],
+        assets=[*(input_asset(home, name) for name in INPUTS), data, *training],
         jobs=[build, train, *tasks],
         sensors=sensors,
         schedules=[rehash_schedule(home, build, cron, running=running)] if cron else [],

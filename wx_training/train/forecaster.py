@@ -87,7 +87,9 @@ class Forecaster:
     def _features(self, history: Any, forcings: Any) -> Any:
         seen = history[:, self._seen]
         changes = jnp.diff(seen, axis=0) / self._scale[None, self._seen]
-        classes = [jax.nn.one_hot(history[-1, at], n, axis=0) for at, n in self._classes.items()]
+        classes = [
+            history[-1:, at] == np.arange(n)[:, None, None] for at, n in self._classes.items()
+        ]
         return jnp.nan_to_num(
             jnp.concatenate([seen[-1], *changes, *classes, forcings, self._static])
         )
