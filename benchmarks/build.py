@@ -11,10 +11,13 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
+import dagster as dg
 import h5py
 import numpy as np
 
 from benchmarks.workloads import WORKLOADS, blocks, times, touch_memory
+from wx_assets import load_definitions
+from wx_assets.defs.instance import open_instance
 from wx_training.bench import limits
 
 CASES = ["first", "growth", "many"]
@@ -106,6 +109,11 @@ def many(options):
         started = time.perf_counter()
         subprocess.run(command, cwd=folder, check=True, capture_output=True)
         print(f"  {title:10} {time.perf_counter() - started:7.2f} s", flush=True)
+    sensor = load_definitions(folder / "wx.yaml").resolve_sensor_def("watch_era5")
+    with open_instance(folder.absolute() / "catalog") as instance:
+        started = time.perf_counter()
+        reason = sensor.evaluate_tick(dg.build_sensor_context(instance)).skip_message
+        print(f"  {'a tick':10} {time.perf_counter() - started:7.2f} s  ({reason})")
     shutil.rmtree(folder)
 
 

@@ -69,7 +69,7 @@ def to_netcdf(folder):
 
 
 def anemoi(folder):
-    """`anemoi-datasets create` with its default settings, but no compression."""
+    """`anemoi-datasets create` with its default settings, which compress."""
     from anemoi.datasets.__main__ import main
 
     stamps = np.concatenate([h5py.File(p)["timestamp"][:] for p in folder.glob("data/*")])

@@ -40,11 +40,14 @@ def tour(ui, page, shoot=lambda name: None, steps=5):
     page.get_by_role("button", name=_ALL).click()
     succeeds(1)
     page.goto("/locations/wx/jobs/train_era5")
-    page.get_by_role("button", name=_ALL).click(modifiers=["Shift"])
-    page.locator(".CodeMirror").wait_for()
+    page.get_by_text("scores").first.wait_for()
+    page.get_by_role("button", name="Materialize all").click(modifiers=["Shift"])
+    page.locator(".cm-s-config-editor").wait_for()
     config = f"ops:\n  model_era5:\n    config:\n      run: first\n      steps: {steps}\n"
-    page.locator(".CodeMirror").evaluate("(box, text) => box.CodeMirror.setValue(text)", config)
-    page.locator(".CodeMirror").evaluate(
+    page.locator(".cm-s-config-editor").evaluate(
+        "(box, text) => box.CodeMirror.setValue(text)", config
+    )
+    page.locator(".cm-s-config-editor").evaluate(
         "box => { box.CodeMirror.focus(); box.CodeMirror.setCursor(4, 8) }"
     )
     page.wait_for_timeout(2000)  # The editor checks its text after a pause.
@@ -73,10 +76,11 @@ def main(folder):
                 page.screenshot(path=folder / f"{name}.png")
 
             tour(ui, page, shoot, steps=100)
-            page.goto("/assets/era5/zarr_store")
-            expect(page.get_by_text("store_bytes_read").first).to_be_visible()
+            page.goto("/assets/era5/zarr_store?view=events")
+            page.get_by_text("[Show Markdown]").click()
             shoot("asset")
-            page.goto("/asset-groups")
+            page.set_viewport_size({"width": 2400, "height": 800})
+            page.goto("/locations/wx/asset-groups/era5")
             shoot("lineage")
 
 

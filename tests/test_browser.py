@@ -29,6 +29,6 @@ def test_a_user_builds_trains_and_traces_in_the_browser(site):
             for text in texts:
                 expect(page.get_by_text(text).first).to_be_visible()
             assert page.locator("#injected").count() == 0
-        page.goto("/asset-groups")
+        page.goto("/locations/wx/asset-groups/era5")
         page.get_by_text("zarr_store").last.click()
         expect(page.get_by_text(versions["zarr_store"]).first).to_be_visible()

@@ -1,17 +1,19 @@
 """What each data asset's materialization shows: figures, tables and pictures."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from wx_assets.build.pipeline import Build
+from wx_assets.catalog.cache import Cache
 from wx_assets.defs.common import image, table
 from wx_assets.upkeep.changes import file_changes, setting_changes, summary
 from wx_training.artifacts.index import EventIndex
 from wx_training.artifacts.provenance import files_of, read_record
 from wx_training.artifacts.stats import Statistics
-from wx_training.plots import COLOURS, draw_map, picture, with_units
+from wx_training.artifacts.store import Store
 
 _MOST_ROWS = 200
 Metadata = dict[str, Any]
@@ -59,21 +61,35 @@ def _of_files(build: Build) -> Metadata:
     }
 
 
-def _of_store(build: Build) -> Metadata:
-    store, last = build.store, len(build.store.times) - 1
-    frame = int(np.flatnonzero(build.audit.usable)[-1]) if build.audit.usable.any() else last
+def _cached(build: Build, key: list[Any], draw: Callable[[], str]) -> Any:
+    """Importing Matplotlib and drawing would add a second to a build that changes nothing."""
+    cache = Cache(build.folder)
+    if (address := cache.get_json("pictures", key)) is None:
+        cache.put_json("pictures", key, address := draw())
+    return image(address)
+
+
+def _map(store: Store, frame: int, units: str) -> str:
+    from wx_training.plots import draw_map, picture, with_units
+
     with picture(size=(6, 3.4)) as drawn:
-        title = (
-            f"{with_units(store.channels[0], build.origins.units[0])} at {store.times.iso(frame)}"
-        )
+        title = f"{with_units(store.channels[0], units)} at {store.times.iso(frame)}"
         draw_map(drawn.axes[0], store.grid, store.read([frame], [0])[0, 0], title)
+    return drawn.address
+
+
+def _of_store(build: Build) -> Metadata:
+    store, last, units = build.store, len(build.store.times) - 1, build.origins.units[0]
+    frame = last - int(build.audit.usable[::-1].argmax())
     return {
         "period": f"{store.times.span(0, last)}, every {store.times.duration()}",
         "steps": last + 1,
         "grid": str(store.grid),
         "encoding": store.layout.encoding,
         "store_bytes": sum(size for size, _ in store.artifact.inventory.linked.values()),
-        "map": image(drawn.address),
+        "map": _cached(
+            build, [store.artifact.version, frame, units], lambda: _map(store, frame, units)
+        ),
     }
 
 
@@ -92,11 +108,13 @@ def _of_index(build: Build) -> Metadata:
         "events": table(
             [{"kind": kind, "count": counts[kind]} for kind in ("episode", *index.kinds)]
         ),
-        "timeline": image(_timeline(index)),
+        "timeline": _cached(build, [index.artifact.version], lambda: _timeline(index)),
     }
 
 
 def _timeline(index: EventIndex) -> str:
+    from wx_training.plots import COLOURS, picture
+
     times = index.times
     years = times.months // 12 + times.year_progress
     step = times.step_hours / 8766

@@ -21,6 +21,7 @@ img { max-width: 100%; display: block }
 table { border-collapse: collapse; margin: .5em 0 1.5em; font-variant-numeric: tabular-nums }
 th, td { padding: .2em .9em .2em 0; text-align: left;
   border-bottom: 1px solid #e5e7eb; overflow-wrap: anywhere }
+td:first-child { white-space: nowrap }
 summary { cursor: pointer }
 """
 _HEADLINE_HOURS = (6, 24, 48, 72)
