@@ -11,7 +11,7 @@ demo: $(READY)
 	$(BIN)/wx demo
 
 test: $(READY)
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: $(READY)
 	$(BIN)/ruff check .
