@@ -19,7 +19,7 @@ def load(tmp_path, text, encoding="utf-8"):
             "line 4: datasets.era5: unknown key 'chanels'. Did you mean 'channels'",
         ),
         ("    training:\n      step: 3", "line 5.*Did you mean 'steps'"),
-        ("    training: {steps: 0}", "line 4: datasets.era5.training.steps: .* 1, not 0"),
+        ("    training: {steps: 0}", "line 4: datasets.era5.training.steps: .* than 0, not 0"),
         ("    source: other", 'line 4: .*duplicate key "source"'),
         ("    channels: [a", "is not valid YAML"),
         ("    channels: [1.5]", "names or indices"),

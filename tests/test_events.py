@@ -130,6 +130,7 @@ def test_spreadsheets_spellings_give_the_same_events(tmp_path, text, encoding):
         ("start\n13/02/2001\n02/14/2001\n", "whether the day or the month comes first"),
         ("start\n14/02/01\n", "line 2: '14/02/01' has a year of two digits"),
         ("start\n\n# a note\nsoon\n", "line 4: 'soon' is not a date"),
+        ("id,start\nTotal,\n", "line 2: has no start"),
         ("start\n2001-02-30\n", "line 2: '2001-02-30' is no time"),
         ("start,end\n2001-02-03,2001-02-01\n", "line 2: the event ends before it starts"),
         ("when,what\n2001-02-03,x\n", "no row names a column 'start'"),

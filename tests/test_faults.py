@@ -194,3 +194,13 @@ def test_buffers_are_bounded_by_the_prefetch_depth(plain, monkeypatch, options):
     finally:
         gc.enable()
     assert 0 < len(made) <= 2 * 14  # Two for each of 140 batches, if none came back.
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_lz4_shard_fails_at_its_own_batch(site, short_shards, damage):
+    ds = site.built(weather(), encoding="lz4")
+    DAMAGE[damage](ds.store_path / "fields" / "c.1.0.0.0")
+    with Stream(ds, **IN_ORDER) as stream:
+        next(stream), next(stream)
+        with pytest.raises(WxError, match=rf"c\.1\.0\.0\.0: .*{damage}"):
+            next(stream)

@@ -31,7 +31,7 @@ GRIDS = {"small": (21, 31), "large": (181, 183)}
 
 
 @pytest.fixture(
-    scope="module", params=[(g, e) for g in GRIDS for e in ("float32", "int16")], ids=str
+    scope="module", params=[(g, e) for g in GRIDS for e in ("float32", "lz4", "int16")], ids=str
 )
 def stored(request, tmp_path_factory):
     grid, encoding = request.param

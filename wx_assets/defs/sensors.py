@@ -20,7 +20,7 @@ from wx_training.errors import WxError
 _UNFINISHED = [
     dg.DagsterRunStatus[n] for n in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED", "CANCELING")
 ]
-_TIME_TO_START = 60  # Seconds in which a live run logs something or takes its lock.
+_TIME_TO_START = 40  # Seconds in which a live run logs something or takes its lock.
 
 
 def watch_sensor(home: Home, job: Any, config: AutomationConfig, *, running: bool) -> Any:
@@ -112,7 +112,7 @@ def _status(running: bool) -> dg.DefaultSensorStatus:
 
 
 def _is_under_way(home: Home, project: Project, instance: dg.DagsterInstance, asset: str) -> bool:
-    """A run of wx's whose process has died would count for ever, so it is marked as failed here."""
+    """A run whose process has died would otherwise count for ever."""
     job = home.name("build" if asset == "dataset" else "train")
     found = False
     for run in instance.get_runs(dg.RunsFilter(statuses=_UNFINISHED)):
@@ -120,13 +120,14 @@ def _is_under_way(home: Home, project: Project, instance: dg.DagsterInstance, as
             continue
         lock = alive_lock(project, run.run_id)
         last = instance.get_records_for_run(run.run_id, limit=1, ascending=False).records
-        is_silent = bool(last) and time.time() - last[0].timestamp > _TIME_TO_START
-        # A run removes its lock as it ends, so one that is there and free was killed.
-        is_dead = (
-            not is_held(lock) if lock.exists() else is_silent and run.status.value == "STARTED"
-        )
-        if is_dead:
+        is_recent = bool(last) and time.time() - last[0].timestamp < _TIME_TO_START
+        if (
+            is_recent
+            or run.status == dg.DagsterRunStatus.QUEUED
+            or (lock.exists() and is_held(lock))
+        ):
+            found = True
+        elif lock.exists():  # A step removes it as it ends. Without one, a team's own step may run.
             instance.report_run_failed(run, "The process of this run has died.")
             lock.unlink(missing_ok=True)
-        found |= not is_dead
     return found

@@ -47,22 +47,18 @@ class ScoringLaunch(dg.Config):
 
 
 def training_assets(home: Home) -> list[dg.AssetsDefinition]:
-    shared: Any = {
-        "group_name": f"{identifier(home.dataset)}_training",
-        "code_version": str(FORMAT),
-    }
 
-    @dg.multi_asset(
-        name=home.name("model"),
-        specs=[
-            dg.AssetSpec(
-                home.key("model"),
-                deps=[home.key("dataset")],
-                description="A forecast model, trained from the dataset's stream.",
-                **shared,
-            )
-        ],
-    )
+    def asset(name: str, upstream: str, description: str) -> Any:
+        spec = dg.AssetSpec(
+            home.key(name),
+            deps=[home.key(upstream)],
+            description=description,
+            group_name=f"{identifier(home.dataset)}_training",
+            code_version=str(FORMAT),
+        )
+        return dg.multi_asset(name=home.name(name), specs=[spec])
+
+    @asset("model", "dataset", "A forecast model, trained from the dataset's stream.")
     def model(context: dg.AssetExecutionContext, config: TrainingLaunch) -> Iterator[Any]:
         with running(home, context) as project:
             folder = project.folder(home.dataset)
@@ -84,17 +80,7 @@ def training_assets(home: Home) -> list[dg.AssetsDefinition]:
                 tags=home.made_from(dataset=result["dataset_version"]),
             )
 
-    @dg.multi_asset(
-        name=home.name("scores"),
-        specs=[
-            dg.AssetSpec(
-                home.key("scores"),
-                deps=[home.key("model")],
-                description="RMSE, ACC and bias of a run, beside persistence and climatology.",
-                **shared,
-            )
-        ],
-    )
+    @asset("scores", "model", "RMSE, ACC and bias of a run, beside persistence and climatology.")
     def scores(context: dg.AssetExecutionContext, config: ScoringLaunch) -> Iterator[Any]:
         with running(home, context) as project:
             folder, run = project.folder(home.dataset), config.run or _last_run(home, context)

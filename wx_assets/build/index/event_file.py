@@ -111,6 +111,8 @@ def _check_header(how: EventFile, header: list[str], columns: dict[str, int]) ->
 
 def _dates(how: EventFile, line: int, cells: dict[str, str]) -> list[spreadsheet.Spelled]:
     dates = []
+    if not cells["start"]:
+        raise WxError(f"{how.csv}, line {line}: has no start. Fill it in, or remove that row.")
     for text in (cells["start"], cells["end"] or cells["start"]):
         try:
             dates.append(spreadsheet.spell(text))
