@@ -80,11 +80,12 @@ def test_windows_cross_new_year_but_no_gap_or_split(era5, truth, split, runs, ne
 
 def test_it_trains(era5):
     site, built = era5
-    result = site.wx_json("train", "era5", "--run", "first", "--steps", 60)
+    result = site.wx_json("train", "era5", "--run", "first", "--steps", 400)
     losses = np.loadtxt(site.home / "runs/first/metrics.csv", delimiter=",", skiprows=1, usecols=1)
-    assert (result["run"], result["step"]) == ("first", 60)
+    assert (result["run"], result["step"]) == ("first", 400)
     assert result["dataset_version"] == built["version"]
-    assert result["loss"] == losses[-1] < 0.7 * losses[0]
+    assert result["loss"] == losses[-1]
+    assert losses[-20:].mean() < 0.5 * losses[:20].mean()
 
 
 def test_each_file_of_the_zoo_builds_with_xarrays_values_or_is_refused(real_data, tmp_path):
