@@ -153,11 +153,13 @@ def test_the_sensor_says_why_it_skips(site, truth, instance):
     assert "line 3" in sensor.evaluate_tick(dg.build_sensor_context(instance)).skip_message
 
 
-def test_a_killed_run_does_not_block_the_sensor(site, truth, instance):
+def test_a_killed_run_does_not_block_the_sensor(site, truth, instance, monkeypatch):
     site.configure(automation={"settle_seconds": 0})
     job = wx_assets.load_definitions(site.config).resolve_job_def("build_era5")
     run = instance.create_run_for_job(job, status=dg.DagsterRunStatus.STARTED)
-    tick(site, instance, "watch")
+    assert "under way" in tick(site, instance, "watch").skip_message  # It has just logged.
+    monkeypatch.setattr("wx_assets.defs.sensors._TIME_TO_START", 0)
+    assert len(tick(site, instance, "watch").run_requests) == 1
     assert not instance.get_run_by_id(run.run_id).is_failure  # It may be in a team's own step.
     with locked(alive_lock(site.project, run.run_id)):
         assert "under way" in tick(site, instance, "watch").skip_message
