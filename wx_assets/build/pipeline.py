@@ -104,15 +104,19 @@ class Build:
             return self._claimed(build_index(stage, self.store, self.origins, audit))
 
     @cached_property
+    def index(self) -> EventIndex:
+        return EventIndex(self.event_index.artifact, self.store.times)
+
+    @cached_property
     def normalization_stats(self) -> Outcome:
-        index = EventIndex(self.event_index.artifact, self.store.times)
+        index = self.index
         with self._stage() as stage:
             return self._claimed(build_stats(stage, self.store, self.origins, index))
 
     @cached_property
     def dataset(self) -> Outcome:
         outcome = self.unrecorded_dataset()
-        index = EventIndex(self.event_index.artifact, self.store.times)
+        index = self.index
         versions = {asset: self.outcome(asset).artifact.version for asset in DATA_ASSETS[:-1]}
         facts: dict[str, Any] = {
             "artifacts": {**versions, "dataset": outcome.artifact.version},

@@ -1,5 +1,6 @@
 """Reading a finished store inside a task, which knows it by its path alone."""
 
+import threading
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -11,8 +12,18 @@ from numpy.typing import NDArray
 from wx_training.artifacts.manifest import Artifact
 from wx_training.artifacts.store import Store
 from wx_training.stream.access import PLAIN
+from wx_training.stream.buffers import pageable
 from wx_training.stream.crop import Crop
 from wx_training.stream.reader import Reader
+
+_own = threading.local()
+
+
+def task_memory(size: int) -> memoryview:
+    """Each thread keeps its own for its next task, as fresh pages cost as much as a read."""
+    if len(getattr(_own, "memory", b"")) < size:
+        _own.memory = pageable(size)
+    return _own.memory
 
 
 @lru_cache(4)
@@ -27,7 +38,7 @@ def read_stored(
     *,
     crop: Crop | None = None,
     raw: bool = False,
-    buffer: NDArray[np.uint8] | None = None,
+    buffer: memoryview | None = None,
 ) -> NDArray[Any]:
     """Verified values (frame, channel, lat, lon): physical, or with `raw` as they are stored."""
     reader = open_reader(path)

@@ -17,6 +17,13 @@ Datasets = Annotated[str | None, typer.Argument(help="Default: every dataset.")]
 OneDataset = Annotated[str | None, typer.Option(help="Needed if wx.yaml has several.")]
 
 
+def print_result(result: Any, show: Callable[[Any], None], *, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(result))
+    else:
+        show(result)
+
+
 def each_dataset(
     config: Path,
     chosen: str | None,

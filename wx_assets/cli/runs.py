@@ -4,11 +4,11 @@ import json
 import os
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from wx_assets.cli.options import HERE, AsJson, Config, OneDataset, each_dataset
+from wx_assets.cli.options import HERE, AsJson, Config, OneDataset, each_dataset, print_result
 
 commands = typer.Typer()
 command = partial(commands.command, rich_help_panel="Runs")
@@ -17,13 +17,6 @@ Dataset = Annotated[str, typer.Argument(help="A dataset in wx.yaml.")]
 Run = Annotated[str, typer.Option(help="The run's name.")]
 Checkpoint = Annotated[str, typer.Option(help="last, best or a step.")]
 LeadHours = Annotated[float | None, typer.Option(help="The longest lead. Default: 72.")]
-
-
-def _print(result: dict[str, Any], show: Any, *, as_json: bool) -> None:
-    if as_json:
-        print(json.dumps(result))
-    else:
-        show(result)
 
 
 @command(epilog="Example: wx train era5 --run first --steps 500")
@@ -43,7 +36,7 @@ def train(
     from wx_assets.config.project import Project
 
     result = train_run(Project.load(config), dataset, run, steps, version)
-    _print(result, show_training, as_json=as_json)
+    print_result(result, show_training, as_json=as_json)
 
 
 @command(epilog="Example: wx evaluate era5 --run first --split val")
@@ -68,7 +61,7 @@ def evaluate(
     result = run_scoring(
         Project.load(config), dataset, launch | {"start_hours": start_hour or None}
     )
-    _print(result, show_scores, as_json=as_json)
+    print_result(result, show_scores, as_json=as_json)
 
 
 @command(epilog="Example: wx predict era5 --run first --time 2024-07-01T00")
@@ -131,4 +124,4 @@ def lineage(
     project = Project.load(config)
     holders = [name for name in project.names(dataset) if project.folder(name).run(run).exists()]
     name = holders[0] if len(holders) == 1 else project.only(dataset)
-    _print(lineage(project.folder(name), run), show_lineage, as_json=as_json)
+    print_result(lineage(project.folder(name), run), show_lineage, as_json=as_json)

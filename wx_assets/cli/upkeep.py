@@ -7,7 +7,15 @@ from typing import Annotated
 
 import typer
 
-from wx_assets.cli.options import HERE, AsJson, Config, Datasets, OneDataset, each_dataset
+from wx_assets.cli.options import (
+    HERE,
+    AsJson,
+    Config,
+    Datasets,
+    OneDataset,
+    each_dataset,
+    print_result,
+)
 
 commands = typer.Typer()
 command = partial(commands.command, rich_help_panel="The catalog")
@@ -48,10 +56,7 @@ def diff(
 
     project = Project.load(config)
     result = diff(project.folder(project.only(dataset, old)), old, new)
-    if as_json:
-        print(json.dumps(result))
-    else:
-        show_diff(result)
+    print_result(result, show_diff, as_json=as_json)
 
 
 @command(epilog="Example: wx tag paper 3fa9")

@@ -93,12 +93,8 @@ def _of_store(build: Build) -> Metadata:
     }
 
 
-def _index(build: Build) -> EventIndex:
-    return EventIndex(build.event_index.artifact, build.store.times)
-
-
 def _of_index(build: Build) -> Metadata:
-    index = _index(build)
+    index = build.index
     splits = index.artifact.details["splits"].items()
     counts = Counter(kind for kind, _ in {(event.kind, event.id) for event in index.events})
     return {

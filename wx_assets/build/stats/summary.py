@@ -1,7 +1,6 @@
 """What the table cannot tell about some frames of some channels: measuring it, and merging it."""
 
 import io
-import threading
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
@@ -12,18 +11,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_assets.build.reading import open_reader, read_stored
+from wx_assets.build.reading import open_reader, read_stored, task_memory
 from wx_assets.build.stats.sketch import merge_sketches, sketch
 from wx_assets.build.table.moments import change_moments, merge
 from wx_training.artifacts.normalizer import Logarithm
 from wx_training.compiled import compiled
 from wx_training.errors import WxError
-from wx_training.stream.buffers import pageable
 
 PIECE_BYTES = 32 << 20
 _MOST_CLASSES = 1000
-
-_own = threading.local()
 
 
 @dataclass(frozen=True)
@@ -106,14 +102,12 @@ class Measurer:
         size = (
             4 * len(needed) * len(block.channels) * prod(open_reader(self.store).store.grid.shape)
         )
-        if len(getattr(_own, "memory", b"")) < size:
-            _own.memory = pageable(size)
         order = np.argsort(needed)
         pairs = [
             tuple(order[np.searchsorted(needed, each, sorter=order)] for each in pair)
             for pair in zip(ends, starts, strict=True)
         ]
-        return read_stored(self.store, needed, block.channels, buffer=_own.memory), pairs
+        return read_stored(self.store, needed, block.channels, buffer=task_memory(size)), pairs
 
     def _changes(self, values: NDArray[Any], pairs: list[Any]) -> NDArray[np.float64]:
         out = np.zeros((values.shape[1], len(pairs), 3))

@@ -1,6 +1,5 @@
 """Running a shard task: gather its fields, tabulate them, and put the shard in the pool."""
 
-import threading
 from dataclasses import asdict, dataclass, field
 from itertools import groupby
 from math import prod
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_assets.build.reading import open_reader, read_stored
+from wx_assets.build.reading import open_reader, read_stored, task_memory
 from wx_assets.build.revisions import SHARDS
 from wx_assets.build.store.donor import Gift
 from wx_assets.build.store.missing import shard_mask
@@ -23,11 +22,8 @@ from wx_training.artifacts.manifest import array_digest, digest
 from wx_training.artifacts.packing import unpack
 from wx_training.artifacts.shards import ShardLayout, shard_bytes
 from wx_training.errors import WxError
-from wx_training.stream.buffers import pageable
 
 READ_BYTES = 16 << 20  # A decoder makes several copies of what it is asked for, so ask for little.
-
-_own = threading.local()
 
 
 @dataclass(frozen=True)
@@ -80,11 +76,8 @@ class ShardMaker:
         return Shard(name, size, rows, shard_mask(values, rows), read, written)
 
     def _buffer(self, steps: int) -> NDArray[np.float32]:
-        """Each thread keeps one, because fresh pages cost as much as reading into them."""
         shape = (steps, *self.layout.frame_shape)
-        if len(getattr(_own, "memory", b"")) < 4 * prod(shape):
-            _own.memory = pageable(4 * prod(shape))
-        return np.ndarray(shape, np.float32, _own.memory)
+        return np.ndarray(shape, np.float32, task_memory(4 * prod(shape)))
 
 
 def _receive(part: Part, gift: Gift, values: NDArray[np.float32]) -> list[tuple[Any, ...]]:
