@@ -38,7 +38,7 @@ screenshots: $(READY)
 	$(BIN)/python tests/browser.py docs
 
 lock: $(BIN)/uv
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --extra dask --extra postgres \
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --extra all \
 		--no-header --no-annotate pyproject.toml -o requirements.lock
 
 $(BIN)/uv:

@@ -17,7 +17,7 @@ from archives import Site, assert_holds, weather, write_netcdf
 from wx_assets.build import fingerprints, pipeline
 from wx_assets.build.pipeline import Build
 from wx_assets.config.project import Project
-from wx_assets.sources.netcdf import NetCDF
+from wx_assets.sources.formats.netcdf import NetCDF
 from wx_assets.upkeep.status import status
 from wx_training import WxError, open_dataset
 

@@ -41,7 +41,9 @@ def test_compressed_sources_go_to_processes(site, monkeypatch):
     data = weather(steps=60)
     write_hdf5(site.data / "a.h5", data, chunks=(1, 3, 5, 8), compression="gzip")
     monkeypatch.setattr(work, "_WORTH_PROCESSES", 0)
-    monkeypatch.setattr("wx_assets.sources.yearly.YearlyHDF5.read", None)  # In this process alone.
+    monkeypatch.setattr(
+        "wx_assets.sources.formats.yearly.YearlyHDF5.read", None
+    )  # In this process alone.
     ds = site.configure(executor={"workers": 2}).built()
     assert_holds(ds, data)
 

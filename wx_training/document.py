@@ -1,6 +1,7 @@
 """Reading a YAML file into a model, with errors that name the line."""
 
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,6 +15,9 @@ from ruamel.yaml.nodes import MappingNode, SequenceNode
 from wx_training.errors import WxError
 
 Model = TypeVar("Model", bound=BaseModel)
+
+_MOST_BYTES = 256 << 10
+_MOST_VALUES = 200_000
 
 
 class _DatesAsText(SafeConstructor):
@@ -31,22 +35,40 @@ def _parser() -> YAML:
 
 def load_document(path: Path, model: type[Model]) -> Model:
     try:
-        content = path.read_bytes()
+        with path.open("rb") as file:
+            content = file.read(_MOST_BYTES + 1)
     except OSError as error:
         raise WxError(f"{path}: cannot be read ({error.strerror}).") from error
     return parse_document(content, path, model)
 
 
 def parse_document(content: bytes | str, origin: object, model: type[Model]) -> Model:
+    if len(content) > _MOST_BYTES:
+        raise WxError(f"{origin}: is over 256 KiB, the limit for settings. Is it the right file?")
     try:
+        root = _parser().compose(content)
+        _check_expansion(origin, root)
         document = _parser().load(content)
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
         raise WxError(_syntax_message(origin, error)) from error
     try:
         return model.model_validate({} if document is None else document)
     except ValidationError as error:
-        root = _parser().compose(content)
         raise WxError("\n".join(_message(origin, root, each) for each in error.errors())) from None
+
+
+def _check_expansion(origin: object, root: Any) -> None:
+    """Aliases of aliases let a few lines stand for billions of values."""
+    waiting, count = [root], 1
+    while waiting:
+        if isinstance(node := waiting.pop(), MappingNode | SequenceNode):
+            inner = [*chain(*node.value)] if isinstance(node, MappingNode) else node.value
+            waiting += inner
+            if (count := count + len(inner)) > _MOST_VALUES:
+                raise WxError(
+                    f"{origin}: its aliases expand to more than {_MOST_VALUES:,} values, the "
+                    "limit. Remove those that repeat each other."
+                )
 
 
 def _syntax_message(path: object, error: Exception) -> str:

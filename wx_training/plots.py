@@ -49,8 +49,13 @@ def picture(columns: int = 1, size: tuple[float, float] = (6, 2.8)) -> Iterator[
 def draw_map(axes: Any, grid: Grid, values: NDArray[Any], title: str, **style: Any) -> None:
     every = -(-max(grid.shape) // _MOST_PIXELS)
     shown = np.ma.masked_invalid(values[::every, ::every])
-    mesh = axes.pcolormesh(grid.lon[::every], grid.lat[::every], shown, shading="nearest", **style)
-    axes.set(title=title, xlabel="°E", ylabel="°N")
+    if grid.is_curvilinear:  # Drawn by rows and columns, as it may hold a pole.
+        mesh = axes.imshow(shown, aspect="auto", extent=(0, *grid.shape[::-1], 0), **style)
+        axes.set(title=title, xlabel="x", ylabel="y")
+    else:
+        lon, lat = grid.lon[::every], grid.lat[::every]
+        mesh = axes.pcolormesh(lon, lat, shown, shading="nearest", **style)
+        axes.set(title=title, xlabel="°E", ylabel="°N")
     axes.figure.colorbar(mesh, ax=axes, shrink=0.9)
 
 

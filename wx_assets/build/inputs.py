@@ -23,12 +23,12 @@ class Inputs:
     @classmethod
     def of(cls, stage: Stage, files: Sequence[SourceFile] | None = None) -> "Inputs":
         if files is None:
-            files = known_files(None, stage.project.find(stage.config), stage.config.fingerprint)
+            files = known_files(stage)
         return cls(
-            digest([[file.label, file.signature, file.reading] for file in files]),
+            digest([[file.label, file.content.status, file.reading] for file in files]),
             digest([stage.config.data_settings(), side_files(stage)]),
             len(files),
-            sum(file.signature[0] for file in files),
+            sum(file.size for file in files),
         )
 
     def mark_built(self, stage: Stage, artifacts: dict[str, str]) -> None:

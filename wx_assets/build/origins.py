@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel
 
-from wx_assets.build.store.assemble import Assembly
+from wx_assets.build.assembly.assemble import Assembly
 from wx_training.errors import listing
 
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from wx_assets.build.audit.findings import find_faults
 from wx_assets.build.audit.verdict import Audit, judge
 from wx_assets.build.diagnosis import all_faults
-from wx_assets.build.fingerprints import ChangedError, SourceFile, fingerprint, known_files
+from wx_assets.build.fingerprints import SourceFile, fingerprint, known_files
 from wx_assets.build.index.make import build_index
 from wx_assets.build.inputs import Inputs
 from wx_assets.build.origins import Origins
@@ -19,12 +19,10 @@ from wx_assets.build.side_files import side_files
 from wx_assets.build.stage import Stage
 from wx_assets.build.stats.make import build_stats
 from wx_assets.build.store.make import build_store
-from wx_assets.catalog.cache import Ledger
 from wx_assets.catalog.claims import Claim
 from wx_assets.config.project import Project
 from wx_assets.config.schema import DatasetConfig
-from wx_assets.sources.discover import FoundFile
-from wx_assets.sources.formats import UnreadableError
+from wx_assets.sources.found import ChangedError, FoundFile, UnreadableError
 from wx_training.artifacts.index import EventIndex
 from wx_training.artifacts.locks import lock_warnings, locked
 from wx_training.artifacts.manifest import Artifact, publish
@@ -147,15 +145,18 @@ class Build:
             shelf = self.folder.shelf("dataset")
             return self._claimed(Outcome(*publish(shelf, identity, lambda _: {})))
 
+    def _dry_stage(self) -> Stage:
+        return Stage.of(self._project, self._name, self.config, dry=True)
+
     def _found(self) -> list[FoundFile]:
-        found = self._project.find(self.config)
+        found = self._dry_stage().find()
         return [file for file in found if not self._mend or file.label in self._mend]
 
     def _fingerprints(self) -> tuple[Outcome, list[SourceFile]]:
         if self._fingerprinted is None:
             self._started, found = time.time(), self._found()
             with self._stage() as stage:
-                outcome, files = fingerprint(stage.cache, found, stage.workers, self._mode)
+                outcome, files = fingerprint(stage, found, self._mode)
                 outcome = replace(self._claimed(outcome), warnings=lock_warnings(stage.folder.path))
                 self._inputs = Inputs.of(stage, files)
             self._fingerprinted, self._mode = (outcome, files), self.config.fingerprint
@@ -182,8 +183,8 @@ class Build:
                     time.sleep(pause)
             return attempt()
         except UnreadableError as error:
-            stage = Stage.of(self._project, self._name, self.config, dry=True)
-            files = known_files(Ledger(stage.cache, "hashes"), self._found(), "stat")
+            stage = self._dry_stage()
+            files = known_files(stage, self._found())
             raise all_faults(error, files, stage) from error
 
     def _overtaken(self, dataset: Artifact) -> bool:

@@ -6,6 +6,8 @@ from wx_assets.build.workers import Workers
 from wx_assets.catalog.cache import Cache
 from wx_assets.config.project import Project
 from wx_assets.config.schema import DatasetConfig
+from wx_assets.sources.discover import find_files
+from wx_assets.sources.found import FoundFile
 from wx_training.artifacts.layout import DatasetFolder
 
 
@@ -27,3 +29,8 @@ class Stage:
         if dry:
             executor = executor.model_copy(update={"dask": None})
         return cls(project, folder, config, Cache(folder, not dry), Workers(executor, folder.path))
+
+    def find(self, *, only_describe: bool = False) -> list[FoundFile]:
+        project, selection = self.project, None if only_describe else self.config
+        own = {project.catalog, project.output}
+        return find_files(self.config.source, selection, project.root, own)

@@ -23,7 +23,7 @@ from typing import Any, TypeVar
 from rich.filesize import decimal
 
 from wx_assets.config.schema import ExecutorConfig
-from wx_assets.sources.formats import UnreadableError
+from wx_assets.sources.found import UnreadableError
 from wx_training.errors import WxError
 from wx_training.machine import usable_cores, usable_memory
 from wx_training.progress import progress

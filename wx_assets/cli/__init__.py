@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from wx_assets.cli import runs, upkeep
-from wx_assets.cli.options import HERE, AsJson, Config, Datasets, each_dataset
+from wx_assets.cli.options import HERE, AsJson, Config, Datasets, each_dataset, print_result
 
 app = typer.Typer(
     help="Turn a folder of weather files into versioned training data, and train on it.",
@@ -35,6 +35,23 @@ def demo(
         print(json.dumps(result))
     else:
         show_demo(result, folder)
+
+
+@app.command(epilog="Example: wx init data/era5")
+def init(
+    source: Annotated[str, typer.Argument(help="A folder, a file, a quoted pattern or a URL.")],
+    name: Annotated[str | None, typer.Option(help="The dataset's. Default: the source's.")] = None,
+    config: Config = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Say what a source holds, and write a wx.yaml for it."""
+    from wx_assets.cli.output import show_start
+    from wx_assets.start.inspection import start_project
+
+    result = start_project(source, config, name)
+    print_result(result, show_start, as_json=as_json)
+    if result["problem"]:
+        sys.exit(f"error: {result['problem']}\nSet that in {result['config']}, and run `wx build`.")
 
 
 @app.command(epilog="Example: wx build era5 --json")
@@ -111,6 +128,8 @@ def main() -> None:
             sys.exit(
                 f"error: {error.filename}: {error.strerror}. Check the disk and its permissions."
             )
+        if isinstance(error, MemoryError):
+            sys.exit("error: out of memory. Take less of the source, or set `executor` in wx.yaml.")
         if not isinstance(error, WxError):
             raise
         sys.exit(f"error: {error}")

@@ -23,6 +23,46 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     Console(markup=False, emoji=False, highlight=False).print(table)
 
 
+def show_start(result: dict[str, Any]) -> None:
+    if "formats" in result:
+        kinds = (f"{kind} ({count})" for kind, count in result["formats"].items())
+        print(f"Found {', '.join(kinds)}.")
+    rows = [
+        (name, facts["units"], ", ".join(f"{level:g}" for level in facts["levels"]))
+        for name, facts in result.get("variables", {}).items()
+        if name not in result["left_out"]
+    ]
+    if rows:
+        show_table(("variable", "units", "levels" * any(row[2] for row in rows)), rows)
+    for name, cause in result["left_out"].items():
+        print(f"Left out {name!r}, because {cause}.")
+    if result["problem"]:
+        return
+    static = sorted({*result["static"], *result["settings"].get("static", ())})
+    gaps = [" to ".join(gap) for gap in result["gaps"][:3]]
+    gaps += [f"{result['gap_count'] - 3} more"] * (result["gap_count"] > 3)
+    steps = f"{result['steps']:,} steps of {result['step']}" if result["step"] else "one step"
+    facts = {
+        "Static": ", ".join(static),
+        "Grid": result["grid"],
+        "Period": f"{' to '.join(result['period'])}, {steps}, {result['calendar']} calendar",
+        "Gaps": ", ".join(gaps) or "none",
+        "Store": f"{decimal(result['store_bytes'])} for {len(result['channels'])} channel(s)",
+        "Splits": "; ".join(
+            f"{name} {_ranges(dates)}" for name, dates in result["settings"]["splits"].items()
+        ),
+    }
+    print(*(f"{key + ':':8}{text}" for key, text in facts.items() if text), sep="\n")
+    for warning in result["warnings"]:
+        note(f"warning: {warning}")
+    print(f"Wrote {result['config']}, with the dataset {result['dataset']}. Next: wx build")
+
+
+def _ranges(dates: list[Any]) -> str:
+    pairs = dates if isinstance(dates[0], list) else [dates]
+    return ", ".join(f"{first} to {last}" if last else f"from {first}" for first, last in pairs)
+
+
 def show_build(dataset: str, result: dict[str, Any]) -> None:
     read, written = decimal(result["source_bytes_read"]), decimal(result["bytes_written"])
     state = "is at" if result["latest"] else "keeps its latest, and also has"

@@ -7,13 +7,11 @@ from pathlib import Path
 
 from wx_assets.config.schema import DatasetConfig, Overrides, ProjectConfig
 from wx_assets.config.stats import StatsConfig
-from wx_assets.sources.discover import FoundFile, find_files
 from wx_training.artifacts.layout import DatasetFolder
 from wx_training.document import load_document, parse_document
 from wx_training.errors import WxError, listing, suggestion
 
 DEMO_FOLDER = Path("wx-demo")
-_SMALLEST = "datasets:\n  era5:\n    source: path/to/your/files"
 
 
 @dataclass(frozen=True)
@@ -28,8 +26,8 @@ class Project:
             path /= "wx.yaml"
         if not path.exists():
             raise WxError(
-                f"{path}: no such file. Name another with --config or WX_CONFIG, try `wx demo`, "
-                f"or write one like this:\n\n{_SMALLEST}"
+                f"{path}: no such file. Name another with --config or WX_CONFIG, write one with "
+                "`wx init FOLDER`, or try `wx demo`."
             )
         return cls(path, load_document(path, ProjectConfig))
 
@@ -71,9 +69,6 @@ class Project:
                 value = parse_document(json.dumps(merged), "--stats", StatsConfig)
             config = config.model_copy(update={key: value})
         return config
-
-    def find(self, config: DatasetConfig) -> list[FoundFile]:
-        return find_files(config.source, self.root, {self.catalog, self.output})
 
     def names(self, chosen: str | None) -> list[str]:
         """The chosen dataset, or all."""

@@ -1,35 +1,19 @@
 """Every key of `wx.yaml`."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import BeforeValidator, ByteSize, Field, PositiveInt, field_validator
+from pydantic import ByteSize, Field, PositiveInt, field_validator
 
 from wx_assets.config.dates import Dates, Duration
 from wx_assets.config.events import Events
+from wx_assets.config.selection import Selection
+from wx_assets.config.sources import Sources
 from wx_assets.config.splits import Splits
 from wx_assets.config.stats import StatsConfig
+from wx_training.remote.url import is_url
 from wx_training.settings import Settings
 from wx_training.train.settings import TrainingSettings
-
-
-class ReadOptions(Settings):
-    """What a yearly HDF5 file may lack. Each option overrules the file and its `data.json`."""
-
-    channel_names: list[str] | None = None
-    h5_path: str | None = None
-    step_hours: float | None = Field(default=None, ge=1 / 3600)
-    short_leap_year: Literal["no_feb_29", "no_dec_31"] | None = None
-    lat: list[float] | None = None
-    lon: list[float] | None = None
-
-
-class SourceConfig(ReadOptions):
-    path: str = Field(min_length=1)
-
-    @property
-    def options(self) -> ReadOptions:
-        return ReadOptions(**self.model_dump(exclude={"path"}))
 
 
 class ExecutorConfig(Settings):
@@ -66,23 +50,8 @@ class AuditConfig(Settings):
     accept: Dates = []
 
 
-def _as_sources(given: Any) -> list[Any]:
-    entries = given if isinstance(given, list) else [given]
-    if not all(isinstance(entry, str | int | dict) for entry in entries):
-        raise ValueError("expected a folder, a file, a glob, a mapping with `path`, or a list")
-    return [entry if isinstance(entry, dict) else {"path": str(entry)} for entry in entries]
-
-
-def _as_channels(given: Any) -> Any:
-    channels = given if isinstance(given, list) else [given]
-    if not all(type(channel) in (str, int) for channel in channels):
-        raise ValueError(f"expected a list of channel names or indices, not {given!r}")
-    return channels
-
-
-class DatasetConfig(Settings):
-    source: Annotated[list[SourceConfig], BeforeValidator(_as_sources), Field(min_length=1)]
-    channels: Annotated[list[str | int], BeforeValidator(_as_channels)] | None = None
+class DatasetConfig(Selection):
+    source: Sources
     encoding: Literal["float32", "lz4", "int16"] = "float32"
     fingerprint: Literal["content", "stat"] = "content"
     splits: Splits | None = None
@@ -115,6 +84,13 @@ class ProjectConfig(Settings):
     output: str | None = Field(default=None, min_length=1)
     executor: ExecutorConfig = ExecutorConfig()
     datasets: dict[str, DatasetConfig] = Field(min_length=1)
+
+    @field_validator("catalog", "output")
+    @classmethod
+    def _check_local(cls, place: str | None) -> str | None:
+        if is_url(place):
+            raise ValueError("must be a folder. Build there, and then copy it to object storage")
+        return place
 
     @field_validator("datasets")
     @classmethod

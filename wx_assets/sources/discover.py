@@ -1,101 +1,178 @@
 """From the `source:` setting to a list of files."""
 
+import fnmatch
 import glob
-import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
-from pathlib import Path
+from functools import cache
+from pathlib import Path, PurePosixPath
 
-from wx_assets.config.schema import ReadOptions, SourceConfig
-from wx_assets.sources.sidecar import find_sidecar, read_sidecar
+from wx_assets.config.selection import Selection
+from wx_assets.config.sources import ReadOptions, SourceConfig
+from wx_assets.sources.file import File
+from wx_assets.sources.formats.custom import Reader
+from wx_assets.sources.formats.sidecar import with_sidecar
+from wx_assets.sources.found import ChangedError, FoundFile, naming
+from wx_assets.sources.litter import is_hidden, is_litter
+from wx_assets.sources.places import Place, entries_of, statuses_of
+from wx_assets.sources.stores.catalog import catalog_blocks, is_catalog
 from wx_training.errors import WxError
+from wx_training.remote.client import Entries, Status
+from wx_training.remote.url import Url, is_url
 
-_HDF5_SUFFIXES = {".h5", ".hdf5", ".hdf"}
-# Every other file counts as data, so that one in an unknown format is refused and not overlooked.
-_LITTER_SUFFIXES = {
-    *(".part", ".partial", ".crdownload", ".download", ".tmp", ".bak", ".lock", ".idx"),
-    *(".md", ".txt", ".rst", ".pdf", ".html", ".xml", ".csv", ".log", ".out", ".err"),
-    *(".json", ".yaml", ".yml", ".toml", ".ini", ".lst", ".md5", ".sha256", ".npy", ".npz"),
-    *(".py", ".pyc", ".ipynb", ".sh", ".png", ".jpg", ".db"),
-}
-_LITTER_NAMES = ("README", "LICEN", "MAKEFILE", "MD5SUM", "SHA256SUM")
+_HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf")
+_ZARR_MARKS = ("zarr.json", ".zgroup", ".zmetadata", ".zarray")
+_DEEPEST = 40
 
 
 @dataclass(frozen=True)
-class FoundFile:
-    path: Path
-    label: str  # The path as the user would write it in wx.yaml.
-    options: ReadOptions
+class _Hit:
+    place: Place
+    status: Status | None = None
+    is_zarr: bool = False
 
 
-def find_files(sources: Sequence[SourceConfig], root: Path, own: set[Path]) -> list[FoundFile]:
-    """`own` are the folders that wx writes to, which may lie inside a source."""
+def find_files(
+    sources: Sequence[SourceConfig], selection: Selection | None, root: Path, own: set[Path]
+) -> list[FoundFile]:
+    """`own` are the folders that wx writes to, which may lie inside a source.
+
+    Without a `selection`, a store is only described: none of its values can be read.
+    """
     found: dict[str, FoundFile] = {}
     for source in sources:
-        given = source.options
-        with_sidecar = cache(partial(_with_sidecar, given))
-        paths = list(_expand(source.path, root, own))
-        if not paths:
+        if not (files := list(_files_of(source, selection, root, own))):
+            shown = Url(source.path) if is_url(source.path) else root / source.path
             raise WxError(
-                f"{root / source.path}: no data files are there. "
-                "Check `source` in wx.yaml, and that the disk is mounted."
+                f"{shown}: no data files are there. Check `source` in wx.yaml, and that the disk "
+                "is mounted or the address is right."
             )
-        for path in paths:
-            is_hdf5 = path.suffix.lower() in _HDF5_SUFFIXES
-            options = with_sidecar(str(path.parent)) if is_hdf5 else given
-            label = str(path).removeprefix(f"{root}/")
-            first = found.setdefault(label, FoundFile(path, label, options)).options
-            if first is not options and first != options:
-                raise WxError(f"{label}: is in two sources with different options. Keep one.")
+        for file in files:
+            first = found.setdefault(file.label, file).options
+            if first is not file.options and first != file.options:
+                raise WxError(f"{file.label}: is in two sources with different options. Keep one.")
     return [found[label] for label in sorted(found)]
 
 
-def _with_sidecar(given: ReadOptions, folder: str) -> ReadOptions:
-    sidecar = find_sidecar(Path(folder))
-    if sidecar is None:
-        return given
-    return read_sidecar(sidecar).model_copy(update=given.model_dump(exclude_none=True))
-
-
-def _expand(pattern: str, root: Path, own: set[Path]) -> Iterator[Path]:
-    if "://" in pattern:
-        raise WxError(f"{pattern}: wx reads local files only. Copy or mount the source.")
-    expanded = Path(pattern).expanduser()
-    literal = root / expanded
-    if literal.is_file():
-        yield literal
-        return
-    matches = (
-        [literal]
-        if literal.exists()
-        else [root / match for match in glob.glob(str(expanded), root_dir=root, recursive=True)]  # noqa: PTH207
+def _files_of(
+    source: SourceConfig, selection: Selection | None, root: Path, own: set[Path]
+) -> Iterator[FoundFile]:
+    given = source.options(selection and selection.member)
+    start = (
+        Url.parse(source.path, anonymous=source.anonymous)
+        if is_url(source.path)
+        else root / Path(source.path).expanduser()
     )
-    for match in matches:
-        if own.isdisjoint(match.resolve().parents):
-            yield from _walk(match, set(own))
+
+    def label(place: Place) -> str:
+        return str(place).removeprefix(f"{root}/")
+
+    with naming(label(start)):
+        if source.dataset or source.version or is_catalog(start):
+            yield from catalog_blocks(start, label(start), source, given)
+            return
+        search = _Search(set(own), any_format=source.reader is not None)
+        hits = list(search.expand(start, source.path, root))
+        unknown = [hit.place for hit in hits if not (hit.status or hit.is_zarr)]
+        statuses = dict(zip(unknown, statuses_of(unknown), strict=True))
+    reader = Reader.find(source.reader, root) if source.reader else None
+    described = cache(lambda folder: with_sidecar(given, folder))
+    for hit in hits:
+        place = hit.place
+        if hit.is_zarr:
+            from wx_assets.sources.stores.zarr_blocks import zarr_blocks
+
+            with naming(label(place)):
+                yield from zarr_blocks(place, label(place), given, selection)
+        elif status := hit.status or statuses[place]:
+            is_hdf5 = place.name.lower().endswith(_HDF5_SUFFIXES)
+            options: ReadOptions = described(place.parent) if is_hdf5 else given
+            yield FoundFile(label(place), options, File(place, status, reader))
+        elif isinstance(place, Url):
+            raise WxError(f"{place}: is listed, but is not there. Narrow `source` to leave it out.")
+        else:
+            raise ChangedError(label(place))
 
 
-def _walk(path: Path, visited: set[Path]) -> Iterator[Path]:
-    """Data files at or under `path`, through links, but never into a folder twice."""
-    if not path.is_dir():
-        if not _is_litter(path):
-            yield path
-        return
-    if (real := path.resolve()) in visited:
-        return
-    visited.add(real)
+@dataclass
+class _Search:
+    visited: set[Path]
+    any_format: bool
+
+    def expand(self, start: Place, pattern: str, root: Path) -> Iterator[_Hit]:
+        if isinstance(start, Url):
+            yield from self._expand_url(start)
+        elif start.is_file():
+            yield _Hit(start)
+        elif start.is_dir():
+            yield from self._walk(start)
+        else:
+            own, expanded = set(self.visited), str(Path(pattern).expanduser())
+            for match in sorted(glob.glob(expanded, root_dir=root, recursive=True)):  # noqa: PTH207
+                if own.isdisjoint((path := root / match).resolve().parents):
+                    yield from self._visit(path, path.is_dir(), None)
+
+    def _expand_url(self, url: Url) -> Iterator[_Hit]:
+        scheme, _, rest = url.address.partition("://")
+        host, *parts = rest.split("/")
+        magic = r"^[^?]*[*\[]" if url.is_web else r"[*?\[]"
+        first = next((at for at, part in enumerate(parts) if re.search(magic, part)), None)
+        if first is not None:
+            base = Url("/".join([f"{scheme}://{host}", *parts[:first]]), url.anonymous)
+            yield from self._match(base, parts[first:])
+        elif url.is_web and _is_zarr(url):  # A web server need not list its folders.
+            yield _Hit(url, is_zarr=True)
+        else:
+            yield from [_Hit(url)] if parts and url.is_file() else self._walk(url)
+
+    def _match(self, folder: Url, patterns: list[str]) -> Iterator[_Hit]:
+        pattern, *rest = patterns
+        if pattern == "**":
+            yield from self._match(folder, rest or ["*"])
+        for name, status in sorted(folder.entries().items()):
+            is_folder = name.endswith("/")
+            if is_hidden(name) or not fnmatch.fnmatchcase(name.rstrip("/"), pattern):
+                continue
+            if not rest and pattern != "**":
+                yield from self._visit(folder / name, is_folder, status)
+            elif is_folder and rest:
+                yield from self._match(folder / name, patterns if pattern == "**" else rest)
+
+    def _visit(self, place: Place, is_folder: bool, status: Status | None) -> Iterator[_Hit]:
+        if is_folder:
+            yield from self._walk(place)
+        elif not is_litter(place.name, any_format=self.any_format):
+            yield _Hit(place, status)
+
+    def _walk(self, folder: Place) -> Iterator[_Hit]:
+        """Data files under `folder`, through links, but never into a folder twice."""
+        if isinstance(folder, Path):
+            if (real := folder.resolve()) in self.visited:
+                return
+            self.visited.add(real)
+        elif len(PurePosixPath(folder.address).parts) > _DEEPEST:
+            raise WxError(f"its folders go on and on, as in {folder}. Name a file or a pattern")
+        entries = _listed(folder)
+        if entries.keys() & _ZARR_MARKS or (isinstance(folder, Url) and _hides_zarr(folder)):
+            yield _Hit(folder, is_zarr=True)
+        elif "datasets/" not in entries or not is_catalog(folder):
+            for name, status in sorted(entries.items()):
+                if not is_hidden(name):
+                    yield from self._visit(folder / name, name.endswith("/"), status)
+
+
+def _listed(folder: Place) -> Entries:
     try:
-        names = sorted(os.listdir(path))  # noqa: PTH208
+        return entries_of(folder)
     except OSError as error:
-        raise WxError(f"{path}: cannot be listed ({error.strerror}). Check its mode.") from error
-    if {"zarr.json", ".zgroup", ".zarray"} & set(names):
-        raise WxError(f"{path}: is Zarr, which wx does not read. Write it out as NetCDF.")
-    for name in names:
-        if not name.startswith(".") and name not in ("__MACOSX", "lost+found"):
-            yield from _walk(path / name, visited)
+        raise WxError(f"the folder {folder.name} cannot be listed ({error.strerror})") from error
 
 
-def _is_litter(path: Path) -> bool:
-    named_so = path.name.upper().startswith(_LITTER_NAMES) or path.name.endswith("~")
-    return named_so or path.suffix.lower() in _LITTER_SUFFIXES
+def _hides_zarr(folder: Url) -> bool:
+    """Index pages leave out names that start with a dot."""
+    return folder.is_web and _is_zarr(folder)
+
+
+def _is_zarr(url: Url) -> bool:
+    return "?" not in url.address and any((url / mark).is_file() for mark in _ZARR_MARKS)

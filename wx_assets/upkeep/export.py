@@ -54,6 +54,8 @@ def _npy(ds: Dataset) -> Files:
         yield f"{stem}.npy", content.getvalue()
     count, unit = parts_of(ds).store.times.step
     hours = count / 3600 if unit == "seconds" and count else None
+    if ds.lat.ndim > 1:  # data.json cannot describe a curvilinear grid.
+        return
     even = len(ds.lat) < 3 or np.allclose(np.diff(ds.lat), ds.lat[1] - ds.lat[0], rtol=1e-3)
     description = {
         "dataset_name": ds.name,
@@ -73,10 +75,6 @@ def _npy(ds: Dataset) -> Files:
 
 def _netcdf(ds: Dataset) -> Files:
     stats = ds.stats.assign_attrs(dataset=ds.name, dataset_version=ds.version)
-    stats = stats.assign_coords(
-        lat=stats["lat"].assign_attrs(units="degrees_north"),
-        lon=stats["lon"].assign_attrs(units="degrees_east"),
-    )
     yield "stats.nc", bytes(stats.to_netcdf(engine="h5netcdf"))
 
 

@@ -4,25 +4,24 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from wx_assets.build.fingerprints import SourceFile, content_hash, identity, known_files
+from wx_assets.build.assembly.assemble import assemble
+from wx_assets.build.assembly.survey import survey
+from wx_assets.build.fingerprints import SourceFile, identity, known_files
 from wx_assets.build.outcome import DATA_ASSETS
 from wx_assets.build.side_files import side_files
 from wx_assets.build.stage import Stage
-from wx_assets.build.store.assemble import assemble
 from wx_assets.build.store.make import built_store
-from wx_assets.build.store.survey import survey
 from wx_assets.build.store.work import Work
-from wx_assets.catalog.cache import Ledger
 from wx_assets.config.project import Project
 from wx_assets.upkeep.changes import Files, file_changes, setting_changes, summary
 from wx_training.artifacts.manifest import Artifact, digest
 from wx_training.artifacts.provenance import files_of, read_record
 from wx_training.errors import WxError
 
-# The first asset that each setting reaches. A source's files speak for the setting itself.
+# The first asset that a setting reaches, if it is not the store. A source's
+# files speak for the setting itself.
 _REACHES = {
     **dict.fromkeys(("source", "fingerprint"), "dataset"),
-    **dict.fromkeys(("channels", "encoding"), "zarr_store"),
     **dict.fromkeys(("splits", "embargo", "audit", "events"), "event_index"),
     "stats": "normalization_stats",
 }
@@ -33,8 +32,8 @@ def status(project: Project, name: str) -> dict[str, Any]:
     latest, config = stage.folder.latest(), stage.config
     record = read_record(stage.folder, latest["record"]) if latest else None
     old = (record and files_of(stage.folder, record)) or {}
-    files = known_files(Ledger(stage.cache, "hashes"), project.find(config), config.fingerprint)
-    to_hash = sum(file.signature[0] for file in files if not file.hash)
+    files = known_files(stage)
+    to_hash = sum(file.bytes_to_hash for file in files)
     files = _settled(files, old, read=config.fingerprint == "content")
     changed_files = file_changes(old, identity(files)["files"])
     settings = setting_changes(record["settings"], config.data_settings()) if record else {}
@@ -51,7 +50,7 @@ def status(project: Project, name: str) -> dict[str, Any]:
     }
     if "zarr_store" in stale and not built_store(stage.cache, config, digest(identity(files))):
         try:
-            assembly = assemble(survey(stage.cache, files, stage.workers), config.channels)
+            assembly = assemble(survey(stage, files), config)
         except WxError as error:
             return result | {"problem": str(error)}
         work = Work(stage.cache, assembly, config.encoding)
@@ -66,11 +65,11 @@ def _settled(files: list[SourceFile], old: Files, *, read: bool) -> list[SourceF
     sizes_gone = {file["size"] for label, file in old.items() if label not in labels}
     settled = []
     for file in files:
-        size, hashed = file.signature[0], file.hash
+        size, hashed = file.size, file.hash
         may_be_old = old[file.label]["size"] == size if file.label in old else size in sizes_gone
-        if not hashed and read and may_be_old:
+        if not hashed and (file.content.is_tagged or (read and may_be_old)):
             with suppress(WxError):
-                hashed = content_hash(file, lambda _: None)
+                hashed = file.content_hash(lambda _: None)
         settled.append(replace(file, hash=hashed or f"unread {file.label}"))
     return settled
 

@@ -25,7 +25,7 @@ def runs_that_used(project: Project, name: str, path: Path) -> list[dict[str, An
                 Path(label).name == path.name and os.path.realpath(project.root / label) == place
             )
             if label in used and (is_here or file["hash"] == now):
-                known = now is not None and not file["hash"].startswith("stat-")
+                known = now is not None and "-" not in file["hash"]
                 content = "unknown" if not known else "same" if file["hash"] == now else "differs"
                 row = {"run": run, "dataset_version": pin["version"], "file": label}
                 uses.append(row | {"hash": file["hash"], "content_now": content})

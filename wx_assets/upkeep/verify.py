@@ -92,7 +92,7 @@ def _rebuild(stage: Stage, version: str) -> None:
     record = record_of(stage.folder, version)
     config = DatasetConfig(**record["settings"], executor=stage.config.executor)
     labels = frozenset(files_of(stage.folder, record) or ())
-    if not labels <= {file.label for file in stage.project.find(config)}:
+    if not labels <= {file.label for file in replace(stage, config=config).find()}:
         labels = frozenset()  # Some were renamed or removed.
     Build(stage.project, stage.folder.name, config=config, mend=labels).unrecorded_dataset()
 

@@ -12,13 +12,15 @@ from numpy.typing import NDArray
 from wx_training.artifacts.channels import ChannelChoice, channel_indices
 from wx_training.artifacts.climatology import Climatology
 from wx_training.artifacts.index import EventIndex
-from wx_training.artifacts.layout import DatasetFolder
+from wx_training.artifacts.layout import DatasetFolder, Place
+from wx_training.artifacts.mirror import Mirror
 from wx_training.artifacts.normalizer import Normalizer
 from wx_training.artifacts.pins import pinned_version
 from wx_training.artifacts.stats import Statistics
 from wx_training.artifacts.store import Store
 from wx_training.artifacts.times import TimeAxis
 from wx_training.errors import WxError
+from wx_training.remote.url import is_url
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,7 +59,8 @@ class Dataset:
         self.splits: tuple[str, ...] = parts.index.splits
         self.lat: NDArray[np.float64] = parts.store.grid.lat.copy()
         self.lon: NDArray[np.float64] = parts.store.grid.lon.copy()
-        self.store_path: Path = parts.store.path
+        path = parts.store.path
+        self.store_path: Path | str = path if isinstance(path, Path) else path.address
 
     def __repr__(self) -> str:
         steps, channels, height, width = self._parts.store.shape
@@ -79,8 +82,7 @@ class Dataset:
     @cached_property
     def area_weights(self) -> NDArray[np.float32]:
         """Each point's area, (lat, lon), scaled to mean 1."""
-        grid = self._parts.store.grid
-        return np.repeat(grid.row_weights[:, None], len(grid.lon), 1).astype(np.float32)
+        return self._parts.store.grid.areas.astype(np.float32, order="C")
 
     @cached_property
     def static(self) -> dict[str, NDArray[np.float32]]:
@@ -150,6 +152,12 @@ def parts_of(dataset: Dataset) -> Parts:
     return dataset._parts
 
 
+def open_folder(catalog: Place, name: str, output: Place | None = None) -> DatasetFolder:
+    if is_url(catalog):
+        return Mirror.of(str(catalog), name, output)
+    return DatasetFolder.at(catalog, name, output)
+
+
 def open_dataset(
     catalog: str | os.PathLike[str],
     name: str,
@@ -161,9 +169,9 @@ def open_dataset(
     """Open the latest good version, or the one that has the tag or starts with `version`.
 
     With `run`, the first call pins that version to the name, and later calls reopen it. The pin
-    goes under `output` if that is given, as a read-only catalog needs.
+    goes under `output` if that is given, as a read-only catalog needs. `catalog` may be a URL.
     """
-    folder = DatasetFolder.at(catalog, name, output)
+    folder = open_folder(catalog, name, output)
     if run is None:
         return Dataset(folder, folder.resolve(version))
     return Dataset(folder, pinned_version(folder, run, version))

@@ -13,6 +13,7 @@ from typing import IO, Any
 import xxhash
 
 from wx_training.errors import WxError
+from wx_training.remote.url import Url
 
 TEMPORARY_PREFIX = ".tmp-"
 
@@ -47,6 +48,13 @@ def atomic_write(
             sync(path.parent)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def fetch(origin: Url, path: Path) -> Path:
+    content = origin.read_bytes()
+    with atomic_write(path, durable=False) as file:
+        file.write(content)
+    return path
 
 
 def write_json(path: Path, value: Any) -> None:

@@ -40,9 +40,8 @@ def lazy_array(store: Store, units: tuple[str, ...]) -> xr.DataArray:
     coords = {
         "time": store.times.dates(),
         "channel": list(store.channels),
-        "lat": store.grid.lat,
-        "lon": store.grid.lon,
+        **store.grid.coords,
         "units": ("channel", list(units)),
     }
-    variable = xr.Variable(("time", "channel", "lat", "lon"), data)
+    variable = xr.Variable(("time", "channel", *store.grid.dims), data)
     return xr.DataArray(variable, coords=coords, name="fields")

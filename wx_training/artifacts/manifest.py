@@ -15,8 +15,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_training.artifacts.files import file_hash, read_json, sync, temporary_beside, write_json
+from wx_training.artifacts.files import (
+    fetch,
+    file_hash,
+    read_json,
+    sync,
+    temporary_beside,
+    write_json,
+)
 from wx_training.errors import WxError
+from wx_training.remote.url import Url
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -85,10 +93,15 @@ class Artifact:
     path: Path
     identity: dict[str, Any]
     details: dict[str, Any]
+    origin: Url | None = None  # Where its files are, if `path` holds copies of some.
 
     @property
     def version(self) -> str:
         return self.path.name
+
+    @property
+    def place(self) -> Path | Url:
+        return self.origin or self.path
 
     @cached_property
     def inventory(self) -> Inventory:
@@ -118,17 +131,21 @@ class Artifact:
     def checked(self, name: str) -> Path:
         """The path of one of the artifact's own files, once its hash is verified."""
         with suppress(OSError):
-            if file_hash(self.path / name) == self.inventory.own[name][1]:
+            if file_hash(self._local(name)) == self.inventory.own[name][1]:
                 return self.path / name
-        raise WxError(f"{self.path / name}: is missing, or fails its checksum. {REPAIR}")
+        raise WxError(f"{self.place / name}: is missing, or fails its checksum. {REPAIR}")
 
     def arrays(self, name: str) -> dict[str, NDArray[Any]]:
         """Load one of the artifact's `.npz` files, whose checksums NumPy verifies."""
         try:
-            with np.load(self.path / name) as archive:
+            with np.load(self._local(name)) as archive:
                 return dict(archive)
         except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
-            raise WxError(f"{self.path / name}: cannot be read ({error}). {REPAIR}") from error
+            raise WxError(f"{self.place / name}: cannot be read ({error}). {REPAIR}") from error
+
+    def _local(self, name: str) -> Path:
+        path = self.path / name
+        return fetch(self.origin / name, path) if self.origin and not path.exists() else path
 
 
 Writer = Callable[[Path], dict[str, Any]]

@@ -5,10 +5,10 @@ follows them.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from wx_training.artifacts.checksum import crc32c
 from wx_training.artifacts.manifest import REPAIR
 from wx_training.errors import WxError
+from wx_training.remote.url import Url
 
 CRC_BYTES = 4
 LZ4_LEVEL = 5
@@ -25,6 +26,8 @@ _ABSENT = np.iinfo(np.uint64).max
 SHARD_BYTES = 64 << 20
 MOST_STEPS = 4096  # Bounds the index of a tiny grid, and what an append writes again.
 LARGE_FIELD_BYTES = 128 << 10  # From here, reading one channel alone is worth a call of its own.
+
+_Read = Callable[[list[memoryview], int], int]
 
 
 class DamagedShardError(WxError):
@@ -110,48 +113,61 @@ def shard_bytes(layout: ShardLayout, values: NDArray[Any]) -> Iterator[memoryvie
     yield memoryview(index.tobytes() + crc32c(index))
 
 
-def read_chunk(path: Path, layout: ShardLayout, chunk: int, out: NDArray[Any]) -> None:
+def read_chunk(path: Path | Url, layout: ShardLayout, chunk: int, out: NDArray[Any]) -> None:
     """Read and verify one chunk. Raises OSError for a fault that may pass."""
-    with _opened(path) as file:
+    with _opened(path) as read:
         if not layout.is_compressed:
-            _read_checked(file, path, f"chunk {chunk}", chunk * layout.chunk_pitch, out)
+            _read_checked(read, path, f"chunk {chunk}", chunk * layout.chunk_pitch, out)
             return
-        start, size = _read_index(file, path, layout)[chunk].tolist()
+        index = _remote_index(path, layout) if isinstance(path, Url) else _read_index(path, layout)
+        start, size = index[chunk].tolist()
         if size > 2 * layout.chunk_pitch + 64:
             raise DamagedShardError(path, f"this shard lacks chunk {chunk}")
         compressed = np.empty(size - CRC_BYTES, np.uint8)
-        _read_checked(file, path, f"chunk {chunk}", start, compressed)
+        _read_checked(read, path, f"chunk {chunk}", start, compressed)
     _blosc().decode(compressed, out)
 
 
 def check_index(path: Path, layout: ShardLayout) -> int:
     """The number of chunks. wx reads plain ones without the index, but Zarr libraries need it."""
-    with _opened(path) as file:
-        return int((_read_index(file, path, layout)[:, 0] != _ABSENT).sum())
+    return int((_read_index(path, layout)[:, 0] != _ABSENT).sum())
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[int]:
+def _opened(path: Path | Url) -> Iterator[_Read]:
     try:
-        descriptor = os.open(path, os.O_RDONLY)
+        if isinstance(path, Url):
+            yield partial(_read_remote, path)
+            return
+        with path.open("rb", buffering=0) as file:
+            yield partial(os.preadv, file.fileno())
     except FileNotFoundError:
         raise DamagedShardError(path, "this shard is missing") from None
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
 
 
-def _read_index(file: int, path: Path, layout: ShardLayout) -> NDArray[np.uint64]:
+def _read_remote(url: Url, buffers: list[memoryview], start: int) -> int:
+    """As `os.preadv`, for a chunk and its checksum."""
+    body, checksum = buffers
+    content = memoryview(url.read_range(start, start + len(body) + len(checksum)))
+    if len(content) == len(body) + len(checksum):
+        body[:], checksum[:] = content[: len(body)], content[len(body) :]
+    return len(content)
+
+
+def _read_index(path: Path | Url, layout: ShardLayout) -> NDArray[np.uint64]:
     index = np.empty((layout.steps * layout.chunks_per_step, 2), "<u8")
-    start = max(os.fstat(file).st_size - layout.index_bytes, 0)
-    _read_checked(file, path, "the index", start, index)
+    with _opened(path) as read:
+        size = (path.status() or (0,))[0] if isinstance(path, Url) else path.stat().st_size
+        _read_checked(read, path, "the index", max(size - layout.index_bytes, 0), index)
     return index
 
 
-def _read_checked(file: int, path: Path, what: str, start: int, out: NDArray[Any]) -> None:
+_remote_index = lru_cache(4096)(_read_index)
+
+
+def _read_checked(read: _Read, path: Path | Url, what: str, start: int, out: NDArray[Any]) -> None:
     stored = bytearray(CRC_BYTES)
-    if os.preadv(file, [out.data, stored], start) != out.nbytes + CRC_BYTES:
+    if read([out.data.cast("B"), memoryview(stored)], start) != out.nbytes + CRC_BYTES:
         raise DamagedShardError(path, f"this shard is cut short at {what}")
     if stored != crc32c(out):
         raise DamagedShardError(path, f"{what} of this shard fails its checksum")

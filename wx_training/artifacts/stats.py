@@ -68,13 +68,12 @@ class Statistics:
         identity, train = self.artifact.identity, self.artifact.details["train"]
         variables: Any = {name: (axes, self.values[name].copy()) for name, axes in _AXES.items()}
         return xr.Dataset(
-            variables | {"time_mean": (("channel", "lat", "lon"), self.time_mean())},
+            variables | {"time_mean": (("channel", *store.grid.dims), self.time_mean())},
             coords={
                 "channel": list(store.channels),
                 "stride": self.strides,
                 "quantile": np.arange(levels := len(self.values["quantiles"])) / (levels - 1),
-                "lat": store.grid.lat,
-                "lon": store.grid.lon,
+                **store.grid.coords,
                 "units": ("channel", identity["units"]),
                 "normalization": ("channel", [method["method"] for method in self.methods]),
             },

@@ -15,6 +15,7 @@ from wx_training.artifacts.packing import unpack
 from wx_training.artifacts.shards import ShardLayout, read_chunk, shard_name
 from wx_training.artifacts.times import TimeAxis
 from wx_training.errors import WxError
+from wx_training.remote.url import Url
 
 ZARR = "data.zarr"
 # The Zarr's small arrays again, so that training opens a store without importing Zarr.
@@ -30,8 +31,9 @@ class Store:
         self.grid = Grid(axes["lat"], axes["lon"])
         self.hashes: NDArray[np.uint64] = axes["hash"]  # Of all channels, for each time.
         self.layout = ShardLayout(**artifact.details["layout"])
-        self.path = artifact.path / ZARR
+        self.path = artifact.place / ZARR
         self.shard_folder = self.path / self.layout.array_name
+        self.is_remote = artifact.origin is not None
         self.shape = (len(self.times), *self.layout.frame_shape)
 
     @cached_property
@@ -50,7 +52,7 @@ class Store:
         bits = np.unpackbits(self.artifact.arrays(MAPS)["missing"], count=prod(self.shape[1:]))
         return bits.view(bool).reshape(self.shape[1:])
 
-    def shard_path(self, frame: int) -> Path:
+    def shard_path(self, frame: int) -> Path | Url:
         return self.shard_folder / shard_name(frame // self.layout.steps)
 
     def read(self, frames: Sequence[int], channels: Sequence[int]) -> NDArray[np.float32]:
@@ -80,5 +82,5 @@ class Store:
     def unreadable(self, frame: int, cause: object) -> WxError:
         return WxError(
             f"{self.shard_path(frame)}: cannot read {self.times.iso(frame)} ({cause}). "
-            "Check the disk, the mount and the file's permissions, then try again."
+            "Check the disk, the mount or the connection, and the permissions, then try again."
         )

@@ -39,7 +39,7 @@ def bench(
     window_bytes = 2 * 4 * int(np.prod(store.layout.frame_shape))
     chosen = apart[: max(int(most_bytes // window_bytes), batch_size)]
     frames = np.union1d(anchors[chosen], anchors[chosen] + 1)
-    shards = list(dict.fromkeys(store.shard_path(frame) for frame in frames.tolist()))
+    shards = list(dict.fromkeys(Path(str(store.shard_path(frame))) for frame in frames.tolist()))
     weights = np.isin(np.arange(len(anchors)), chosen)
     platform, readers = jax.default_backend(), []
     for reader in usable_routes(platform):

@@ -36,7 +36,7 @@ def predict(
             *_read(store, start, start + len(valid), "for its rim or input-only channels")[1:, None]
         ]
     forcings = np.empty((len(valid), len(FORCINGS), *store.grid.shape), np.float32)
-    fill_forcings(FORCINGS, valid, store.grid.lat, store.grid.lon, forcings)
+    fill_forcings(FORCINGS, valid, store.grid, forcings)
     states = np.concatenate(
         [*trained.forecast(inputs, zip(forcings[:, None], truths, strict=True))]
     )
@@ -78,11 +78,11 @@ def _as_dataset(
     trained: Trained, source: Dataset, states: NDArray[np.float32], start: int, valid: TimeAxis
 ) -> xr.Dataset:
     clock, ds = {"units": UNITS, "calendar": valid.calendar}, trained.ds
+    grid = parts_of(ds).store.grid
     lead = {"standard_name": "forecast_period", "units": "hours"}
     coords = {
         "time": ("time", valid.seconds, {"standard_name": "time", **clock}),
-        "lat": ("lat", ds.lat, {"standard_name": "latitude", "units": "degrees_north"}),
-        "lon": ("lon", ds.lon, {"standard_name": "longitude", "units": "degrees_east"}),
+        **grid.coords,
         "forecast_reference_time": (
             (),
             start,
@@ -95,7 +95,7 @@ def _as_dataset(
         name = ds.channels[at].replace("/", "_")
         name += f"_{at}" * (name in coords or name in variables)
         attrs = {"long_name": ds.channels[at]} | ({"units": ds.units[at]} if ds.units[at] else {})
-        variables[name] = ("time", "lat", "lon"), states[:, at], attrs
+        variables[name] = ("time", *grid.dims), states[:, at], attrs
     attrs = {
         "Conventions": "CF-1.10",
         "source": f"wx forecast by weights {trained.facts['params_hash']}",

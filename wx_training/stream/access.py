@@ -23,9 +23,9 @@ _LEAST_MAPPED_BYTES = 8 << 20  # Under this, mapping and unmapping cost more tha
 def choose_access(store: Store, frames: int, channels: int, direct_io: bool | None) -> int:
     """`frames` and `channels` count those that the stream will read in a pass."""
     layout, shard = store.layout, store.shard_path(0)
-    if layout.is_compressed:
+    if layout.is_compressed or not isinstance(shard, Path):
         if direct_io:
-            raise WxError("An lz4 store cannot be read directly. Leave `direct_io` out.")
+            raise WxError("An lz4 or remote store cannot be read directly. Leave `direct_io` out.")
         return PLAIN
     local = sys.platform == "linux" and os.major(store.artifact.path.stat().st_dev) != 0
     frame_bytes = layout.chunk_pitch * min(channels, layout.chunks_per_step)

@@ -22,12 +22,7 @@ class Crop:
 
     @classmethod
     def of(cls, grid: Grid, region: Region | None, patch_size: tuple[int, int] | None) -> "Crop":
-        rows, columns, lon = np.arange(len(grid.lat)), np.arange(len(grid.lon)), grid.lon
-        if region and region.lat:
-            south, north = sorted(region.lat)
-            rows = rows[(south - _SLACK <= grid.lat) & (grid.lat <= north + _SLACK)]
-        if region and region.lon:
-            columns, lon = _eastwards(grid, *region.lon)
+        rows, columns, part = _inside(grid, region or Region())
         if not (len(rows) and len(columns)):
             raise WxError(f"The region {region} holds no point of the grid {grid}. Widen it.")
         tall, wide = patch_size or (1, 1)
@@ -37,17 +32,40 @@ class Crop:
                 f"`patch_size` is {tall}x{wide}, more than the {len(rows)}x{len(columns)} points "
                 "to crop. Lower it."
             )
-        return cls(rows[:height], columns[:width], Grid(grid.lat[rows[:height]], lon[:width]))
+        return cls(rows[:height], columns[:width], part.part(slice(height), slice(width)))
+
+
+def _inside(grid: Grid, region: Region) -> tuple[NDArray[np.intp], NDArray[np.intp], Grid]:
+    """On a curvilinear grid, the smallest box of rows and columns that holds the region."""
+    south, north = sorted(region.lat or (-90, 90))
+    within = (south - _SLACK <= grid.lat) & (grid.lat <= north + _SLACK)
+    if not grid.is_curvilinear:
+        rows, columns, lon = np.flatnonzero(within), np.arange(len(grid.lon)), grid.lon
+        if region.lon:
+            columns, lon = _eastwards(grid, *region.lon)
+        return rows, columns, Grid(grid.lat[rows], lon)
+    if region.lon:
+        within &= _from_west(grid.lon, *region.lon)[1]
+    rows, columns = (
+        np.arange(at.min(initial=within.size), at.max(initial=-1) + 1) for at in within.nonzero()
+    )
+    return rows, columns, grid.part(rows, columns)
+
+
+def _from_west(
+    lon: NDArray[np.float64], west: float, east: float
+) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    """Longitudes that rise from `west`, and which of them come before `east`."""
+    lon = lon - 360 * np.floor((lon - west + _SLACK) / 360)
+    return lon, lon <= (east if east >= west else east + 360) + _SLACK
 
 
 def _eastwards(
     grid: Grid, west: float, east: float
 ) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
     """The columns from `west` to `east`, with longitudes that rise from `west`."""
-    turns = np.floor((grid.lon - west + _SLACK) / 360)
-    lon = grid.lon - 360 * turns
-    columns = np.argsort(lon)
-    columns = columns[lon[columns] <= (east if east >= west else east + 360) + _SLACK]
+    lon, within = _from_west(grid.lon, west, east)
+    columns = np.argsort(lon)[: within.sum()]
     if not grid.is_periodic and (np.diff(columns) != 1).any():
         raise WxError(
             f"Going east from {west:g} to {east:g} leaves the grid {grid} and enters it again. "

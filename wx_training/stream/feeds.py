@@ -77,8 +77,5 @@ class ForcingFeed:
         self.take = BufferPool(slab.flat_shape, np.float32, spare, pin=pin).take
 
     def fill(self, frames: Frames, out: Any, cursor: Cursor) -> None:
-        times, grid = (
-            TimeAxis(self._times.seconds[frames], self._times.calendar),
-            self._slab.crop.grid,
-        )
-        fill_forcings(self._slab.names, times, grid.lat, grid.lon, out)
+        times = TimeAxis(self._times.seconds[frames], self._times.calendar)
+        fill_forcings(self._slab.names, times, self._slab.crop.grid, out)

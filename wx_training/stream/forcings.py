@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from wx_training.artifacts.grid import Grid
 from wx_training.artifacts.times import DAY, GREGORIAN, TimeAxis
 from wx_training.errors import WxError, suggestion
 
@@ -15,11 +16,11 @@ _TROPICAL_YEAR = 365.2422
 
 
 class _Clock:
-    """Angles for some times, shaped (time, 1, 1) or (time, 1, lon)."""
+    """Angles for some times, in shapes that broadcast to (time, lat, lon)."""
 
-    def __init__(self, times: TimeAxis, lat: Floats, lon: Floats) -> None:
-        self._times = times
-        self._lat = np.deg2rad(lat)[:, None]
+    def __init__(self, times: TimeAxis, grid: Grid) -> None:
+        lat, lon = grid.mesh
+        self._times, self._lat = times, np.deg2rad(lat)
         self.day = 2 * np.pi * (times.seconds % DAY / DAY)[:, None, None] + np.deg2rad(lon)
 
     @cached_property
@@ -60,9 +61,9 @@ def check_forcings(names: Sequence[str]) -> None:
 
 
 def fill_forcings(
-    names: Sequence[str], times: TimeAxis, lat: Floats, lon: Floats, out: NDArray[np.float32]
+    names: Sequence[str], times: TimeAxis, grid: Grid, out: NDArray[np.float32]
 ) -> None:
     """Fill `out` (time, forcing, lat, lon)."""
-    clock = _Clock(times, lat, lon)
+    clock = _Clock(times, grid)
     for place, name in enumerate(names):
         out[:, place] = _FORCINGS[name](clock)

@@ -13,12 +13,14 @@ from wx_training.artifacts.checksum import EXTEND_ADDRESS
 from wx_training.artifacts.normalizer import Normalizer
 from wx_training.artifacts.shards import CRC_BYTES, read_chunk, shard_name
 from wx_training.artifacts.store import Store
+from wx_training.remote.url import at_once
 from wx_training.stream import kernel
 from wx_training.stream.access import ALIGNMENT
 from wx_training.stream.buffers import HUGE_PAGE, pageable
 
 _PAUSES = (0.0, 0.1, 0.4, 1.5)  # Seconds before each new try at a frame.
 _CACHE_BYTES = 512 << 10
+_REMOTE_BYTES = 64 << 20  # Asked for at once by one thread.
 
 
 class Reader:
@@ -29,7 +31,8 @@ class Reader:
     ) -> None:
         layout = store.layout
         self.store = store
-        self._folder = os.fspath(store.shard_folder)
+        self._folder = str(store.shard_folder)
+        self._by_chunk = layout.is_compressed or store.is_remote
         self.fill = np.float32(fill)
         self.normalizer = normalizer or Normalizer.identity(layout.channels)
         count = store.artifact.details["shards"]
@@ -85,7 +88,7 @@ class Reader:
 
     def is_verified(self, selection: kernel.Selection, frame: int) -> bool:
         """Whether the frame's chunks need no check on this read."""
-        if self.store.layout.is_compressed:
+        if self._by_chunk:
             return False
         if self._shards.verify != kernel.FIRST:
             return self._shards.verify == kernel.NEVER
@@ -100,7 +103,7 @@ class Reader:
     ) -> None:
         """Fill `out` (frame, channel, lat, lon)."""
         out = out.reshape(len(out), -1).view(np.uint8)
-        attempt = self._decompress if self.store.layout.is_compressed else self._run_kernel
+        attempt = self._read_chunks if self._by_chunk else self._run_kernel
         done, tries = 0, 0
         while True:
             count = attempt(selection, frames[done:], out[done:], cursor)
@@ -131,7 +134,7 @@ class Reader:
         finally:
             os.close(folder)
 
-    def _decompress(
+    def _read_chunks(
         self,
         selection: kernel.Selection,
         frames: NDArray[np.int64],
@@ -141,18 +144,23 @@ class Reader:
         """As `_run_kernel`, a cache's worth of chunks at a time. Each is always verified."""
         layout = self.store.layout
         size = layout.chunk_pitch - CRC_BYTES
-        count = max(_CACHE_BYTES // size, 1)
+        count = max((_REMOTE_BYTES if self.store.is_remote else _CACHE_BYTES) // size, 1)
         chunks = self._scratch(count * size).reshape(count, size)
         wanted = selection.needed[:, 0].tolist()
         places = [(row, frame, n) for row, frame in enumerate(frames.tolist()) for n in wanted]
+
+        def read(job: tuple[NDArray[np.uint8], tuple[int, int, int]]) -> None:
+            chunk, (_, frame, number) = job
+            cursor[0] = frame
+            number += frame % layout.steps * layout.chunks_per_step
+            read_chunk(self.store.shard_path(frame), layout, number, chunk)
+
         for group in (places[at : at + count] for at in range(0, len(places), count)):
-            for chunk, (_, frame, number) in zip(chunks, group, strict=False):
-                cursor[0] = frame
-                number += frame % layout.steps * layout.chunks_per_step
-                try:
-                    read_chunk(self.store.shard_path(frame), layout, number, chunk)
-                except OSError:
-                    return group[0][0]
+            jobs = zip(chunks, group, strict=False)
+            try:
+                at_once(read, jobs) if self.store.is_remote else list(map(read, jobs))
+            except OSError:
+                return group[0][0]
             kernel.place_chunks(chunks, np.array(group), self._shards, selection, out)
         return len(frames)
 

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_training.artifacts.grid import Grid
 from wx_training.stream.crop import Crop
 from wx_training.stream.placement import Layout
 
@@ -43,7 +42,7 @@ def cut(array: str, layout: Layout, first: int, names: list[str], crop: Crop) ->
     """`first` is the place in a window of the array's first time."""
     for block, holders in zip(layout.blocks, layout.holders, strict=True):
         windows, steps, channels, rows, columns = block
-        grid = Grid(crop.grid.lat[rows], crop.grid.lon[columns])
+        grid = crop.grid.part(rows, columns)
         yield Slab(
             array,
             (windows, slice(first + steps.start, first + steps.stop)),

@@ -8,12 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
+from wx_training import plugins
 from wx_training.artifacts.channels import channel_indices
 from wx_training.artifacts.dataset import Dataset, parts_of
 from wx_training.artifacts.normalizer import safe_divisor
 from wx_training.errors import WxError
 from wx_training.stream.forcings import FORCINGS
-from wx_training.train import plugins
 from wx_training.train.network import Network
 from wx_training.train.settings import TrainingSettings
 

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from wx_training import plugins
 from wx_training.stream.batch import Batch
-from wx_training.train import plugins
 from wx_training.train.forecaster import Forecaster
 from wx_training.train.settings import TrainingSettings
 

@@ -91,7 +91,8 @@ def _from_values(
     months = np.split(np.arange(len(store.times)), np.flatnonzero(np.diff(store.times.months)) + 1)
     keys = {m[0]: [what, array_digest(crop.rows, crop.columns, store.hashes[m])] for m in months}
     found = {first: stage.cache.get("regions", key) for first, key in keys.items()}
-    reducer = _Reducer(store.artifact.path, channel, crop, store.grid.row_weights[crop.rows])
+    areas = store.grid.areas[crop.rows][:, crop.columns]
+    reducer = _Reducer(store.artifact.path, channel, crop, areas)
     pending = [frames for frames in months if found[frames[0]] is None]
     for frames, values in stage.workers.run(
         reducer, pending, Load("Finding events", 6 * _PIECE_BYTES)
@@ -107,7 +108,7 @@ class _Reducer:
     store: Path
     channel: int
     crop: Crop
-    row_weights: NDArray[np.float64]
+    areas: NDArray[np.float64]
 
     def __call__(self, frames: NDArray[np.int64]) -> NDArray[np.float64]:
         count = max(_PIECE_BYTES // (4 * prod(self.crop.grid.shape)), 1)
@@ -116,6 +117,6 @@ class _Reducer:
             values = read_stored(self.store, frames[span], [self.channel], crop=self.crop)[:, 0]
             out[span, 0], out[span, 1] = (f.reduce(values, (1, 2)) for f in (np.fmin, np.fmax))
             with np.errstate(invalid="ignore"):
-                total = np.nansum(values, 2, np.float64) @ self.row_weights
-                out[span, 2] = total / ((~np.isnan(values)).sum(2) @ self.row_weights)
+                total = np.nansum(values * self.areas, (1, 2))
+                out[span, 2] = total / np.where(np.isnan(values), 0, self.areas).sum((1, 2))
         return out

@@ -9,14 +9,14 @@ from wx_assets.build.origins import Origins
 from wx_assets.config.dates import DateRange, Period, seconds_in, show_range, stamp_limits
 from wx_assets.config.schema import DatasetConfig
 from wx_assets.config.splits import RandomSplits
-from wx_assets.sources.sidecar import SPLIT_FOLDERS
+from wx_assets.sources.formats.sidecar import SPLIT_FOLDERS
 from wx_training.artifacts.manifest import digest
 from wx_training.artifacts.times import TimeAxis
 from wx_training.errors import WxError
 
 Members = dict[str, NDArray[np.bool_]]
 
-_LEAST_TO_SPLIT = 100
+LEAST_TO_SPLIT = 100
 _MOST_PERIODS = 5
 
 
@@ -28,7 +28,7 @@ def assign(config: DatasetConfig, times: TimeAxis, origins: Origins) -> tuple[Me
         return _at_random(splits, times, embargo), notes
     if splits is not None:
         members = {name: within(f"Split {name!r}", each, times) for name, each in splits.items()}
-    elif not (members := _by_folder(times, origins)):
+    elif not (members := by_folder(times, origins)):
         members, notes = _hold_out_end(times)
     return _with_embargo(members, times, embargo), notes
 
@@ -83,7 +83,7 @@ def _at_random(splits: RandomSplits, times: TimeAxis, embargo: int) -> Members:
     }
 
 
-def _by_folder(times: TimeAxis, origins: Origins) -> Members:
+def by_folder(times: TimeAxis, origins: Origins) -> Members:
     folders = [PurePath(origin.file).parent.name for origin in origins.frames]
     if "train" not in folders or len(set(folders) & set(SPLIT_FOLDERS)) < 2:
         return {}
@@ -105,7 +105,7 @@ def _by_folder(times: TimeAxis, origins: Origins) -> Members:
 
 def _hold_out_end(times: TimeAxis) -> tuple[Members, list[str]]:
     frames, tenth = np.arange(len(times)), len(times) // 10
-    if len(times) < _LEAST_TO_SPLIT:
+    if len(times) < LEAST_TO_SPLIT:
         return {"train": frames >= 0}, [f"{len(times)} steps are too few to split: all are train."]
     val, test = len(times) - 2 * tenth, len(times) - tenth
     note = (

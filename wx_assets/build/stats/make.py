@@ -71,7 +71,7 @@ def _measurer(stage: Stage, store: Store, methods: list[dict[str, Any]]) -> Meas
     by_area = stage.config.stats.weighting == "area"
     return Measurer(
         store.artifact.path,
-        store.grid.row_weights if by_area else np.ones(len(store.grid.lat)),
+        store.grid.weights.ravel() if by_area else np.ones(store.grid.shape[0]),
         stage.config.stats.strides,
         {at: how["epsilon"] for at, how in enumerate(methods) if how["method"] == "log"},
         [at for at, how in enumerate(methods) if how["method"] == "categorical"],

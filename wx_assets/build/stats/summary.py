@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from wx_assets.build.reading import open_reader, read_stored, task_memory
 from wx_assets.build.stats.sketch import merge_sketches, sketch
 from wx_assets.build.table.moments import change_moments, merge
+from wx_training.artifacts.grid import in_runs
 from wx_training.artifacts.normalizer import Logarithm
 from wx_training.compiled import compiled
 from wx_training.errors import WxError
@@ -56,7 +57,7 @@ class Block:
 @dataclass(frozen=True)
 class Measurer:
     store: Path
-    row_weights: NDArray[np.float64]
+    weights: NDArray[np.float64]  # Of each row, or of each point.
     strides: list[int]
     logs: dict[int, float]  # Each such channel's epsilon.
     categorical: list[int]
@@ -75,7 +76,8 @@ class Measurer:
             changes.append(self._changes(values, pairs))
             logs.append(np.zeros((len(block.channels), 1 + len(pairs), 3)))
             for at, channel in enumerate(block.channels):
-                sketches[at] += sketch(np.ascontiguousarray(own[:, at]), self.row_weights)
+                fields = in_runs(np.ascontiguousarray(own[:, at]), self.weights)
+                sketches[at] += sketch(fields, self.weights)
                 if channel in self.logs:
                     warped = Logarithm(self.logs[channel]).exact(values[:, at : at + 1])
                     alone = np.arange(len(frames)), np.full(len(frames), -1)
@@ -110,10 +112,10 @@ class Measurer:
         return read_stored(self.store, needed, block.channels, buffer=task_memory(size)), pairs
 
     def _changes(self, values: NDArray[Any], pairs: list[Any]) -> NDArray[np.float64]:
-        out = np.zeros((values.shape[1], len(pairs), 3))
+        out, values = np.zeros((values.shape[1], len(pairs), 3)), in_runs(values, self.weights)
         for at, (later, earlier) in enumerate(pairs):
             if len(later):
-                out[:, at] = merge(change_moments(values, later, earlier, self.row_weights))
+                out[:, at] = merge(change_moments(values, later, earlier, self.weights))
         return out
 
     def _classes(

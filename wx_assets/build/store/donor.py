@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wx_assets.build.assembly.assemble import Assembly
 from wx_assets.build.revisions import DECODING
-from wx_assets.build.store.assemble import Assembly
 from wx_assets.build.store.plan import Part, runs
 from wx_assets.catalog.cache import LASTING, Cache
-from wx_training.artifacts.manifest import Artifact, array_digest
+from wx_training.artifacts.manifest import Artifact
 from wx_training.artifacts.store import Store
 from wx_training.errors import WxError
 
@@ -36,6 +36,7 @@ def remember_donor(cache: Cache, store: Artifact, assembly: Assembly) -> None:
             [[int(each.frames[run.start]), run.stop - run.start] for run in runs(each.frames)],
         ]
         for each in assembly.placements
+        if not each.sign
     }
     cache.put_json(LASTING, _KEY, {"version": store.version, "supplies": supplies})
 
@@ -52,15 +53,17 @@ class Donor:
             store = Store(cache.folder.artifact("zarr_store", last["version"]))
         except WxError:
             return
-        alike = store.artifact.identity["grid"] == array_digest(
-            assembly.grid.lat, assembly.grid.lon
-        )
+        alike = store.artifact.identity["grid"] == assembly.grid.digest
         if alike and (encoding == "int16" or not store.layout.is_packed):
             self.store, self._supplies = store, last["supplies"]
 
     def divide(self, part: Part) -> Iterator[tuple[Part, Gift | None]]:
         """The part in stretches of channels, each with its gift if the store has it."""
-        if self.store is None or (known := self._supplies.get(part.supply.key)) is None:
+        if (
+            self.store is None
+            or part.sign
+            or (known := self._supplies.get(part.supply.key)) is None
+        ):
             yield part, None
             return
         stored, at = dict(known[0]), part.into[1].start

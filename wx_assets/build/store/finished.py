@@ -16,7 +16,7 @@ from wx_assets.build.table.rows import decode_segment, encode_segment, row_type
 from wx_assets.catalog.cache import Cache
 from wx_assets.catalog.pool import Pool
 from wx_training.artifacts.grid import Grid
-from wx_training.artifacts.manifest import array_digest, digest
+from wx_training.artifacts.manifest import digest
 from wx_training.artifacts.shards import ShardLayout
 from wx_training.errors import WxError
 
@@ -36,7 +36,7 @@ class Segment:
 class Finished:
     def __init__(self, cache: Cache, layout: ShardLayout, grid: Grid) -> None:
         self._cache, self._layout, self._pool = cache, layout, Pool(cache.folder)
-        self._context = digest([DECODING, SHARDS, asdict(layout), array_digest(grid.lat, grid.lon)])
+        self._context = digest([DECODING, SHARDS, asdict(layout), grid.digest])
         self._recipes: dict[ShardTask, str] = {}
 
     def shard(self, task: ShardTask) -> Shard | None:

@@ -8,17 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from wx_assets.build.assembly.assemble import Assembly, assemble
+from wx_assets.build.assembly.overlaps import check_overlaps
+from wx_assets.build.assembly.survey import survey
 from wx_assets.build.fingerprints import SourceFile
 from wx_assets.build.origins import Origins
 from wx_assets.build.outcome import Outcome
 from wx_assets.build.revisions import DECODING, SHARDS
 from wx_assets.build.stage import Stage
-from wx_assets.build.store.assemble import Assembly, assemble
 from wx_assets.build.store.donor import remember_donor
 from wx_assets.build.store.finished import Segment
 from wx_assets.build.store.missing import mask_bits, merge_masks
 from wx_assets.build.store.static import Static, read_static
-from wx_assets.build.store.survey import survey
 from wx_assets.build.store.work import Work
 from wx_assets.build.store.zarr_metadata import write_metadata
 from wx_assets.build.table.rows import frame_hashes, segment_name, shards_in_segment
@@ -47,9 +48,10 @@ def build_store(
     cache, config, workers = stage.cache, stage.config, stage.workers
     if not again and (built := built_store(cache, config, fingerprints)):
         return Outcome(built[0], reused=True, warnings=built[1].notes), built[1]
-    found = survey(cache, files, workers)
-    assembly = assemble(found, config.channels)
-    static = read_static(found.static, assembly.grid, cache)
+    found = survey(stage, files)
+    assembly = assemble(found, config)
+    compared = check_overlaps(stage, assembly.overlaps)
+    static = read_static(found, config, assembly.grid, cache)
     work = Work(cache, assembly, config.encoding)
     segments = work.run(workers)
     shards = [name for segment in segments for name in segment.order]
@@ -64,23 +66,23 @@ def build_store(
         "channels": assembly.channels,
         "calendar": assembly.times.calendar,
         "times": array_digest(assembly.times.seconds),
-        "grid": array_digest(assembly.grid.lat, assembly.grid.lon),
+        "grid": assembly.grid.digest,
         "values": digest(shards, 32),  # A shard's name hashes its values.
         "static": {"names": static.names, "values": array_digest(static.values)},
     }
     write = partial(_write, Pool(cache.folder), assembly, work, segments, static, links)
     artifact, reused = publish(cache.folder.shelf("zarr_store"), identity, write, links)
-    static_files = sorted({supply.file.label for supply in found.static})
-    origins = Origins.of(artifact.version, assembly, static_files, found.notes + static.notes)
+    notes = found.notes + assembly.notes + static.notes
+    origins = Origins.of(artifact.version, assembly, static.files, notes)
     remember_donor(cache, artifact, assembly)
     cache.put("stores", _key(config, fingerprints), origins.model_dump_json().encode())
     cache.keep_for(artifact)
-    spent = work.bytes_read, work.bytes_written
+    spent = compared + work.bytes_read, work.bytes_written
     return Outcome(artifact, reused, *spent, warnings=origins.notes), origins
 
 
 def _key(config: DatasetConfig, fingerprints: str) -> list[Any]:
-    return [DECODING, SHARDS, fingerprints, config.channels, config.encoding]
+    return [DECODING, SHARDS, fingerprints, config.selection_settings(), config.encoding]
 
 
 def _write(

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_assets.build.store.assemble import Assembly
-from wx_assets.build.store.survey import Supply
+from wx_assets.build.assembly.assemble import Assembly
+from wx_assets.build.assembly.supply import Supply
 from wx_training.artifacts.shards import ShardLayout
 
 
@@ -21,11 +21,13 @@ class Part:
     steps: slice
     channels: list[int]
     into: tuple[slice, slice]  # The shard's steps and channels.
+    sign: int = 0  # 1 or -1 where the steps add up,
+    frames: tuple[int, ...] = ()  # each to one of the shard's steps.
 
     @property
     def recipe(self) -> list[Any]:
         limits = [[span.start, span.stop] for span in (self.steps, *self.into)]
-        return [self.supply.key, self.channels, limits]
+        return [self.supply.key, self.channels, limits, self.sign, self.frames]
 
     @property
     def fields(self) -> int:
@@ -47,10 +49,12 @@ def plan(assembly: Assembly, layout: ShardLayout) -> list[ShardTask]:
         blocks = [(sources[run].tolist(), _span(slots[run])) for run in runs(slots)]
         shards, offsets = np.divmod(placement.frames, layout.steps)
         # Adding the shard's number makes a break at each shard's edge.
-        for steps in runs(placement.frames + shards):
+        counted = np.arange(len(shards)) if placement.sign else placement.frames
+        for steps in runs(counted + shards):
+            adding = placement.sign, tuple(offsets[steps].tolist()) if placement.sign else ()
             tasks[shards[steps.start]].parts.extend(
-                Part(placement.supply, steps, channels, (_span(offsets[steps]), into_channels))
-                for channels, into_channels in blocks
+                Part(placement.supply, steps, channels, (_span(offsets[steps]), into), *adding)
+                for channels, into in blocks
             )
     return tasks
 

@@ -1,5 +1,7 @@
 """Running a shard task: gather its fields, tabulate them, and put the shard in the pool."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from itertools import groupby
 from math import prod
@@ -16,14 +18,11 @@ from wx_assets.build.store.plan import Part, ShardTask
 from wx_assets.build.store.spill import Tile
 from wx_assets.build.table.rows import field_hashes, rows_at, stored_hashes, tabulate
 from wx_assets.catalog.pool import Pool
-from wx_assets.sources.formats import UnreadableError
-from wx_assets.sources.protocol import Box, Source
+from wx_assets.sources.found import UnreadableError
 from wx_training.artifacts.manifest import array_digest, digest
 from wx_training.artifacts.packing import unpack
 from wx_training.artifacts.shards import ShardLayout, shard_bytes
 from wx_training.errors import WxError
-
-READ_BYTES = 16 << 20  # A decoder makes several copies of what it is asked for, so ask for little.
 
 
 @dataclass(frozen=True)
@@ -45,12 +44,16 @@ class Order:
     spilled: list[tuple[Part, list[Tile]]] = field(default_factory=list)
     direct: list[Part] = field(default_factory=list)
 
+    @property
+    def sums(self) -> list[Part]:
+        return [part for part in self.task.parts if part.sign]
+
 
 @dataclass(frozen=True)
 class ShardMaker:
     pool: Pool
     layout: ShardLayout
-    row_weights: NDArray[np.float64]
+    weights: NDArray[np.float64]
 
     def __call__(self, order: Order) -> Shard:
         layout, values = self.layout, self._buffer(order.task.steps)
@@ -61,18 +64,18 @@ class ShardMaker:
             except WxError:  # The old store is damaged, or has just been removed.
                 direct.append(part)
         for part, tiles in order.spilled:
-            for tile in tiles:
+            for tile in () if part.sign else tiles:
                 tile.copy_into(part.steps, part.channels, values[part.into])
-            _orient(part, values[part.into])
-        _read_all(direct, values)
-        rows, stored = tabulate(values, self.row_weights, layout)
+        _read_all([part for part in direct if not part.sign], values)
+        _add_up(order, values)
+        rows, stored = tabulate(values, self.weights, layout)
         for into, their_rows, their_values in packed:
             rows[into], stored[into] = their_rows, their_values
         name = digest([SHARDS, asdict(layout), array_digest(rows["hash"])], 32)
         size, written = self.pool.size(name), 0
         if size is None or (not layout.is_compressed and size != layout.file_size(len(rows))):
             size = written = self.pool.put(name, shard_bytes(layout, stored))
-        read = sum(part.fields for part in direct) * values[0, 0].nbytes
+        read = sum(part.fields * part.supply.field_bytes for part in direct)
         return Shard(name, size, rows, shard_mask(values, rows), read, written)
 
     def _buffer(self, steps: int) -> NDArray[np.float32]:
@@ -99,27 +102,35 @@ def _read_all(parts: list[Part], values: NDArray[np.float32]) -> None:
         try:
             with file.opened() as source:
                 for part in own:
-                    _read(source, part, values[part.into])
+                    part.supply.read(source, part.steps, part.channels, values[part.into])
         except UnreadableError as error:
             unreadable.append(str(error))
     if unreadable:
         raise UnreadableError("\n".join(unreadable))
 
 
-def _read(source: Source, part: Part, out: NDArray[np.float32]) -> None:
-    length, together = (part.supply.chunks or (1, 1))[:2]
-    count = length * max(READ_BYTES // (length * out[0].nbytes), 1)
-    wide = len(part.channels) if out[0].nbytes <= READ_BYTES or together > 1 else 1
-    first, end = part.steps.start, part.steps.stop
-    for start in range(first - first % length, end, count):
-        steps = slice(max(start, first), min(start + count, end))
-        for at in range(0, len(part.channels), wide):
-            into = out[steps.start - first : steps.stop - first, at : at + wide]
-            source.read(part.supply.piece, Box(steps, part.channels[at : at + wide]), into)
-    _orient(part, out)
+def _add_up(order: Order, values: NDArray[np.float32]) -> None:
+    """In float64 and in order of time, so that it does not matter how files divide the steps."""
+    totals: dict[int, NDArray[np.float64]] = defaultdict(lambda: np.zeros(values[:, 0].shape))
+    tiles = {id(part): own for part, own in order.spilled}
+    for part in sorted(order.sums, key=lambda p: (-p.sign, p.supply.times.seconds[p.steps.start])):
+        slots = range(values.shape[1])[part.into[1]]
+        for frame, fields in zip(part.frames, _steps_of(part, tiles.get(id(part))), strict=True):
+            for slot, each in zip(slots, fields, strict=True):
+                totals[slot][frame] += part.sign * each
+    for slot, total in totals.items():
+        values[:, slot] = total
 
 
-def _orient(part: Part, values: NDArray[np.float32]) -> None:
-    if not part.supply.orientation.is_identity:
-        for frame in values:
-            frame[...] = part.supply.orientation.apply(frame)
+def _steps_of(part: Part, tiles: list[Tile] | None) -> Iterator[NDArray[np.float32]]:
+    supply, channels = part.supply, part.channels
+    if tiles is None:
+        with supply.file.opened() as source:
+            for steps in supply.batches(part.steps, len(channels)):
+                yield from supply.fields(source, steps, channels)
+        return
+    for step in range(part.steps.start, part.steps.stop):
+        out = np.empty((1, len(channels), *supply.window.grid.shape), np.float32)
+        for tile in tiles:
+            tile.copy_into(slice(step, step + 1), channels, out)
+        yield out[0]

@@ -12,7 +12,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_assets.build.store.survey import Supply
+from wx_assets.build.assembly.supply import Supply
+from wx_assets.build.store.plan import runs
 from wx_assets.sources.protocol import Box
 from wx_training.artifacts.files import atomic_write
 from wx_training.artifacts.manifest import digest
@@ -23,7 +24,7 @@ _TILE_BYTES = 32 << 20
 
 @dataclass(frozen=True)
 class Tile:
-    """Whole chunks of a supply, as one raw array (time, channel, lat, lon)."""
+    """Whole chunks of a supply, as one raw array (time, channel, lat, lon) on the store's grid."""
 
     supply: Supply = field(compare=False)
     box: Box = field(compare=False)
@@ -41,7 +42,7 @@ class Tile:
     def write(self) -> int:
         values = np.empty(self.shape, np.float32)
         with self.supply.file.opened() as source:
-            source.read(self.supply.piece, self.box, values)
+            self.supply.read(source, *self.box[:2], values, *self.box[2:])
         with atomic_write(self.path, durable=False) as file:
             file.write(values.data)
         return values.nbytes
@@ -50,6 +51,8 @@ class Tile:
         """Fill its share of `out`, which is for these steps and channels of the supply."""
         own = self.box.steps
         first, end = max(steps.start, own.start), min(steps.stop, own.stop)
+        if first >= end:
+            return
         frame = prod(self.shape[1:])
         start = 4 * frame * (first - own.start)
         values = np.fromfile(self.path, np.float32, frame * (end - first), offset=start)
@@ -61,26 +64,31 @@ class Tile:
 
 
 def needs_spill(supply: Supply, layout: ShardLayout) -> bool:
-    return supply.chunks is not None and min(supply.chunks[0], len(supply.times)) > layout.steps
+    length = (supply.piece.chunks or (1,))[0]
+    return length > layout.steps and np.bincount(supply.steps // length).max() > layout.steps
 
 
 def tiles(supply: Supply, steps: slice, channels: list[int], scratch: Path) -> Iterator[Tile]:
     """Those that hold these steps and channels. The same chunks always make the same tiles."""
-    length, together, height, width = supply.chunks or (1, 1, 1, 1)
-    rows, columns = supply.orientation.grid.shape
+    length, together, height, width = supply.piece.chunks or (1, 1, 1, 1)
+    window = supply.window
     room = max(_TILE_BYTES // (4 * length * together * height * width), 1)
-    across = -(-columns // width)
+    across = len(np.unique(window.columns // width))
     height, width = height * max(room // across, 1), width * min(room, across)
-    for start, (_, group), top, left in product(
-        range(steps.start - steps.start % length, steps.stop, length),
+    for span, (_, group), rows, columns in product(
+        (
+            s
+            for s in _stretches(supply.steps // length)
+            if s.start < steps.stop and steps.start < s.stop
+        ),
         ((key, list(group)) for key, group in groupby(sorted(channels), lambda c: c // together)),
-        range(0, rows, height),
-        range(0, columns, width),
+        _stretches(window.rows[:: window.factor] // height),
+        _stretches(window.columns[:: window.factor] // width),
     ):
-        box = Box(
-            slice(start, min(start + length, len(supply.times))),
-            group,
-            slice(top, min(top + height, rows)),
-            slice(left, min(left + width, columns)),
-        )
-        yield Tile(supply, box, scratch / digest([supply.key, start, group, top, left], 32))
+        name = digest([supply.key, span.start, group, rows.start, columns.start], 32)
+        yield Tile(supply, Box(span, group, rows, columns), scratch / name)
+
+
+def _stretches(chunks: NDArray[np.intp]) -> Iterator[slice]:
+    """Those that lie in one chunk."""
+    return runs(chunks + np.arange(len(chunks)))

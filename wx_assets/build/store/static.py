@@ -1,16 +1,17 @@
 """Fields without a time axis, such as orography or a land mask."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from wx_assets.build.assembly.overlaps import difference
+from wx_assets.build.assembly.supply import Supply
+from wx_assets.build.assembly.survey import Survey
 from wx_assets.build.revisions import DECODING
-from wx_assets.build.store.survey import Supply
 from wx_assets.catalog.cache import Cache
+from wx_assets.config.selection import Selection
 from wx_assets.sources.orientation import same_grid
-from wx_assets.sources.protocol import Box
 from wx_training.artifacts.grid import Grid
 from wx_training.artifacts.manifest import array_digest
 from wx_training.errors import WxError
@@ -20,40 +21,53 @@ from wx_training.errors import WxError
 class Static:
     names: list[str]
     values: NDArray[np.float32]  # (field, lat, lon)
+    files: list[str]
     notes: list[str]
 
 
-def read_static(supplies: Sequence[Supply], grid: Grid, cache: Cache) -> Static:
+def read_static(survey: Survey, selection: Selection, grid: Grid, cache: Cache) -> Static:
     """In order of name. Yearly files often repeat a field, which is fine while they agree."""
-    fields: dict[str, tuple[NDArray[np.float32], str]] = {}
-    notes = []
-    for supply in supplies:
-        label = supply.file.label
-        if not same_grid(supply.orientation.grid, grid):
-            notes.append(f"{label}: left out the static field {supply.piece!r}, on another grid.")
+    fields: dict[str, list[tuple[NDArray[np.float32], Supply]]] = {}
+    faults: dict[str, str] = {}
+    for supply in (*survey.static, *survey.supplies):
+        if not (places := supply.names.static(supply.piece, selection)) or not len(supply.steps):
             continue
-        for name, values in zip(supply.channels, _read(supply, cache), strict=True):
-            first, first_label = fields.setdefault(name, (values, label))
-            if not np.array_equal(first, values, equal_nan=True):
-                raise WxError(
-                    f"{label}: the static field {name!r} differs from that in {first_label}. "
-                    "Keep it in one file, or give it a time axis."
+        names, label = [supply.names.channels[at] for at in places], supply.file.label
+        if not same_grid(supply.window.grid, grid):
+            faults |= {n: f"{label}: the static field {n!r} is on another grid." for n in names}
+            continue
+        for name, values in zip(names, _read(supply, places, cache), strict=True):
+            known = fields.setdefault(name, [(values, supply)])
+            first, its = known[0]
+            known.append((first, supply))
+            if difference(first, values, its.piece.precision + supply.piece.precision):
+                faults[name] = (
+                    f"{label}: the static field {name!r} differs from that in {its.file.label}."
                 )
+    is_chosen = selection.static is not None or selection.named_channels is None
+    for name, fault in faults.items():
+        if is_chosen and (selection.static is not None or "differs" in fault):
+            raise WxError(
+                f"{fault} Keep one, or list the fields to take under `static` in wx.yaml."
+            )
+        fields.pop(name, None)
     names = sorted(fields)
-    stacked = np.array([fields[name][0] for name in names], np.float32).reshape(-1, *grid.shape)
-    return Static(names, np.where(np.isnan(stacked), np.float32("nan"), stacked), notes)
+    stacked = np.array([fields[name][0][0] for name in names], np.float32).reshape(-1, *grid.shape)
+    return Static(
+        names,
+        np.where(np.isnan(stacked), np.float32("nan"), stacked),
+        sorted({supply.file.label for own in fields.values() for _, supply in own}),
+        [f"{fault} It is left out." for fault in faults.values()],
+    )
 
 
-def _read(supply: Supply, cache: Cache) -> NDArray[np.float32]:
+def _read(supply: Supply, channels: list[int], cache: Cache) -> NDArray[np.float32]:
     """Cached in two steps, so that a field that every file repeats is kept once."""
-    shape = (len(supply.channels), *supply.orientation.grid.shape)
-    key = [DECODING, supply.key]
+    key = [DECODING, supply.key, channels]
     if (name := cache.get_json("static", key)) and (stored := cache.get("static", name)):
-        return np.frombuffer(stored, np.float32).reshape(shape)
-    out = np.empty((1, *shape), np.float32)
+        return np.frombuffer(stored, np.float32).reshape(-1, *supply.window.grid.shape)
     with supply.file.opened() as source:
-        source.read(supply.piece, Box(slice(0, 1), list(range(shape[0]))), out)
-    values = supply.orientation.apply(out[0])
+        values = supply.fields(source, slice(0, 1), channels)[0]
     cache.put("static", name := array_digest(values), values.tobytes())
     cache.put_json("static", key, name)
     return values

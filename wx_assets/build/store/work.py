@@ -7,13 +7,13 @@ from math import prod
 import numpy as np
 from rich.filesize import decimal
 
-from wx_assets.build.store.assemble import Assembly
+from wx_assets.build.assembly.assemble import Assembly
+from wx_assets.build.assembly.supply import READ_BYTES
 from wx_assets.build.store.donor import Donor
 from wx_assets.build.store.finished import Finished, Segment
 from wx_assets.build.store.plan import ShardTask, plan
-from wx_assets.build.store.shards import READ_BYTES, Order, ShardMaker
+from wx_assets.build.store.shards import Order, ShardMaker
 from wx_assets.build.store.spill import Tile, needs_spill, tiles
-from wx_assets.build.store.survey import Supply
 from wx_assets.build.table.rows import row_type, shards_in_segment
 from wx_assets.build.workers import Load, Workers
 from wx_assets.catalog.cache import Cache
@@ -51,7 +51,7 @@ class Work:
         """From the sources, as float32."""
         direct = (part for order in self.orders for part in order.direct)
         spilled = sum(tile.nbytes for tile in _tiles(self.orders))
-        return spilled + 4 * prod(self._assembly.grid.shape) * sum(part.fields for part in direct)
+        return spilled + sum(part.fields * part.supply.field_bytes for part in direct)
 
     @property
     def bytes_to_write(self) -> int:
@@ -86,7 +86,7 @@ class Work:
         return order
 
     def _make_shards(self, workers: Workers) -> None:
-        maker = ShardMaker(self._pool, self.layout, self._assembly.grid.row_weights)
+        maker = ShardMaker(self._pool, self.layout, self._assembly.grid.weights)
         spilled: set[Tile] = set()
         for wave in _waves(self.orders):
             needed = _tiles(wave)
@@ -107,10 +107,12 @@ class Work:
         layout, field = self.layout, 4 * prod(self._assembly.grid.shape)
         shard = max(order.task.steps for order in orders) * layout.channels * field
         parts = [part for order in orders for part in order.direct]
-        chunk = max((_chunk_bytes(part.supply) for part in parts), default=0)
+        chunk = max((part.supply.chunk_bytes for part in parts), default=0)
+        fine = max((part.supply.field_bytes for part in parts), default=field)
         held = shard * (2 if layout.is_packed or any(o.gifts or o.spilled for o in orders) else 1)
-        memory = held + 4 * min(shard, max(READ_BYTES, field)) + 4 * chunk
-        packed = field * sum(part.fields for part in parts if part.supply.compressed)
+        held += 2 * shard * any(order.sums for order in orders)
+        memory = held + 4 * min(shard * fine // field, max(READ_BYTES, fine)) + 4 * chunk
+        packed = sum(p.fields * p.supply.field_bytes for p in parts if p.supply.piece.compressed)
         return Load("Writing the store", memory, serial=packed > _WORTH_PROCESSES)
 
     def _check_space(self) -> None:
@@ -156,10 +158,6 @@ def _waves(orders: list[Order]) -> Iterator[list[Order]]:
 
 
 def _spill_load(fresh: list[Tile]) -> Load:
-    memory = max((4 * tile.nbytes + 2 * _chunk_bytes(tile.supply) for tile in fresh), default=0)
-    packed = sum(tile.nbytes for tile in fresh if tile.supply.compressed)
+    memory = max((4 * tile.nbytes + 2 * tile.supply.chunk_bytes for tile in fresh), default=0)
+    packed = sum(tile.nbytes for tile in fresh if tile.supply.piece.compressed)
     return Load("Decoding long chunks", memory, serial=packed > _WORTH_PROCESSES)
-
-
-def _chunk_bytes(supply: Supply) -> int:
-    return 4 * prod(supply.chunks or (0,))

@@ -9,7 +9,7 @@ import zarr
 from numpy.typing import NDArray
 from zarr.codecs import BloscCodec, BytesCodec, Crc32cCodec
 
-from wx_assets.build.store.assemble import Assembly
+from wx_assets.build.assembly.assemble import Assembly
 from wx_assets.build.store.static import Static
 from wx_training.artifacts.packing import MISSING
 from wx_training.artifacts.shards import LZ4_LEVEL, ShardLayout
@@ -35,17 +35,18 @@ def write_metadata(
         compressors=[*[_LZ4] * layout.is_compressed, Crc32cCodec()],
         fill_value=MISSING if layout.is_packed else np.nan,
         chunk_key_encoding=_FLAT_KEYS,
-        dimension_names=("time", "channel", "lat", "lon"),
+        dimension_names=("time", "channel", *grid.dims),
+        attributes={"coordinates": "lat lon"} if grid.is_curvilinear else {},
     )
     _add(group, "time", times.seconds, units=UNITS, calendar=times.calendar)
     _add(group, "channel", np.array(assembly.channels, np.dtypes.StringDType()))
-    _add(group, "lat", grid.lat, units="degrees_north", standard_name="latitude")
-    _add(group, "lon", grid.lon, units="degrees_east", standard_name="longitude")
+    for name, (axes, values, attrs) in grid.coords.items():
+        _add(group, name, values, axes, **attrs)
     for name, values in packing.items():
         _add(group, name, values, ("time", "channel"), comment=_UNPACKING)
     if static.names:
         _add(group, "static_field", np.array(static.names, np.dtypes.StringDType()))
-        _add(group, "static", static.values, ("static_field", "lat", "lon"))
+        _add(group, "static", static.values, ("static_field", *grid.dims))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
         zarr.consolidate_metadata(path)

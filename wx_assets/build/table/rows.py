@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from wx_assets.build.table.moments import MOMENTS_SHAPE, WEIGHT, WEIGHTINGS, fill_moments
 from wx_assets.build.table.patterns import BLOCKS, fill_patterns
+from wx_training.artifacts.grid import in_runs
 from wx_training.artifacts.manifest import REPAIR, Artifact
 from wx_training.artifacts.packing import pack
 from wx_training.artifacts.shards import ShardLayout
@@ -36,7 +37,7 @@ def row_type(layout: ShardLayout) -> np.dtype[Any]:
 
 
 def tabulate(
-    values: NDArray[np.float32], row_weights: NDArray[np.float64], layout: ShardLayout
+    values: NDArray[np.float32], weights: NDArray[np.float64], layout: ShardLayout
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """Rows for `values` (time, channel, lat, lon), and the values as the store encodes them."""
     fields = values.reshape(-1, *values.shape[2:])
@@ -45,7 +46,7 @@ def tabulate(
     count = max(_CACHE_BYTES // fields[0].nbytes, 1)
     for span in (slice(at, at + count) for at in range(0, len(fields), count)):
         own = rows[span]
-        _fill(own, fields[span], row_weights)
+        _fill(own, fields[span], weights)
         if layout.is_packed:
             own["scale"], own["offset"], own["error"] = pack(fields[span], stored[span])
             own["packed_hash"] = field_hashes(stored[span])
@@ -54,7 +55,7 @@ def tabulate(
 
 def _fill(rows: NDArray[Any], fields: NDArray[np.float32], weights: NDArray[np.float64]) -> None:
     moments = rows["moments"]
-    fill_moments(fields, weights, moments)
+    fill_moments(in_runs(fields, weights), weights.ravel(), moments)
     plain = moments[:, WEIGHTINGS.index("none")]
     fill_patterns(fields, plain, rows["pattern"])
     rows["finite"] = plain[:, WEIGHT]

@@ -1,24 +1,32 @@
 """Makani's `data.json`, which describes the yearly files near it."""
 
 import json
-from pathlib import Path
+from collections import Counter
 
 from pydantic import ValidationError
 
-from wx_assets.config.schema import ReadOptions
+from wx_assets.config.sources import ReadOptions
+from wx_assets.sources.limits import MOST_DESCRIPTION_BYTES
+from wx_assets.sources.places import Place, status_of
 from wx_training.errors import WxError
 
 SPLIT_FOLDERS = {"train": "train", "test": "val", "out_of_sample": "test"}
 
 
-def find_sidecar(folder: Path) -> Path | None:
+def with_sidecar(given: ReadOptions, folder: Place) -> ReadOptions:
     homes = [folder, folder.parent] if folder.name in SPLIT_FOLDERS else [folder]
     places = (home / name for home in homes for name in ("data.json", "metadata/data.json"))
-    return next((place for place in places if place.is_file()), None)
+    if (sidecar := next((place for place in places if place.is_file()), None)) is None:
+        return given
+    return _read(sidecar).model_copy(
+        update={key: value for key, value in given if value is not None}
+    )
 
 
-def read_sidecar(path: Path) -> ReadOptions:
+def _read(path: Place) -> ReadOptions:
     try:
+        if (status := status_of(path)) and status.size > MOST_DESCRIPTION_BYTES:
+            raise ValueError(f"it is over the limit of {MOST_DESCRIPTION_BYTES >> 20} MiB")
         document = json.loads(path.read_bytes(), object_pairs_hook=_without_duplicates)
         coords = document.get("coords") or document.get("coord") or {}
         if coords.get("grid_type", "equiangular") != "equiangular" and not coords.get("lat"):
@@ -35,7 +43,7 @@ def read_sidecar(path: Path) -> ReadOptions:
         raise WxError(
             f"{path}: {first['input']!r:.60} cannot give `{first['loc'][0]}`. {first['msg']}."
         ) from None
-    except (OSError, ValueError, AttributeError) as error:
+    except (OSError, ValueError, AttributeError, RecursionError) as error:
         raise WxError(
             f"{path}: cannot be read as the description of yearly files ({error}). "
             "Correct it, or move it away."
@@ -43,7 +51,6 @@ def read_sidecar(path: Path) -> ReadOptions:
 
 
 def _without_duplicates(pairs: list[tuple[str, object]]) -> dict[str, object]:
-    keys = [key for key, _ in pairs]
-    if repeated := [key for key in keys if keys.count(key) > 1]:
+    if repeated := [key for key, n in Counter(key for key, _ in pairs).items() if n > 1]:
         raise ValueError(f"the key {repeated[0]!r} appears twice")
     return dict(pairs)

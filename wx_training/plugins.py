@@ -10,21 +10,23 @@ from typing import Any
 from wx_training.errors import WxError
 
 
+def resolve(setting: str, path: str, home: Path) -> Any:
+    if str(home) not in sys.path:
+        sys.path.append(str(home))
+    try:
+        return pkgutil.resolve_name(path)
+    except (ImportError, AttributeError, ValueError, SyntaxError) as error:
+        raise WxError(
+            f"`{setting}: {path}` cannot be imported ({error}). Write it as `module:name`, "
+            f"for a module that is installed or lies in {home}."
+        ) from error
+
+
 def call(
     setting: str, path: str | None, default: Callable[..., Any], *given: Any, **options: Any
 ) -> Any:
     """Modules are also looked for in the working folder, which `wx` sets to that of wx.yaml."""
-    maker = default
-    if path is not None:
-        if (here := str(Path.cwd())) not in sys.path:
-            sys.path.append(here)
-        try:
-            maker = pkgutil.resolve_name(path)
-        except (ImportError, AttributeError, ValueError, SyntaxError) as error:
-            raise WxError(
-                f"`{setting}: {path}` cannot be imported ({error}). Write it as `module:name`, "
-                f"for a module that is installed or lies in {here}."
-            ) from error
+    maker = default if path is None else resolve(setting, path, Path.cwd())
     try:
         inspect.signature(maker).bind(*given, **options)
     except TypeError as error:

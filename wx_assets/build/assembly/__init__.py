@@ -1,0 +1,1 @@
+"""Fitting the pieces of many files into one array, before any shard is made."""

@@ -1,0 +1,1 @@
+"""Named arrays that follow the CF conventions, whether NetCDF or Zarr holds them."""

@@ -1,0 +1,22 @@
+"""Sizes far above real use, which a damaged or hostile file may claim in a few bytes."""
+
+from math import prod
+
+from wx_training.errors import WxError
+
+MOST_STEPS = 1 << 24  # In one file.
+MOST_CHANNELS = 1 << 16
+MOST_COORDINATES = 1 << 25  # Values along one axis, or points of a GRIB or curvilinear grid.
+MOST_FRAME_BYTES = 8 << 30  # All channels at one time, as float32.
+MOST_DESCRIPTION_BYTES = 16 << 20  # Of a data.json.
+MOST_MEMBERS = 10_000  # Of a zip.
+MOST_EXPANSION = 300  # Of a zip that holds more than `SMALL_ZIP_BYTES`.
+SMALL_ZIP_BYTES = 64 << 20
+
+
+def check_count(what: str, shape: tuple[int, ...], most: int) -> None:
+    if prod(shape) > most:
+        raise WxError(
+            f"it claims {prod(shape):,} {what}, over the limit of {most:,}. "
+            "If it is not damaged, cut it into smaller files"
+        )

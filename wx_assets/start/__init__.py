@@ -1,0 +1,1 @@
+"""`wx init`: looking at a source, and writing a first `wx.yaml` for it."""

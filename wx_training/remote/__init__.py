@@ -1,0 +1,1 @@
+"""Reading objects from S3, Google Cloud Storage and web servers. Nothing here writes."""
