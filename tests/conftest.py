@@ -7,6 +7,7 @@ import pytest
 import xarray as xr
 from archives import Site, weather, write_netcdf
 from hypothesis import settings
+from remotes import isolate_cloud_clients
 
 from wx_training.artifacts import shards
 
@@ -17,6 +18,7 @@ if "PYTEST_XDIST_WORKER" not in os.environ:  # Many processes compile the same s
     os.environ["JAX_COMPILATION_CACHE_DIR"] = _compiled.name
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
 os.environ.pop("WX_CONFIG", None)
+isolate_cloud_clients()
 # A background job starts with SIGINT ignored, which its children would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

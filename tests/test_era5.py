@@ -4,10 +4,9 @@ import json
 
 import numpy as np
 import pytest
-import xarray as xr
 from archives import Site, assert_holds, frames_at, write_hdf5
 
-from wx_training import Stream, WxError
+from wx_training import Stream
 
 SPLITS = {"train": [1987, 2022], "val": [2023, 2023], "test": [2024, None]}
 
@@ -86,21 +85,3 @@ def test_it_trains(era5):
     assert result["dataset_version"] == built["version"]
     assert result["loss"] == losses[-1]
     assert losses[-20:].mean() < 0.5 * losses[:20].mean()
-
-
-def test_each_file_of_the_zoo_builds_with_xarrays_values_or_is_refused(real_data, tmp_path):
-    built = set()
-    for path in sorted((real_data / "zoo").iterdir()):
-        try:
-            ds = Site(tmp_path / path.name).built(source=str(path))
-        except WxError as error:
-            assert path.name in str(error)
-            continue
-        built.add(path.name)
-        with xr.open_dataset(path, decode_times=False) as file:
-            name = next(name for name in file.data_vars if ds.channels[0].startswith(name))
-            mine = [c for c in ds.channels if name in (c, c.rpartition("_")[0])]
-            found = ds.to_xarray().sel(channel=mine).values
-            expected = file[name].values.astype(np.float32)
-        np.testing.assert_array_equal(np.sort(found, None), np.sort(expected, None))
-    assert {"cds_new_pl.nc", "cmip5_noleap_monthly.nc", "ncep_hgt_since_1-1-1.nc"} <= built

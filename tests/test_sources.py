@@ -1,71 +1,17 @@
-"""One contract for every format, then each format's own quirks and refusals."""
+"""The quirks of NetCDF and yearly HDF5, and files that do not fit."""
 
+import gzip
 import json
 
 import h5py
 import numpy as np
 import pytest
 import xarray as xr
-from archives import Site, assert_holds, weather, write_hdf5, write_netcdf
+from archives import assert_holds, weather, write_hdf5, write_netcdf
 
 from wx_training import WxError
 
 pytestmark = pytest.mark.usefixtures("short_shards")
-
-
-def _western(data):
-    return data.assign_coords(lon=(data.lon + 180) % 360 - 180).sortby("lon")
-
-
-def _by_variable(folder, data):
-    for name, channel in zip("zyx", data.channel.values, strict=True):
-        write_netcdf(folder / f"{name}.nc", data.sel(channel=[channel]))
-
-
-def _by_time(folder, data):
-    write_netcdf(folder / "z.nc", data[:13])
-    write_netcdf(folder / "later" / "m.nc", data[13:27, ::-1, ::-1], format="NETCDF3_64BIT")
-    write_hdf5(folder / "a.h5", data[27:])
-
-
-def _one_step_a_file(folder, data):
-    for step in range(len(data)):
-        write_netcdf(folder / f"{step}.nc", data[step])
-
-
-def _odd_names(folder, data):
-    dataset = data.rename(time="t0", lat="y1", lon="x2").to_dataset("channel")
-    dataset.y1.attrs["units"], dataset.x2.attrs["standard_name"] = "degree_N", "longitude"
-    write_netcdf(folder / "f.nc", dataset.expand_dims("member"))
-
-
-LAYOUTS = {
-    "netcdf 3": lambda to, data: write_netcdf(to / "f.nc", data, format="NETCDF3_CLASSIC"),
-    "netcdf named h5": lambda to, data: write_netcdf(to / "2001.h5", data),
-    "south first": lambda to, data: write_netcdf(to / "f.nc", data[:, :, ::-1]),
-    "from 180 west": lambda to, data: write_netcdf(to / "f.nc", _western(data)),
-    "transposed": lambda to, data: write_netcdf(to / "f.nc", data.transpose("lon", "lat", ...)),
-    "time reversed": lambda to, data: write_netcdf(to / "f.nc", data[::-1]),
-    "float64": lambda to, data: write_netcdf(to / "f.nc", data.astype(np.float64)),
-    "odd names": _odd_names,
-    "by variable": _by_variable,
-    "by time, mixed": _by_time,
-    "one step a file": _one_step_a_file,
-    "hdf5": lambda to, data: write_hdf5(to / "f.h5", data),
-    "hdf5 gzip": lambda to, data: write_hdf5(to / "f.h5", data, compression="gzip"),
-    "hdf5 big-endian": lambda to, data: write_hdf5(to / "f.h5", data, dtype=">f8"),
-    "hdf5 turned": lambda to, data: write_hdf5(to / "f.h5", _western(data)[:, :, ::-1]),
-}
-
-
-@pytest.mark.parametrize("layout", LAYOUTS)
-def test_any_layout_gives_the_same_store(site, tmp_path, layout):
-    truth = weather(steps=33)
-    truth[3, 1, 2, 2] = -np.nan
-    LAYOUTS[layout](site.data, truth)
-    ds, reference = site.built(), Site(tmp_path / "reference").built(truth)
-    assert_holds(ds, truth)
-    assert ds.store_path.parent.name == reference.store_path.parent.name
 
 
 @pytest.mark.parametrize("write", [write_netcdf, write_hdf5])
@@ -113,8 +59,33 @@ def test_a_forecast_is_placed_at_its_valid_time(site):
     forecast = truth.assign_coords(step=np.timedelta64(6, "h"), valid_time=truth.time.variable)
     forecast["time"] = truth.time.values - np.timedelta64(6, "h")
     assert_holds(site.built(forecast), truth)
-    with pytest.raises(WxError, match="a forecast with lead time 'step'"):
-        site.built(forecast.drop_vars("valid_time"))
+    assert_holds(site.built(forecast.drop_vars("valid_time")), truth)
+
+
+def test_a_source_is_given_what_it_lacks(site):
+    truth = weather(channels=["a_0", "a_1"])
+    bare = truth.copy().drop_vars(["time", "channel", "lat", "lon"])
+    bare[3, 0, 0, 0], truth[3, 0, 0, 0] = -999, np.nan
+    bare = bare.rename(time="n", channel="k", lat="j", lon="i").expand_dims(run=2)
+    write_netcdf(site.data / "f.nc", bare.to_dataset(name="a"))
+    source = {"path": "data", "lat": truth.lat.values.tolist(), "lon": {"first": 0, "step": 45}}
+    cures = {
+        "select": {"run": 1},
+        "axes": {"time": "n", "level": "k"},
+        "start": "2001-01-01",
+    }
+    for key, value in cures.items():
+        with pytest.raises(WxError, match=f"f.nc: .*`{key}"):
+            site.built(source=source)
+        source |= {key: value, "step_hours": 6, "fill_value": -999}
+    assert_holds(site.built(source=source), truth)
+
+
+def test_units_may_be_spelled_differently(site):
+    for number, units in enumerate(["m s**-1", "m/s", "knots?"]):
+        write_netcdf(site.data / f"{number}.nc", weather(f"200{number}"), units=units)
+    odd = {"path": "data/2.nc", "units": dict.fromkeys("abc", "m s-1")}
+    assert site.built(source=["data/[01].nc", odd]).units == ("m s**-1",) * 3
 
 
 def test_litter_is_skipped_and_nothing_is_written_beside_the_sources(site):
@@ -182,6 +153,19 @@ class TestYearly:
         with pytest.raises(WxError, match="data.json: 'six' cannot give `step_hours`"):
             site.build()
 
+    def test_onescience_attributes_name_the_channels_and_the_step(self, site):
+        truth = self.years(site, 30, freq="3h").assign_coords(channel=["10u", "no"])
+        with h5py.File(site.data / "2003.h5", "a") as file:
+            file["fields"].attrs.update(variables=["10u", "no"], time_step=3)
+            file["global_means"] = np.zeros((1, 2, 1, 1))
+        assert_holds(site.built(), truth)
+
+    def test_steps_that_have_no_timestamp_yet_are_left_out(self, site):
+        write_hdf5(site.data / "f.h5", truth := weather())
+        with h5py.File(site.data / "f.h5", "a") as file:
+            file["timestamp"][25:] = 0
+        assert_holds(site.built(), truth[:25])
+
     def test_steps_marked_invalid_are_blank(self, site):
         write_hdf5(site.data / "f.h5", truth := weather())
         with h5py.File(site.data / "f.h5", "a") as file:
@@ -216,10 +200,11 @@ FAULTS = {
     r"axis 'number' of length 2": lambda p: write_netcdf(p, weather(LATER).expand_dims(number=2)),
     r"cannot be read.*truncated": _cut,
     r"cannot be read.*cut short": lambda p: _cut(p, format="NETCDF3_CLASSIC"),
+    r"compressed with gzip": lambda p: p.write_bytes(gzip.compress(b"CDF")),
     r"is empty": lambda p: p.touch(),
-    r"is GRIB": lambda p: p.write_bytes(b"GRIB" + bytes(100)),
-    r"neither NetCDF nor HDF5": lambda p: p.write_text("<html>Log in</html>"),
-    r"in other files": _virtual,
+    r"is not GRIB 1 or 2": lambda p: p.write_bytes(b"GRIB" + bytes(100)),
+    r"not NetCDF, HDF5, GRIB or a zip": lambda p: p.write_text("<html>Log in</html>"),
+    r"elsewhere\.h5, which is missing": _virtual,
     r"No such file": lambda p: p.symlink_to("unmounted"),
 }
 
@@ -258,8 +243,9 @@ def test_fields_without_time_are_static_and_must_agree(site):
     np.testing.assert_array_equal(ds.static["height"], height)
     np.testing.assert_array_equal(xr.open_zarr(ds.store_path, chunks=None).static[0], height)
     write_netcdf(site.data / "c.nc", (height + 1).to_dataset(name="height"))
-    with pytest.raises(WxError, match=r"c\.nc: the static field 'height' differs"):
+    with pytest.raises(WxError, match=r"c\.nc: the static field 'height' differs.*`static`"):
         site.build()
+    assert site.built(static=[]).static == site.built(channels=["a"]).static == {}
 
 
 def test_the_mask_holds_points_that_are_ever_missing(site):

@@ -62,7 +62,7 @@ def test_status_names_a_setting_a_side_file_and_a_coming_failure(site, truth):
         "dataset": ["follows normalization_stats"],
     }
     (site.data / "3.nc").write_text("not data")
-    assert "3.nc: is neither NetCDF nor HDF5" in status(site.project, "era5")["problem"]
+    assert "3.nc: is not NetCDF" in status(site.project, "era5")["problem"]
 
 
 def test_diff_names_files_times_channels_and_statistics(site, truth):

@@ -53,11 +53,11 @@ class Names:
 
 
 def sum_setting(piece: Piece, names: Names, at: int, selection: Selection) -> str | None:
-    """What `accumulate` says of a channel; else "unset" if it is a sum, and None if it is not."""
+    """What `accumulate` says of a channel; else "unset" for a sum that `step` may thin out."""
     for name in (names.channels[at], names.variable):
         if name in selection.accumulate:
             return None if (how := selection.accumulate[name]) == "sample" else how
-    return "unset" if is_known_sum(piece, piece.channels[at]) else None
+    return "unset" if selection.step and is_known_sum(piece, piece.channels[at]) else None
 
 
 def is_known_sum(piece: Piece, channel: str) -> bool:

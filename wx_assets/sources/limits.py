@@ -2,6 +2,8 @@
 
 from math import prod
 
+from rich.filesize import decimal
+
 from wx_training.errors import WxError
 
 MOST_STEPS = 1 << 24  # In one file.
@@ -19,4 +21,12 @@ def check_count(what: str, shape: tuple[int, ...], most: int) -> None:
         raise WxError(
             f"it claims {prod(shape):,} {what}, over the limit of {most:,}. "
             "If it is not damaged, cut it into smaller files"
+        )
+
+
+def check_frame(channels: int, shape: tuple[int, int], label: str = "") -> None:
+    if (size := 4 * channels * prod(shape)) > MOST_FRAME_BYTES:
+        raise WxError(
+            f"{label}one time step would take {decimal(size)}, over the limit of "
+            f"{MOST_FRAME_BYTES >> 30} GiB. Set `channels`, `region` or `coarsen` in wx.yaml."
         )

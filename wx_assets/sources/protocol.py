@@ -64,8 +64,8 @@ class Piece(_Description):
 
     @model_validator(mode="after")
     def _check_lengths(self) -> Self:
-        if len(self.units) != len(self.channels):
-            raise ValueError("`units` must have one entry for each of `channels`")
+        if not self.channels or len(self.units) != len(self.channels):
+            raise ValueError("it needs some `channels`, and one of `units` for each")
         return self
 
     def plain(self) -> dict[str, Any]:

@@ -85,6 +85,10 @@ class Web:
 def _check(reply: requests.Response) -> None:
     code = reply.status_code
     if code in (200, 206, 416):
+        # Where only a closed connection ends a reply, a dropped one would pass for it.
+        is_chunked = reply.headers.get("Transfer-Encoding", "").lower() == "chunked"
+        if not is_chunked and not reply.headers.get("Content-Length", "").isdigit():
+            raise ConnectionError(errno.EIO, "no whole reply: it does not tell its length")
         return
     cause = f"the server answers {code} {reply.reason}"
     if code in (404, 410):

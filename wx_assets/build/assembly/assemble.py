@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from rich.filesize import decimal
 
 from wx_assets.build.assembly.channels import choose_channels, one_unit
 from wx_assets.build.assembly.series import Indices, Overlap, Series
@@ -14,7 +13,7 @@ from wx_assets.build.assembly.survey import Survey
 from wx_assets.build.assembly.timeline import Timeline, timeline
 from wx_assets.config.selection import Selection
 from wx_assets.sources.choice import in_period, lead_in, sum_setting
-from wx_assets.sources.limits import MOST_FRAME_BYTES
+from wx_assets.sources.limits import check_frame
 from wx_assets.sources.orientation import same_grid
 from wx_training.artifacts.grid import Grid
 from wx_training.artifacts.times import TimeAxis
@@ -50,11 +49,7 @@ def assemble(survey: Survey, selection: Selection) -> Assembly:
     for supply in dict.fromkeys(supply for own in givers.values() for supply in own):
         _check_alike(supply, first)
     grid = first.window.grid
-    if (size := 4 * len(channels) * grid.shape[0] * grid.shape[1]) > MOST_FRAME_BYTES:
-        raise WxError(
-            f"{first.file.label}: one time step would take {decimal(size)}, over the limit of "
-            f"{MOST_FRAME_BYTES >> 30} GiB. Set `channels`, `region` or `coarsen` in wx.yaml."
-        )
+    check_frame(len(channels), grid.shape, f"{first.file.label}: ")
     units = [one_unit(name, givers[name]) for name in channels]
     line = timeline(series_of(givers, selection), selection)
     overlaps = [each for series, terms in line.terms for each in series.overlaps(terms.times)]

@@ -34,7 +34,7 @@ class Refusal(NamedTuple):
 
 @dataclass(frozen=True)
 class Survey:
-    supplies: list[Supply]  # By time and then by content, so that no file's name matters.
+    supplies: list[Supply]  # Ordered by content, so that no file's name matters.
     static: list[Supply]
     refused: list[Refusal]
     notes: list[str]
@@ -69,9 +69,7 @@ def survey(stage: Stage, files: Sequence[SourceFile]) -> Survey:
         by_file += [supplies] * bool(supplies)
         for note in contents.notes:
             notes.setdefault(note, {})[file.label] = None
-    by_file.sort(
-        key=lambda own: (own[0].times.seconds.min(initial=2**62), [s.names.channels for s in own])
-    )
+    by_file.sort(key=_order)
     return Survey(
         [supply for supplies in by_file for supply in supplies],
         static,
@@ -79,6 +77,12 @@ def survey(stage: Stage, files: Sequence[SourceFile]) -> Survey:
         [f"{listing(labels, 3)}: {note}." for note, labels in notes.items()],
         {file.label: contents.format for file, contents in described},
     )
+
+
+def _order(supplies: list[Supply]) -> tuple[Any, ...]:
+    """Files of other variables by name, and those of the same ones by time."""
+    channels = [supply.names.channels for supply in supplies]
+    return min(map(min, channels)), supplies[0].times.seconds.min(initial=2**62), channels
 
 
 def _describe_all(stage: Stage, files: Sequence[SourceFile]) -> list[Contents]:

@@ -87,9 +87,9 @@ class ReadOnlyStore(Store):
         place = self._place / key
         if byte_range is None or status is None:
             return place.read_bytes()
-        fields = vars(byte_range)
-        start = fields.get("start", fields.get("offset", status.size - fields.get("suffix", 0)))
-        start, end = max(start, 0), fields.get("end", status.size)
+        start = getattr(byte_range, "start", getattr(byte_range, "offset", None))
+        start = max(status.size - byte_range.suffix, 0) if start is None else start
+        end = getattr(byte_range, "end", status.size)
         if not isinstance(place, Path):
             return place.read_range(start, end)
         with place.open("rb") as file:

@@ -22,6 +22,7 @@ from wx_assets.sources.cf.describe import OPTIONS, describe
 from wx_assets.sources.cf.slicing import Slicing
 from wx_assets.sources.choice import Names, may_be_read, sum_setting
 from wx_assets.sources.found import DAMAGE, ChangedError, FoundFile
+from wx_assets.sources.limits import check_frame
 from wx_assets.sources.places import (
     Place,
     entries_of,
@@ -173,6 +174,9 @@ class _Cutter:
         with suppress(WxError):  # The build says why.
             window = Window.of(piece.lat, piece.lon, selection)
             rows, columns = window.rows, window.columns
+        check_frame(
+            len(channels), (len(rows) // selection.coarsen, len(columns) // selection.coarsen)
+        )
         length = (piece.chunks or (1,))[0]
         length *= -(-BLOCK_STEPS // length)
         parts = np.split(steps, np.flatnonzero(np.diff(steps // length)) + 1) if len(steps) else []

@@ -1,0 +1,191 @@
+"""Servers on loopback: a web server that can also answer as Google Cloud Storage, SeaweedFS as S3,
+and a proxy that drops connections."""
+
+import json
+import os
+import re
+import selectors
+import socket
+import socketserver
+import threading
+import urllib.parse
+from contextlib import contextmanager, suppress
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count
+from pathlib import Path
+
+from processes import free_port, started, wait_until
+
+KEY, SECRET = "tester", "not-a-real-secret"
+
+
+@contextmanager
+def serving(server):
+    server.daemon_threads, server.handle_error = True, lambda *_: None
+    threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+    with server:
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
+class Files(SimpleHTTPRequestHandler):
+    """Python's own server, with ranges and tags unless the server is `plain`."""
+
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_):
+        pass
+
+    def do_GET(self):
+        self.server.asked.append(self.path)
+        if code := self.server.refuses(self.path):
+            return self.send_error(code)
+        if match := re.match(r"(/download)?/storage/v1/b/([^/]+)/o/?([^?]*)\??(.*)", self.path):
+            return self.as_google(*map(urllib.parse.unquote, match.groups("")[1:3]), match[4])
+        path = Path(self.translate_path(self.path))
+        return super().do_GET() if self.server.plain or not path.is_file() else self.send_file(path)
+
+    def send_file(self, path):
+        content, headers, code = path.read_bytes(), {"ETag": f'"{path.stat().st_mtime_ns}"'}, 200
+        if match := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", "")):
+            first, size = int(match[1]), len(content)
+            content, code = content[first : int(match[2]) + 1], 206 if first < size else 416
+            headers["Content-Range"] = f"bytes {first}-{first + len(content) - 1}/{size}"
+        self.reply(code, content, headers)
+
+    def reply(self, code, content, headers):
+        self.send_response(code)
+        for name, value in (headers | {"Content-Length": len(content)}).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(content)
+
+    def as_google(self, bucket, name, query):
+        """The JSON API's objects.get and objects.list, in pages of 7."""
+        home, query = Path(self.directory, bucket), dict(urllib.parse.parse_qsl(query))
+
+        def facts(key):
+            found = (home / key).stat()
+            return {
+                "kind": "storage#object",
+                "name": key,
+                "size": found.st_size,
+                "generation": found.st_mtime_ns,
+            }
+
+        if name and not (home / name).is_file():
+            return self.reply(404, b"{}", {})
+        if query.get("alt") == "media":
+            return self.send_file(home / name)
+        if name:
+            return self.reply(200, json.dumps(facts(name)).encode(), {})
+        prefix, first = query.get("prefix", ""), int(query.get("pageToken", 0))
+        keys = (str(path.relative_to(home)) for path in home.rglob("*") if path.is_file())
+        rests = {key.removeprefix(prefix) for key in keys if key.startswith(prefix)}
+        if query.get("delimiter"):
+            rests = {"".join(rest.partition("/")[:2]) for rest in rests}
+        page = [prefix + rest for rest in sorted(rests)[first : first + 7]]
+        answer = {
+            "kind": "storage#objects",
+            "items": [facts(key) for key in page if not key.endswith("/")],
+            "prefixes": [key for key in page if key.endswith("/")],
+            **({"nextPageToken": str(first + 7)} if first + 7 < len(rests) else {}),
+        }
+        return self.reply(200, json.dumps(answer).encode(), {})
+
+
+def web_server(folder):
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 128
+
+    server = Server(("127.0.0.1", 0), partial(Files, directory=folder))
+    server.asked, server.plain, server.refuses = [], False, lambda _: None
+    server.address = f"http://127.0.0.1:{server.server_port}"
+    return serving(server)
+
+
+class Relay(socketserver.BaseRequestHandler):
+    """Passes bytes both ways, and hangs up halfway through one in `every` of the replies' reads."""
+
+    def handle(self):
+        proxy = self.server
+        with socket.create_connection(("127.0.0.1", proxy.target)) as far, suppress(OSError):
+            waiting = selectors.PollSelector()
+            for one, other in ((self.request, far), (far, self.request)):
+                one.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                waiting.register(one, selectors.EVENT_READ, other)
+            while True:
+                for key, _ in waiting.select():
+                    if not (content := key.fileobj.recv(1 << 16)):
+                        return
+                    if key.fileobj is far and next(proxy.reads) % proxy.every == 0:
+                        proxy.dropped += 1
+                        key.data.sendall(content[: len(content) // 2])
+                        return
+                    key.data.sendall(content)
+
+
+def dropping_proxy(target, every):
+    class Proxy(socketserver.ThreadingTCPServer):
+        request_queue_size = 128
+
+    proxy = Proxy(("127.0.0.1", 0), Relay)
+    proxy.target, proxy.every, proxy.reads, proxy.dropped = target, every, count(1), 0
+    proxy.address = f"http://127.0.0.1:{proxy.server_address[1]}"
+    return serving(proxy)
+
+
+@contextmanager
+def s3_server(folder):
+    """Yields its port and a client. Anyone may read the bucket `public`, but not `private`."""
+    import s3fs
+
+    identities = [
+        {"name": "anonymous", "actions": ["Read:public", "List:public"]},
+        {
+            "name": KEY,
+            "credentials": [{"accessKey": KEY, "secretKey": SECRET}],
+            "actions": ["Admin"],
+        },
+    ]
+    (folder / "s3.json").write_text(json.dumps({"identities": identities}))
+    parts = ("master", "volume", "filer", "s3")
+    ports = {f"{part}.port{kind}": free_port() for part in parts for kind in ("", ".grpc")}
+    command = [
+        *("weed", "server", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"),
+        *("-s3", "-s3.config=s3.json", "-s3.port.iceberg=0", "-dir=.", "-master.peers=none"),
+        *("-master.volumeSizeLimitMB=64", "-volume.max=40", "-volume.preStopSeconds=0"),
+        *(f"-{name}={port}" for name, port in ports.items()),
+    ]
+    with (folder / "log").open("w") as log, started(command, cwd=folder, stdout=log, stderr=log):
+
+        def is_up():
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", ports["s3.port"])) == 0
+
+        wait_until(is_up)
+        address = f"http://127.0.0.1:{ports['s3.port']}"
+        client = s3fs.S3FileSystem(
+            key=KEY, secret=SECRET, endpoint_url=address, use_listings_cache=False
+        )
+        for bucket in ("public", "private"):
+            client.mkdir(bucket)
+        yield ports["s3.port"], client
+
+
+def isolate_cloud_clients():
+    """No test may find real credentials, or ask a metadata service for them."""
+    for name in [name for name in os.environ if name.startswith(("AWS_", "GOOGLE_"))]:
+        del os.environ[name]
+    os.environ.update(
+        AWS_EC2_METADATA_DISABLED="true",
+        AWS_CONFIG_FILE=os.devnull,
+        AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+        NO_GCE_CHECK="true",
+        NO_PROXY="127.0.0.1",
+        no_proxy="127.0.0.1",
+    )
