@@ -5,7 +5,7 @@ PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
 BIN := .venv/bin
 READY := .venv/installed
 
-.PHONY: demo test lint install bench bench-build peers screenshots lock
+.PHONY: demo test test-oldest lint install bench bench-build peers screenshots lock
 
 demo: $(READY)
 	$(BIN)/wx demo
@@ -33,6 +33,13 @@ peers: $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .bench/anemoi
 	$(BIN)/uv pip install --quiet --python .bench/anemoi --compile-bytecode \
 		'anemoi-datasets[create]' h5py jax
+
+# The suite on the oldest versions that pyproject.toml allows.
+test-oldest: $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .tools/oldest
+	$(BIN)/uv pip compile --quiet --resolution lowest-direct --extra all pyproject.toml -o .tools/oldest/bounds.txt
+	$(BIN)/uv pip install --quiet --python .tools/oldest --compile-bytecode -c .tools/oldest/bounds.txt -e '.[all,dev]'
+	.tools/oldest/bin/pytest -n 2 --dist worksteal $(OPTIONS)
 
 screenshots: $(READY)
 	$(BIN)/python tests/browser.py docs

@@ -75,13 +75,3 @@ def test_windows_cross_new_year_but_no_gap_or_split(era5, truth, split, runs, ne
     assert (np.diff(times) == np.timedelta64(6, "h")).all()
     assert set(years[years[:, 0] != years[:, -1], -1]) == new_years
     assert set(years.flat) == ({2023} if split == "val" else {1987, 1988, 1989, 2020, 2021, 2022})
-
-
-def test_it_trains(era5):
-    site, built = era5
-    result = site.wx_json("train", "era5", "--run", "first", "--steps", 400)
-    losses = np.loadtxt(site.home / "runs/first/metrics.csv", delimiter=",", skiprows=1, usecols=1)
-    assert (result["run"], result["step"]) == ("first", 400)
-    assert result["dataset_version"] == built["version"]
-    assert result["loss"] == losses[-1]
-    assert losses[-20:].mean() < 0.5 * losses[:20].mean()

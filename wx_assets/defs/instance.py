@@ -5,7 +5,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import dagster as dg
-from dagster._core.instance.ref import InstanceRef
 
 from wx_training.artifacts.files import atomic_write
 from wx_training.artifacts.locks import locked
@@ -39,8 +38,8 @@ def open_instance(catalog: Path) -> dg.DagsterInstance:
             if not (settings := home / "dagster.yaml").exists():
                 with atomic_write(settings) as file:
                     file.write(_SETTINGS)
-            reference = InstanceRef.from_dir(str(home), overrides=_NO_CAPTURE)
-            instance = dg.DagsterInstance.from_ref(reference)
+            # Despite its name, this keeps a folder that it is given, and reads its dagster.yaml.
+            instance = dg.DagsterInstance.local_temp(str(home), overrides=_NO_CAPTURE)
             instance.get_runs_count()  # Run storage is created on first use.
             _share(home, settings.stat().st_mode & 0o666)
             return instance

@@ -1,0 +1,149 @@
+"""The manual: its commands and snippets run, its settings are valid, and its tables are true."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+import pytest
+import typer
+from public import settings_models
+from ruamel.yaml import YAML
+
+from wx_assets.build.index.event_file import read_events
+from wx_assets.cli import app
+from wx_assets.config import schema, selection, sources, stats
+from wx_assets.config.events import EventFile
+from wx_training.artifacts.dataset import parts_of
+from wx_training.document import parse_document
+from wx_training.train.settings import TrainingSettings
+
+ROOT = Path(__file__).parents[1]
+PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md")], key=lambda p: p.stem != "tutorial")
+COMMANDS = typer.main.get_command(app).commands
+TABLES = {
+    "The project": schema.ProjectConfig,
+    "For each dataset": schema.DatasetConfig,
+    "Selecting": selection.Selection,
+    "For each source": sources.SourceConfig,
+    "stats": stats.StatsConfig,
+    "audit": schema.AuditConfig,
+    "executor": schema.ExecutorConfig,
+    "automation": schema.AutomationConfig,
+    "Settings": TrainingSettings,
+}
+
+
+class Block(NamedTuple):
+    page: str
+    comment: str
+    language: str
+    text: str
+
+
+def blocks(*languages):
+    pattern = r"(?:<!-- ([^\n]*) -->\n)?```(\w*)\n(.*?)```"
+    found = (
+        Block(p.stem, *each) for p in PAGES for each in re.findall(pattern, p.read_text(), re.S)
+    )
+    return [b for b in found if b.language in languages and not b.comment.startswith("not run")]
+
+
+def _shell(line, folder):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    options = {"cwd": folder, "env": os.environ | {"PATH": path, "COLUMNS": "200"}, "timeout": 400}
+    done = subprocess.run(["bash", "-c", line], capture_output=True, text=True, **options)
+    assert done.returncode == 0, f"{line}\n{done.stdout}{done.stderr}"
+    return done.stdout
+
+
+def test_every_command_and_snippet_runs_on_real_era5(real_data, tmp_path, monkeypatch):
+    """All in the tutorial's folder. A command that several pages give runs once."""
+    shutil.copytree(real_data / "era5_europe", tmp_path / "data", copy_function=shutil.copyfile)
+    monkeypatch.chdir(tmp_path)
+    printed, names = {}, {}
+    for block in blocks("sh", "python", "yaml"):
+        if block.language == "python":
+            exec(compile(block.text, f"{block.page}.md", "exec"), names)
+        elif block.comment == "saved as wx.yaml":
+            Path("wx.yaml").write_text(block.text)
+        for line in block.text.splitlines() if block.language == "sh" else ():
+            line = line.partition("  #")[0].strip()
+            is_new = block.page == "tutorial" or line not in printed
+            if is_new and line != "wx ui":  # That never ends. tests/test_daemon.py runs it.
+                printed[line] = _shell(line, tmp_path)
+    assert "1989-12-31T18:00 to 2020-01-01T00:00" in printed["wx init data --name era5"]
+    assert "2021-07-01T12:00" in printed["wx diff downloaded"]
+    assert re.search("first .* differs", printed["wx lineage --file data/era5_2021.nc"])
+    assert "identical\n" in printed.values()
+    rows = [line.split() for line in printed["wx evaluate era5 --run first"].splitlines()]
+    scores = [row[-3:-1] for row in rows if row[2:4] in (["6", "h"], ["24", "h"])]
+    assert len(scores) == 4
+    assert all(float(model) < float(persistence) for model, persistence in scores)
+    losses = pd.read_csv("catalog/datasets/era5/runs/first/metrics.csv").loss
+    assert losses[-20:].mean() < 0.5 * losses[:20].mean()
+    (table,) = blocks("csv")
+    Path("storms.csv").write_text(table.text)
+    times = parts_of(names["ds"]).store.times
+    events, outside = read_events("named", EventFile(csv="storms.csv"), Path("storms.csv"), times)
+    assert ([event.id for event in events], outside) == (["Eunice"], 1)
+
+
+@pytest.mark.parametrize("block", blocks("yaml"), ids=lambda block: block.page)
+def test_each_example_of_settings_is_valid(block):
+    if "datasets:" in block.text:
+        assert parse_document(block.text, block.page, schema.ProjectConfig).datasets
+    else:
+        given = parse_document(f"source: data\n{block.text}", block.page, schema.DatasetConfig)
+        assert len(given.model_fields_set) > 1
+
+
+@pytest.mark.parametrize("heading", TABLES)
+def test_each_table_of_keys_matches_its_model(heading):
+    page = ROOT / "docs" / ("training.md" if heading == "Settings" else "configuration.md")
+    section = page.read_text().split(f"# {heading}\n")[1].split("\n#")[0]
+    model, listed = TABLES[heading], []
+    for keys, default in re.findall(r"^\| (`.*?) \| ?(.*?) \|", section, re.M):
+        for key in re.findall(r"`(\w+)`", keys):
+            listed.append(key)
+            field = model.model_fields[key]
+            assert field.is_required() == (default == "required")
+            if re.fullmatch("`[^`]*`", default) and field.default is not None:
+                value = YAML(typ="safe").load(default.strip("`"))
+                assert value == field.default or {0: 1, **value} == field.default
+            else:
+                assert not isinstance(field.default, int | float | str), f"{key} has a default"
+    inherited = selection.Selection.model_fields if model is schema.DatasetConfig else {}
+    assert sorted(listed) == sorted(model.model_fields.keys() - inherited)
+
+
+def test_every_other_key_is_explained_somewhere():
+    named = set(
+        re.findall(r"\w+", " ".join(re.findall("`[^`\n]+`", "".join(p.read_text() for p in PAGES))))
+    )
+    assert {key for _, model in settings_models() for key in model.model_fields} <= named
+
+
+def test_every_link_leads_somewhere():
+    for page in PAGES:
+        for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+            path = page.parent / target if target else page
+            assert path.exists(), target
+            if anchor:
+                headings = re.findall("^#+ (.*)", path.read_text(), re.M)
+                assert anchor in [
+                    re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings
+                ]
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_commands_help_has_an_example_that_parses(name):
+    for example in re.fullmatch("Examples?: (.*)", COMMANDS[name].epilog)[1].split("; "):
+        program, own, *arguments = shlex.split(example)
+        assert (program, own) == ("wx", name)
+        COMMANDS[name].make_context(name, arguments)
