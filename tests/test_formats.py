@@ -48,6 +48,14 @@ class TestGrib:
         aloft = _cfgrib(path, typeOfLevel="isobaricInhPa").t.sortby("isobaricInhPa")
         np.testing.assert_array_equal(found, [*aloft, _cfgrib(path, typeOfLevel="hybrid").t])
 
+    def test_another_type_of_level_does_not_continue_a_series(self, site):
+        (site.data / "a").write_bytes(grib_message(self.field, "t", typeOfLevel="surface"))
+        (site.data / "b").write_bytes(
+            grib_message(self.field, "t", typeOfLevel="tropopause", step=6)
+        )
+        with pytest.raises(WxError, match="'t' is instant at tropopause, but in data/a .* surface"):
+            site.build()
+
     def test_a_message_with_two_fields_gives_both(self, site):
         winds = weather(steps=1, channels=["u10", "v10"])
         one, two = (grib_message(f, n) for f, n in zip(winds[0], ("10u", "10v"), strict=True))

@@ -113,6 +113,34 @@ def test_a_field_with_one_time_can_be_static(site):
     np.testing.assert_array_equal(ds.static["lsm"], mask[0, 0])
 
 
+def test_a_static_z_leaves_the_levels_of_z_alone_and_must_not_change(site):
+    truth, aloft = _on_levels("z", [500, 850])
+    write_netcdf(site.data / "aloft.nc", aloft)
+    write_netcdf(site.data / "surface.nc", weather(steps=1, channels="z"))
+    assert_holds(ds := site.built(static=["z"]), truth)
+    assert list(ds.static) == ["z"]
+    with pytest.raises(WxError, match="'z_500' changes with time"):
+        site.built(static=["z", "z_500"])
+
+
+def test_monthly_means_are_matched_by_month(site):
+    truth = weather(steps=5, freq="MS")
+    write_netcdf(site.data / "a.nc", truth[:, :2])
+    write_netcdf(site.data / "c.nc", truth[:, 2:].assign_coords(time=truth.time + 6 * HOUR))
+    assert_holds(site.built(), truth)
+
+
+def test_a_few_stray_times_do_not_move_the_step(site):
+    truth = weather("2001-01-01T03")
+    write_netcdf(site.data / "stray.nc", weather("2002", 4))
+    assert_holds(site.built(truth, step="12h"), truth[::2])
+
+
+def test_a_file_outside_the_period_need_not_fit_the_region(site):
+    write_netcdf(site.data / "old.nc", weather("1990")[:, :, 3:])
+    assert_holds(site.built(weather(), period=2001, region={"lat": [0, 90]}), weather()[:, :, :3])
+
+
 class TestSums:
     hourly = weather(steps=150, channels=["t2m", "tp"], freq="1h")
     rain = hourly[:, 1].astype("f8")
@@ -124,7 +152,7 @@ class TestSums:
         xr.testing.assert_allclose(found, truth[first::6], rtol=3e-6)
 
     def test_hourly_rain_adds_up_the_same_however_files_divide_it(self, site, tmp_path):
-        settings = {"step": "6h", "accumulate": ["tp"]}
+        settings = {"step": "6h", "accumulate": {"tp": "1h"}}
         write_netcdf(site.data / "a.nc", self.hourly[:64])
         write_netcdf(site.data / "b.nc", self.hourly[64:][::-1])
         self.check(ds := site.built(**settings))
@@ -142,13 +170,15 @@ class TestSums:
         assert np.flatnonzero(abs(change).max(("channel", "lat", "lon")) > 999).tolist() == [1]
 
     def test_a_missing_hour_is_a_gap_and_no_smaller_sum(self, site):
-        ds = site.built(self.hourly.drop_isel(time=20), step="6h", accumulate="tp")
+        ds = site.built(self.hourly.drop_isel(time=20), step="6h", accumulate={"tp": "1h"})
         assert np.datetime64("2001-01-02T00") not in ds.to_xarray().time.values
         assert ds.to_xarray().sizes["time"] == 23
 
     def test_rain_is_never_sampled_unasked(self, site):
         with pytest.raises(WxError, match=r"'tp' is a sum over time.*`accumulate: \{tp: 1h\}`"):
             site.built(self.hourly, step="6h")
+        with pytest.raises(WxError, match="'rain' is a sum over time"):
+            site.built(step="6h", rename={"tp": "rain"}, accumulate=["rain"])
         assert_holds(site.built(step="6h", accumulate={"tp": "sample"}), self.hourly[::6])
 
     @pytest.mark.parametrize("how", ["daily", "running"])
@@ -158,16 +188,55 @@ class TestSums:
         totals[:, 1] = self.rain.groupby(days.rename("day")).cumsum()
         self.check(site.built(totals, step="6h", accumulate={"tp": how}))
 
-    def test_grib_says_what_it_sums_over(self, site):
-        """Forecasts from 00 and 12 UTC, each with totals since its start."""
+    @pytest.mark.parametrize("stamp", [0, 1])
+    def test_cf_bounds_say_what_it_sums_over(self, site, stamp):
+        ends = self.rain.time.values
+        bounds = np.stack([ends - HOUR, ends], 1)
+        rain = self.rain.drop_vars("channel").assign_attrs(cell_methods="time: sum")
+        dataset = xr.Dataset({"tp": rain, "spans": (("time", "two"), bounds)})
+        dataset["time"] = "time", bounds[:, stamp], {"bounds": "spans"}
+        dataset.time.encoding["units"] = "hours since 2001-01-01"
+        dataset.to_netcdf(site.data / "tp.nc")
+        write_netcdf(site.data / "t2m.nc", self.hourly[:, :1])
+        source = ["data"]
+        if stamp == 0:
+            with pytest.raises(WxError, match="do not end at their times.*`shift_hours`"):
+                site.built(step="6h")
+            source.append({"path": "data/tp.nc", "shift_hours": 1})
+        self.check(site.built(step="6h", source=source))
+
+    def write_grib(self, site, spans, **keys):
+        """Each span is the hour at which a forecast began, and those that its sum lies between."""
         with (site.data / "tp.grib").open("wb") as file:
-            for hour in range(1, 150):
-                start = (hour - 1) // 12 * 12
-                total, steps = self.rain[start + 1 : hour + 1].sum("time"), f"0-{hour - start}"
-                began = self.rain.time.values[start]
-                file.write(grib_message(total, "tp", time=began, stepType="accum", stepRange=steps))
+            for began, start, end in spans:
+                keys |= {"stepType": "accum", "stepRange": f"{start - began}-{end - began}"}
+                total = self.rain[start + 1 : end + 1].sum("time")
+                file.write(grib_message(total, "tp", time=self.rain.time.values[began], **keys))
         write_netcdf(site.data / "t2m.nc", self.hourly[::6, :1])
+
+    @pytest.mark.parametrize(
+        "spans",
+        [
+            [((end - 1) // 12 * 12,) * 2 + (end,) for end in range(1, 150)],
+            [(0, 0, end) for end in range(6, 150, 6)],
+            [(0, start, end) for end in range(6, 150, 6) for start in {0, end - 6}],
+            [
+                (0, end - (6 if end <= 138 else 1), end)
+                for end in (*range(6, 139, 6), *range(139, 145))
+            ],
+        ],
+        ids=["totals since 00 and 12", "one forecast", "GFS", "longer, then shorter"],
+    )
+    def test_grib_says_what_it_sums_over(self, site, spans):
+        self.write_grib(site, spans)
         self.check(site.built(step="6h"))
+
+    def test_grib_that_may_be_era5_land_is_not_believed(self, site):
+        self.write_grib(
+            site, [((end - 1) // 24 * 24, end - 1, end) for end in range(1, 150)], edition=1
+        )
+        with pytest.raises(WxError, match="does not say since when"):
+            site.built(step="6h")
 
 
 class TestOverlaps:
@@ -187,7 +256,7 @@ class TestOverlaps:
         told = r"a\.nc and data/b\.nc: 'b' at 2001-01-06T00:00 .* by up to 0.25.*preliminary"
         with pytest.raises(WxError, match=told):
             site.build()
-        source = ["data/a.nc", {"path": "data/b.nc", "preliminary": True}]
+        source = ["data", {"path": "data/b.nc", "preliminary": True}]
         assert_holds(site.built(source=source), self.truth)
 
     @pytest.mark.parametrize("style", ["axis", "coordinate"])
@@ -211,9 +280,18 @@ class TestOverlaps:
         later = (self.truth + 1).assign_coords(time=self.truth.time + 6 * HOUR)
         assert_holds(site.built(source={"path": "data", "lead_hours": 6}), later)
 
-    def test_the_padding_of_converted_forecasts_is_no_overlap(self, site):
+    def test_a_lead_time_may_follow_from_the_start_of_a_forecast(self, site):
+        for at in range(3):
+            start = (), self.truth.time.values[at], {"standard_name": "forecast_reference_time"}
+            forecast = (self.truth[at : at + 4] + at).assign_coords(start=start)
+            write_netcdf(site.data / f"{at}.nc", forecast)
+        truth = self.truth[1:4] + np.arange(3, dtype="f4")[:, None, None, None]
+        assert_holds(site.built(source={"path": "data", "lead_hours": 6}), truth)
+
+    @pytest.mark.parametrize("write", [write_netcdf, write_zarr])
+    def test_the_padding_of_converted_forecasts_is_no_overlap(self, site, write):
         for name, span in (("a.nc", slice(0, 21)), ("b.nc", slice(21, 40))):
             padded = self.truth[span].reindex(time=self.truth.time[span.start // 4 * 4 :][:24])
             rows = padded.coarsen(time=4).construct(time=("start", "step"))
-            write_netcdf(site.data / name, rows.rename(time="valid_time"))
+            write(site.data / name, rows.rename(time="valid_time"))
         assert_holds(site.built(), self.truth)

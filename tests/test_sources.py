@@ -62,6 +62,35 @@ def test_a_forecast_is_placed_at_its_valid_time(site):
     assert_holds(site.built(forecast.drop_vars("valid_time")), truth)
 
 
+@pytest.mark.parametrize(
+    ("units", "values", "first", "step"),
+    [
+        ("hours since 2020-1-1 12", [0, 6], "2020-01-01T12", "6h"),
+        ("hours since 2020-01-01T12Z", [0, 6], "2020-01-01T12", "6h"),
+        ("Hours since 2020-01-01  12:30:00.0 -6:00", [0, 6], "2020-01-01T18:30", "6h"),
+        ("seconds since 1970-01-01 00:00:00 0:00", [0, 60], "1970", "1min"),
+        (
+            "days since 1990-01-01",
+            np.arange(240_001, 240_005, dtype="f4") / 24,
+            "2017-05-19T01",
+            "1h",
+        ),
+        ("day as %Y%m%d.%f", [20200228.75, 20200229.0], "2020-02-28T18", "6h"),
+        ("months since 1960-01-01", [11, 12, 13], "1960-12", "MS"),
+        ("", [20231201, 20240101], "2023-12", "MS"),
+    ],
+)
+def test_each_way_to_write_times(site, units, values, first, step):
+    truth = weather(first, len(values), freq=step)
+    assert_holds(site.built(truth.assign_coords(time=("time", values, {"units": units}))), truth)
+
+
+def test_one_lead_time_of_a_weatherbench_forecast_is_still_added(site):
+    truth, lead = weather(), np.timedelta64(48, "h")
+    starts = "time", truth.time.values - lead, {"standard_name": "time"}
+    assert_holds(site.built(truth.assign_coords(time=starts, prediction_timedelta=lead)), truth)
+
+
 def test_a_source_is_given_what_it_lacks(site):
     truth = weather(channels=["a_0", "a_1"])
     bare = truth.copy().drop_vars(["time", "channel", "lat", "lon"])

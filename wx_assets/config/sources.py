@@ -52,6 +52,7 @@ class ReadOptions(Settings):
     time_units: str | None = Field(default=None, pattern=" since ")
     start: Annotated[str, BeforeValidator(_as_date)] | None = None
     step_hours: float | None = Field(default=None, ge=1 / 3600)
+    shift_hours: float | None = Field(default=None, ge=-1e6, le=1e6)
     short_leap_year: Literal["no_feb_29", "no_dec_31"] | None = None
     fill_value: float | None = None
     member: int | str | None = None
@@ -93,6 +94,7 @@ class ReadOptions(Settings):
             "rename",
             "units",
             "preliminary",
+            "shift_hours",
             "member",
         }
         others = sorted(given - set(used))

@@ -1,21 +1,27 @@
 """Which channels and times of a piece a dataset's settings ask for."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wx_assets.config.dates import seconds_in, stamp_limits
 from wx_assets.config.selection import Selection
+from wx_assets.config.sources import ReadOptions
 from wx_assets.sources.protocol import Piece
 from wx_training.artifacts.times import DAY, TimeAxis
 
-# ECMWF's accumulated fields, which its older files do not mark as such.
-_SUMS = {
-    *("tp", "cp", "lsp", "sf", "e", "pev", "ro", "sro", "ssro", "smlt", "tisr", "fdir"),
-    *("ssr", "str", "tsr", "ttr", "ssrd", "strd", "sshf", "slhf", "total_precipitation"),
-}
+# Accumulated fields of ECMWF's and NCEP's, which many files do not mark as such.
+_SUMS = re.compile(
+    r"tp|a?cp|apcp|lspf?|[lc]?sf|es?|pev|s{0,2}ro|smlt|tisr|[fc]dir|uvb|ewss|nsss|[lm]gws|bld|gwd"
+    r"|[st][st]rd?c?|s[sl]hf|evaporation|potential_evaporation|snowmelt|(\w+_)?(snowfall|runoff)"
+    r"|(total|convective|large_scale)_precipitation(_\d+hr)?|surface_(latent|sensible)_heat_flux"
+    r"|(surface|top|toa)_(net_|incident_)?(solar|thermal)_radiation\w*",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -46,10 +52,10 @@ class Names:
         ]
 
     def static(self, piece: Piece, selection: Selection) -> list[int]:
-        """A field that has times is static only if it is named so."""
-        if selection.static is None and piece.times is not None:
-            return []
-        return self.among(selection.static, selection.levels)
+        """A channel that has times is static only by its own name: `z` is not `z_500`."""
+        if piece.times is None:
+            return self.among(selection.static, selection.levels)
+        return [at for at, name in enumerate(self.channels) if name in (selection.static or ())]
 
 
 def sum_setting(piece: Piece, names: Names, at: int, selection: Selection) -> str | None:
@@ -57,16 +63,22 @@ def sum_setting(piece: Piece, names: Names, at: int, selection: Selection) -> st
     for name in (names.channels[at], names.variable):
         if name in selection.accumulate:
             return None if (how := selection.accumulate[name]) == "sample" else how
-    return "unset" if selection.step and is_known_sum(piece, piece.channels[at]) else None
+    return "unset" if selection.step and is_known_sum(piece, at) else None
 
 
-def is_known_sum(piece: Piece, channel: str) -> bool:
-    return piece.sums_from is not None or channel in _SUMS or piece.name in _SUMS
+def is_known_sum(piece: Piece, at: int) -> bool:
+    names = piece.name, piece.channels[at]
+    return piece.sums_from is not None or any(map(_SUMS.fullmatch, names))
 
 
 def lead_in(selection: Selection) -> int:
     """The seconds before a period that its first sum may reach back."""
     return seconds_in(selection.step) if selection.step else 31 * DAY
+
+
+def shifted(seconds: Any, options: ReadOptions) -> NDArray[np.int64]:
+    seconds = np.asarray(seconds, np.int64)
+    return seconds + round(3600 * options.shift_hours) if options.shift_hours else seconds
 
 
 def in_period(times: TimeAxis, selection: Selection, before: int = 0) -> NDArray[np.bool_]:
@@ -81,17 +93,19 @@ def in_period(times: TimeAxis, selection: Selection, before: int = 0) -> NDArray
 def on_step(seconds: NDArray[np.int64], selection: Selection) -> NDArray[np.bool_]:
     """Steps count from midnight on 1 January 1970, so that new data never shifts them.
 
-    Times that never meet that count, such as half past each hour, keep their offset.
+    Times that do not meet that count, such as half past, keep their earliest usual offset.
     """
     if selection.step is None or not len(seconds):
         return np.ones(len(seconds), bool)
     offsets = seconds % seconds_in(selection.step)
-    return offsets == offsets.min()
+    distinct, counts = np.unique(offsets, return_counts=True)
+    return offsets == distinct[2 * counts >= counts.max()][0]
 
 
 def may_be_read(times: TimeAxis, selection: Selection, *, is_sum: bool) -> NDArray[np.bool_]:
     if is_sum:
         return in_period(times, selection, lead_in(selection))
     wanted = in_period(times, selection)
-    wanted[wanted] = on_step(times.seconds[wanted], selection)
+    if selection.step and seconds_in(selection.step) % max(times.step[0], 1) == 0:
+        wanted[wanted] = on_step(times.seconds[wanted], selection)
     return wanted

@@ -40,7 +40,7 @@ def find_files(
 
     Without a `selection`, a store is only described: none of its values can be read.
     """
-    found: dict[str, FoundFile] = {}
+    found: dict[str, tuple[int, FoundFile]] = {}
     for source in sources:
         if not (files := list(_files_of(source, selection, root, own))):
             shown = Url(source.path) if is_url(source.path) else root / source.path
@@ -48,11 +48,13 @@ def find_files(
                 f"{shown}: no data files are there. Check `source` in wx.yaml, and that the disk "
                 "is mounted or the address is right."
             )
-        for file in files:
-            first = found.setdefault(file.label, file).options
-            if first is not file.options and first != file.options:
+        for file in files:  # Of two sources that hold a file, the narrower gives its options.
+            count, first = found.setdefault(file.label, (len(files), file))
+            if len(files) < count:
+                found[file.label] = len(files), file
+            elif len(files) == count and first is not file and first.options != file.options:
                 raise WxError(f"{file.label}: is in two sources with different options. Keep one.")
-    return [found[label] for label in sorted(found)]
+    return [found[label][1] for label in sorted(found)]
 
 
 def _files_of(

@@ -59,8 +59,10 @@ class Piece(_Description):
     compressed: bool = False
     precision: float = 0.0  # The distance between two packed values.
     preliminary: list[bool] | None = None  # For each time.
-    # For sums over time: when each began, or that they follow each other, or that it is not said.
-    sums_from: list[int] | Literal["last step", "unknown"] | None = None
+    # For sums over time: when each began; or that they follow each other, that the file does not
+    # say, or that they do not end at their times.
+    sums_from: list[int] | Literal["last step", "unknown", "misplaced"] | None = None
+    kind: str = ""  # What tells it from others of its name, such as GRIB's type of level.
 
     @model_validator(mode="after")
     def _check_lengths(self) -> Self:

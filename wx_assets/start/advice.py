@@ -38,9 +38,15 @@ def advise(found: Survey) -> tuple[dict[str, Any], dict[str, str]]:
     longest = max(map(len, times.values()))
     once = [name for name, own in times.items() if len(own) == 1 and longest > 2]
     times = {name: own for name, own in times.items() if name not in once}
+    once = [
+        name
+        for variable in once
+        for supply in variables[variable]
+        for name in (supply.names.channels if supply.names.variable == variable else [variable])
+    ]
     settings: dict[str, Any] = {"channels": list(times)} if left_out or once else {}
     if once:
-        grid = variables[once[0]][0].window.grid
+        grid = variables[next(iter(times))][0].window.grid
         fixed = {
             n for s in found.static if same_grid(s.window.grid, grid) for n in s.names.channels
         }
@@ -77,8 +83,12 @@ def _shared_times(times: list[TimeAxis]) -> dict[str, Any]:
     steps = {own.step for own in times}
     if len(steps) > 1 and all(unit == "seconds" and count for count, unit in steps):
         settings["step"] = f"{max(steps)[0] / 3600:g}h"
-    starts, ends = ([own.seconds[end] for own in times] for end in (0, -1))
+    is_monthly = all(unit == "months" for _, unit in steps)
+    starts, ends = (
+        [(t.months if is_monthly else t.seconds)[end] for t in times] for end in (0, -1)
+    )
     first, last = times[int(np.argmax(starts))].iso(0), times[int(np.argmin(ends))].iso(-1)
+    first, last = (first[:7], last[:7]) if is_monthly else (first, last)
     if max(starts) <= min(ends) and (len(set(starts)) > 1 or len(set(ends)) > 1):
         settings["period"] = [
             first if len(set(starts)) > 1 else None,

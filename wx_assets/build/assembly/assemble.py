@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_assets.build.assembly.channels import choose_channels, one_unit
+from wx_assets.build.assembly.channels import check_one_kind, choose_channels, one_unit
 from wx_assets.build.assembly.series import Indices, Overlap, Series
 from wx_assets.build.assembly.supply import Supply
 from wx_assets.build.assembly.survey import Survey
@@ -50,6 +50,8 @@ def assemble(survey: Survey, selection: Selection) -> Assembly:
         _check_alike(supply, first)
     grid = first.window.grid
     check_frame(len(channels), grid.shape, f"{first.file.label}: ")
+    for name in channels:
+        check_one_kind(name, givers[name])
     units = [one_unit(name, givers[name]) for name in channels]
     line = timeline(series_of(givers, selection), selection)
     overlaps = [each for series, terms in line.terms for each in series.overlaps(terms.times)]

@@ -107,6 +107,16 @@ def _check_names(survey: Survey, selection: Selection) -> None:
         )
 
 
+def check_one_kind(channel: str, givers: Iterable[Supply]) -> None:
+    kinds = {each.piece.kind: each.file.label for each in givers if each.piece.kind}
+    if len(kinds) > 1:
+        (kind, label), (other_kind, other_label) = [*kinds.items()][:2]
+        raise WxError(
+            f"{other_label}: {channel!r} is {other_kind}, but in {label} it is {kind}. "
+            "Set `rename` on the source of one of them."
+        )
+
+
 def one_unit(channel: str, givers: Iterable[Supply]) -> str:
     spellings: dict[str, tuple[str, str]] = {}
     for each in givers:

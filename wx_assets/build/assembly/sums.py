@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from wx_assets.build.assembly.series import Indices, Series
 from wx_assets.build.assembly.supply import Supply
 from wx_assets.config.dates import seconds_in
-from wx_assets.sources.choice import is_known_sum
+from wx_assets.sources.choice import is_known_sum, shifted
 from wx_training.artifacts.times import DAY
 from wx_training.errors import WxError
 
@@ -23,6 +23,12 @@ class Terms:
     times: Indices
     signs: Indices
     is_whole: NDArray[np.bool_]  # For each frame, whether its step is covered exactly.
+
+
+def needs_summing(series: Series, step: int) -> bool:
+    """For a sum that no setting names: whether its spans are known, or the step would thin it."""
+    is_known = any(isinstance(giver.piece.sums_from, list) for giver in series.givers)
+    return is_known or bool((np.diff(series.times.seconds) < step).any())
 
 
 def terms_of(series: Series, how: str, frames: Seconds, step: int) -> Terms:
@@ -51,7 +57,12 @@ def terms_of(series: Series, how: str, frames: Seconds, step: int) -> Terms:
 
 
 def _starts(giver: Supply, how: str, series: Series) -> Seconds:
-    ends, said = giver.times.seconds, giver.piece.sums_from
+    ends, said, name = giver.times.seconds, giver.piece.sums_from, series.channels[0]
+    if said == "misplaced" and not giver.file.options.shift_hours:
+        raise WxError(
+            f"{giver.file.label}: the sums of {name!r} do not end at their times, as their bounds "
+            "show. Set `shift_hours` on its source, to move each time to the end of its sum."
+        )
     if how == "running":
         return np.full(len(ends), -(2**62))
     if how == "daily":
@@ -59,12 +70,12 @@ def _starts(giver: Supply, how: str, series: Series) -> Seconds:
     if how not in ("auto", "unset"):
         return ends - seconds_in(how)
     if isinstance(said, list):
-        return np.array(said, np.int64)
-    spacing, name = series.times.step[0], series.channels[0]
-    # ERA5 sums over one hour even where only every sixth is downloaded.
-    is_plain = how == "auto" and (spacing == 3600 or not is_known_sum(giver.piece, name))
-    if said == "last step" or is_plain:
-        return ends - spacing
+        return shifted(said, giver.file.options)
+    # ERA5 sums over one hour even where only every sixth is fetched, and ERA5-Land since midnight.
+    if said in ("last step", "misplaced") or not is_known_sum(
+        giver.piece, giver.names.channels.index(name)
+    ):
+        return ends - (giver.times.step[0] or series.times.step[0])
     raise WxError(
         f"{giver.file.label}: {name!r} is a sum over time, but the file does not say since when. "
         f"In wx.yaml, set `accumulate: {{{name}: 1h}}` if each value covers the hour before it, as "

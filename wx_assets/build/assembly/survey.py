@@ -15,7 +15,7 @@ from wx_assets.build.revisions import DECODING
 from wx_assets.build.stage import Stage
 from wx_assets.build.workers import Load
 from wx_assets.catalog.cache import Ledger
-from wx_assets.sources.choice import Names
+from wx_assets.sources.choice import Names, in_period, shifted
 from wx_assets.sources.formats.years import shared_step, year_times
 from wx_assets.sources.protocol import Contents, Piece, Untimed
 from wx_assets.sources.window import Window
@@ -53,14 +53,19 @@ def survey(stage: Stage, files: Sequence[SourceFile]) -> Survey:
         rename, supplies = stage.config.rename | (file.options.rename or {}), list[Supply]()
         refused += [Refusal(file.label, [rename.get(n, n)], c) for n, c in contents.refused.items()]
         for piece in contents.pieces:
-            names = Names.of(piece, rename)
+            names, times = Names.of(piece, rename), _times(file, piece, step)
             try:
                 if (window := windows.get(key := (id(piece.lat), id(piece.lon)))) is None:
                     window = windows[key] = Window.of(piece.lat, piece.lon, stage.config)
             except WxError as error:
-                refused.append(Refusal(file.label, [names.variable, *names.channels], str(error)))
+                if piece.times is None:
+                    note = f"left out the static field {piece.name!r}, because {error}"
+                    notes.setdefault(note, {})[file.label] = None
+                elif in_period(times, stage.config).any():
+                    refused.append(
+                        Refusal(file.label, [names.variable, *names.channels], str(error))
+                    )
                 continue
-            times = _times(file, piece, step)
             steps = np.array(
                 piece.steps or range(1 if piece.times is None else len(times)), np.intp
             )
@@ -133,6 +138,7 @@ def _describe(file: SourceFile) -> Contents:
 
 
 def _times(file: SourceFile, piece: Piece, step: int | None) -> TimeAxis:
-    if isinstance(piece.times, Untimed):
-        return TimeAxis(year_times(file.label, piece.times, step, file.options.short_leap_year))
-    return TimeAxis(np.zeros(0, np.int64) if piece.times is None else piece.times, piece.calendar)
+    seconds = [] if piece.times is None else piece.times
+    if isinstance(seconds, Untimed):
+        seconds = year_times(file.label, seconds, step, file.options.short_leap_year)
+    return TimeAxis(shifted(seconds, file.options), piece.calendar)

@@ -1,11 +1,13 @@
 """The dataset's times, and for each channel the source times that make each of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wx_assets.build.assembly.series import Series
-from wx_assets.build.assembly.sums import Terms, terms_of
+from wx_assets.build.assembly.sums import Terms, needs_summing, terms_of
 from wx_assets.config.dates import seconds_in
 from wx_assets.config.selection import Selection
 from wx_assets.sources.choice import in_period, on_step
@@ -22,12 +24,8 @@ class Timeline:
 
 def timeline(everything: list[tuple[Series, str | None]], selection: Selection) -> Timeline:
     asked = seconds_in(selection.step) if selection.step else 0
-    # A sum that no setting names stays as it is, unless the step leaves some of its values out.
-    sums = {
-        series: how
-        for series, how in everything
-        if how and (how != "unset" or 0 < series.times.step[0] < asked)
-    }
+    everything = _month_by_month(everything)
+    sums = {s: how for s, how in everything if how and (how != "unset" or needs_summing(s, asked))}
     all_series = [series for series, _ in everything]
     leading = [series for series in all_series if series not in sums] or all_series
     times = _chosen_times(leading, selection)
@@ -57,6 +55,23 @@ def timeline(everything: list[tuple[Series, str | None]], selection: Selection) 
     return Timeline(kept, terms_kept, [note] * (len(kept) < len(times)))
 
 
+def _month_by_month(everything: list[tuple[Series, Any]]) -> list[tuple[Series, Any]]:
+    """Copernicus stamps some monthly means hours after others. Each month gets its first stamp."""
+    if any(series.times.step[1] != "months" for series, _ in everything):
+        return everything
+    seconds = np.unique(np.concatenate([series.times.seconds for series, _ in everything]))
+    whole = replace(everything[0][0].times, seconds=seconds)
+    return [
+        (
+            replace(
+                s, times=replace(whole, seconds=seconds[whole.months.searchsorted(s.times.months)])
+            ),
+            how,
+        )
+        for s, how in everything
+    ]
+
+
 def _chosen_times(leading: list[Series], selection: Selection) -> TimeAxis:
     seconds = np.unique(np.concatenate([series.times.seconds for series in leading]))
     whole = TimeAxis(seconds, leading[0].times.calendar)
@@ -76,7 +91,9 @@ def _chosen_times(leading: list[Series], selection: Selection) -> TimeAxis:
     return times
 
 
-def _check_covered(series: Series, has: np.ndarray, times: TimeAxis, leading: list[Series]) -> None:
+def _check_covered(
+    series: Series, has: NDArray[np.bool_], times: TimeAxis, leading: list[Series]
+) -> None:
     if has.all():
         return
     time = times.seconds[[frame := int(has.argmin())]]
@@ -86,11 +103,11 @@ def _check_covered(series: Series, has: np.ndarray, times: TimeAxis, leading: li
         f"{times.iso(frame)}, but no file has {series.channels[0]!r} then "
         f"({series.givers[0].file.label} has it at other times). Add the missing file, or set "
         "`period`, `step` or `channels` in wx.yaml to what all have. A field that never changes "
-        "goes under `static`."
+        "goes under `static`, and times that are offset need `shift_hours` on their source."
     )
 
 
-def _only(terms: Terms, is_kept: np.ndarray) -> Terms:
+def _only(terms: Terms, is_kept: NDArray[np.bool_]) -> Terms:
     own, renumbered = is_kept[terms.frames], np.cumsum(is_kept) - 1
     return Terms(
         renumbered[terms.frames[own]], terms.times[own], terms.signs[own], is_kept[is_kept]

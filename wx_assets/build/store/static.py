@@ -28,28 +28,30 @@ class Static:
 def read_static(survey: Survey, selection: Selection, grid: Grid, cache: Cache) -> Static:
     """In order of name. Yearly files often repeat a field, which is fine while they agree."""
     fields: dict[str, list[tuple[NDArray[np.float32], Supply]]] = {}
-    faults: dict[str, str] = {}
+    elsewhere, differing = dict[str, str](), dict[str, str]()
     for supply in (*survey.static, *survey.supplies):
         if not (places := supply.names.static(supply.piece, selection)) or not len(supply.steps):
             continue
         names, label = [supply.names.channels[at] for at in places], supply.file.label
         if not same_grid(supply.window.grid, grid):
-            faults |= {n: f"{label}: the static field {n!r} is on another grid." for n in names}
+            elsewhere |= {n: f"{label}: the static field {n!r} is on another grid." for n in names}
             continue
-        for name, values in zip(names, _read(supply, places, cache), strict=True):
-            known = fields.setdefault(name, [(values, supply)])
-            first, its = known[0]
-            known.append((first, supply))
-            if difference(first, values, its.piece.precision + supply.piece.precision):
-                faults[name] = (
-                    f"{label}: the static field {name!r} differs from that in {its.file.label}."
-                )
-    is_chosen = selection.static is not None or selection.named_channels is None
+        for step in sorted({0, len(supply.steps) - 1}):
+            for name, values in zip(names, _read(supply, step, places, cache), strict=True):
+                known = fields.setdefault(name, [(values, supply)])
+                first, its = known[0]
+                known.append((first, supply))
+                if difference(first, values, its.piece.precision + supply.piece.precision):
+                    other = (
+                        "changes with time"
+                        if its is supply
+                        else f"differs from that in {its.file.label}"
+                    )
+                    differing[name] = f"{label}: the static field {name!r} {other}."
+    faults = {name: fault for name, fault in elsewhere.items() if name not in fields} | differing
     for name, fault in faults.items():
-        if is_chosen and (selection.static is not None or "differs" in fault):
-            raise WxError(
-                f"{fault} Keep one, or list the fields to take under `static` in wx.yaml."
-            )
+        if selection.static is not None or (name in differing and selection.named_channels is None):
+            raise WxError(f"{fault} Keep one that fits, or set `static` in wx.yaml without it.")
         fields.pop(name, None)
     names = sorted(fields)
     stacked = np.array([fields[name][0][0] for name in names], np.float32).reshape(-1, *grid.shape)
@@ -61,13 +63,13 @@ def read_static(survey: Survey, selection: Selection, grid: Grid, cache: Cache) 
     )
 
 
-def _read(supply: Supply, channels: list[int], cache: Cache) -> NDArray[np.float32]:
+def _read(supply: Supply, step: int, channels: list[int], cache: Cache) -> NDArray[np.float32]:
     """Cached in two steps, so that a field that every file repeats is kept once."""
-    key = [DECODING, supply.key, channels]
+    key = [DECODING, supply.key, step, channels]
     if (name := cache.get_json("static", key)) and (stored := cache.get("static", name)):
         return np.frombuffer(stored, np.float32).reshape(-1, *supply.window.grid.shape)
     with supply.file.opened() as source:
-        values = supply.fields(source, slice(0, 1), channels)[0]
+        values = supply.fields(source, slice(step, step + 1), channels)[0]
     cache.put("static", name := array_digest(values), values.tobytes())
     cache.put_json("static", key, name)
     return values

@@ -64,6 +64,10 @@ def decode(stored: NDArray[Any], attrs: Mapping[str, Any], fill: float | None = 
         packing = {key: attrs[key] for key in PACKING if key in attrs}
         flat = xr.Dataset({"stored": ("value", stored.ravel(), packing)})
         values = xr.decode_cf(flat)["stored"].to_numpy().reshape(stored.shape)
+        if fill is not None:  # A user gives it as it reads, and not as it is packed.
+            values = np.where(
+                abs(values - fill) <= precision(stored.dtype, attrs) / 2, np.nan, values
+            )
     for marker in markers(stored.dtype, attrs, fill):
         if (missing := stored == marker).any():
             values = np.where(missing, np.nan, values)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from wx_assets.sources.cf.clock import find_lead
+from wx_assets.sources.cf.clock import find_lead, implied_lead
 from wx_assets.sources.cf.roles import Variable
 from wx_training.errors import WxError, listing
 
@@ -19,6 +19,8 @@ def fixed_axes(variable: Variable, explained: Collection[str | None]) -> dict[st
     options, fixed = variable.group.options, dict[str, int]()
     for axis, wanted in (options.select or {}).items():
         if axis in variable.array.dims:
+            if variable.group.role(axis) in ("lat", "lon"):
+                raise WxError(f"`select` cannot take one entry of {axis!r}. Set `region` instead")
             fixed[axis] = _place(_labels(variable, axis), wanted, f"`select` of {axis!r}")
     if options.member is not None:
         if members := variable.axis("member"):
@@ -26,7 +28,7 @@ def fixed_axes(variable: Variable, explained: Collection[str | None]) -> dict[st
         for array in variable.coordinates("member").values():
             if not array.dims:
                 _place(array.values, options.member, "`member`")
-    if options.lead_hours is not None and (lead := find_lead(variable)):
+    if options.lead_hours is not None and (lead := find_lead(variable) or implied_lead(variable)):
         if len(lead[0]) > 1:
             raise WxError("its lead times lie along several axes. Use `select` for `lead_hours`")
         fixed |= dict.fromkeys(lead[0], _place(lead[1] / 3600, options.lead_hours, "`lead_hours`"))

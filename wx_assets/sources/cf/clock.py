@@ -1,33 +1,23 @@
 """The times at which a variable's values are valid."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
-import cftime
 import numpy as np
 from numpy.typing import NDArray
 
 from wx_assets.sources.cf.arrays import Array
+from wx_assets.sources.cf.dates import Seconds, from_dates, from_numbers, unit_length
 from wx_assets.sources.cf.plane import Plane
 from wx_assets.sources.cf.roles import Variable
 from wx_assets.sources.limits import MOST_STEPS, check_count
-from wx_training.artifacts.times import GREGORIAN, UNITS
+from wx_training.artifacts.times import GREGORIAN
 from wx_training.errors import WxError
-
-Seconds = NDArray[np.int64]
 
 _CALENDARS = {
     **dict.fromkeys(("", "standard", "gregorian"), GREGORIAN),
     "365_day": "noleap",
     "366_day": "all_leap",
-}
-_SECONDS = {
-    "nanosecond": 1e-9,
-    "second": 1,
-    "s": 1,
-    "minute": 60,
-    "hour": 3600,
-    "h": 3600,
-    "day": 86_400,
 }
 _CURE = (
     "Set `time_units` on its source, such as 'hours since 2000-01-01', or `start` and `step_hours`"
@@ -38,7 +28,7 @@ class Clock(NamedTuple):
     dims: tuple[str, ...]
     seconds: Seconds  # Along `dims`.
     calendar: str
-    starts: Seconds | None = None  # Of the span that each value stands for.
+    bounds: Seconds | None = None  # The start and the end of the span that each value stands for.
 
 
 def find_clock(variable: Variable, plane: Plane) -> Clock | None:
@@ -58,7 +48,11 @@ def find_clock(variable: Variable, plane: Plane) -> Clock | None:
         variable.group.memo[key] = _decoded(name, arrays[name], variable)
     clock: Any = variable.group.memo[key]
     lead = find_lead(variable)
-    is_valid = name == "valid_time" or arrays[name].text("standard_name") == "time"
+    # WeatherBench 2 calls the start of a forecast its time.
+    is_start = "prediction_timedelta" in variable.coordinates("lead")
+    is_valid = name == "valid_time" or (
+        arrays[name].text("standard_name") == "time" and not is_start
+    )
     if lead is None or (is_valid and set(lead[0]) <= set(clock.dims)):
         return clock
     dims = tuple(dim for dim in variable.array.dims if dim in (*clock.dims, *lead[0]))
@@ -76,6 +70,17 @@ def find_lead(variable: Variable) -> tuple[tuple[str, ...], Seconds] | None:
         units = variable.array.text("forecast_time_units")
         return (), _durations("forecast_time", np.ravel(attrs["forecast_time"])[0], units)
     return None
+
+
+def implied_lead(variable: Variable) -> tuple[tuple[str, ...], Seconds] | None:
+    """From the valid times and one time at which the forecast started."""
+    clocks = variable.coordinates("time")
+    starts = [n for n, a in clocks.items() if a.text("standard_name") == "forecast_reference_time"]
+    valid = [name for name in clocks if name not in starts]
+    if not starts or not valid or clocks[starts[0]].axes:
+        return None
+    later, start = (_decoded(name, clocks[name], variable) for name in (valid[0], starts[0]))
+    return later.dims, later.seconds - start.seconds
 
 
 def spread(dims: tuple[str, ...], values: NDArray[Any], onto: tuple[str, ...]) -> NDArray[Any]:
@@ -100,7 +105,7 @@ def _durations(name: str, values: Any, units: str) -> Seconds:
     values = np.asarray(values)
     if values.dtype.kind == "m":
         return values.astype("m8[s]").astype(np.int64)
-    factor = _SECONDS.get(units.lower(), _SECONDS.get(units.lower().removesuffix("s")))
+    factor = unit_length(units)
     if factor is None and values.any():
         raise WxError(f"its lead time {name!r} has no units such as 'hours'. Add them")
     return np.rint(values * float(factor or 0)).astype(np.int64)
@@ -108,53 +113,17 @@ def _durations(name: str, values: Any, units: str) -> Seconds:
 
 def _decoded(name: str, array: Array, variable: Variable) -> Clock:
     check_count("time steps", array.shape[: len(array.axes)], MOST_STEPS)
-    if array.is_text or array.dtype.kind == "M":
-        return Clock(array.axes, _of_dates(name, array.values), GREGORIAN)
     units = variable.group.options.time_units or array.text("units")
-    calendar = array.text("calendar").lower().replace("360", "360_day").replace("_day_day", "_day")
-    seconds, starts = _of_numbers(name, array.values, units, calendar or "standard"), None
-    bounds = variable.group.arrays.get(array.text("bounds"))
-    if (
-        bounds is not None
-        and bounds.shape == (*array.shape, 2)
-        and np.isfinite(bounds.values).all()
-    ):
-        limits = _of_numbers(name, bounds.values, units, calendar or "standard")
-        starts = limits[..., 0] if np.array_equal(limits[..., 1], seconds) else None
-    return Clock(array.axes, seconds, _CALENDARS.get(calendar, calendar), starts)
-
-
-def _of_dates(name: str, values: NDArray[Any]) -> Seconds:
+    given = array.text("calendar").lower() or "standard"
+    calendar = "360_day" if given == "360" else given
     try:
-        text = np.char.replace(values, "_", "T") if values.dtype.kind == "U" else values
-        dates = np.asarray(text, "M8[s]")
-    except ValueError:
-        dates = np.array("NaT", "M8[s]")
-    if np.isnat(dates).any() or (np.abs(dates.astype(np.int64)) > 2.5e11).any():
-        raise WxError(f"its axis {name!r} does not hold a date for each step. {_CURE}")
-    return dates.astype(np.int64)
-
-
-def _of_numbers(name: str, values: NDArray[Any], units: str, calendar: str) -> Seconds:
-    if " since " not in units:
-        raise WxError(f"its axis {name!r} has no units that give a time. {_CURE}")
-    if not np.isfinite(values).all():
-        raise WxError(f"its axis {name!r} has missing times. {_CURE}")
-    if units.startswith("nanoseconds"):  # xarray writes these; cftime stops at microseconds.
-        values, units = values // 1000, units.replace("nano", "micro", 1)
-    if not values.size:
-        return values.astype(np.int64)
-    try:  # Every unit that cftime takes has a fixed length, so two dates give all the others.
-        first = values.flat[0].item()
-        origin, next_one = cftime.num2date([first, first + 1], units, calendar)
-        start = cftime.date2num(origin, UNITS, calendar)
+        if array.is_text or array.dtype.kind == "M":
+            return Clock(array.axes, from_dates(array.values), GREGORIAN)
+        seconds, limits = from_numbers(array.values, units, calendar), None
+        bounds = variable.group.arrays.get(array.text("bounds"))
+        if bounds is not None and bounds.shape == (*array.shape, 2):
+            with suppress(ValueError):
+                limits = from_numbers(bounds.values, units, calendar)
     except (ValueError, OverflowError) as error:
-        raise WxError(
-            f"its axis {name!r} cannot be read as {units!r} ({error}). {_CURE}"
-        ) from error
-    wide = values.astype(np.float64 if values.dtype.kind == "f" else np.int64)
-    length = (next_one - origin).total_seconds()
-    seconds = np.rint(start + (wide - first) * (round(length) if length > 0.5 else length))
-    if (np.abs(seconds) > 2.5e11).any():
-        raise WxError(f"its axis {name!r} has times after the year 9000. {_CURE}")
-    return np.asarray(seconds).astype(np.int64)
+        raise WxError(f"its axis {name!r} gives no times ({error}). {_CURE}") from error
+    return Clock(array.axes, seconds, _CALENDARS.get(calendar, calendar), limits)

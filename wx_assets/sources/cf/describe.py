@@ -121,7 +121,8 @@ def _channels(name: str, variable: Variable, axis: str | None) -> tuple[list[str
             )
         return [*map(str, names)], None
     levels = list(range(count)) if labels is None or labels.is_text else _levels(labels)
-    if axis.lower().startswith("height") and levels in ([2], [10]):  # As CDO writes t2m and u10.
+    is_height = axis.lower().startswith("height") or (labels and labels.text("units") == "m")
+    if is_height and levels in ([2], [10]):  # As CDO and NCEP write t2m and u10.
         return [name], None
     return level_names(name, levels), levels
 
@@ -136,7 +137,9 @@ def _lone_level(variable: Variable) -> list[float] | None:
         is_aloft = array.text("units").lower() in PRESSURE_UNITS or re.search("lev|hybrid", name)
         is_own = name in named and (not kind or re.match("isobaric|hybrid", kind))
         if is_aloft and is_own and not array.dims and not array.is_text:
-            return _levels(array)
+            # Cutting a dataset to one level leaves that level on its other variables too.
+            is_told = re.search(rf"\d+m|[uv]10|{_levels(array)[0]:g}", variable.name)
+            return None if is_told or not variable.coordinates("time") else _levels(array)
     return None
 
 
@@ -165,15 +168,17 @@ def _timing(variable: Variable, clock: Clock, slicing: Slicing, *, probe: bool) 
         elif probe:
             final = {axis: order[:1] for axis, order in slicing.versions.items()}
             early = _blank(array, replace(slicing, versions=final), range(len(times)))
-    if probe and len(slicing.time) > 1 and len(times):  # cfgrib pads its first and last forecast.
+    is_padded = len(slicing.time) > 1 and "valid_time" in variable.coordinates("time")
+    if probe and is_padded and len(times):  # cfgrib pads its first and last forecast.
         row = len(times) // array.sizes[slicing.time[0]]
         for end in (range(row), range(len(times) - row, len(times))):
             steps = np.setdiff1d(steps, np.array(end)[_blank(array, slicing, end)])
     sums_from: Any = "unknown" if array.text("GRIB_stepType") == "accum" else None
     if re.search(r"time: *sum", array.text("cell_methods")):
-        sums_from = (
-            "last step" if clock.starts is None else flat(clock.dims, clock.starts)[steps].tolist()
-        )
+        sums_from = "last step"
+        if clock.bounds is not None:
+            starts, ends = (flat(clock.dims, clock.bounds[..., at]) for at in (0, 1))
+            sums_from = starts[steps].tolist() if np.array_equal(ends, times) else "misplaced"
     return {
         "times": times[steps] if len(steps) < len(times) else times,
         "calendar": clock.calendar,

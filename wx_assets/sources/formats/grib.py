@@ -22,6 +22,7 @@ from wx_training.errors import WxError, listing
 
 _OPTIONS = {"fill_value", "lead_hours", "member"}
 _STEP_SECONDS = {0: 60, 1: 3600, 2: 86_400, 10: 10_800, 11: 21_600, 12: 43_200, 13: 1, 254: 1}
+_PRESSURE = "pressure"
 _MISSING = float(np.finfo(np.float32).max)
 _lock = threading.Lock()  # Not every build of ecCodes is safe for threads.
 
@@ -38,7 +39,7 @@ class _Kind(NamedTuple):
 class _Field(NamedTuple):
     time: int
     spans: Spans
-    start: int  # Of the time that it sums over.
+    start: int | None  # Of the time that it sums over.
     lead_hours: float
     member: int | None
     preliminary: bool
@@ -64,7 +65,9 @@ class Grib:
             name = _distinct_name(kind, list(kinds))
             try:
                 if chosen := self._chosen(fields, notes):
-                    pieces.append(self._piece(name, kind, sorted(chosen)))
+                    pieces.append(
+                        self._piece(name, kind, sorted(_shortest_sums(chosen), key=lambda f: f[:2]))
+                    )
             except WxError as error:
                 refused[name] = str(error)
         return Contents(pieces=pieces, refused=refused, notes=notes, format="GRIB")
@@ -113,8 +116,28 @@ class Grib:
             compressed=True,
             precision=max(field.precision for field in fields),
             preliminary=early if any(early) else None,
-            sums_from=[field.start for field in fields] if kind.step_type == "accum" else None,
+            sums_from=_sums_from(fields) if kind.step_type == "accum" else None,
+            kind=f"{kind.step_type} at {kind.level_type}" if _is_ambiguous(kind) else "",
         )
+
+
+def _is_ambiguous(kind: _Kind) -> bool:
+    """t2m is t2m, whatever level type each edition gives it, but prate may be a mean or not."""
+    return not re.search(r"\d", kind.name) and kind.name not in ("msl", "tp")
+
+
+def _sums_from(fields: list[_Field]) -> Any:
+    starts = [field.start for field in fields]
+    return "unknown" if None in starts or all(f.start == f.time for f in fields) else starts
+
+
+def _shortest_sums(fields: list[_Field]) -> list[_Field]:
+    """GFS gives rain both since the forecast began and since its last six-hour mark."""
+    latest: dict[tuple[int, float], float] = {}
+    for field in fields:
+        key = field.time, field.lead_hours
+        latest[key] = max(latest.get(key, -np.inf), field.start or 0)
+    return [f for f in fields if (f.start or 0) == latest[f.time, f.lead_hours]]
 
 
 @contextmanager
@@ -147,6 +170,10 @@ def _kind(message: Any) -> _Kind:
     level_type, level = _get(message, "typeOfLevel", "", str), _get(message, "level", 0, float)
     is_stacked = re.match("isobaricIn|hybrid", level_type) or (level and not re.search(r"\d", name))
     level = level / 100 if level_type == "isobaricInPa" else level
+    if level_type.startswith("isobaricIn"):
+        level_type = _PRESSURE
+    elif is_stacked:
+        name += f"_{level_type}"
     return _Kind(
         name,
         level if is_stacked else None,
@@ -160,9 +187,7 @@ def _kind(message: Any) -> _Kind:
 def _distinct_name(kind: _Kind, kinds: list[_Kind]) -> str:
     """One name may be on several types of level, or be both a mean and an instant's value."""
     twins, name = [other for other in kinds if other[:2] == kind[:2]], kind.name
-    if len({twin.level_type for twin in twins}) > 1 and not kind.level_type.startswith(
-        "isobaricIn"
-    ):
+    if len({twin.level_type for twin in twins}) > 1:
         name += f"_{kind.level_type}"
     if len({twin.step_type for twin in twins if twin.level_type == kind.level_type}) > 1:
         name += f"_{kind.step_type}" * (kind.step_type != "instant")
@@ -175,10 +200,14 @@ def _field(message: Any, spans: Spans) -> _Field:
     span = (_get(message, "endStep", 0) - _get(message, "startStep", 0)) * unit
     binary, decimal = (_get(message, f"{base}ScaleFactor", None) for base in ("binary", "decimal"))
     is_packed = binary is not None and _get(message, "bitsPerValue", 0) > 0
+    # ERA5-Land sums since midnight, but may label each value with its last hour alone.
+    is_land = _get(message, "marsClass", "", str) == "l5" or (
+        _get(message, "edition", 2) == 1 and started % 86_400 == 0
+    )
     return _Field(
         valid,
         spans,
-        valid - span,
+        None if is_land and span == 3600 and valid - span > started else valid - span,
         (valid - started) / 3600,
         _get(message, "number", None),
         _get(message, "expver", "", str).lstrip("0") == "5",

@@ -20,9 +20,10 @@ BLOCK_STEPS = 128  # At least. One changed chunk has its block read again.
 
 def cut(piece: Piece, steps: NDArray[np.intp]) -> Piece:
     own = steps.tolist()
+    numbers = [piece.steps[at] for at in own] if piece.steps else own
     lists = {key: getattr(piece, key) for key in ("preliminary", "sums_from")}
     parts = {key: [each[at] for at in own] for key, each in lists.items() if isinstance(each, list)}
-    return piece.model_copy(update=parts | {"steps": own, "times": piece.times[steps]})
+    return piece.model_copy(update=parts | {"steps": numbers, "times": piece.times[steps]})
 
 
 def contents_digest(contents: Contents) -> str:

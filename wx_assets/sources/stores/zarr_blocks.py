@@ -20,7 +20,7 @@ from wx_assets.config.sources import ReadOptions
 from wx_assets.sources.cf.arrays import MARKERS, PACKING, Array
 from wx_assets.sources.cf.describe import OPTIONS, describe
 from wx_assets.sources.cf.slicing import Slicing
-from wx_assets.sources.choice import Names, may_be_read, sum_setting
+from wx_assets.sources.choice import Names, may_be_read, shifted, sum_setting
 from wx_assets.sources.found import DAMAGE, ChangedError, FoundFile
 from wx_assets.sources.limits import check_frame
 from wx_assets.sources.places import (
@@ -102,7 +102,9 @@ def zarr_blocks(
             raise WxError("is an int16 store of wx. Point `source` at its catalog.")
         groups[""], folding = anemoi_arrays(attrs, groups[""])
         kind = "anemoi Zarr" if folding else "Zarr"
-        whole = describe(groups, options, kind, probe=False).noting(options.unused(OPTIONS, kind))
+        whole = describe(groups, options, kind, probe=isinstance(place, Path)).noting(
+            options.unused(OPTIONS, kind)
+        )
     left = []
     for piece in whole.pieces:
         folder, _, name = piece.address["path"].rpartition("/")
@@ -167,7 +169,7 @@ class _Cutter:
     ) -> Iterator[tuple[int, ZarrBlock]]:
         piece, place = self.piece, root / self.stored.path
         names = Names.of(piece, selection.rename | (options.rename or {}))
-        channels, steps = self._wanted(names, selection)
+        channels, steps = self._wanted(names, options, selection)
         if not channels:
             return
         rows, columns = np.arange(0), np.arange(0)
@@ -180,7 +182,10 @@ class _Cutter:
         length = (piece.chunks or (1,))[0]
         length *= -(-BLOCK_STEPS // length)
         parts = np.split(steps, np.flatnonzero(np.diff(steps // length)) + 1) if len(steps) else []
-        keys = [self._keys(part, channels, rows, columns) for part in parts]
+        keys = [
+            self._keys(np.take(piece.steps, part) if piece.steps else part, channels, rows, columns)
+            for part in parts
+        ]
         statuses = self._statuses(place, sorted({key for own in keys for key in own}))
         prototype = default_buffer_prototype()
         metadata = self.stored.metadata
@@ -204,12 +209,14 @@ class _Cutter:
         inner = [self.array.sizes[axis] for axis in self.piece.address["time"][1:]]
         return json.dumps([layout, attrs, self.array.dims, inner], sort_keys=True, default=str)
 
-    def _wanted(self, names: Names, selection: Selection) -> tuple[list[int], NDArray[np.intp]]:
+    def _wanted(
+        self, names: Names, options: ReadOptions, selection: Selection
+    ) -> tuple[list[int], NDArray[np.intp]]:
         piece, static = self.piece, names.static(self.piece, selection)
         if piece.times is None:
             return static, np.arange(1)
         channels = sorted({*names.among(selection.named_channels, selection.levels)} - {*static})
-        times = TimeAxis(piece.times, piece.calendar)
+        times = TimeAxis(shifted(piece.times, options), piece.calendar)
         is_sum = any(sum_setting(piece, names, at, selection) for at in channels)
         wanted = may_be_read(times, selection, is_sum=is_sum) & bool(channels)
         wanted[:1] |= bool(static)
