@@ -139,6 +139,14 @@ class TestZarr:
         decoded = xr.open_zarr(site.data / "s", chunks=None).to_dataarray("channel")
         assert_holds(site.built(), decoded.transpose("time", ...).astype("f4"))
 
+    def test_a_lost_chunk_is_blank_or_else_warned_of(self, site):
+        write_zarr(site.data / "s", weather(), encoding={"a": {"chunks": (4, 5, 8)}})
+        (site.data / "s/a/c/1/0/0").unlink()
+        assert "'a' is blank at 2001-01-02T00:00" in site.warnings()[0]
+        metadata = site.data / "s/a/zarr.json"
+        metadata.write_text(metadata.read_text().replace('"fill_value": "NaN"', '"fill_value": 0'))
+        assert "data/s/a#0: some chunks are not there, and read as 0" in site.warnings()[0]
+
     def test_an_unstructured_anemoi_store_is_refused(self, site):
         write_anemoi(site.data / "s", weather())
         zarr.open_array(site.data / "s" / "latitudes")[3] = 80

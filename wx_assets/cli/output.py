@@ -31,6 +31,7 @@ def show_start(result: dict[str, Any]) -> None:
         (name, facts["units"], ", ".join(f"{level:g}" for level in facts["levels"]))
         for name, facts in result.get("variables", {}).items()
         if name not in result["left_out"]
+        and (facts["levels"] or name not in result["settings"].get("static", ()))
     ]
     if rows:
         show_table(("variable", "units", "levels" * any(row[2] for row in rows)), rows)

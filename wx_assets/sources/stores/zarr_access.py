@@ -10,12 +10,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import zarr
 from zarr.abc.store import Store
 from zarr.buffer import default_buffer_prototype
 
 from wx_assets.sources.cf.arrays import Array
-from wx_assets.sources.found import ChangedError
+from wx_assets.sources.found import DAMAGE, ChangedError
 from wx_assets.sources.places import Place, entries_of, read_exactly, status_of
+from wx_training.errors import WxError
 from wx_training.remote.client import Status
 from wx_training.remote.url import waiting_threads
 
@@ -113,6 +115,43 @@ def quietly() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         yield
+
+
+def find_arrays(place: Place) -> tuple[dict[str, Any], dict[str, Any], dict[str, str]]:
+    """The root's attributes, each array by its path, and why any cannot be opened."""
+    # Consolidated metadata can be out of date, so it is used only where listing is dear.
+    consolidated = False if isinstance(place, Path) else None
+    store, arrays, refused = ReadOnlyStore(place), {}, {}
+    try:
+        root = zarr.open_group(store, mode="r", use_consolidated=consolidated)
+    except (zarr.errors.GroupNotFoundError, zarr.errors.ContainsArrayError):
+        raise WxError("is one Zarr array. Point `source` at the group above it.") from None
+    waiting = [root]
+    while waiting:
+        group = waiting.pop()
+        for name in _children(place, group):
+            try:
+                node = group[name]
+            except (ConnectionError, PermissionError):
+                raise
+            except KeyError:
+                continue
+            except DAMAGE as error:
+                refused[name] = f"its metadata cannot be read ({error}). Write it again"
+                continue
+            if isinstance(node, zarr.Group):
+                waiting.append(node)
+            else:
+                arrays[node.path] = node
+    if not arrays and not refused:
+        raise WxError("is Zarr, but lists no arrays. On a web server, consolidate its metadata.")
+    return dict(root.attrs), dict(sorted(arrays.items())), refused
+
+
+def _children(place: Place, group: Any) -> list[str]:
+    if known := group.metadata.consolidated_metadata:
+        return list(known.metadata)
+    return [name[:-1] for name in entries_of(place / group.path) if name.endswith("/")]
 
 
 def as_array(stored: Any) -> Array:

@@ -17,15 +17,14 @@ from zarr.buffer import default_buffer_prototype
 
 from wx_assets.config.selection import Selection
 from wx_assets.config.sources import ReadOptions
-from wx_assets.sources.cf.arrays import MARKERS, PACKING, Array
+from wx_assets.sources.cf.arrays import MARKERS, PACKING, Array, decode
 from wx_assets.sources.cf.describe import OPTIONS, describe
 from wx_assets.sources.cf.slicing import Slicing
 from wx_assets.sources.choice import Names, may_be_read, shifted, sum_setting
-from wx_assets.sources.found import DAMAGE, ChangedError, FoundFile
+from wx_assets.sources.found import ChangedError, FoundFile
 from wx_assets.sources.limits import check_frame
 from wx_assets.sources.places import (
     Place,
-    entries_of,
     hash_of,
     joint_status,
     status_of,
@@ -34,7 +33,13 @@ from wx_assets.sources.places import (
 from wx_assets.sources.protocol import Box, Contents, Piece
 from wx_assets.sources.stores.anemoi import Folding, anemoi_arrays
 from wx_assets.sources.stores.blocks import BLOCK_STEPS, Description, contents_digest, cut
-from wx_assets.sources.stores.zarr_access import Chunks, ReadOnlyStore, as_array, quietly
+from wx_assets.sources.stores.zarr_access import (
+    Chunks,
+    ReadOnlyStore,
+    as_array,
+    find_arrays,
+    quietly,
+)
 from wx_assets.sources.window import Window
 from wx_training.artifacts.manifest import digest
 from wx_training.artifacts.times import TimeAxis
@@ -93,7 +98,7 @@ def zarr_blocks(
     place: Place, label: str, options: ReadOptions, selection: Selection | None
 ) -> Iterator[FoundFile]:
     with quietly():
-        attrs, stored, refused = _arrays(place)
+        attrs, stored, refused = find_arrays(place)
         groups: dict[str, dict[str, Array]] = {"": {}}
         for path, each in stored.items():
             folder, _, name = path.rpartition("/")
@@ -102,9 +107,7 @@ def zarr_blocks(
             raise WxError("is an int16 store of wx. Point `source` at its catalog.")
         groups[""], folding = anemoi_arrays(attrs, groups[""])
         kind = "anemoi Zarr" if folding else "Zarr"
-        whole = describe(groups, options, kind, probe=isinstance(place, Path)).noting(
-            options.unused(OPTIONS, kind)
-        )
+        whole = describe(groups, options, kind, probe=isinstance(place, Path))
     left = []
     for piece in whole.pieces:
         folder, _, name = piece.address["path"].rpartition("/")
@@ -117,44 +120,7 @@ def zarr_blocks(
         elif not blocks and piece.times is not None:  # It is named, for one who mistypes it.
             left.append(cut(piece, np.arange(0)))
     rest = whole.model_copy(update={"pieces": left, "refused": whole.refused | refused})
-    yield FoundFile(label, options, Description(rest))
-
-
-def _arrays(place: Place) -> tuple[dict[str, Any], dict[str, Any], dict[str, str]]:
-    """The root's attributes, each array by its path, and why any cannot be opened."""
-    # Consolidated metadata can be out of date, so it is used only where listing is dear.
-    consolidated = False if isinstance(place, Path) else None
-    store, arrays, refused = ReadOnlyStore(place), {}, {}
-    try:
-        root = zarr.open_group(store, mode="r", use_consolidated=consolidated)
-    except (zarr.errors.GroupNotFoundError, zarr.errors.ContainsArrayError):
-        raise WxError("is one Zarr array. Point `source` at the group above it.") from None
-    waiting = [root]
-    while waiting:
-        group = waiting.pop()
-        for name in _children(place, group):
-            try:
-                node = group[name]
-            except (ConnectionError, PermissionError):
-                raise
-            except KeyError:
-                continue
-            except DAMAGE as error:
-                refused[name] = f"its metadata cannot be read ({error}). Write it again"
-                continue
-            if isinstance(node, zarr.Group):
-                waiting.append(node)
-            else:
-                arrays[node.path] = node
-    if not arrays and not refused:
-        raise WxError("is Zarr, but lists no arrays. On a web server, consolidate its metadata.")
-    return dict(root.attrs), dict(sorted(arrays.items())), refused
-
-
-def _children(place: Place, group: Any) -> list[str]:
-    if known := group.metadata.consolidated_metadata:
-        return list(known.metadata)
-    return [name[:-1] for name in entries_of(place / group.path) if name.endswith("/")]
+    yield FoundFile(label, options, Description(rest.noting(options.unused(OPTIONS, kind))))
 
 
 @dataclass(frozen=True)
@@ -172,7 +138,7 @@ class _Cutter:
         channels, steps = self._wanted(names, options, selection)
         if not channels:
             return
-        rows, columns = np.arange(0), np.arange(0)
+        rows, columns = np.zeros((2, 0), np.intp)
         with suppress(WxError):  # The build says why.
             window = Window.of(piece.lat, piece.lon, selection)
             rows, columns = window.rows, window.columns
@@ -182,25 +148,26 @@ class _Cutter:
         length = (piece.chunks or (1,))[0]
         length *= -(-BLOCK_STEPS // length)
         parts = np.split(steps, np.flatnonzero(np.diff(steps // length)) + 1) if len(steps) else []
-        keys = [
-            self._keys(np.take(piece.steps, part) if piece.steps else part, channels, rows, columns)
-            for part in parts
-        ]
+        pieces = [piece if piece.times is None else cut(piece, part) for part in parts]
+        keys = [self._keys(each.steps or [0], channels, rows, columns) for each in pieces]
         statuses = self._statuses(place, sorted({key for own in keys for key in own}))
-        prototype = default_buffer_prototype()
-        metadata = self.stored.metadata
-        documents = {k: v.to_bytes() for k, v in metadata.to_buffer_dict(prototype).items()}
-        fixed = self._decoding()
-        for part, own in zip(parts, keys, strict=True):
-            contents = Contents(
-                pieces=[piece if piece.times is None else cut(piece, part)], format=kind
-            )
-            salt = digest([fixed, self.folding, contents_digest(contents)])
+        buffers = self.stored.metadata.to_buffer_dict(default_buffer_prototype())
+        documents = {key: each.to_bytes() for key, each in buffers.items()}
+        decoding, fill = self._decoding(), options.fill_value
+        for part, each, own in zip(parts, pieces, keys, strict=True):
             chunks = {key: statuses.get(key) for key in own}
-            block = ZarrBlock(
-                place, documents, chunks, contents, salt, self.folding, options.fill_value
-            )
+            notes = self._unwritten(fill) if None in chunks.values() else []
+            contents = Contents(pieces=[each], notes=notes, format=kind)
+            salt = digest([decoding, self.folding, contents_digest(contents)])
+            block = ZarrBlock(place, documents, chunks, contents, salt, self.folding, fill)
             yield int(part[0]) // length * length, block
+
+    def _unwritten(self, fill: float | None) -> list[str]:
+        """Zarr does not write a chunk of zeros, so only the user can tell if one was lost."""
+        stored = np.array([self.stored.fill_value or 0], self.array.dtype)
+        value = decode(stored, self.array.attrs, fill)[0]
+        note = f"some chunks are not there, and read as {value:g}. If the copy is incomplete, fetch it again"
+        return [] if np.isnan(value) else [note]
 
     def _decoding(self) -> str:
         """The metadata that decides values. Appending, or a new `history`, leaves it as it is."""
