@@ -1,5 +1,6 @@
 """What holds for every source: the same values give the same store, whatever is selected."""
 
+import pickle
 import shutil
 import zipfile
 from pathlib import Path
@@ -10,6 +11,10 @@ import pytest
 from archives import Site, assert_holds, weather, write_hdf5, write_netcdf
 from writers import write_anemoi, write_grib, write_npz, write_virtual, write_zarr, write_zip
 
+from wx_assets.build.assembly.assemble import assemble
+from wx_assets.build.assembly.survey import survey
+from wx_assets.build.fingerprints import known_files
+from wx_assets.build.stage import Stage
 from wx_training.artifacts import shards
 
 pytestmark = pytest.mark.usefixtures("short_shards")
@@ -183,3 +188,10 @@ def test_any_layout_gives_the_same_store(site, expected, layout):
     again = site.build().values()
     assert all(each.reused and not each.source_bytes_read for each in again)
     assert _files(site) == before
+    stage = Stage.of(site.project, "era5", site.project.dataset("era5"), dry=True)
+    placements = assemble(survey(stage, known_files(stage)), stage.config).placements
+    supply = next(each.supply for each in placements if "msl" in each.supply.names.channels)
+    sent = pickle.loads(pickle.dumps(supply))  # As to another process, or to a Dask worker.
+    with sent.file.opened() as source:
+        first = sent.fields(source, slice(0, 1), [sent.names.channels.index("msl")])
+    np.testing.assert_array_equal(first[0, 0], truth.sel(time=sent.times.dates(0), channel="msl"))

@@ -178,6 +178,9 @@ class TestYearly:
             document = json.dumps({"dhours": 6, "coord": {"channel": names}})
             (site.data / "data.json").write_text(document, "utf-8-sig")
             assert site.built().channels == tuple(names)
+        (site.data / "data.json").write_bytes(b'{"dhours": 6,\r\n "dhours": 3}')
+        with pytest.raises(WxError, match="data.json: .*'dhours' appears twice"):
+            site.build()
         (site.data / "data.json").write_text('{"dhours": "six"}')
         with pytest.raises(WxError, match="data.json: 'six' cannot give `step_hours`"):
             site.build()

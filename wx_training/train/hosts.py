@@ -27,6 +27,8 @@ def join() -> None:
         )
         local = address if address.startswith(("127.", "localhost:")) else None
         jax.distributed.initialize(address or None, count, own, coordinator_bind_address=local)
+        if jax.default_backend() == "cpu":  # A collective from a warm cache can hang there.
+            jax.config.update("jax_enable_compilation_cache", False)
 
 
 def is_first_task() -> bool:

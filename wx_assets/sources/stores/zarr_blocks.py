@@ -166,7 +166,7 @@ class _Cutter:
         """Zarr does not write a chunk of zeros, so only the user can tell if one was lost."""
         stored = np.array([self.stored.fill_value or 0], self.array.dtype)
         value = decode(stored, self.array.attrs, fill)[0]
-        note = f"some chunks are not there, and read as {value:g}. If the copy is incomplete, fetch it again"
+        note = f"some chunks are not there, and read as {value:g}. Check that the copy is whole"
         return [] if np.isnan(value) else [note]
 
     def _decoding(self) -> str:
