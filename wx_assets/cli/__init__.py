@@ -1,5 +1,6 @@
 """The `wx` command. Each command imports what it needs, so that `--help` is quick."""
 
+import io
 import json
 import sys
 from functools import partial
@@ -13,6 +14,7 @@ from wx_assets.cli.options import HERE, AsJson, Config, Datasets, each_dataset, 
 
 app = typer.Typer(
     help="Turn a folder of weather files into versioned training data, and train on it.",
+    epilog="Example: wx init data && wx build",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -119,6 +121,8 @@ def ui(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may not fit the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="wx")
     except Exception as error:

@@ -15,6 +15,7 @@ from wx_assets.build.origins import Origins
 from wx_assets.build.stage import Stage
 from wx_assets.config.project import Project
 from wx_assets.config.schema import DatasetConfig, ProjectConfig
+from wx_assets.sources.orientation import same_grid
 from wx_assets.start.advice import advise, split_dates
 from wx_assets.start.template import write_config
 from wx_training.document import parse_document
@@ -81,14 +82,15 @@ def _found(found: Survey) -> dict[str, Any]:
             facts = {"units": supply.unit(at), "levels": []}
             own = variables.setdefault(names.variable if names.levels else channel, facts)
             own["levels"] = sorted({*own["levels"], *(names.levels or ())[at : at + 1]})
-    static = sorted({name for supply in found.static for name in supply.names.channels})
-    return {"formats": dict(Counter(stores.values())), "variables": variables, "static": static}
+    return {"formats": dict(Counter(stores.values())), "variables": variables}
 
 
 def _to_come(assembly: Assembly, found: Survey) -> dict[str, Any]:
     times, grid = assembly.times, assembly.grid
     gaps = np.flatnonzero(~times.joined).tolist()
+    fitting = (supply for supply in found.static if same_grid(supply.window.grid, grid))
     return {
+        "static": sorted({name for supply in fitting for name in supply.names.channels}),
         "channels": assembly.channels,
         "units": assembly.units,
         "grid": str(grid),
