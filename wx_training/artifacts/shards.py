@@ -119,7 +119,8 @@ def read_chunk(path: Path | Url, layout: ShardLayout, chunk: int, out: NDArray[A
         if not layout.is_compressed:
             _read_checked(read, path, f"chunk {chunk}", chunk * layout.chunk_pitch, out)
             return
-        index = _remote_index(path, layout) if isinstance(path, Url) else _read_index(path, layout)
+        is_remote = isinstance(path, Url)
+        index = _remote_index(path, layout) if is_remote else _read_index(read, path, layout)
         start, size = index[chunk].tolist()
         if size > 2 * layout.chunk_pitch + 64:
             raise DamagedShardError(path, f"this shard lacks chunk {chunk}")
@@ -130,7 +131,8 @@ def read_chunk(path: Path | Url, layout: ShardLayout, chunk: int, out: NDArray[A
 
 def check_index(path: Path, layout: ShardLayout) -> int:
     """The number of chunks. wx reads plain ones without the index, but Zarr libraries need it."""
-    return int((_read_index(path, layout)[:, 0] != _ABSENT).sum())
+    with _opened(path) as read:
+        return int((_read_index(read, path, layout)[:, 0] != _ABSENT).sum())
 
 
 @contextmanager
@@ -154,15 +156,16 @@ def _read_remote(url: Url, buffers: list[memoryview], start: int) -> int:
     return len(content)
 
 
-def _read_index(path: Path | Url, layout: ShardLayout) -> NDArray[np.uint64]:
+def _read_index(read: _Read, path: Path | Url, layout: ShardLayout) -> NDArray[np.uint64]:
     index = np.empty((layout.steps * layout.chunks_per_step, 2), "<u8")
-    with _opened(path) as read:
-        size = (path.status() or (0,))[0] if isinstance(path, Url) else path.stat().st_size
-        _read_checked(read, path, "the index", max(size - layout.index_bytes, 0), index)
+    size = (path.status() or (0,))[0] if isinstance(path, Url) else path.stat().st_size
+    _read_checked(read, path, "the index", max(size - layout.index_bytes, 0), index)
     return index
 
 
-_remote_index = lru_cache(4096)(_read_index)
+@lru_cache(4096)
+def _remote_index(url: Url, layout: ShardLayout) -> NDArray[np.uint64]:
+    return _read_index(partial(_read_remote, url), url, layout)
 
 
 def _read_checked(read: _Read, path: Path | Url, what: str, start: int, out: NDArray[Any]) -> None:
