@@ -5,13 +5,16 @@ PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
 BIN := .venv/bin
 READY := .venv/installed
 
-.PHONY: demo test test-oldest lint install bench bench-build peers screenshots lock
+.PHONY: demo test test-quick test-oldest lint install bench bench-build peers screenshots lock
 
 demo: $(READY)
 	$(BIN)/wx demo
 
 test: $(READY)
 	$(BIN)/pytest -n 2 --dist worksteal
+
+test-quick: $(READY)
+	$(BIN)/pytest -n 2 --dist worksteal -m "not integration"
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -42,7 +45,7 @@ test-oldest: $(BIN)/uv
 	.tools/oldest/bin/pytest -n 2 --dist worksteal $(OPTIONS)
 
 screenshots: $(READY)
-	$(BIN)/python tests/browser.py docs
+	$(BIN)/python tests/support/browser.py docs
 
 lock: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --extra all \

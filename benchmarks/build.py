@@ -21,10 +21,10 @@ from wx_assets.defs.instance import open_instance
 from wx_training.bench import limits
 
 CASES = ["first", "growth", "many"]
-FILES = 4
+MODULUS_FILES = 4
 
 
-def write_archive(folder, shape, first=0, files=FILES):
+def write_archive(folder, shape, first=0, files=MODULUS_FILES):
     """Contiguous yearly-style HDF5 with random values, from step `first` on."""
     (folder / "data").mkdir(parents=True, exist_ok=True)
     config = {"datasets": {"era5": {"source": "data", "splits": {"train": [None, None]}}}}
@@ -83,7 +83,7 @@ def growth(options):
         steps, *frame = WORKLOADS[name].shape
         for factor in options.factors:
             shape, folder = (round(factor * steps), *frame), options.data / name
-            write_archive(folder, shape, files=round(FILES * factor) or 1)
+            write_archive(folder, shape, files=round(MODULUS_FILES * factor) or 1)
             size, more = 4e-9 * np.prod(shape), max(round(shape[0] / 100), 1)
             print(f"\n{name}, {size:.1f} GB")
             full = show(

@@ -18,10 +18,10 @@ def cp(folder):
 
 
 def wx(folder):
-    from wx_assets.build.pipeline import Build
     from wx_assets.config.project import Project
+    from wx_assets.pipeline.build import BuildRequest, build_dataset
 
-    Build(Project.load(folder / "wx.yaml"), "era5").outcome("dataset")
+    build_dataset(BuildRequest(Project.load(folder / "wx.yaml"), "era5"))
 
 
 def xarray(folder):

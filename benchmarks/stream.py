@@ -19,7 +19,7 @@ from wx_training import Stream
 from wx_training.bench import limits
 
 # What each contender reads.
-FILES = {
+MODULUS_FILES = {
     "wx": "catalog/datasets/float32/pool",
     "wx_first": "catalog/datasets/float32/pool",
     "wx_direct": "catalog/datasets/float32/pool",
@@ -35,7 +35,7 @@ KEEP_PAGES = {"MALLOC_MMAP_THRESHOLD_": str(2**31 - 1), "MALLOC_TRIM_THRESHOLD_"
 
 
 def files(folder, name):
-    path = folder / FILES[name]
+    path = folder / MODULUS_FILES[name]
     return [path] if path.is_file() else [each for each in path.rglob("*") if each.is_file()]
 
 
@@ -90,7 +90,7 @@ def run_case(case, options):
     expected = expected_sample(folder, workload, starts[0])
     run = {"starts": str(folder / "starts.npy"), "sample": str(folder / "sample.npy"), "cold": cold}
     names = [name for name in options.only if name != ("wx_first" if cold else "wx_direct")]
-    paths = {name: files(folder, name) for name in FILES}
+    paths = {name: files(folder, name) for name in MODULUS_FILES}
     rates = defaultdict(lambda: defaultdict(list))
 
     def measure(name, threads, *, evict=cold):
@@ -138,7 +138,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=Path(".bench/data"), help="needs 60 GB")
     parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES)
-    parser.add_argument("--only", nargs="+", choices=list(FILES), default=list(FILES))
+    parser.add_argument(
+        "--only", nargs="+", choices=list(MODULUS_FILES), default=list(MODULUS_FILES)
+    )
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=2, help="the most that a peer's run takes")
     parser.add_argument("--threads", nargs="+", type=int, default=[2, 4], help="for the peers")

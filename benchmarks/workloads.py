@@ -8,10 +8,10 @@ import h5py
 import numpy as np
 import zarr
 
-from wx_assets.build.pipeline import Build
 from wx_assets.config.project import Project
+from wx_assets.pipeline.build import BuildRequest, build_dataset
+from wx_catalog.runtime.memory import pageable
 from wx_training import open_dataset
-from wx_training.stream import buffers
 
 START = np.datetime64("2001-01-01T00", "s")
 STEP = np.timedelta64(6, "h")
@@ -40,7 +40,7 @@ def touch_memory():
 
     Touching it first puts all contenders on one footing, whatever was freed just before.
     """
-    np.frombuffer(buffers.pageable(4 << 30), np.uint8)[:: 1 << 12] = 1
+    np.frombuffer(pageable(4 << 30), np.uint8)[:: 1 << 12] = 1
 
 
 def blocks(shape):
@@ -71,7 +71,7 @@ def build(folder, shape, encoding="float32"):
     write_source(folder, shape)
     dataset = {"source": "fields.h5", "encoding": encoding, "splits": {"train": [None, None]}}
     (folder / "wx.yaml").write_text(json.dumps({"datasets": {encoding: dataset}}))
-    Build(Project.load(folder / "wx.yaml"), encoding).outcome("dataset")
+    build_dataset(BuildRequest(Project.load(folder / "wx.yaml"), encoding))
     return open_dataset(folder / "catalog", encoding)
 
 

@@ -9,7 +9,7 @@ from archives import Site, weather, write_netcdf
 from hypothesis import settings
 from remotes import isolate_cloud_clients
 
-from wx_training.artifacts import shards
+from wx_catalog.frames import shards
 
 os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
 os.environ["JAX_NUM_CPU_DEVICES"] = "8"  # For this process alone: see `_one_device_for_children`.

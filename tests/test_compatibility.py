@@ -12,12 +12,12 @@ from public import public_lines
 from runs import Recorder, logged
 from stored import ENCODINGS, HOME, STREAM
 
-from wx_assets.upkeep.diff import diff
-from wx_assets.upkeep.history import history
-from wx_assets.upkeep.verify import verify
+from wx_assets.pipeline.repair import verify
+from wx_catalog.artifacts.manifest import FORMAT
+from wx_catalog.artifacts.runs import lineage
+from wx_catalog.upkeep.diff import diff
+from wx_catalog.upkeep.history import history
 from wx_training import Stream
-from wx_training.artifacts.manifest import FORMAT
-from wx_training.artifacts.runs import lineage
 from wx_training.train.run import train
 
 

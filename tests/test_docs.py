@@ -15,13 +15,13 @@ import typer
 from public import settings_models
 from ruamel.yaml import YAML
 
-from wx_assets.build.index.event_file import read_events
 from wx_assets.cli import app
 from wx_assets.config import schema, selection, sources, stats
 from wx_assets.config.events import EventFile
-from wx_training.artifacts.dataset import parts_of
-from wx_training.document import parse_document
-from wx_training.train.settings import TrainingSettings
+from wx_assets.pipeline.index.event_file import read_events
+from wx_catalog.artifacts.dataset import artifacts_of
+from wx_catalog.settings.training import TrainingSettings
+from wx_catalog.settings.yaml_file import parse_document
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md")], key=lambda p: p.stem != "tutorial")
@@ -89,7 +89,7 @@ def test_every_command_and_snippet_runs_on_real_era5(real_data, tmp_path, monkey
     assert losses[-20:].mean() < 0.5 * losses[:20].mean()
     (table,) = blocks("csv")
     Path("storms.csv").write_text(table.text)
-    times = parts_of(names["ds"]).store.times
+    times = artifacts_of(names["ds"]).store.times
     events, outside = read_events("named", EventFile(csv="storms.csv"), Path("storms.csv"), times)
     assert ([event.id for event in events], outside) == (["Eunice"], 1)
 

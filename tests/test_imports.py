@@ -40,7 +40,7 @@ def test_nor_does_it_inside_a_function():
 
 def test_loading_the_definitions_and_building_import_no_jax(site):
     code = """
-import wx_assets.build.pipeline
+import wx_assets.pipeline.build
 from wx_assets.definitions import defs
 assert len(defs().get_repository_def().get_all_jobs()) == 5
 """

@@ -9,11 +9,11 @@ from typing import Annotated
 import typer
 from pydantic import BaseModel
 
-from wx_training.artifacts.layout import DatasetFolder
-from wx_training.document import load_document
-from wx_training.errors import WxError, suggestion
-from wx_training.train.listener import Listener
-from wx_training.train.settings import TrainingSettings
+from wx_catalog.artifacts.folder import DatasetFolder
+from wx_catalog.errors import WxError, suggestion
+from wx_catalog.settings.training import TrainingSettings
+from wx_catalog.settings.yaml_file import load_document
+from wx_training.train.listener import TrainingMonitor
 
 STOPPED = 143  # As if SIGTERM had ended it, so that a job script can tell this from a failure.
 
@@ -44,7 +44,7 @@ def main(
     ),
 ) -> None:
     """Train or resume a run, and print the result as JSON. SIGTERM saves it and exits with 143."""
-    listener = Listener()
+    listener = TrainingMonitor()
     listener.stop_on_signals()
     from wx_training.train import hosts
     from wx_training.train.run import StoppedError, train

@@ -48,7 +48,7 @@ def init(
 ) -> None:
     """Say what a source holds, and write a wx.yaml for it."""
     from wx_assets.cli.output import show_start
-    from wx_assets.start.inspection import start_project
+    from wx_assets.init.inspection import start_project
 
     result = start_project(source, config, name)
     print_result(result, show_start, as_json=as_json)
@@ -126,7 +126,7 @@ def main() -> None:
     try:
         app(prog_name="wx")
     except Exception as error:
-        from wx_training.errors import WxError
+        from wx_catalog.errors import WxError
 
         if isinstance(error, OSError) and error.filename:
             sys.exit(

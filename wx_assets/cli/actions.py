@@ -5,8 +5,8 @@ from typing import Any
 from wx_assets.cli.output import note
 from wx_assets.config.project import Project
 from wx_assets.defs.launch import run_build, run_training
-from wx_assets.upkeep.tags import check_tag, set_tag
-from wx_training.artifacts.provenance import read_record
+from wx_catalog.artifacts.provenance import read_record
+from wx_catalog.upkeep.tags import check_tag, set_tag
 
 
 def build_dataset(

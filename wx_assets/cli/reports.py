@@ -6,7 +6,7 @@ from typing import Any
 from rich.filesize import decimal
 
 from wx_assets.cli.output import show_table
-from wx_training.errors import listing
+from wx_catalog.errors import listing
 
 _MOST_LINES = 20
 

@@ -85,14 +85,16 @@ def predict(
     from wx_assets.config.project import Project
     from wx_training import WxError, open_dataset
     from wx_training.evaluate.predict import predict
-    from wx_training.evaluate.trained import Trained
-    from wx_training.train.listener import Listener
+    from wx_training.evaluate.trained import TrainedModel
+    from wx_training.train.listener import TrainingMonitor
 
     project, path = Project.load(config), to.absolute()
     if path.exists() and not force:
         raise WxError(f"{to}: is already there. Choose another with --to, or add --force.")
     os.chdir(project.root)  # A model of the user's own is imported from there.
-    trained = Trained(project.folder(project.only(dataset)), run, checkpoint, Listener().warn)
+    trained = TrainedModel(
+        project.folder(project.only(dataset)), run, checkpoint, TrainingMonitor().warn
+    )
     source = open_dataset(project.catalog, dataset, version) if version else trained.ds
     result = predict(trained, source, time, lead_hours, path)
     message = "Wrote {steps} steps from {start} until {end} to {path}.".format_map(result)
@@ -110,13 +112,17 @@ def lineage(
     """Trace a run back to each source file's hash, or a file forward to its runs."""
     from wx_assets.cli.output import show_lineage, show_uses
     from wx_assets.config.project import Project
-    from wx_assets.upkeep.uses import runs_that_used
-    from wx_training.artifacts.runs import lineage
-    from wx_training.errors import WxError
+    from wx_catalog.artifacts.runs import lineage
+    from wx_catalog.errors import WxError
+    from wx_catalog.upkeep.file_uses import runs_that_used
 
     if file and not run:
         each_dataset(
-            config, dataset, partial(runs_that_used, path=file), show_uses, as_json=as_json
+            config,
+            dataset,
+            lambda project, name: runs_that_used(project.folder(name), project.root, file),
+            show_uses,
+            as_json=as_json,
         )
         return
     if file or not run:

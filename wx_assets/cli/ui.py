@@ -10,8 +10,8 @@ from typing import NoReturn
 from wx_assets.cli.output import note
 from wx_assets.config.project import Project
 from wx_assets.defs.instance import dagster_home, history_faults, open_instance
-from wx_training.artifacts.files import write_json
-from wx_training.errors import WxError
+from wx_catalog.errors import WxError
+from wx_catalog.storage.atomic import write_json
 
 _WORKSPACE = {
     "load_from": [

@@ -3,7 +3,7 @@
 import json
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -17,6 +17,9 @@ from wx_assets.cli.options import (
     print_result,
 )
 
+if TYPE_CHECKING:
+    from wx_assets.config.project import Project
+
 commands = typer.Typer()
 command = partial(commands.command, rich_help_panel="The catalog")
 
@@ -27,7 +30,7 @@ Version = Annotated[str, typer.Argument(help="A tag, the start of a version, or 
 def status(dataset: Datasets = None, config: Config = HERE, as_json: AsJson = False) -> None:
     """Say what is stale and why, and what a build would read and write."""
     from wx_assets.cli.reports import show_status
-    from wx_assets.upkeep.status import status
+    from wx_assets.pipeline.status import status
 
     each_dataset(config, dataset, status, show_status, as_json=as_json)
 
@@ -36,7 +39,7 @@ def status(dataset: Datasets = None, config: Config = HERE, as_json: AsJson = Fa
 def log(dataset: Datasets = None, config: Config = HERE, as_json: AsJson = False) -> None:
     """List versions, newest first, with what each changed."""
     from wx_assets.cli.reports import show_history
-    from wx_assets.upkeep.history import history
+    from wx_catalog.upkeep.history import history
 
     each_dataset(config, dataset, lambda p, n: history(p.folder(n)), show_history, as_json=as_json)
 
@@ -52,7 +55,7 @@ def diff(
     """Show the files, times, channels and statistics in which two versions differ."""
     from wx_assets.cli.reports import show_diff
     from wx_assets.config.project import Project
-    from wx_assets.upkeep.diff import diff
+    from wx_catalog.upkeep.diff import diff
 
     project = Project.load(config)
     result = diff(project.folder(project.only(dataset, old)), old, new)
@@ -71,7 +74,7 @@ def tag(
 ) -> None:
     """Name a version, which also keeps it from `gc`."""
     from wx_assets.config.project import Project
-    from wx_assets.upkeep.tags import delete_tag, set_tag
+    from wx_catalog.upkeep.tags import delete_tag, set_tag
 
     project, tagged = Project.load(config), None
     folder = project.folder(project.only(dataset, name if delete else version))
@@ -92,7 +95,7 @@ def verify(
 ) -> None:
     """Hash everything in the catalog again, and exit with 1 if anything is damaged."""
     from wx_assets.cli.reports import show_verified
-    from wx_assets.upkeep.verify import verify
+    from wx_assets.pipeline.repair import verify
 
     act = partial(verify, mend=repair)
     results = each_dataset(config, dataset, act, show_verified, as_json=as_json)
@@ -111,9 +114,12 @@ def gc(
 ) -> None:
     """Remove old versions that no run or tag holds."""
     from wx_assets.cli.reports import show_collected
-    from wx_assets.upkeep.collect import collect
+    from wx_catalog.upkeep.gc import collect_garbage
 
-    act = partial(collect, keep_days=keep_days, dry_run=dry_run)
+    def act(project: "Project", name: str) -> dict[str, Any]:
+        in_use = project.versions_in_use(name)
+        return collect_garbage(project.folder(name), keep_days, dry_run=dry_run, in_use=in_use)
+
     each_dataset(config, dataset, act, show_collected, as_json=as_json)
 
 
@@ -132,7 +138,7 @@ def export(
     """Write statistics as Modulus' and Makani's .npy set and as NetCDF, and events as CSV."""
     from wx_assets.cli.output import note
     from wx_assets.config.project import Project
-    from wx_assets.upkeep.export import export
+    from wx_catalog.upkeep.export import export
     from wx_training import open_dataset
 
     project = Project.load(config)

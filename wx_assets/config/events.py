@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
 
 from wx_assets.config.dates import Duration
-from wx_training.settings import Settings
-from wx_training.stream.settings import Region
+from wx_catalog.grids.region import Region
+from wx_catalog.settings.base import Settings
 
 
 class Quantile(Settings):

@@ -5,11 +5,11 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
-from wx_assets.config.schema import DatasetConfig, Overrides, ProjectConfig
+from wx_assets.config.schema import DatasetConfig, ExecutorConfig, Overrides, ProjectConfig
 from wx_assets.config.stats import StatsConfig
-from wx_training.artifacts.layout import DatasetFolder
-from wx_training.document import load_document, parse_document
-from wx_training.errors import WxError, listing, suggestion
+from wx_catalog.artifacts.folder import DatasetFolder
+from wx_catalog.errors import WxError, listing, suggestion
+from wx_catalog.settings.yaml_file import load_document, parse_document
 
 DEMO_FOLDER = Path("wx-demo")
 
@@ -56,6 +56,20 @@ class Project:
 
     def folder(self, name: str) -> DatasetFolder:
         return DatasetFolder(self.catalog, name, self.output)
+
+    def executor(self, config: DatasetConfig) -> ExecutorConfig:
+        """The project's `executor`, with the keys that a dataset sets in place of its own."""
+        if config.executor is None:
+            return self.config.executor
+        return self.config.executor.model_copy(update=config.executor.model_dump(exclude_none=True))
+
+    def versions_in_use(self, name: str) -> list[tuple[str, str]]:
+        """Each version or tag of a dataset that wx.yaml refers to, with what it is used for."""
+        in_use = []
+        for other, config in self.config.datasets.items():
+            if config.stats.version and (config.stats.dataset or other) == name:
+                in_use.append((config.stats.version, f"statistics of {other}"))
+        return in_use
 
     def overridden(self, name: str, overrides: dict[str, str]) -> DatasetConfig:
         """For a sweep: YAML that replaces `splits`, or some keys of `stats`."""

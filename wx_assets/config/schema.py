@@ -11,9 +11,9 @@ from wx_assets.config.selection import Selection
 from wx_assets.config.sources import Sources
 from wx_assets.config.splits import Splits
 from wx_assets.config.stats import StatsConfig
-from wx_training.remote.url import is_url
-from wx_training.settings import Settings
-from wx_training.train.settings import TrainingSettings
+from wx_catalog.settings.base import Settings
+from wx_catalog.settings.training import TrainingSettings
+from wx_catalog.storage.url import is_url
 
 
 class ExecutorConfig(Settings):

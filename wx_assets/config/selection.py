@@ -6,8 +6,8 @@ from pydantic import AfterValidator, BeforeValidator, PositiveInt
 
 from wx_assets.config.dates import DateRange, Duration, as_range, seconds_in
 from wx_assets.config.sources import Name
-from wx_training.settings import Settings
-from wx_training.stream.settings import Region
+from wx_catalog.grids.region import Region
+from wx_catalog.settings.base import Settings
 
 _WAYS = ("auto", "daily", "running", "sample")
 

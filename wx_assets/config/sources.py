@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field, model_validator
 
 from wx_assets.config.dates import Period
-from wx_training.errors import WxError, listing
-from wx_training.settings import Settings
+from wx_catalog.errors import WxError, listing
+from wx_catalog.settings.base import Settings
 
 
 def _as_text(given: Any) -> Any:

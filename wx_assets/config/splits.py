@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from wx_assets.config.dates import DateRange, as_range, show_range, stamp_limits
-from wx_training.settings import Settings
+from wx_catalog.settings.base import Settings
 
 
 class RandomSplits(Settings):

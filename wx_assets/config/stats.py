@@ -11,7 +11,7 @@ from pydantic import (
     model_validator,
 )
 
-from wx_training.settings import Settings
+from wx_catalog.settings.base import Settings
 
 EVERY_OTHER = "*"
 

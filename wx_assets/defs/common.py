@@ -10,14 +10,14 @@ import dagster as dg
 
 from wx_assets.config.project import Project
 from wx_assets.config.schema import identifier
-from wx_training.artifacts.locks import locked
-from wx_training.errors import WxError
+from wx_catalog.errors import WxError
+from wx_catalog.storage.locks import locked
 
 DATA_VERSION = "dagster/data_version"
 
 
 @dataclass(frozen=True)
-class Home:
+class DatasetRef:
     """One dataset of one `wx.yaml`, which each run and tick reads afresh."""
 
     config_path: Path
@@ -45,10 +45,10 @@ def alive_lock(project: Project, run_id: str) -> Path:
 
 
 @contextmanager
-def running(home: Home, context: Any) -> Iterator[Project]:
+def running(ref: DatasetRef, context: Any) -> Iterator[Project]:
     """Shows a user's mistake as its message. Its lock tells a sensor that this run still lives."""
     try:
-        project = home.load()
+        project = ref.load()
         with locked(lock := alive_lock(project, context.run.run_id)):
             try:
                 yield project

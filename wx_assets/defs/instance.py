@@ -6,9 +6,9 @@ from pathlib import Path
 
 import dagster as dg
 
-from wx_training.artifacts.files import atomic_write
-from wx_training.artifacts.locks import locked
-from wx_training.errors import WxError, missing_extra
+from wx_catalog.errors import WxError, missing_extra
+from wx_catalog.storage.atomic import atomic_write
+from wx_catalog.storage.locks import locked
 
 _SETTINGS = b"""\
 # Dagster's settings for this catalog. wx writes this file once, and never changes it.

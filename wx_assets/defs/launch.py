@@ -7,10 +7,10 @@ from typing import Any
 import dagster as dg
 
 from wx_assets.config.project import Project
-from wx_assets.defs.common import Home
+from wx_assets.defs.common import DatasetRef
 from wx_assets.defs.instance import history_faults, open_instance
 from wx_assets.defs.project import load_definitions
-from wx_training.errors import WxError
+from wx_catalog.errors import WxError
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 _TRAINED = (
@@ -63,17 +63,17 @@ def run_scoring(project: Project, dataset: str, launch: dict[str, Any]) -> dict[
 
 def _run(project: Project, dataset: str, action: str, op: str, config: dict[str, Any]) -> Metadata:
     project.dataset(dataset)
-    home = Home(project.path, dataset)
-    job = load_definitions(project.path).resolve_job_def(home.name(action))
+    ref = DatasetRef(project.path, dataset)
+    job = load_definitions(project.path).resolve_job_def(ref.name(action))
     # A scheduler's SIGTERM then ends the run as Ctrl-C does, after the trainer has saved.
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     signal.signal(signal.SIGINT, signal.default_int_handler)
     with history_faults(project.output), open_instance(project.output) as instance:
         result = job.execute_in_process(
-            _QUIET | {"ops": {home.name(op): {"config": config}}},
+            _QUIET | {"ops": {ref.name(op): {"config": config}}},
             instance,
             raise_on_error=False,
-            asset_selection=[home.key(op)] if action == "train" else None,
+            asset_selection=[ref.key(op)] if action == "train" else None,
             tags={"wx/launched_by": "cli"},
         )
     if not result.success:

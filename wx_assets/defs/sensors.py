@@ -9,13 +9,13 @@ import dagster as dg
 
 from wx_assets.config.project import Project
 from wx_assets.config.schema import AutomationConfig
-from wx_assets.defs.common import Home, alive_lock
+from wx_assets.defs.common import DatasetRef, alive_lock
 from wx_assets.defs.data import observations
 from wx_assets.defs.watch import Memory, decide
-from wx_training.artifacts.locks import is_held
-from wx_training.artifacts.pins import pins
-from wx_training.artifacts.provenance import read_record
-from wx_training.errors import WxError
+from wx_catalog.artifacts.pins import pins
+from wx_catalog.artifacts.provenance import read_record
+from wx_catalog.errors import WxError
+from wx_catalog.storage.locks import is_held
 
 _UNFINISHED = [
     dg.DagsterRunStatus[n] for n in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED", "CANCELING")
@@ -23,32 +23,30 @@ _UNFINISHED = [
 _TIME_TO_START = 40  # Seconds in which a live run logs something or takes its lock.
 
 
-def watch_sensor(home: Home, job: Any, config: AutomationConfig, *, running: bool) -> Any:
+def watch_sensor(ref: DatasetRef, job: Any, config: AutomationConfig, *, running: bool) -> Any:
     @dg.sensor(
-        name=home.name("watch"),
+        name=ref.name("watch"),
         job=job,
         minimum_interval_seconds=config.poll_seconds,
         default_status=_status(running and config.watch),
         description="Builds what is missing, and then whenever files or settings change.",
     )
     def watch(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        from wx_assets.build.inputs import Inputs
-        from wx_assets.build.stage import Stage
+        from wx_assets.pipeline.inputs import InputDigests
 
         try:
-            project = home.load()
-            stage = Stage.of(project, home.dataset, project.dataset(home.dataset), dry=True)
-            is_building = _is_under_way(home, project, context.instance, "dataset")
-            inputs = Inputs.of(stage)
-            is_known = context.instance.get_latest_materialization_event(home.key("dataset"))
-            is_built = bool(is_known) and inputs.is_built(stage)
+            project = ref.load()
+            is_building = _is_under_way(ref, project, context.instance, "dataset")
+            inputs = InputDigests.current(project, ref.dataset)
+            is_known = context.instance.get_latest_materialization_event(ref.key("dataset"))
+            is_built = bool(is_known) and inputs.is_built(project.folder(ref.dataset))
         except WxError as error:
             return dg.SensorResult(skip_reason=str(error))
         memory, reason = decide(
             Memory(**json.loads(context.cursor or "{}")),
             inputs.source_files + inputs.settings,
             time.time(),
-            stage.config.automation.settle_seconds,
+            project.dataset(ref.dataset).automation.settle_seconds,
             is_built=is_built,
             is_building=is_building,
         )
@@ -56,15 +54,15 @@ def watch_sensor(home: Home, job: Any, config: AutomationConfig, *, running: boo
             run_requests=[] if reason else [dg.RunRequest()],
             skip_reason=reason,
             cursor=json.dumps(asdict(memory)),
-            asset_events=observations(home, inputs, context.instance),
+            asset_events=observations(ref, inputs, context.instance),
         )
 
     return watch
 
 
-def retrain_sensor(home: Home, job: Any, config: AutomationConfig, *, running: bool) -> Any:
+def retrain_sensor(ref: DatasetRef, job: Any, config: AutomationConfig, *, running: bool) -> Any:
     @dg.sensor(
-        name=home.name("retrain"),
+        name=ref.name("retrain"),
         job=job,
         minimum_interval_seconds=config.poll_seconds,
         default_status=_status(running),
@@ -72,7 +70,7 @@ def retrain_sensor(home: Home, job: Any, config: AutomationConfig, *, running: b
     )
     def retrain(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         try:
-            folder = (project := home.load()).folder(home.dataset)
+            folder = (project := ref.load()).folder(ref.dataset)
             if (latest := folder.latest()) is None:
                 return dg.SkipReason("The dataset is not built yet.")
             train = read_record(folder, latest["record"])["train"]
@@ -86,22 +84,24 @@ def retrain_sensor(home: Home, job: Any, config: AutomationConfig, *, running: b
                 f"{train['suspect_steps']} training steps fail a check. Correct them, or exclude "
                 "or accept them under `audit` in wx.yaml."
             )
-        if _is_under_way(home, project, context.instance, "model"):
+        if _is_under_way(ref, project, context.instance, "model"):
             return dg.SkipReason("A training is under way.")
         launch = {"run": f"auto-{train['digest'][:8]}", "version": latest["version"]}
         # The key keeps a launch that fails from being made again and again.
-        return dg.RunRequest(latest["record"], {"ops": {home.name("model"): {"config": launch}}})
+        return dg.RunRequest(latest["record"], {"ops": {ref.name("model"): {"config": launch}}})
 
     return retrain
 
 
-def rehash_schedule(home: Home, job: Any, cron: str, *, running: bool) -> dg.ScheduleDefinition:
+def rehash_schedule(
+    ref: DatasetRef, job: Any, cron: str, *, running: bool
+) -> dg.ScheduleDefinition:
     return dg.ScheduleDefinition(
-        home.name("rehash"),
+        ref.name("rehash"),
         job=job,
         cron_schedule=cron,
         execution_timezone="UTC",
-        run_config={"ops": {home.name("data"): {"config": {"rehash": True}}}},
+        run_config={"ops": {ref.name("data"): {"config": {"rehash": True}}}},
         default_status=dg.DefaultScheduleStatus["RUNNING" if running else "STOPPED"],
         description="Hashes every source file again, to find changes that left no trace.",
     )
@@ -111,12 +111,14 @@ def _status(running: bool) -> dg.DefaultSensorStatus:
     return dg.DefaultSensorStatus.RUNNING if running else dg.DefaultSensorStatus.STOPPED
 
 
-def _is_under_way(home: Home, project: Project, instance: dg.DagsterInstance, asset: str) -> bool:
+def _is_under_way(
+    ref: DatasetRef, project: Project, instance: dg.DagsterInstance, asset: str
+) -> bool:
     """A run whose process has died would otherwise count for ever."""
-    job = home.name("build" if asset == "dataset" else "train")
+    job = ref.name("build" if asset == "dataset" else "train")
     found = False
     for run in instance.get_runs(dg.RunsFilter(statuses=_UNFINISHED)):
-        if run.job_name != job and home.key(asset) not in (run.asset_selection or ()):
+        if run.job_name != job and ref.key(asset) not in (run.asset_selection or ()):
             continue
         lock = alive_lock(project, run.run_id)
         last = instance.get_records_for_run(run.run_id, limit=1, ascending=False).records

@@ -19,8 +19,8 @@ from typing import Any
 import dagster as dg
 
 from wx_assets.config.project import Project
-from wx_assets.trainer import TIME_TO_SAVE
-from wx_training.errors import WxError
+from wx_assets.defs.trainer import TIME_TO_SAVE
+from wx_catalog.errors import WxError
 
 _BEAT = 0.5  # Seconds.
 
@@ -74,7 +74,7 @@ def supervise(
 
 
 def _start(launcher: list[str], place: Path, root: Path) -> "subprocess.Popen[bytes]":
-    command = [*launcher, sys.executable, "-P", "-m", "wx_assets.trainer", str(place)]
+    command = [*launcher, sys.executable, "-P", "-m", "wx_assets.defs.trainer", str(place)]
     try:
         # Standard output is for `--json` alone, whatever a launcher or a user's model prints.
         return subprocess.Popen(command, cwd=root, stdin=subprocess.DEVNULL, stdout=2)

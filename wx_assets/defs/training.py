@@ -11,14 +11,14 @@ import dagster as dg
 from pydantic import Field
 
 from wx_assets.config.schema import identifier
-from wx_assets.defs.common import Home, image, running, table
+from wx_assets.defs.common import DatasetRef, image, running, table
 from wx_assets.defs.supervisor import supervise
-from wx_training.artifacts.layout import DatasetFolder
-from wx_training.artifacts.manifest import FORMAT
-from wx_training.artifacts.runs import METRICS, lineage
-from wx_training.document import parse_document
-from wx_training.errors import WxError
-from wx_training.train.settings import TrainingSettings
+from wx_catalog.artifacts.folder import DatasetFolder
+from wx_catalog.artifacts.manifest import FORMAT
+from wx_catalog.artifacts.runs import METRICS, lineage
+from wx_catalog.errors import WxError
+from wx_catalog.settings.training import TrainingSettings
+from wx_catalog.settings.yaml_file import parse_document
 
 _MOST_FILES = 200
 _LIVE = ("step", "loss", "val_loss", "windows_per_second", "data_wait")
@@ -46,30 +46,30 @@ class ScoringLaunch(dg.Config):
     start_hours: list[int] | None = Field(None, description="Start at these hours only, UTC.")
 
 
-def training_assets(home: Home) -> list[dg.AssetsDefinition]:
+def training_assets(ref: DatasetRef) -> list[dg.AssetsDefinition]:
 
     def asset(name: str, upstream: str, description: str) -> Any:
         spec = dg.AssetSpec(
-            home.key(name),
-            deps=[home.key(upstream)],
+            ref.key(name),
+            deps=[ref.key(upstream)],
             description=description,
-            group_name=f"{identifier(home.dataset)}_training",
+            group_name=f"{identifier(ref.dataset)}_training",
             code_version=str(FORMAT),
         )
-        return dg.multi_asset(name=home.name(name), specs=[spec])
+        return dg.multi_asset(name=ref.name(name), specs=[spec])
 
     @asset("model", "dataset", "A forecast model, trained from the dataset's stream.")
     def model(context: dg.AssetExecutionContext, config: TrainingLaunch) -> Iterator[Any]:
-        with running(home, context) as project:
-            folder = project.folder(home.dataset)
+        with running(ref, context) as project:
+            folder = project.folder(ref.dataset)
             folder.run(config.run)
             overrides = config.model_dump(exclude={"run", "version"}, exclude_none=True)
-            given = project.dataset(home.dataset).training.model_dump() | overrides
+            given = project.dataset(ref.dataset).training.model_dump() | overrides
             settings = parse_document(json.dumps(given), "The launch", TrainingSettings)
-            order: dict[str, Any] = {"action": "train", "dataset": home.dataset, "run": config.run}
+            order: dict[str, Any] = {"action": "train", "dataset": ref.dataset, "run": config.run}
             order |= {"version": config.version, "settings": settings.model_dump()}
             result = yield from _observed(
-                home, supervise(context, project, settings.launcher, order)
+                ref, supervise(context, project, settings.launcher, order)
             )
             metadata = result | {"loss_curve": image(_loss_curve(folder.run(config.run) / METRICS))}
             yield dg.MaterializeResult(
@@ -77,23 +77,23 @@ def training_assets(home: Home) -> list[dg.AssetsDefinition]:
                 metadata=metadata
                 | {"path": Path(result["path"])}
                 | lineage_metadata(folder, config.run),
-                tags=home.made_from(dataset=result["dataset_version"]),
+                tags=ref.made_from(dataset=result["dataset_version"]),
             )
 
     @asset("scores", "model", "RMSE, ACC and bias of a run, beside persistence and climatology.")
     def scores(context: dg.AssetExecutionContext, config: ScoringLaunch) -> Iterator[Any]:
-        with running(home, context) as project:
-            folder, run = project.folder(home.dataset), config.run or _last_run(home, context)
-            order: dict[str, Any] = {"action": "evaluate", "dataset": home.dataset, "run": run}
+        with running(ref, context) as project:
+            folder, run = project.folder(ref.dataset), config.run or _last_run(ref, context)
+            order: dict[str, Any] = {"action": "evaluate", "dataset": ref.dataset, "run": run}
             order |= {"options": config.model_dump(exclude={"run"})}
-            launcher = project.dataset(home.dataset).training.launcher
-            result = yield from _observed(home, supervise(context, project, launcher, order))
+            launcher = project.dataset(ref.dataset).training.launcher
+            result = yield from _observed(ref, supervise(context, project, launcher, order))
             scored = lineage(folder, run)["model"] or {}
             is_model = scored.get("params_hash") == result["params_hash"]
             yield dg.MaterializeResult(
                 data_version=dg.DataVersion(result["version"]),
                 metadata=_of_scores(result) | lineage_metadata(folder, run),
-                tags=home.made_from(model=scored["version"] if is_model else result["params_hash"]),
+                tags=ref.made_from(model=scored["version"] if is_model else result["params_hash"]),
             )
 
     return [model, scores]
@@ -117,7 +117,7 @@ def lineage_metadata(folder: DatasetFolder, run: str) -> dict[str, Any]:
     }
 
 
-def _observed(home: Home, supervised: Any) -> Any:
+def _observed(ref: DatasetRef, supervised: Any) -> Any:
     """Numbers in observations are what the asset's page plots while the run goes on."""
     with closing(supervised):
         while True:
@@ -126,12 +126,12 @@ def _observed(home: Home, supervised: Any) -> Any:
             except StopIteration as end:
                 return end.value
             live = {name: figures[name] for name in _LIVE if name in figures}
-            yield dg.AssetObservation(home.key("model"), metadata=live)
+            yield dg.AssetObservation(ref.key("model"), metadata=live)
 
 
-def _last_run(home: Home, context: dg.AssetExecutionContext) -> str:
+def _last_run(ref: DatasetRef, context: dg.AssetExecutionContext) -> str:
     """That of this very Dagster run if it trained, as another may have ended since."""
-    records = context.instance.fetch_materializations(home.key("model"), 100).records
+    records = context.instance.fetch_materializations(ref.key("model"), 100).records
     own = [record for record in records if record.run_id == context.run.run_id]
     if not (records and (event := (own or records)[0].asset_materialization)):
         raise WxError("No model has been trained through Dagster yet. Set `run` in the Launchpad.")
@@ -139,7 +139,7 @@ def _last_run(home: Home, context: dg.AssetExecutionContext) -> str:
 
 
 def _loss_curve(path: Path) -> str:
-    from wx_training.plots import picture
+    from wx_training.evaluate.plots import picture
 
     with path.open(newline="") as file:
         rows = list(csv.DictReader(file))

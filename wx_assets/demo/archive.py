@@ -7,8 +7,8 @@ import numpy as np
 import xarray as xr
 
 from wx_assets.demo.atmosphere import CHANNELS, Atmosphere
-from wx_training.artifacts.files import atomic_write
-from wx_training.errors import WxError
+from wx_catalog.errors import WxError
+from wx_catalog.storage.atomic import atomic_write
 
 DATASET = "simulated"
 _YEARS = (2001, 2002)

@@ -11,15 +11,15 @@ from pathlib import Path, PurePosixPath
 from wx_assets.config.selection import Selection
 from wx_assets.config.sources import ReadOptions, SourceConfig
 from wx_assets.sources.file import File
-from wx_assets.sources.formats.custom import Reader
+from wx_assets.sources.formats.custom import CustomReader
 from wx_assets.sources.formats.sidecar import with_sidecar
-from wx_assets.sources.found import ChangedError, FoundFile, naming
-from wx_assets.sources.litter import is_hidden, is_litter
-from wx_assets.sources.places import Place, entries_of, statuses_of
+from wx_assets.sources.model.found import ChangedError, FoundFile, naming_file
+from wx_assets.sources.model.ignore import is_hidden, is_ignored
+from wx_assets.sources.model.places import Place, entries_of, statuses_of
 from wx_assets.sources.stores.catalog import catalog_blocks, is_catalog
-from wx_training.errors import WxError
-from wx_training.remote.client import Entries, Status
-from wx_training.remote.url import Url, is_url
+from wx_catalog.errors import WxError
+from wx_catalog.storage.client import Entries, FileStatus
+from wx_catalog.storage.url import Url, is_url
 
 _HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf")
 _ZARR_MARKS = ("zarr.json", ".zgroup", ".zmetadata", ".zarray")
@@ -29,7 +29,7 @@ _DEEPEST = 40
 @dataclass(frozen=True)
 class _Hit:
     place: Place
-    status: Status | None = None
+    status: FileStatus | None = None
     is_zarr: bool = False
 
 
@@ -70,7 +70,7 @@ def _files_of(
     def label(place: Place) -> str:
         return str(place).removeprefix(f"{root}/")
 
-    with naming(label(start)):
+    with naming_file(label(start)):
         if source.dataset or source.version or is_catalog(start):
             yield from catalog_blocks(start, label(start), source, given)
             return
@@ -78,14 +78,14 @@ def _files_of(
         hits = list(search.expand(start, source.path, root))
         unknown = [hit.place for hit in hits if not (hit.status or hit.is_zarr)]
         statuses = dict(zip(unknown, statuses_of(unknown), strict=True))
-    reader = Reader.find(source.reader, root) if source.reader else None
+    reader = CustomReader.find(source.reader, root) if source.reader else None
     described = cache(lambda folder: with_sidecar(given, folder))
     for hit in hits:
         place = hit.place
         if hit.is_zarr:
             from wx_assets.sources.stores.zarr_blocks import zarr_blocks
 
-            with naming(label(place)):
+            with naming_file(label(place)):
                 yield from zarr_blocks(place, label(place), given, selection)
         elif status := hit.status or statuses[place]:
             is_hdf5 = place.name.lower().endswith(_HDF5_SUFFIXES)
@@ -141,10 +141,10 @@ class _Search:
             elif is_folder and rest:
                 yield from self._match(folder / name, patterns if pattern == "**" else rest)
 
-    def _visit(self, place: Place, is_folder: bool, status: Status | None) -> Iterator[_Hit]:
+    def _visit(self, place: Place, is_folder: bool, status: FileStatus | None) -> Iterator[_Hit]:
         if is_folder:
             yield from self._walk(place)
-        elif not is_litter(place.name, any_format=self.any_format):
+        elif not is_ignored(place.name, any_format=self.any_format):
             yield _Hit(place, status)
 
     def _walk(self, folder: Place) -> Iterator[_Hit]:

@@ -7,28 +7,28 @@ from functools import cached_property
 from pathlib import Path
 
 from wx_assets.config.sources import ReadOptions
-from wx_assets.sources.formats.custom import Reader
+from wx_assets.sources.formats.custom import CustomReader
 from wx_assets.sources.formats.detect import open_format
 from wx_assets.sources.formats.virtual import linked_files
-from wx_assets.sources.found import ChangedError
-from wx_assets.sources.places import Place, hash_of, joint_status, open_binary, status_of
-from wx_assets.sources.protocol import Source
-from wx_training.artifacts.manifest import digest
-from wx_training.errors import WxError
-from wx_training.remote.client import Status
-from wx_training.remote.url import Url
+from wx_assets.sources.model.found import ChangedError
+from wx_assets.sources.model.places import Place, hash_of, joint_status, open_binary, status_of
+from wx_assets.sources.model.protocol import Source
+from wx_catalog.errors import WxError
+from wx_catalog.hashing import digest
+from wx_catalog.storage.client import FileStatus
+from wx_catalog.storage.url import Url
 
 
 @dataclass(frozen=True)
 class File:
     place: Place
-    own: Status
-    reader: Reader | None = None
-    linked: tuple[tuple[Path, Status | None], ...] = ()  # The files that it keeps values in.
+    own: FileStatus
+    reader: CustomReader | None = None
+    linked: tuple[tuple[Path, FileStatus | None], ...] = ()  # The files that it keeps values in.
     contents = None
 
     @cached_property
-    def status(self) -> Status:
+    def status(self) -> FileStatus:
         if not self.linked and not self.reader:
             return self.own
         salt = self.reader and self.reader.hash

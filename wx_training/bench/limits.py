@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from wx_training.errors import WxError
-from wx_training.stream import buffers
+from wx_catalog.errors import WxError
+from wx_catalog.runtime.memory import pageable
+from wx_training.stream.reading import buffers
 
 _COPY_BYTES = 256 << 20  # For each thread: far more than any cache holds.
 _DISK_THREADS = 8
@@ -25,7 +26,7 @@ def _rate(work: Callable[[int], int], threads: int) -> float:
 
 def memcpy_rate(threads: int) -> float:
     shape = (2, threads, _COPY_BYTES)
-    sources, targets = np.frombuffer(buffers.pageable(int(np.prod(shape))), np.uint8).reshape(shape)
+    sources, targets = np.frombuffer(pageable(int(np.prod(shape))), np.uint8).reshape(shape)
     sources[:], targets[:] = 1, 1
 
     def copy(thread: int) -> int:
@@ -67,7 +68,7 @@ def disk_rate(paths: Sequence[Path]) -> float:
 
 def read_rate(paths: Sequence[Path], flag: int = 0) -> float:
     def read(thread: int) -> int:
-        block, total = buffers.pageable(_DISK_BLOCK), 0
+        block, total = pageable(_DISK_BLOCK), 0
         for path in paths[thread::_DISK_THREADS]:
             with os.fdopen(os.open(path, os.O_RDONLY | flag), "rb", buffering=0) as file:
                 while (size := file.readinto(block)) == _DISK_BLOCK:

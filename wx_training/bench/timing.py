@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from wx_training.artifacts.dataset import Dataset, parts_of
+from wx_catalog.artifacts.dataset import Dataset, artifacts_of
+from wx_catalog.runtime.machine import usable_cores
+from wx_catalog.runtime.progress import progress
 from wx_training.bench import limits
-from wx_training.machine import usable_cores
-from wx_training.progress import progress
-from wx_training.stream.routes import usable_routes
+from wx_training.stream.loading.routes import usable_routes
 from wx_training.stream.stream import Stream
 
 
@@ -32,8 +32,8 @@ def bench(
     """Each reader makes a first pass, which verifies checksums, and then `passes` more."""
     import jax
 
-    store = parts_of(ds).store
-    anchors = parts_of(ds).index.window_starts(split, 1)
+    store = artifacts_of(ds).store
+    anchors = artifacts_of(ds).index.window_starts(split, 1)
     # Cold windows share no frame, or the second read of it would come from memory.
     apart = np.arange(len(anchors))[:: 2 if cold else 1]
     window_bytes = 2 * 4 * int(np.prod(store.layout.frame_shape))

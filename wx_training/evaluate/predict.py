@@ -7,20 +7,20 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from wx_training.artifacts.dataset import Dataset, parts_of
-from wx_training.artifacts.files import sync, temporary_beside
-from wx_training.artifacts.store import Store
-from wx_training.artifacts.times import UNITS, TimeAxis
-from wx_training.errors import WxError
-from wx_training.evaluate.trained import Trained, lead_steps
-from wx_training.stream.forcings import FORCINGS, fill_forcings
+from wx_catalog.artifacts.dataset import Dataset, artifacts_of
+from wx_catalog.artifacts.store import Store
+from wx_catalog.errors import WxError
+from wx_catalog.storage.atomic import sync, temporary_beside
+from wx_catalog.times import UNITS, TimeAxis
+from wx_training.evaluate.trained import TrainedModel, lead_steps
+from wx_training.stream.derived.forcings import FORCINGS, fill_forcings
 
 
 def predict(
-    trained: Trained, source: Dataset, time: str | None, lead_hours: float | None, path: Path
+    trained: TrainedModel, source: Dataset, time: str | None, lead_hours: float | None, path: Path
 ) -> dict[str, Any]:
     """Starts from `source`, which may be newer than the run, but with the run's statistics."""
-    store, own = parts_of(source).store, parts_of(trained.ds).store
+    store, own = artifacts_of(source).store, artifacts_of(trained.ds).store
     alike = [(s.channels, s.artifact.identity["grid"], s.times.step) for s in (store, own)]
     if alike[0] != alike[1] or source.units != trained.ds.units:
         raise WxError(
@@ -75,10 +75,10 @@ def _read(store: Store, first: int, last: int, purpose: str) -> NDArray[np.float
 
 
 def _as_dataset(
-    trained: Trained, source: Dataset, states: NDArray[np.float32], start: int, valid: TimeAxis
+    trained: TrainedModel, source: Dataset, states: NDArray[np.float32], start: int, valid: TimeAxis
 ) -> xr.Dataset:
     clock, ds = {"units": UNITS, "calendar": valid.calendar}, trained.ds
-    grid = parts_of(ds).store.grid
+    grid = artifacts_of(ds).store.grid
     lead = {"standard_name": "forecast_period", "units": "hours"}
     coords = {
         "time": ("time", valid.seconds, {"standard_name": "time", **clock}),

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from wx_training.artifacts.dataset import parts_of
+from wx_catalog.artifacts.dataset import artifacts_of
+from wx_training.evaluate.plots import draw_map, picture, with_units
 from wx_training.evaluate.skill import FORECASTS, MAPPED_CHANNELS
-from wx_training.evaluate.trained import Trained
-from wx_training.plots import draw_map, picture, with_units
+from wx_training.evaluate.trained import TrainedModel
 
 Rows = list[dict[str, Any]]
 
@@ -28,7 +28,7 @@ _HEADLINE_HOURS = (6, 24, 48, 72)
 
 
 def report(
-    trained: Trained, result: dict[str, Any], maps: dict[str, Any], lineage: dict[str, Any]
+    trained: TrainedModel, result: dict[str, Any], maps: dict[str, Any], lineage: dict[str, Any]
 ) -> str:
     title = escape(f"Run {result['run']} on {trained.ds.name}")
     parts = [
@@ -48,9 +48,9 @@ def report(
     )
 
 
-def _introduction(trained: Trained, result: dict[str, Any]) -> Iterator[str]:
+def _introduction(trained: TrainedModel, result: dict[str, Any]) -> Iterator[str]:
     starts = max(row["starts"] for row in result["scores"])
-    period = parts_of(trained.ds).index.artifact.details["splits"][result["split"]]
+    period = artifacts_of(trained.ds).index.artifact.details["splits"][result["split"]]
     yield (
         f"The checkpoint of step {result['step']}, scored on the split {result['split']} "
         f"({period['first']} to {period['last']}) from {starts} "
@@ -94,8 +94,8 @@ def _table_of(rows: Rows) -> str:
     return _table(header, lines)
 
 
-def _channels(trained: Trained, rows: Rows, maps: dict[str, Any]) -> Iterator[str]:
-    ds, store = trained.ds, parts_of(trained.ds).store
+def _channels(trained: TrainedModel, rows: Rows, maps: dict[str, Any]) -> Iterator[str]:
+    ds, store = trained.ds, artifacts_of(trained.ds).store
     lead = store.times.duration(int(maps["lead"]))
     for at, channel in enumerate(maps["channels"].tolist()):
         name = ds.channels[channel]
@@ -144,7 +144,9 @@ def _events(by_event: dict[str, Rows]) -> Iterator[str]:
         yield _table_of(_headline(rows)) if rows else "<p>No forecast is valid during one.</p>"
 
 
-def _lineage(result: dict[str, Any], trained: Trained, lineage: dict[str, Any]) -> Iterator[str]:
+def _lineage(
+    result: dict[str, Any], trained: TrainedModel, lineage: dict[str, Any]
+) -> Iterator[str]:
     facts = {
         "scores": result["version"],
         "weights": result["params_hash"],

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from wx_training.artifacts.dataset import parts_of
-from wx_training.artifacts.files import atomic_write, write_json
-from wx_training.artifacts.layout import DatasetFolder
-from wx_training.artifacts.locks import locked
-from wx_training.artifacts.manifest import publish
-from wx_training.artifacts.runs import lineage, note_result, result_name
+from wx_catalog.artifacts.dataset import artifacts_of
+from wx_catalog.artifacts.folder import DatasetFolder
+from wx_catalog.artifacts.manifest import publish
+from wx_catalog.artifacts.runs import lineage, note_result, result_name
+from wx_catalog.storage.atomic import atomic_write, write_json
+from wx_catalog.storage.locks import locked
 from wx_training.evaluate.report import report
 from wx_training.evaluate.skill import longest_lead, measure
-from wx_training.evaluate.trained import Trained, lead_steps
-from wx_training.train.listener import Listener
+from wx_training.evaluate.trained import TrainedModel, lead_steps
+from wx_training.train.listener import TrainingMonitor
 
 ALGORITHM = 1
 SCORES, MAPS = "scores.json", "maps.npz"
@@ -24,19 +24,19 @@ SCORES, MAPS = "scores.json", "maps.npz"
 def evaluate(
     folder: DatasetFolder,
     run: str,
-    listener: Listener,
+    listener: TrainingMonitor,
     *,
     split: str | None = None,
     checkpoint: str = "last",
     lead_hours: float | None = None,
     start_hours: list[int] | None = None,
 ) -> dict[str, Any]:
-    trained = Trained(folder, run, checkpoint, listener.warn)
+    trained = TrainedModel(folder, run, checkpoint, listener.warn)
     ds = trained.ds
     split = split or next(name for name in ("test", "val", *ds.splits[::-1]) if name in ds.splits)
     if split == "train":
         listener.warn("These scores are on the data that the model was trained on.")
-    leads = lead_steps(lead_hours, parts_of(ds).store.times.step_hours)
+    leads = lead_steps(lead_hours, artifacts_of(ds).store.times.step_hours)
     leads = longest_lead(trained, split, leads) if lead_hours is None else leads
 
     def write(staging: Path) -> dict[str, Any]:
@@ -55,7 +55,7 @@ def evaluate(
         **facts,
     }
     with locked(folder.results.lock(f"scores-{trained.facts['params_hash']}")):
-        artifact, _ = publish(folder.results.shelf("scores"), identity, write)
+        artifact, _ = publish(folder.results.artifact_dir("scores"), identity, write)
     path = folder.run(run) / f"{result_name('report', split)}.html"
     result = {"run": run, "version": artifact.version, **facts, "report": str(path)}
     note_result(folder, run, result_name("scores", split), result | {"report": path.name})

@@ -14,12 +14,12 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_training.artifacts.dataset import Parts, parts_of
-from wx_training.artifacts.times import TimeAxis
-from wx_training.errors import WxError
-from wx_training.evaluate.trained import Trained
-from wx_training.progress import progress
-from wx_training.stream.forcings import FORCINGS
+from wx_catalog.artifacts.dataset import DatasetArtifacts, artifacts_of
+from wx_catalog.errors import WxError
+from wx_catalog.runtime.progress import progress
+from wx_catalog.times import TimeAxis
+from wx_training.evaluate.trained import TrainedModel
+from wx_training.stream.derived.forcings import FORCINGS
 from wx_training.stream.stream import Stream
 
 FORECASTS = ("model", "persistence", "climatology")
@@ -37,10 +37,10 @@ class Skill:
     counts: NDArray[np.int64]
     maps: dict[str, Any]
 
-    def rows(self, group: int, trained: Trained) -> list[dict[str, Any]]:
+    def rows(self, group: int, trained: TrainedModel) -> list[dict[str, Any]]:
         with np.errstate(invalid="ignore"):
             means = self.sums[group] / self.counts[group]
-        ds, hours = trained.ds, parts_of(trained.ds).store.times.step_hours
+        ds, hours = trained.ds, artifacts_of(trained.ds).store.times.step_hours
         return [
             {
                 "forecast": forecast,
@@ -60,14 +60,14 @@ class Skill:
 
 
 def measure(
-    trained: Trained,
+    trained: TrainedModel,
     split: str,
     leads: int,
     start_hours: list[int] | None,
     stop: Callable[[], bool],
 ) -> Skill:
     """Over every window of the split that reaches `leads`. An event counts at the valid time."""
-    ds, parts = trained.ds, parts_of(trained.ds)
+    ds, parts = trained.ds, artifacts_of(trained.ds)
     times, history = parts.store.times, trained.settings.history
     groups, area = _groups(parts), ds.area_weights * trained.forecaster.interior
     shape = (len(groups), leads, len(FORECASTS), 3, len(ds.channels))
@@ -100,14 +100,14 @@ def measure(
     return Skill(parts.index.kinds, sums, counts, maps.arrays())
 
 
-def longest_lead(trained: Trained, split: str, wanted: int) -> int:
+def longest_lead(trained: TrainedModel, split: str, wanted: int) -> int:
     """The most steps, up to `wanted`, that some window of the split reaches."""
-    index, history = parts_of(trained.ds).index, trained.settings.history
+    index, history = artifacts_of(trained.ds).index, trained.settings.history
     reached = (n for n in range(wanted, 0, -1) if len(index.window_starts(split, history - 1 + n)))
     return next(reached, 1)
 
 
-def _open(trained: Trained, split: str, leads: int, start_hours: list[int] | None) -> Stream:
+def _open(trained: TrainedModel, split: str, leads: int, start_hours: list[int] | None) -> Stream:
     ds, devices, history = trained.ds, jax.local_device_count(), trained.settings.history
     window = 4 * (history + leads) * (len(ds.channels) + len(FORCINGS)) * ds.area_weights.size
     return Stream(
@@ -127,7 +127,7 @@ def _open(trained: Trained, split: str, leads: int, start_hours: list[int] | Non
     )
 
 
-def _groups(parts: Parts) -> NDArray[np.bool_]:
+def _groups(parts: DatasetArtifacts) -> NDArray[np.bool_]:
     """(group, frame): all frames, and then those of each kind of event."""
     kinds = parts.index.kinds
     groups = np.zeros((1 + len(kinds), len(parts.store.times)), bool)
@@ -161,7 +161,7 @@ def _scores(state: Any, last: Any, usual: Any, truth: Any, area: Any) -> tuple[A
 class _Maps:
     """The first forecast at one lead, and the RMSE of all at each point."""
 
-    def __init__(self, trained: Trained, lead: int) -> None:
+    def __init__(self, trained: TrainedModel, lead: int) -> None:
         self.lead = lead
         self._channels = trained.forecaster.predicted[:MAPPED_CHANNELS]
         self._interior = trained.forecaster.interior

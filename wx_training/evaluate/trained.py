@@ -5,18 +5,18 @@ from typing import Any
 
 import jax
 
-from wx_training.artifacts.dataset import Dataset
-from wx_training.artifacts.layout import DatasetFolder
-from wx_training.artifacts.pins import pin_of
-from wx_training.errors import WxError
+from wx_catalog.artifacts.dataset import Dataset
+from wx_catalog.artifacts.folder import DatasetFolder
+from wx_catalog.artifacts.pins import pin_of
+from wx_catalog.errors import WxError
+from wx_catalog.settings.training import TrainingSettings
 from wx_training.train.checkpoints import load_chosen
 from wx_training.train.forecaster import Forecaster, advanced
-from wx_training.train.settings import TrainingSettings
 
 DEFAULT_LEAD_HOURS = 72
 
 
-class Trained:
+class TrainedModel:
     def __init__(
         self, folder: DatasetFolder, run: str, which: str, warn: Callable[[str], None]
     ) -> None:

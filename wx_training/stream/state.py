@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from wx_training.artifacts.dataset import Parts
-from wx_training.artifacts.manifest import FORMAT, array_digest, check_format, digest
-from wx_training.artifacts.normalizer import Normalizer
-from wx_training.errors import WxError, differences, listing, suggestion
-from wx_training.stream.change import Change
-from wx_training.stream.settings import Content
-from wx_training.stream.windows import Windows
+from wx_catalog.artifacts.dataset import DatasetArtifacts
+from wx_catalog.artifacts.manifest import FORMAT, check_format
+from wx_catalog.artifacts.normalizer import Normalizer
+from wx_catalog.errors import WxError, differences, listing, suggestion
+from wx_catalog.hashing import array_digest, digest
+from wx_training.stream.derived.tendency import Tendency
+from wx_training.stream.sampling.settings import BatchSettings
+from wx_training.stream.sampling.windows import Windows
 
 # What `allow` can name, and the entries that each lets differ.
 _CHANGES = {
@@ -32,11 +33,15 @@ class Position:
 
 
 def describe(
-    parts: Parts, content: Content, windows: Windows, how: Normalizer, change: Change | None
+    parts: DatasetArtifacts,
+    content: BatchSettings,
+    windows: Windows,
+    how: Normalizer,
+    change: Tendency | None,
 ) -> dict[str, Any]:
     """All that decides the batches. Other splits may change without changing this."""
     numbers = array_digest(how.offset, how.factor, *([change.scaled.factor] if change else []))
-    scaling = digest([numbers, [warp and asdict(warp) for warp in how.warps]])
+    scaling = digest([numbers, [transform and asdict(transform) for transform in how.transforms]])
     chances = np.ones(0) if windows.weights is None else windows.weights
     drawn = array_digest(parts.store.times.seconds[windows.anchors], chances)
     settings = {**content.model_dump(mode="json"), "fill_nan": repr(content.fill_nan)}

@@ -12,22 +12,22 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_training.artifacts.channels import ChannelChoice, channel_indices
-from wx_training.artifacts.dataset import Dataset, parts_of
-from wx_training.artifacts.normalizer import Normalizer
-from wx_training.errors import WxError, listing
+from wx_catalog.artifacts.dataset import Dataset, artifacts_of
+from wx_catalog.artifacts.normalizer import Normalizer
+from wx_catalog.channels import ChannelChoice, channel_indices
+from wx_catalog.errors import WxError, listing
+from wx_catalog.grids.subset import GridSubset
 from wx_training.stream import state as states
-from wx_training.stream.access import choose_access
-from wx_training.stream.batch import Batch
-from wx_training.stream.change import Change
-from wx_training.stream.crop import Crop
-from wx_training.stream.forcings import check_forcings
-from wx_training.stream.order import Order
-from wx_training.stream.prefetch import Pace, Prefetcher
-from wx_training.stream.routes import choose_placement, choose_route
-from wx_training.stream.settings import Content, Delivery, checked
-from wx_training.stream.windows import Weights, Windows
-from wx_training.stream.workers import Job
+from wx_training.stream.derived.forcings import check_forcings
+from wx_training.stream.derived.tendency import Tendency
+from wx_training.stream.loading.batch import Batch
+from wx_training.stream.loading.prefetch import Pace, Prefetcher
+from wx_training.stream.loading.routes import choose_placement, choose_route
+from wx_training.stream.loading.threads import Job
+from wx_training.stream.reading.access import choose_access
+from wx_training.stream.sampling.order import WindowOrder
+from wx_training.stream.sampling.settings import BatchSettings, DeliverySettings, checked
+from wx_training.stream.sampling.windows import Weights, Windows
 
 
 class Stream:
@@ -72,17 +72,17 @@ class Stream:
         timeout: float | None = 300,
     ) -> None:
         keywords = dict(locals())
-        parts = parts_of(ds)
+        parts = artifacts_of(ds)
         keywords["channels"] = inputs = _names(ds, channels)
         keywords["target_channels"] = (
             inputs if target_channels is None else _names(ds, target_channels)
         )
-        content, delivery = checked(Content, keywords), checked(Delivery, keywords)
+        content, delivery = checked(BatchSettings, keywords), checked(DeliverySettings, keywords)
         check_forcings(content.forcings)
-        crop = Crop.of(parts.store.grid, content.region, content.patch_size)
+        crop = GridSubset.of(parts.store.grid, content.region, content.patch_size)
         self._store, self._content = parts.store, content
         self._windows = Windows(parts.index, content, weights)
-        self._order = Order(
+        self._order = WindowOrder(
             len(self._windows),
             weights=self._windows.weights,
             **content.model_dump(include={"batch_size", "seed", "shuffle", "drop_last", "passes"}),
@@ -91,7 +91,7 @@ class Stream:
         self._normalizer, self._change = how, None
         if content.differences:
             scaled = parts.stats.changes(content.stride) if content.normalize else how
-            self._change = Change(content.stride, how, scaled)
+            self._change = Tendency(content.stride, how, scaled)
         self._description = states.describe(parts, content, self._windows, how, self._change)
         self._placement = choose_placement(delivery)
         route = choose_route(delivery.reader, self._placement.platform)
@@ -102,10 +102,12 @@ class Stream:
         self._pace = Pace.of(delivery, route, access)
 
         # Imported here, because Numba takes a third of a second that only streaming should pay.
-        from wx_training.stream.loader import Loader
-        from wx_training.stream.reader import Reader
+        from wx_training.stream.loading.loader import Loader
+        from wx_training.stream.reading.reader import KernelReader
 
-        self._shards = shards = Reader(parts.store, how, content.fill_nan, delivery.verify, access)
+        self._shards = shards = KernelReader(
+            parts.store, how, content.fill_nan, delivery.verify, access
+        )
         self._new_loader = partial(
             Loader, shards, crop=crop, change=self._change, route=route, workers=self._pace.workers
         )

@@ -12,10 +12,11 @@ import numpy as np
 import orbax.checkpoint as ocp
 from numpy.typing import NDArray
 
-from wx_training.artifacts.files import remove_tree, sync
-from wx_training.artifacts.manifest import FORMAT, NewerFormatError, array_digest, digest
-from wx_training.artifacts.runs import CHECKPOINTS, FACTS, checkpoint_facts, checkpoint_steps
-from wx_training.errors import WxError, differences, listing
+from wx_catalog.artifacts.manifest import FORMAT, NewerFormatError
+from wx_catalog.artifacts.runs import CHECKPOINTS, FACTS, checkpoint_facts, checkpoint_steps
+from wx_catalog.errors import WxError, differences, listing
+from wx_catalog.hashing import array_digest, digest
+from wx_catalog.storage.atomic import remove_tree, sync
 from wx_training.train.hosts import on_host
 from wx_training.train.step import State
 

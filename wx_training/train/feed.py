@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from time import perf_counter
 from typing import Any
 
-from wx_training.artifacts.dataset import Dataset, parts_of
-from wx_training.errors import WxError
-from wx_training.stream.batch import Batch
-from wx_training.stream.forcings import FORCINGS
+from wx_catalog.artifacts.dataset import Dataset, artifacts_of
+from wx_catalog.errors import WxError
+from wx_catalog.settings.training import TrainingSettings
+from wx_training.stream.derived.forcings import FORCINGS
+from wx_training.stream.loading.batch import Batch
 from wx_training.stream.stream import Stream
-from wx_training.train.settings import TrainingSettings
 
 
-class Feed:
+class TrainingStreams:
     """Opening it tries every stream that the run will need, so that none fails hours later."""
 
     def __init__(self, ds: Dataset, settings: TrainingSettings) -> None:
@@ -71,7 +71,9 @@ class Feed:
 
     def _open(self, split: str, rollout: int, **options: Any) -> Stream:
         settings = self._settings
-        if not len(parts_of(self._ds).index.window_starts(split, settings.history + rollout - 1)):
+        if not len(
+            artifacts_of(self._ds).index.window_starts(split, settings.history + rollout - 1)
+        ):
             raise WxError(
                 f"No window of split {split!r} fits: one takes {settings.history + rollout} steps "
                 "in a row. Lower `history` or `rollout` under `training` in wx.yaml."

@@ -8,14 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_training import plugins
-from wx_training.artifacts.channels import channel_indices
-from wx_training.artifacts.dataset import Dataset, parts_of
-from wx_training.artifacts.normalizer import safe_divisor
-from wx_training.errors import WxError
-from wx_training.stream.forcings import FORCINGS
+from wx_catalog.artifacts.dataset import Dataset, artifacts_of
+from wx_catalog.artifacts.normalizer import safe_divisor
+from wx_catalog.channels import channel_indices
+from wx_catalog.errors import WxError
+from wx_catalog.runtime import plugins
+from wx_catalog.settings.training import TrainingSettings
+from wx_training.stream.derived.forcings import FORCINGS
 from wx_training.train.network import Network
-from wx_training.train.settings import TrainingSettings
 
 
 class Forecaster:
@@ -25,7 +25,7 @@ class Forecaster:
     """
 
     def __init__(self, ds: Dataset, settings: TrainingSettings) -> None:
-        parts, self._dtype = parts_of(ds), jnp.dtype(settings.precision)
+        parts, self._dtype = artifacts_of(ds), jnp.dtype(settings.precision)
         stats, grid = parts.stats, parts.store.grid
         given = _chosen(ds, settings, "input_only") | stats.is_categorical
         unseen = _chosen(ds, settings, "output_only")

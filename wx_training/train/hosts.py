@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-from wx_training.errors import WxError
+from wx_catalog.errors import WxError
 
 _MESSAGE_BYTES = 1 << 14
 

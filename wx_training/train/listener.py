@@ -6,7 +6,7 @@ import threading
 from typing import Any
 
 
-class Listener:
+class TrainingMonitor:
     """Prints to standard error, and asks for a stop once `stop` is set."""
 
     def __init__(self) -> None:

@@ -9,16 +9,16 @@ import jax
 import numpy as np
 from jax.sharding import PartitionSpec
 
-from wx_training.artifacts.runs import METRICS
-from wx_training.progress import progress
-from wx_training.stream.batch import Batch
+from wx_catalog.artifacts.runs import METRICS
+from wx_catalog.runtime.progress import progress
+from wx_catalog.settings.training import TrainingSettings
+from wx_training.stream.loading.batch import Batch
 from wx_training.train import checkpoints, hosts
 from wx_training.train.checkpoints import Checkpoint
-from wx_training.train.feed import Feed
+from wx_training.train.feed import TrainingStreams
 from wx_training.train.forecaster import Forecaster
-from wx_training.train.listener import Listener
+from wx_training.train.listener import TrainingMonitor
 from wx_training.train.metrics import Metrics, not_finite
-from wx_training.train.settings import TrainingSettings
 from wx_training.train.step import Stepper
 
 _SYNC_EVERY = 10  # Steps after which losses are fetched, and hosts agree whether to stop.
@@ -29,7 +29,7 @@ class Loop:
     """`checkpoint` is the last one saved. At step 0 it holds the first weights, and is not."""
 
     def __init__(
-        self, home: Path, settings: TrainingSettings, forecaster: Forecaster, feed: Feed
+        self, home: Path, settings: TrainingSettings, forecaster: Forecaster, feed: TrainingStreams
     ) -> None:
         self._home, self._settings, self._feed = home, settings, feed
         self._replicated = feed.sharding.update(spec=PartitionSpec())
@@ -40,7 +40,7 @@ class Loop:
         start = {"step": 0, "loss": math.nan, "best": None, "stream": self._feed.state()}
         return Checkpoint.of(self._stepper.start(params), facts | start)
 
-    def run(self, checkpoint: Checkpoint, listener: Listener) -> Checkpoint:
+    def run(self, checkpoint: Checkpoint, listener: TrainingMonitor) -> Checkpoint:
         """Returns the checkpoint at which it stopped."""
         settings, step = self._settings, checkpoint.facts["step"]
         like = self._stepper.start(self._params)

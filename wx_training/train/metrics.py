@@ -6,8 +6,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from wx_training.artifacts.files import atomic_write, sync
-from wx_training.errors import WxError, listing
+from wx_catalog.errors import WxError, listing
+from wx_catalog.storage.atomic import atomic_write, sync
 from wx_training.train.hosts import is_first, on_host
 
 

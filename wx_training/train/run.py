@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from wx_training.artifacts.dataset import Dataset, parts_of
-from wx_training.artifacts.layout import DatasetFolder
-from wx_training.artifacts.locks import lock_warnings, locked
-from wx_training.artifacts.manifest import Artifact, publish
-from wx_training.artifacts.pins import PIN, pin_of, pinned_version
-from wx_training.artifacts.runs import note_result
-from wx_training.errors import WxError, differences
+from wx_catalog.artifacts.dataset import Dataset, artifacts_of
+from wx_catalog.artifacts.folder import DatasetFolder
+from wx_catalog.artifacts.manifest import Artifact, publish
+from wx_catalog.artifacts.pins import PIN, pin_of, pinned_version
+from wx_catalog.artifacts.runs import note_result
+from wx_catalog.errors import WxError, differences
+from wx_catalog.settings.training import TrainingSettings
+from wx_catalog.storage.locks import lock_warnings, locked
 from wx_training.train import checkpoints, hosts
 from wx_training.train.checkpoints import Checkpoint
-from wx_training.train.feed import Feed
+from wx_training.train.feed import TrainingStreams
 from wx_training.train.forecaster import Forecaster
-from wx_training.train.listener import Listener
+from wx_training.train.listener import TrainingMonitor
 from wx_training.train.loop import Loop
-from wx_training.train.settings import TrainingSettings
 
 
 class StoppedError(WxError):
@@ -30,7 +30,7 @@ def train(
     folder: DatasetFolder,
     run: str,
     settings: TrainingSettings,
-    listener: Listener,
+    listener: TrainingMonitor,
     version: str | None = None,
 ) -> dict[str, Any]:
     """Every process of a `jax.distributed` job calls this. Only the first locks and writes."""
@@ -43,7 +43,10 @@ def train(
                 "\n".join([f"Run {run!r} was started with other settings:", *changed])
                 + "\nSet them back to resume it, or choose a new run name."
             )
-        forecaster, feed = Forecaster(ds, settings), held.enter_context(closing(Feed(ds, settings)))
+        forecaster, feed = (
+            Forecaster(ds, settings),
+            held.enter_context(closing(TrainingStreams(ds, settings))),
+        )
         loop = Loop(home, settings, forecaster, feed)
         start = last or loop.first_checkpoint(*_beginning(ds, settings, forecaster, listener))
         # Only now, so that a run that cannot start stays free.
@@ -61,13 +64,13 @@ def train(
             for key in ("step", "dataset_version", "loss", "params_hash", "best")
         },
         "model_version": model,
-        "path": str(folder.results.shelf("model") / model),
+        "path": str(folder.results.artifact_dir("model") / model),
         "data_wait": feed.wait_share,
     }
 
 
 def _claim(
-    folder: DatasetFolder, run: str, version: str | None, held: ExitStack, listener: Listener
+    folder: DatasetFolder, run: str, version: str | None, held: ExitStack, listener: TrainingMonitor
 ) -> str:
     """Take the run's lock, and return its version."""
     busy = f"Run {run!r} is being trained by another process. Stop that, or choose another name."
@@ -79,14 +82,14 @@ def _claim(
 
 
 def _beginning(
-    ds: Dataset, settings: TrainingSettings, forecaster: Forecaster, listener: Listener
+    ds: Dataset, settings: TrainingSettings, forecaster: Forecaster, listener: TrainingMonitor
 ) -> tuple[Any, dict[str, Any]]:
     """A new run's first weights, and the facts that all its checkpoints share."""
     facts = {"settings": settings.fixed(), "dataset_version": ds.version, "parent": None}
     if settings.init_from is None:
         return forecaster.params, facts
     name, _, run = settings.init_from.rpartition("/")
-    own = parts_of(ds).folder
+    own = artifacts_of(ds).folder
     folder = DatasetFolder(own.catalog, name or own.name, own.output)
     theirs = Dataset(folder, pin_of(folder, run)["version"])
     if theirs.channels != ds.channels:
@@ -94,7 +97,7 @@ def _beginning(
             f"`init_from`: run {run!r} has the channels {theirs.channels}, not {ds.channels}. "
             "Set `channels` to those, in that order."
         )
-    old, new = (parts_of(each).stats.normalizer for each in (theirs, ds))
+    old, new = (artifacts_of(each).stats.normalizer for each in (theirs, ds))
     if not np.array_equal([old.offset, old.scale], [new.offset, new.scale]):
         listener.warn(
             f"Run {run!r} was trained with other statistics. To keep them, build with "
@@ -117,6 +120,6 @@ def _publish(folder: DatasetFolder, run: str, checkpoint: Checkpoint) -> Artifac
 
     identity = {"kind": "model", **facts, "settings": checkpoint.facts["settings"]}
     with locked(folder.results.lock("model")):
-        artifact, _ = publish(folder.results.shelf("model"), identity, write)
+        artifact, _ = publish(folder.results.artifact_dir("model"), identity, write)
     note_result(folder, run, "model", {"version": artifact.version, **facts})
     return artifact

@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from wx_training import plugins
-from wx_training.stream.batch import Batch
+from wx_catalog.runtime import plugins
+from wx_catalog.settings.training import TrainingSettings
+from wx_training.stream.loading.batch import Batch
 from wx_training.train.forecaster import Forecaster
-from wx_training.train.settings import TrainingSettings
 
 _LEAST_RATE = 0.01  # Of the peak.
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_assets.sources.limits import MOST_COORDINATES, check_count
+from wx_assets.sources.model.limits import MOST_COORDINATES, check_count
 
 PACKING = ("scale_factor", "add_offset", "_Unsigned")
 MARKERS = ("_FillValue", "missing_value")

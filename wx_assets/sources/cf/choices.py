@@ -7,7 +7,7 @@ import numpy as np
 
 from wx_assets.sources.cf.clock import find_lead, implied_lead
 from wx_assets.sources.cf.roles import Variable
-from wx_training.errors import WxError, listing
+from wx_catalog.errors import SettingNeededError, WxError, listing
 
 
 class OtherChoiceError(WxError):
@@ -20,7 +20,9 @@ def fixed_axes(variable: Variable, explained: Collection[str | None]) -> dict[st
     for axis, wanted in (options.select or {}).items():
         if axis in variable.array.dims:
             if variable.group.role(axis) in ("lat", "lon"):
-                raise WxError(f"`select` cannot take one entry of {axis!r}. Set `region` instead")
+                raise SettingNeededError(
+                    f"`select` cannot take one entry of {axis!r}. Set `region` instead"
+                )
             fixed[axis] = _place(_labels(variable, axis), wanted, f"`select` of {axis!r}")
     if options.member is not None:
         if members := variable.axis("member"):
@@ -35,7 +37,7 @@ def fixed_axes(variable: Variable, explained: Collection[str | None]) -> dict[st
     for axis, size in variable.array.sizes.items():
         if axis not in explained and axis not in fixed:
             if size != 1:
-                raise WxError(_unexplained(variable, axis, size))
+                raise SettingNeededError(_unexplained(variable, axis, size))
             fixed[axis] = 0
     return fixed
 

@@ -10,9 +10,9 @@ from wx_assets.sources.cf.arrays import Array
 from wx_assets.sources.cf.dates import Seconds, from_dates, from_numbers, unit_length
 from wx_assets.sources.cf.plane import Plane
 from wx_assets.sources.cf.roles import Variable
-from wx_assets.sources.limits import MOST_STEPS, check_count
-from wx_training.artifacts.times import GREGORIAN
-from wx_training.errors import WxError
+from wx_assets.sources.model.limits import MOST_STEPS, check_count
+from wx_catalog.errors import SettingNeededError, WxError
+from wx_catalog.times import GREGORIAN
 
 _CALENDARS = {
     **dict.fromkeys(("", "standard", "gregorian"), GREGORIAN),
@@ -41,7 +41,7 @@ def find_clock(variable: Variable, plane: Plane) -> Clock | None:
     names = [name for name in arrays if not {plane.y, plane.x} & set(arrays[name].axes)]
     if not names:
         if axis is not None:
-            raise WxError(f"its axis {axis!r} has no times. {_CURE}")
+            raise SettingNeededError(f"its axis {axis!r} has no times. {_CURE}")
         return None
     name = min(names, key=lambda name: _rank(name, arrays[name], variable))
     if (key := ("clock", name)) not in variable.group.memo:
@@ -125,5 +125,5 @@ def _decoded(name: str, array: Array, variable: Variable) -> Clock:
             with suppress(ValueError):
                 limits = from_numbers(bounds.values, units, calendar)
     except (ValueError, OverflowError) as error:
-        raise WxError(f"its axis {name!r} gives no times ({error}). {_CURE}") from error
+        raise SettingNeededError(f"its axis {name!r} gives no times ({error}). {_CURE}") from error
     return Clock(array.axes, seconds, _CALENDARS.get(calendar, calendar), limits)

@@ -7,7 +7,7 @@ import cftime
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_training.artifacts.times import DAY, UNITS
+from wx_catalog.times import DAY, UNITS
 
 Seconds = NDArray[np.int64]
 

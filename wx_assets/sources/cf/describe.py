@@ -16,9 +16,9 @@ from wx_assets.sources.cf.clock import Clock, find_clock, spread
 from wx_assets.sources.cf.plane import Plane, find_plane
 from wx_assets.sources.cf.roles import PRESSURE_UNITS, Group, Variable
 from wx_assets.sources.cf.slicing import Slicing
-from wx_assets.sources.limits import MOST_CHANNELS, check_count
-from wx_assets.sources.protocol import Box, Contents, Piece, level_names
-from wx_training.errors import WxError, listing
+from wx_assets.sources.model.limits import MOST_CHANNELS, check_count
+from wx_assets.sources.model.protocol import Box, Contents, Piece, level_names
+from wx_catalog.errors import SettingNeededError, WxError, listing
 
 Groups = Mapping[str, Mapping[str, Array]]  # By their path, which is "" for the root.
 
@@ -33,6 +33,7 @@ def describe(groups: Groups, options: ReadOptions, kind: str, *, probe: bool) ->
     """With `probe`, values are read to tell which steps are preliminary, or only padding."""
     variables = _variables(groups, options)
     pieces, refused, flat, notes = [], {}, {}, set()
+    need_a_setting = []
     for name, (path, variable) in variables.items():
         try:
             if plane := find_plane(variable):
@@ -46,17 +47,26 @@ def describe(groups: Groups, options: ReadOptions, kind: str, *, probe: bool) ->
             notes.add(str(error))
         except WxError as error:
             refused[name] = str(error)
+            if isinstance(error, SettingNeededError):
+                need_a_setting.append(name)
     if not variables:
         raise WxError("holds no variables. Check `group`, or move it out of the source.")
-    refused = refused if pieces or refused or notes else flat
-    return Contents(pieces=pieces, refused=refused, notes=sorted(notes), format=kind)
+    if not (pieces or refused or notes):
+        refused, need_a_setting = flat, list(flat)
+    return Contents(
+        pieces=pieces,
+        refused=refused,
+        need_a_setting=need_a_setting,
+        notes=sorted(notes),
+        format=kind,
+    )
 
 
 def _variables(groups: Groups, options: ReadOptions) -> dict[str, tuple[str, Variable]]:
     """A group sees the arrays of those above it. A name that several have is given its path."""
     found, chosen = {}, None if options.group is None else options.group.strip("/")
     if chosen is not None and chosen not in groups:
-        raise WxError(
+        raise SettingNeededError(
             f"has no group {chosen!r}. Set `group` to one of {listing(map(repr, groups))}."
         )
     for path in groups if chosen is None else [chosen]:
@@ -116,7 +126,7 @@ def _channels(name: str, variable: Variable, axis: str | None) -> tuple[list[str
     if variable.group.role(axis) == "channel":
         names = variable.group.options.channel_names or (labels and labels.values.tolist())
         if not names or len(names) != count:
-            raise WxError(
+            raise SettingNeededError(
                 f"its {count} channels need a name each. Set `channel_names` on its source"
             )
         return [*map(str, names)], None

@@ -6,10 +6,10 @@ import numpy as np
 
 from wx_assets.sources.cf.arrays import Array
 from wx_assets.sources.cf.roles import Variable
-from wx_assets.sources.limits import MOST_COORDINATES, check_count
-from wx_assets.sources.orientation import Floats, as_axes
-from wx_training.artifacts.grid import degrees_of, unit_vectors
-from wx_training.errors import WxError
+from wx_assets.sources.model.limits import MOST_COORDINATES, check_count
+from wx_assets.sources.model.orientation import Floats, as_axes
+from wx_catalog.errors import SettingNeededError, WxError
+from wx_catalog.grids.grid import degrees_of, unit_vectors
 
 UNSTRUCTURED = (
     "its grid is unstructured, with no rows and columns. "
@@ -55,7 +55,9 @@ def _given(variable: Variable) -> Plane | None:
         check_count("coordinates", (array.sizes[axis],), MOST_COORDINATES)
         own, given = variable.along(axis), options.degrees(name, array.sizes[axis])
         if given is None and own is None:
-            raise WxError(f"its axis {axis!r} has no coordinates. Set `{name}` on its source")
+            raise SettingNeededError(
+                f"its axis {axis!r} has no coordinates. Set `{name}` on its source"
+            )
         degrees.append(np.asarray(own.values if given is None and own else given, np.float64))
     return Plane(y, x, *degrees)
 

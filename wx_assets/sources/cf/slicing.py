@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wx_assets.sources.cf.arrays import Array, decode
-from wx_assets.sources.protocol import Box, chunk_runs
+from wx_assets.sources.model.protocol import Box, chunk_runs
 
 
 @dataclass(frozen=True)

@@ -7,20 +7,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from wx_assets.sources.protocol import Source
-from wx_training.artifacts.files import file_hash
-from wx_training.errors import WxError
-from wx_training.plugins import resolve
+from wx_assets.sources.model.protocol import Source
+from wx_catalog.errors import WxError
+from wx_catalog.hashing import file_hash
+from wx_catalog.runtime.plugins import resolve
 
 
 @dataclass(frozen=True)
-class Reader:
+class CustomReader:
     name: str
     home: Path
     hash: str  # Of its module, so that files are read again when the code changes.
 
     @classmethod
-    def find(cls, name: str, home: Path) -> "Reader":
+    def find(cls, name: str, home: Path) -> "CustomReader":
         module = inspect.getmodule(resolve("reader", name, home))
         path = getattr(module, "__file__", None)
         return cls(name, home, file_hash(Path(path)) if path else "")

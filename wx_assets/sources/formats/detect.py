@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import BinaryIO
 
 from wx_assets.config.sources import ReadOptions
-from wx_assets.sources.formats.classic import classic_arrays
 from wx_assets.sources.formats.netcdf import NetCDF, hdf5_arrays
+from wx_assets.sources.formats.netcdf3 import classic_arrays
 from wx_assets.sources.formats.yearly import YearlyHDF5, is_yearly, open_hdf5
 from wx_assets.sources.formats.zipped import Zipped
-from wx_assets.sources.protocol import Source
-from wx_training.errors import WxError, missing_extra
-from wx_training.remote.client import Status
+from wx_assets.sources.model.protocol import Source
+from wx_catalog.errors import WxError, missing_extra
+from wx_catalog.storage.client import FileStatus
 
 _HEAD_BYTES = 4104
 _UNSUPPORTED = {
@@ -29,7 +29,7 @@ _UNSUPPORTED = {
 
 @contextmanager
 def open_format(
-    file: BinaryIO, name: str, options: ReadOptions, path: Path | None, status: Status | None
+    file: BinaryIO, name: str, options: ReadOptions, path: Path | None, status: FileStatus | None
 ) -> Iterator[Source]:
     """`path` is given for a local file, and `status` for any that is not in a zip."""
     head = file.read(_HEAD_BYTES)

@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 
 from wx_assets.config.sources import ReadOptions
 from wx_assets.sources.cf.plane import UNSTRUCTURED
-from wx_assets.sources.formats.messages import Spans, find_fields, read_field
-from wx_assets.sources.limits import MOST_COORDINATES, check_count
-from wx_assets.sources.orientation import Floats, as_axes
-from wx_assets.sources.protocol import Box, Contents, Piece, level_names
-from wx_training.errors import WxError, listing
+from wx_assets.sources.formats.grib_messages import Spans, find_fields, read_field
+from wx_assets.sources.model.limits import MOST_COORDINATES, check_count
+from wx_assets.sources.model.orientation import Floats, as_axes
+from wx_assets.sources.model.protocol import Box, Contents, Piece, level_names
+from wx_catalog.errors import SettingNeededError, WxError, listing
 
 _OPTIONS = {"fill_value", "lead_hours", "member"}
 _STEP_SECONDS = {0: 60, 1: 3600, 2: 86_400, 10: 10_800, 11: 21_600, 12: 43_200, 13: 1, 254: 1}
@@ -59,7 +59,7 @@ class Grib:
                 kinds[kind].append(_field(message, spans))
                 if kind.grid not in self._grids:
                     self._grids[kind.grid] = _grid(message)
-        pieces, refused = [], {}
+        pieces, refused, need_a_setting = [], {}, []
         notes = self._options.unused(_OPTIONS, "GRIB")
         for kind, fields in kinds.items():
             name = _distinct_name(kind, list(kinds))
@@ -70,7 +70,15 @@ class Grib:
                     )
             except WxError as error:
                 refused[name] = str(error)
-        return Contents(pieces=pieces, refused=refused, notes=notes, format="GRIB")
+                if isinstance(error, SettingNeededError):
+                    need_a_setting.append(name)
+        return Contents(
+            pieces=pieces,
+            refused=refused,
+            need_a_setting=need_a_setting,
+            notes=notes,
+            format="GRIB",
+        )
 
     def read(self, piece: Any, box: Box, out: NDArray[np.float32]) -> None:
         for spans, frame in zip(piece["fields"][box.steps], out, strict=True):
@@ -88,7 +96,9 @@ class Grib:
             wanted = getattr(self._options, key)
             known = sorted({getattr(field, key) for field in fields} - {None})
             if wanted is None and key == "member" and len(known) > 1:
-                raise WxError(f"it has {len(known)} members. Set `member: {known[0]}`, or another")
+                raise SettingNeededError(
+                    f"it has {len(known)} members. Set `member: {known[0]}`, or another"
+                )
             if wanted is None or not known:
                 continue
             if wanted not in known and len(known) > 1:

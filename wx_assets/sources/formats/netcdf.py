@@ -13,7 +13,7 @@ from wx_assets.config.sources import ReadOptions
 from wx_assets.sources.cf.arrays import Array
 from wx_assets.sources.cf.describe import OPTIONS, Groups, describe
 from wx_assets.sources.cf.slicing import Slicing
-from wx_assets.sources.protocol import Box, Contents
+from wx_assets.sources.model.protocol import Box, Contents
 
 NEVER_WRITTEN = 9.969209968386869e36  # What NetCDF leaves in a float that has no fill value.
 

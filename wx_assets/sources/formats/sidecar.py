@@ -6,9 +6,9 @@ from collections import Counter
 from pydantic import ValidationError
 
 from wx_assets.config.sources import ReadOptions
-from wx_assets.sources.limits import MOST_DESCRIPTION_BYTES
-from wx_assets.sources.places import Place, status_of
-from wx_training.errors import WxError
+from wx_assets.sources.model.limits import MOST_DESCRIPTION_BYTES
+from wx_assets.sources.model.places import Place, status_of
+from wx_catalog.errors import WxError
 
 SPLIT_FOLDERS = {"train": "train", "test": "val", "out_of_sample": "test"}
 

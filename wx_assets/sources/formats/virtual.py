@@ -8,8 +8,8 @@ from typing import Any
 import h5py
 
 from wx_assets.config.sources import ReadOptions
-from wx_assets.sources.found import DAMAGE
-from wx_training.errors import WxError
+from wx_assets.sources.model.found import DAMAGE
+from wx_catalog.errors import WxError
 
 FIELDS = "fields"
 

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from wx_assets.config.sources import ReadOptions
 from wx_assets.sources.cf.arrays import decode, is_packed, markers, precision
 from wx_assets.sources.formats.virtual import FIELDS, check_links
-from wx_assets.sources.limits import MOST_CHANNELS, MOST_COORDINATES, MOST_STEPS, check_count
-from wx_assets.sources.protocol import Box, Contents, Piece, Untimed, chunk_runs
-from wx_training.errors import WxError, listing
+from wx_assets.sources.model.limits import MOST_CHANNELS, MOST_COORDINATES, MOST_STEPS, check_count
+from wx_assets.sources.model.protocol import Box, Contents, Piece, Untimed, chunk_runs
+from wx_catalog.errors import SettingNeededError, WxError, listing
 
 _FORMAT = "yearly HDF5"
 _OPTIONS = {
@@ -80,12 +80,12 @@ class YearlyHDF5:
         check_links(self._file, self._name, is_local=self._is_local)
         fields = self._file.get(self._name)
         if not isinstance(fields, h5py.Dataset):
-            raise WxError(
+            raise SettingNeededError(
                 f"has no array {self._name!r} (found: {listing(self._file)}). "
                 "Set `h5_path` on its source."
             )
         if fields.ndim != 4 or fields.dtype.kind not in "fiu":
-            raise WxError(
+            raise SettingNeededError(
                 f"{self._name!r} is {fields.dtype} with shape {fields.shape}, not numbers in "
                 "[time, channel, lat, lon]. Rewrite it so, or set `h5_path` to another array."
             )
@@ -114,7 +114,7 @@ class YearlyHDF5:
             if values is None:
                 values = self._file.get(spelling)
         if values is not None and values.shape != (length,):
-            raise WxError(
+            raise SettingNeededError(
                 f"has {length} points along {name}, but its coordinates have shape "
                 f"{values.shape}. Set `{name}` on its source."
             )
@@ -125,7 +125,7 @@ class YearlyHDF5:
             return self._options.counted_times(steps).tolist()
         if (stamps := self._file.get("timestamp")) is not None:
             if stamps.shape != (steps,) or not (np.abs(seconds := stamps[...]) < 2e11).all():
-                raise WxError(
+                raise SettingNeededError(
                     f"`timestamp` does not hold Unix seconds for each of its {steps} steps. "
                     "Correct that array, or set `start` and `step_hours` on its source."
                 )
@@ -137,7 +137,7 @@ class YearlyHDF5:
             )
         years = set(re.findall(r"(?<!\d)\d{4}(?!\d)", self._stem))
         if len(years) != 1:
-            raise WxError(
+            raise SettingNeededError(
                 "has no `timestamp`, and no one year in its name. Name it as in 2018.h5, or set "
                 "`start` and `step_hours` on its source."
             )

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_assets.sources.protocol import Untimed
-from wx_training.artifacts.times import DAY
-from wx_training.errors import WxError
+from wx_assets.sources.model.protocol import Untimed
+from wx_catalog.errors import SettingNeededError
+from wx_catalog.times import DAY
 
 
 def shared_step(files: Sequence[tuple[str, Untimed]]) -> int | None:
@@ -22,14 +22,14 @@ def shared_step(files: Sequence[tuple[str, Untimed]]) -> int | None:
         lengths = (366, 365) if isleap(file.year) else (365,)
         a_day = next((file.count // days for days in lengths if file.count % days == 0), 0)
         if not a_day or DAY % a_day:
-            raise WxError(
+            raise SettingNeededError(
                 f"{label}: has no timestamps, and its {file.count} steps do not fill {file.year} "
                 "evenly. Set `step_hours` on its source."
             )
         steps.setdefault(DAY // a_day, label)
     if len(steps) > 1:
         found = "; ".join(f"{label} implies {step / 3600:g} h" for step, label in steps.items())
-        raise WxError(
+        raise SettingNeededError(
             f"Years without timestamps differ in length: {found}. "
             "Complete the shorter file, or set `step_hours` on the source."
         )
@@ -41,16 +41,18 @@ def year_times(
 ) -> NDArray[np.int64]:
     step = round(file.step_hours * 3600) if file.step_hours else implied_step
     if step is None or step <= 0:
-        raise WxError(f"{label}: has no usable time step. Set `step_hours` on its source.")
+        raise SettingNeededError(
+            f"{label}: has no usable time step. Set `step_hours` on its source."
+        )
     offsets = np.arange(file.count, dtype=np.int64) * step
     if (file.count - 1) * step >= (365 + isleap(file.year)) * DAY:
-        raise WxError(
+        raise SettingNeededError(
             f"{label}: {file.count} steps of {step / 3600:g} h run past the end of {file.year}. "
             "Set `step_hours` on its source to the real step."
         )
     if isleap(file.year):
         if file.count * step == 365 * DAY and short_leap_year is None:
-            raise WxError(
+            raise SettingNeededError(
                 f"{label}: has {file.count} steps, a day short of the leap year {file.year}, and "
                 "no timestamps. Set `short_leap_year` on its source to no_feb_29 or no_dec_31."
             )

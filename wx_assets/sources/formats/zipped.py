@@ -16,13 +16,18 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_assets.sources.found import naming
-from wx_assets.sources.limits import MOST_EXPANSION, MOST_MEMBERS, SMALL_ZIP_BYTES, check_count
-from wx_assets.sources.litter import is_hidden, is_litter
-from wx_assets.sources.places import RangeFile, read_exactly
-from wx_assets.sources.protocol import Box, Contents, Source
-from wx_training.errors import WxError
-from wx_training.remote.client import Status
+from wx_assets.sources.model.found import naming_file
+from wx_assets.sources.model.ignore import is_hidden, is_ignored
+from wx_assets.sources.model.limits import (
+    MOST_EXPANSION,
+    MOST_MEMBERS,
+    SMALL_ZIP_BYTES,
+    check_count,
+)
+from wx_assets.sources.model.places import RangeFile, read_exactly
+from wx_assets.sources.model.protocol import Box, Contents, Source
+from wx_catalog.errors import WxError
+from wx_catalog.storage.client import FileStatus
 
 _INPUT_BYTES = 1 << 16
 _MOST_MARKS = 512  # Of one member. Each takes some 40 kB, and its unread input.
@@ -35,7 +40,7 @@ class Zipped(ExitStack):
     def __init__(
         self,
         file: BinaryIO,
-        status: Status,
+        status: FileStatus,
         open_member: Callable[[BinaryIO, str], AbstractContextManager[Source]],
     ) -> None:
         super().__init__()
@@ -51,24 +56,28 @@ class Zipped(ExitStack):
             )
 
     def describe(self) -> Contents:
+        need_a_setting: list[str] = []
         pieces, refused, notes, kinds = [], dict[str, str](), list[str](), dict[str, None]()
         for number, member in enumerate(self._members):
             *folders, name = PurePosixPath(member.filename).parts or [""]
             if name in ("zarr.json", ".zgroup"):
                 raise WxError("is a zipped Zarr store. Unpack it.")
             is_aside = any(is_hidden(folder) for folder in folders if folder != "..")
-            if member.is_dir() or is_aside or is_litter(name):
+            if member.is_dir() or is_aside or is_ignored(name):
                 continue
             with self._opened(number) as source:
                 found = source.describe()
             for piece in found.pieces:
                 address = [number, piece.address or piece.name]
                 pieces.append(piece.model_copy(update={"address": address}))
+            need_a_setting += found.need_a_setting
             refused, notes, kinds[found.format] = refused | found.refused, notes + found.notes, None
         if not kinds:
             raise WxError("is a zip without data files. Move it out of the source.")
         kind = f"zip of {' and '.join(kinds)}"
-        return Contents(pieces=pieces, refused=refused, notes=notes, format=kind)
+        return Contents(
+            pieces=pieces, refused=refused, need_a_setting=need_a_setting, notes=notes, format=kind
+        )
 
     def read(self, piece: Any, box: Box, out: NDArray[np.float32]) -> None:
         number, inner = piece
@@ -79,7 +88,7 @@ class Zipped(ExitStack):
     @contextmanager
     def _opened(self, number: int) -> Iterator[Source]:
         member = self._members[number]
-        with naming(f"its member {member.filename!r}"):
+        with naming_file(f"its member {member.filename!r}"):
             fetch = _Member(self._file, member, (self._file.name, self._status, number)).fetch
             file = RangeFile.open(member.filename, member.file_size, fetch)
             with self._open_member(file, PurePosixPath(member.filename).name) as source:

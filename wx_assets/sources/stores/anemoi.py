@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from wx_assets.sources.cf.arrays import Array
 from wx_assets.sources.cf.plane import UNSTRUCTURED
-from wx_training.errors import WxError
+from wx_catalog.errors import WxError
 
 _DIMS = ("time", "channel", "member", "y", "x")
 

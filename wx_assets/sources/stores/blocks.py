@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wx_assets.config.sources import ReadOptions
-from wx_assets.sources.protocol import Box, Contents, Piece
-from wx_training.artifacts.manifest import array_digest, digest
-from wx_training.errors import WxError
-from wx_training.remote.client import Status
+from wx_assets.sources.model.protocol import Box, Contents, Piece
+from wx_catalog.errors import WxError
+from wx_catalog.hashing import array_digest, digest
+from wx_catalog.storage.client import FileStatus
 
 BLOCK_STEPS = 128  # At least. One changed chunk has its block read again.
 
@@ -39,8 +39,8 @@ class Description:
     is_tagged = True
 
     @cached_property
-    def status(self) -> Status:
-        return Status(0, contents_digest(self.contents))
+    def status(self) -> FileStatus:
+        return FileStatus(0, contents_digest(self.contents))
 
     def hash(self, advance: Callable[[int], None]) -> str:
         return digest(self.status.stamp, 32)

@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wx_assets.config.sources import ReadOptions, SourceConfig
-from wx_assets.sources.found import FoundFile
-from wx_assets.sources.places import Place, entries_of
-from wx_assets.sources.protocol import Box, Contents, Piece
+from wx_assets.sources.model.found import FoundFile
+from wx_assets.sources.model.places import Place, entries_of
+from wx_assets.sources.model.protocol import Box, Contents, Piece
 from wx_assets.sources.stores.blocks import BLOCK_STEPS, Description, contents_digest, cut
-from wx_training.artifacts.dataset import Parts, open_folder
-from wx_training.artifacts.manifest import array_digest, digest
-from wx_training.errors import WxError, listing
-from wx_training.remote.client import Status
-from wx_training.remote.url import Url
+from wx_catalog.artifacts.dataset import DatasetArtifacts, open_folder
+from wx_catalog.errors import SettingNeededError, listing
+from wx_catalog.hashing import array_digest, digest
+from wx_catalog.storage.client import FileStatus
+from wx_catalog.storage.url import Url
 
 _FORMAT = "wx dataset"
 
@@ -29,8 +29,8 @@ class CatalogBlock(Description):
     size: int
 
     @cached_property
-    def status(self) -> Status:
-        return Status(self.size, digest([contents_digest(self.contents), self.values], 32))
+    def status(self) -> FileStatus:
+        return FileStatus(self.size, digest([contents_digest(self.contents), self.values], 32))
 
     def read(self, piece: Any, box: Box, out: NDArray[np.float32]) -> None:
         store = _parts(*self.where).store
@@ -53,7 +53,9 @@ def catalog_blocks(
     if _is_dataset(place):
         place, names = place.parent.parent, [place.name]
     if len(names) != 1:
-        raise WxError(f"holds the datasets {listing(names)}. Set `dataset` on its source")
+        raise SettingNeededError(
+            f"holds the datasets {listing(names)}. Set `dataset` on its source"
+        )
     catalog = place.address if isinstance(place, Url) else str(place)
     where = catalog, names[0], open_folder(catalog, names[0]).resolve(source.version)
     parts = _parts(*where)
@@ -100,5 +102,5 @@ def _datasets(place: Place) -> list[str]:
 
 
 @lru_cache(4)
-def _parts(catalog: str, name: str, version: str) -> Parts:
-    return Parts(open_folder(catalog, name), version)
+def _parts(catalog: str, name: str, version: str) -> DatasetArtifacts:
+    return DatasetArtifacts(open_folder(catalog, name), version)

@@ -15,13 +15,13 @@ from zarr.abc.store import Store
 from zarr.buffer import default_buffer_prototype
 
 from wx_assets.sources.cf.arrays import Array
-from wx_assets.sources.found import DAMAGE, ChangedError
-from wx_assets.sources.places import Place, entries_of, read_exactly, status_of
-from wx_training.errors import WxError
-from wx_training.remote.client import Status
-from wx_training.remote.url import waiting_threads
+from wx_assets.sources.model.found import DAMAGE, ChangedError
+from wx_assets.sources.model.places import Place, entries_of, read_exactly, status_of
+from wx_catalog.errors import WxError
+from wx_catalog.storage.client import FileStatus
+from wx_catalog.storage.url import waiting_threads
 
-Chunks = Mapping[str, Status | None]  # By key. None: the chunk was never written.
+Chunks = Mapping[str, FileStatus | None]  # By key. None: the chunk was never written.
 
 _BLOSC_KEYS = {"cname", "clevel", "shuffle", "typesize", "blocksize"}
 
@@ -85,7 +85,7 @@ class ReadOnlyStore(Store):
             if status_of(self._place / key) != status:
                 raise ChangedError(key)
 
-    def _fetch(self, key: str, byte_range: Any, status: Status | None) -> bytes:
+    def _fetch(self, key: str, byte_range: Any, status: FileStatus | None) -> bytes:
         place = self._place / key
         if byte_range is None or status is None:
             return place.read_bytes()

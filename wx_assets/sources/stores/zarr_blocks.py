@@ -20,17 +20,12 @@ from wx_assets.config.sources import ReadOptions
 from wx_assets.sources.cf.arrays import MARKERS, PACKING, Array, decode
 from wx_assets.sources.cf.describe import OPTIONS, describe
 from wx_assets.sources.cf.slicing import Slicing
-from wx_assets.sources.choice import Names, may_be_read, shifted, sum_setting
-from wx_assets.sources.found import ChangedError, FoundFile
-from wx_assets.sources.limits import check_frame
-from wx_assets.sources.places import (
-    Place,
-    hash_of,
-    joint_status,
-    status_of,
-    statuses_of,
-)
-from wx_assets.sources.protocol import Box, Contents, Piece
+from wx_assets.sources.model.found import ChangedError, FoundFile
+from wx_assets.sources.model.limits import check_frame
+from wx_assets.sources.model.places import Place, hash_of, joint_status, status_of, statuses_of
+from wx_assets.sources.model.protocol import Box, Contents, Piece
+from wx_assets.sources.model.selection import ChannelNames, may_be_read, shifted, sum_setting
+from wx_assets.sources.model.spatial_subset import SpatialSubset
 from wx_assets.sources.stores.anemoi import Folding, anemoi_arrays
 from wx_assets.sources.stores.blocks import BLOCK_STEPS, Description, contents_digest, cut
 from wx_assets.sources.stores.zarr_access import (
@@ -40,12 +35,11 @@ from wx_assets.sources.stores.zarr_access import (
     find_arrays,
     quietly,
 )
-from wx_assets.sources.window import Window
-from wx_training.artifacts.manifest import digest
-from wx_training.artifacts.times import TimeAxis
-from wx_training.errors import WxError
-from wx_training.remote.client import Status
-from wx_training.remote.url import Url
+from wx_catalog.errors import WxError
+from wx_catalog.hashing import digest
+from wx_catalog.storage.client import FileStatus
+from wx_catalog.storage.url import Url
+from wx_catalog.times import TimeAxis
 
 _LISTING_GAIN = 100  # A page of a listing costs about as much as asking for this many objects.
 
@@ -61,7 +55,7 @@ class ZarrBlock:
     fill: float | None
 
     @cached_property
-    def status(self) -> Status:
+    def status(self) -> FileStatus:
         return joint_status([self.salt, list(self.chunks)], self.chunks.values())
 
     @property
@@ -134,14 +128,14 @@ class _Cutter:
         self, root: Place, kind: str, options: ReadOptions, selection: Selection
     ) -> Iterator[tuple[int, ZarrBlock]]:
         piece, place = self.piece, root / self.stored.path
-        names = Names.of(piece, selection.rename | (options.rename or {}))
+        names = ChannelNames.of(piece, selection.rename | (options.rename or {}))
         channels, steps = self._wanted(names, options, selection)
         if not channels:
             return
         rows, columns = np.zeros((2, 0), np.intp)
         with suppress(WxError):  # The build says why.
-            window = Window.of(piece.lat, piece.lon, selection)
-            rows, columns = window.rows, window.columns
+            subset = SpatialSubset.of(piece.lat, piece.lon, selection)
+            rows, columns = subset.rows, subset.columns
         check_frame(
             len(channels), (len(rows) // selection.coarsen, len(columns) // selection.coarsen)
         )
@@ -177,7 +171,7 @@ class _Cutter:
         return json.dumps([layout, attrs, self.array.dims, inner], sort_keys=True, default=str)
 
     def _wanted(
-        self, names: Names, options: ReadOptions, selection: Selection
+        self, names: ChannelNames, options: ReadOptions, selection: Selection
     ) -> tuple[list[int], NDArray[np.intp]]:
         piece, static = self.piece, names.static(self.piece, selection)
         if piece.times is None:

@@ -1,0 +1,195 @@
+"""Sources and catalogs on S3, on a web server, and on a stand-in for Google Cloud Storage."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+from archives import ROOT, Site, assert_holds, frames_at, weather, write_hdf5, write_netcdf
+from remotes import KEY, SECRET, dropping_proxy, s3_server, web_server
+from writers import write_grib, write_zarr, write_zip
+
+from wx_assets.config.project import Project
+from wx_assets.init.inspection import start_project
+from wx_assets.pipeline.build import BuildRequest, build_dataset
+from wx_catalog.storage import url
+from wx_catalog.upkeep.tags import set_tag
+from wx_training import Stream, WxError, open_dataset
+
+NAMES = ["msl", "t2m"]
+
+
+@pytest.fixture(autouse=True)
+def _fresh_clients(monkeypatch):
+    monkeypatch.setattr(url, "_PAUSES", (0.001,) * 4)
+    url._client.cache_clear()
+
+
+@pytest.fixture
+def web(tmp_path):
+    (folder := tmp_path / "served").mkdir()
+    with web_server(folder) as server:
+        server.folder = folder
+        yield server
+
+
+@pytest.fixture(scope="module")
+def many(tmp_path_factory):
+    """Every format in one folder. The Zarr has over 1,000 chunks in each variable's folder."""
+    folder, truth = tmp_path_factory.mktemp("many") / "era5 é", weather(steps=1050, channels=NAMES)
+    encoding = {"msl": {"chunks": (1, 5, 8)}, "t2m": {"chunks": (100, 5, 8)}}
+    write_zarr(folder / "z.zarr", truth[:1010], "", encoding=encoding, zarr_format=2)
+    write_netcdf(folder / "more" / "a b.nc", truth[1010:1020], "")
+    write_netcdf(folder / "more" / "b.nc", truth[1020:1030], "", format="NETCDF3_64BIT")
+    write_grib(folder / "c.grib", truth[1030:1035])
+    write_zip(folder / "d.zip", {"d.nc": truth[1035:1040]})
+    write_hdf5(folder / "e.h5", truth[1040:].assign_coords(channel=["x", "y"]))
+    (folder / "data.json").write_text(json.dumps({"coords": {"channel": NAMES}}))
+    (folder / "README.md").write_text("Litter.")
+    return folder, truth
+
+
+def _read(site):
+    return sum(outcome.source_bytes_read for outcome in site.build().values())
+
+
+def _assert_streams(ds, truth):
+    with Stream(ds, batch_size=8, normalize=False, channels=["c", "a"], backend="numpy") as stream:
+        for batch in (next(stream) for _ in range(6)):
+            np.testing.assert_array_equal(
+                batch.inputs, frames_at(truth[:, [2, 0]], batch.times)[:, :1]
+            )
+
+
+@pytest.mark.skipif(not shutil.which("weed"), reason="needs SeaweedFS, for a real S3 server")
+def test_s3(site, many, plain, tmp_path_factory, monkeypatch, subtests):
+    """In one test, as the server takes seconds to start."""
+    folder, truth = many
+    with s3_server(tmp_path_factory.mktemp("s3")) as (port, s3), dropping_proxy(port, 150) as proxy:
+        s3.put(str(folder), "private/era5", recursive=True)
+        s3.put(str(plain[0].catalog), "public/catalog", recursive=True)
+        monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.address)
+        with subtests.test("without credentials"):
+            _assert_streams(open_dataset("s3://public/catalog", "era5"), plain[2])
+            with pytest.raises(WxError, match="s3://private/era5: .*access is denied"):
+                site.built(source="s3://private/era5")
+        url._client.cache_clear()
+        monkeypatch.setenv("AWS_ACCESS_KEY_ID", KEY)
+        monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
+        with subtests.test("over 1,000 objects, through dropped connections"):
+            assert_holds(site.built(source="s3://private/era5"), truth)
+            assert proxy.dropped > 10
+            assert _read(site) == 0
+        with subtests.test("a changed chunk has its block read again"):
+            s3.copy("private/era5/z.zarr/msl/1009.0.0", "private/era5/z.zarr/msl/1008.0.0")
+            assert _read(site) == (1010 - 896) * truth[0, 0].nbytes
+            np.testing.assert_array_equal(site.open().to_xarray()[1008, 0], truth[1009, 0])
+        with subtests.test("patterns and mistakes"):
+            assert_holds(site.built(source="s3://private/**/*b.nc"), truth[1010:1030])
+            with pytest.raises(WxError, match="s3://private/nothing: no data files"):
+                site.built(source="s3://private/nothing")
+
+
+def test_a_web_server_that_drops_connections(site, web, many):
+    folder, truth = many
+    (web.folder / folder.name).symlink_to(folder)
+    with dropping_proxy(web.server_port, 100) as proxy:
+        assert_holds(site.built(source=f"{proxy.address}/era5%20%C3%A9/"), truth)
+    assert proxy.dropped > 10
+
+
+def test_a_selection_asks_for_no_other_chunk(site, web, many):
+    folder, truth = many
+    (web.folder / "z").symlink_to(folder / "z.zarr")
+    web.refuses = lambda path: 403 if path.endswith("/") else None  # No folder can be listed.
+    ds = site.built(source=f"{web.address}/z", channels=["msl"], period="2001-01-02", step="12h")
+    assert_holds(ds, truth[[4, 6], :1])
+    assert {path for path in web.asked if ".0.0" in path} == {"/z/msl/4.0.0", "/z/msl/6.0.0"}
+
+
+@pytest.mark.parametrize("code", [403, 500])
+def test_a_chunk_that_cannot_be_had_is_no_missing_value(site, web, code):
+    write_zarr(web.folder / "z", weather())
+    web.refuses = lambda path: code if "/b/c/" in path else None
+    with pytest.raises(WxError, match=f"/z: cannot be read .the server answers {code}"):
+        site.built(source=f"{web.address}/z")
+
+
+def test_a_server_without_ranges_or_tags(site, web):
+    web.plain, truth = True, weather(steps=30, shape=(91, 180))
+    write_netcdf(web.folder / "f.nc", truth)
+    source = web.address.replace("//", "//me:secret@") + "/f.nc?token=secret"
+    assert_holds(site.built(source=source), truth)
+    write_netcdf(web.folder / "f.nc", truth + 1)
+    assert_holds(site.built(), truth + 1)
+    assert list(site.build()["file_fingerprints"].artifact.identity["files"]) == [
+        f"{web.address}/f.nc"
+    ]
+
+
+@pytest.mark.parametrize("encoding", ["float32", "lz4"])
+def test_a_catalog_streams_from_a_web_server(site, web, tmp_path, short_shards, encoding):
+    local = site.built(truth := weather(), encoding=encoding)
+    set_tag(site.folder, "good", local.version)
+    shutil.copytree(site.catalog, web.folder / "c")
+    with dropping_proxy(web.server_port, 40) as proxy:
+        address = f"{proxy.address}/c"
+        ds = open_dataset(address, "era5", "good", run="mine", output=tmp_path / "out")
+        assert (
+            ds.version == open_dataset(address, "era5", local.version[:5]).version == local.version
+        )
+        _assert_streams(ds, truth)
+        xr.testing.assert_identical(ds.stats, local.stats)
+        np.testing.assert_array_equal(ds.to_xarray(), truth)
+        assert_holds(Site(tmp_path / "cut").built(source=address, period="2001-01-02"), truth[4:8])
+        with pytest.raises(WxError, match="Pass `output=`"):
+            open_dataset(address, "era5", run="mine")
+        with pytest.raises(WxError, match="holds no built dataset"):
+            open_dataset(address, "era6")
+        for shard in web.folder.glob("c/**/fields/c.*"):
+            shard.write_bytes(shard.read_bytes()[::-1])
+        with pytest.raises(WxError, match=f"{address}/.*c\\.\\d.0.0.0: .* fails its checksum"):
+            _assert_streams(ds, truth)
+
+
+def test_the_weatherbench2_example_on_a_local_store_of_its_layout(tmp_path, web, monkeypatch):
+    example = Path(shutil.copy(ROOT / "examples/weatherbench2.yaml", tmp_path))
+    address = Project.load(example).dataset("weatherbench2").source[0].path
+    days = (
+        xr.date_range(f"{year}-01-01", periods=4, freq="6h") for year in (2009, 2010, 2019, 2020)
+    )
+    data = weather(steps=16, channels=range(9), shape=(32, 64)).assign_coords(
+        time=np.concatenate(list(days)), lat=np.linspace(87.1875, -87.1875, 32)
+    )
+    turned = data[:, :, ::-1].rename(lat="latitude", lon="longitude").transpose(..., "latitude")
+    aloft = (turned[:, at : at + 3].rename(channel="level") for at in (2, 5))
+    z, t = (each.assign_coords(level=[250, 500, 850]) for each in aloft)
+    flat = turned.drop_vars("channel")
+    variables = {"2m_temperature": flat[:, 0], "mean_sea_level_pressure": flat[:, 1]}
+    variables |= {"geopotential": z, "temperature": t, "total_precipitation_6hr": flat[:, 8]}
+    for at, name in enumerate(("land_sea_mask", "geopotential_at_surface", "soil_type")):
+        variables[name] = flat[at, 8].drop_vars("time")
+    write_zarr(web.folder / address.removeprefix("gs://"), xr.Dataset(variables), zarr_format=2)
+    monkeypatch.setenv("STORAGE_EMULATOR_HOST", web.address)
+    build_dataset(BuildRequest(Project.load(example), "weatherbench2"))
+    ds = open_dataset(tmp_path / "catalog", "weatherbench2")
+    names = ["t2m", "msl", "z_500", "z_850", "t_500", "t_850"]
+    assert_holds(ds, data[4:, [0, 1, 3, 4, 6, 7]].assign_coords(channel=names))
+    assert list(ds.static) == ["geopotential_at_surface", "land_sea_mask"]
+    assert not [path for path in web.asked if "precipitation" in path or "soil_type" in path]
+
+
+def test_init_reads_no_chunk_of_a_remote_store(tmp_path, web, many):
+    (web.folder / "z.zarr").symlink_to(many[0] / "z.zarr")
+    found = start_project(f"{web.address}/z.zarr", tmp_path / "wx.yaml", None)
+    assert (found["dataset"], found["steps"], found["channels"]) == ("z", 1010, NAMES)
+    assert not [path for path in web.asked if ".0.0" in path]
+
+
+def test_the_missing_extra_is_named(site, monkeypatch):
+    monkeypatch.setitem(sys.modules, "s3fs", None)
+    with pytest.raises(WxError, match="s3:// needs wx's extra 'cloud'"):
+        site.built(source="s3://bucket/era5")

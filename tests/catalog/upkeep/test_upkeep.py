@@ -1,0 +1,214 @@
+"""status, log, diff, tag, verify and gc."""
+
+import json
+import shutil
+
+import pytest
+from archives import assert_holds, weather, write_netcdf
+
+from wx_assets.pipeline.repair import verify
+from wx_assets.pipeline.status import status
+from wx_catalog.upkeep.diff import diff
+from wx_catalog.upkeep.tags import set_tag
+from wx_training import WxError
+
+pytestmark = pytest.mark.usefixtures("short_shards")
+
+
+def size_on_disk(folder):
+    return sum(
+        {s.st_ino: s.st_size for p in folder.rglob("*") if p.is_file() and (s := p.stat())}.values()
+    )
+
+
+def flip(path, at=100):
+    content = bytearray(path.read_bytes())
+    content[at] ^= 1
+    with path.open("r+b") as file:
+        file.write(content)
+
+
+def test_status_predicts_a_build_and_writes_nothing(site, truth):
+    assert status(site.project, "era5")["stale"]["dataset"] == ["never built"]
+    assert not site.catalog.exists()
+    site.build()
+    (site.data / "0.nc").touch()
+    assert status(site.project, "era5")["up_to_date"]
+    write_netcdf(site.data / "1.nc", truth[20:40] + 1)
+    write_netcdf(site.data / "3.nc", weather("2001-01-16", 15, seed=1))
+    (site.data / "2.nc").rename(site.data / "two.nc")
+    foreseen, outcomes = status(site.project, "era5"), site.build()
+    assert foreseen["files"] == {
+        "added": ["data/3.nc"],
+        "removed": [],
+        "changed": ["data/1.nc"],
+        "renamed": [["data/2.nc", "data/two.nc"]],
+    }
+    assert foreseen["source_bytes_to_read"] == sum(o.source_bytes_read for o in outcomes.values())
+    shards = (site.open().store_path / f"fields/c.{n}.0.0.0" for n in (2, 3, 6, 7))
+    assert foreseen["bytes_to_write"] == sum(path.stat().st_size for path in shards)
+
+
+def test_status_names_a_setting_a_side_file_and_a_coming_failure(site, truth):
+    (site.root / "storms.csv").write_text("start\n2001-01-02\n")
+    site.configure(events={"storm": {"csv": "storms.csv"}}).build()
+    (site.root / "storms.csv").write_text("start\n2001-01-03\n")
+    assert next(iter(status(site.project, "era5")["stale"])) == "event_index"
+    site.configure().build()
+    stale = status(site.configure(stats={"weighting": "none"}).project, "era5")["stale"]
+    assert stale == {
+        "normalization_stats": ["`stats` changed"],
+        "dataset": ["follows normalization_stats"],
+    }
+    (site.data / "3.nc").write_text("not data")
+    assert "3.nc: is not NetCDF" in status(site.project, "era5")["problem"]
+
+
+def test_diff_names_files_times_channels_and_statistics(site, truth):
+    old = site.configure(channels=["a", "b"]).built()
+    truth[25:27, 1] += 1
+    write_netcdf(site.data / "1.nc", truth[20:40])
+    (site.data / "2.nc").unlink()
+    new = site.configure(channels=["c", "b"]).built()
+    found = diff(site.folder, old.version[:5], "latest")
+    assert (found["files"]["changed"], found["files"]["removed"]) == (["data/1.nc"], ["data/2.nc"])
+    assert found["channels"] == {"added": ["c"], "removed": ["a"], "changed": ["b"]}
+    assert found["times"] == {
+        "added": [],
+        "removed": [{"first": "2001-01-11T00:00", "last": "2001-01-15T18:00", "steps": 20}],
+        "changed": [{"first": "2001-01-07T06:00", "last": "2001-01-07T12:00", "steps": 2}],
+    }
+    means = [float(ds.stats["mean"].sel(channel="b")) for ds in (old, new)]
+    assert found["statistics"][0] == {
+        "channel": "b",
+        "name": "mean",
+        "old": means[0],
+        "new": means[1],
+    }
+
+
+def test_gc_keeps_the_latest_the_pinned_the_tagged_and_the_recent(site, truth):
+    versions = []
+    for shift in range(4):
+        write_netcdf(site.data / "0.nc", truth[:20] + shift)
+        versions.append(site.built().version)
+    site.open(run="mine", version=versions[0])
+    set_tag(site.folder, "paper", versions[1][:6])
+    assert site.gc(7, dry_run=False)["removed"] == []
+    before = size_on_disk(site.home)
+    planned = site.gc(0, dry_run=True)
+    assert size_on_disk(site.home) == before
+    assert site.gc(0, dry_run=False) == planned | {"dry_run": False}
+    assert planned["removed"] == [versions[2]]
+    assert planned["kept"] == {
+        versions[0]: ["run mine"],
+        versions[1]: ["tag paper"],
+        versions[3]: ["latest"],
+    }
+    assert before - size_on_disk(site.home) == planned["bytes_freed"] > truth[:20].nbytes
+    assert_holds(site.open(run="mine"), truth)
+    assert site.open(version="paper").version == versions[1]
+    write_netcdf(site.data / "3.nc", more := weather("2001-03-01", 10, seed=1))
+    outcomes = site.build()  # The caches that the next build needs are still there.
+    assert outcomes["zarr_store"].source_bytes_read == more.nbytes
+    assert outcomes["normalization_stats"].store_bytes_read == more.nbytes
+
+
+def test_gc_spares_an_old_version_that_was_the_latest_until_lately(site, truth):
+    old = site.built().version
+    (record,) = site.folder.records.iterdir()
+    record.write_text(
+        json.dumps(json.loads(record.read_text()) | {"built": "2001-01-01T00:00+00:00"})
+    )
+    (site.data / "2.nc").unlink()
+    site.build()
+    assert site.gc(7, dry_run=False)["kept"][old] == ["recent"]
+
+
+def test_gc_removes_nothing_if_it_cannot_read_what_is_needed(site, truth):
+    store = site.built().store_path.parent
+    (store / "inventory.json").write_text("{}")
+    before = size_on_disk(site.home)
+    with pytest.raises(WxError, match=r"inventory\.json: was changed"):
+        site.gc(0, dry_run=False)
+    assert size_on_disk(site.home) == before
+
+
+@pytest.mark.parametrize("encoding", ["float32", "lz4", "int16"])
+def test_a_repair_mends_every_version_that_shares_a_shard(site, truth, encoding):
+    old = site.configure(encoding=encoding).built()
+    expected = old.to_xarray().load()
+    write_netcdf(site.data / "3.nc", weather("2001-01-16", 15, seed=1))
+    new = site.built()
+    (shard,), (other,) = (old.store_path.glob(f"*/c.{number}.0.0.0") for number in (0, 1))
+    flip(shard)
+    other.write_bytes(next(old.store_path.glob("*/c.2.0.0.0")).read_bytes())  # Its checksums hold.
+    found = verify(site.project, "era5", mend=False)
+    assert (len(found["damaged"]), set(found["versions"])) == (6, {old.version, new.version})
+    mended = verify(site.project, "era5", mend=True)
+    assert (mended["damaged"], len(mended["repaired"])) == ([], 6)
+    assert site.open().version == new.version
+    assert expected.equals(old.to_xarray())
+    assert shard.samefile(new.store_path / shard.relative_to(old.store_path))
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "zarr_store/*/data.zarr/zarr.json",
+        "zarr_store/*/table-0.npy",
+        "zarr_store/*/manifest.json",
+        "zarr_store/*/inventory.json",
+        "normalization_stats/*/time_mean.npy",
+        "event_index/*/frames.npz",
+        "dataset/*/manifest.json",
+        "file_fingerprints/*/manifest.json",
+    ],
+)
+def test_any_file_of_an_old_version_is_verified_and_repaired(site, truth, pattern):
+    old = site.built().version
+    (path,) = site.home.glob(pattern)
+    new = site.configure(channels=["b"], splits={"train": [None, "2001-01-09"]}).built().version
+    flip(path)
+    assert str(path) in {
+        each["path"] for each in verify(site.project, "era5", mend=False)["damaged"]
+    }
+    assert verify(site.project, "era5", mend=True)["damaged"] == []
+    assert_holds(site.open(version=old), truth)
+    assert site.open().version == new
+
+
+def test_what_the_sources_no_longer_give_stays_damaged(site, truth):
+    old = site.built()
+    write_netcdf(site.data / "0.nc", truth[:20] + 1)
+    site.build()
+    flip(old.store_path / "fields/c.0.0.0.0")
+    found = verify(site.project, "era5", mend=True)
+    assert found["versions"] == [old.version]
+    assert "no longer give these files" in found["advice"][-1]
+
+
+def test_the_commands_as_a_user_types_them(site, truth, monkeypatch):
+    monkeypatch.undo()
+    first = site.built().version
+    write_netcdf(site.data / "[red]new.nc", weather("2001-01-16", 15, seed=1))
+    assert "files added: data/[red]new.nc" in site.wx("status").stdout
+    second = site.built().version
+    assert first in site.wx("tag", "paper", first[:4]).stdout
+    assert "wx tag --force" in site.wx("tag", "paper").stderr
+    assert "could be taken for a version" in site.wx("tag", "2024").stderr
+    lines = site.wx("log").stdout.splitlines()[2:]
+    assert [(line.split()[0], line.split()[-1]) for line in lines] == [
+        (second, "latest"),
+        (first, "paper"),
+    ]
+    assert (
+        "times added (15): 2001-01-16T00:00 to 2001-01-19T12:00"
+        in site.wx("diff", "paper", second).stdout
+    )
+    assert site.wx("tag", "paper", "--delete").returncode == 0
+    assert site.wx_json("gc", "--keep-days", 0)["era5"]["removed"] == [first]
+    shutil.rmtree(site.open().store_path / "fields")
+    done = site.wx("verify")
+    assert (done.returncode, "c.0.0.0.0: is missing" in done.stdout) == (1, True)
+    assert [site.wx("verify", *flags).returncode for flags in (["--repair"], [])] == [0, 0]

@@ -1,1 +1,0 @@
-"""Each stage of a build, as plain functions. Nothing here imports Dagster."""

@@ -1,1 +1,0 @@
-"""Fitting the pieces of many files into one array, before any shard is made."""

@@ -1,1 +1,0 @@
-"""Splits and named events. Start at `make.py`."""

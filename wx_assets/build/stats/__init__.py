@@ -1,1 +1,0 @@
-"""Statistics of the training split. Start at `make.py`."""

@@ -1,1 +1,0 @@
-"""From source files to shards. Start at `make.py`."""

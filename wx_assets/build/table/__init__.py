@@ -1,1 +1,0 @@
-"""What the one pass over the values records of each field."""

@@ -1,1 +1,0 @@
-"""The parts of a catalog that only builds write: cache, shard pool and claims."""

@@ -1,0 +1,1 @@
+"""Finding faults in a store's values, and deciding what to do about them."""

@@ -1,0 +1,123 @@
+"""All that a build reads: source files, settings, and the other files that settings name.
+
+Their digests need no source file's content, so a sensor can tell quickly when a build is due.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from wx_assets.config.events import EventFile
+from wx_assets.config.project import Project
+from wx_assets.config.schema import DatasetConfig
+from wx_assets.pipeline.inventory.fingerprints import SourceFile, known_files
+from wx_assets.sources.discover import find_files
+from wx_assets.sources.model.found import FoundFile
+from wx_catalog.artifacts.folder import DATA_ASSETS, DatasetFolder
+from wx_catalog.artifacts.manifest import MANIFEST
+from wx_catalog.artifacts.statistics import MODULUS_FILES, MODULUS_STRIDE_FILES
+from wx_catalog.errors import WxError
+from wx_catalog.hashing import digest, file_hash
+from wx_catalog.reuse.cache import LASTING, Cache
+
+_LAST_BUILD_KEY = "built from"
+
+
+@dataclass(frozen=True)
+class InputDigests:
+    """A digest of the source files' status and one of the settings, which Dagster shows as the
+    versions of the assets `source_files` and `settings`."""
+
+    source_files: str
+    settings: str
+    files: int
+    bytes: int
+
+    @classmethod
+    def of(
+        cls, project: Project, dataset: str, config: DatasetConfig, files: Sequence[SourceFile]
+    ) -> "InputDigests":
+        """The digests of these files and settings."""
+        statuses = [[file.label, file.content.status, file.reading] for file in files]
+        settings = [config.data_settings(), side_file_hashes(project, dataset, config)]
+        return cls(
+            source_files=digest(statuses),
+            settings=digest(settings),
+            files=len(files),
+            bytes=sum(file.size for file in files),
+        )
+
+    @classmethod
+    def current(cls, project: Project, dataset: str) -> "InputDigests":
+        """The digests of a dataset's files and settings as they are now."""
+        config = project.dataset(dataset)
+        return cls.of(project, dataset, config, files_with_known_hashes(project, dataset, config))
+
+    def mark_built(self, folder: DatasetFolder, artifacts: dict[str, str]) -> None:
+        """Note that these inputs gave the latest version, which has these `artifacts`."""
+        Cache(folder).put_json(LASTING, _LAST_BUILD_KEY, [asdict(self), artifacts])
+
+    def is_built(self, folder: DatasetFolder) -> bool:
+        """Whether the latest version came from exactly these inputs, and is still there."""
+        last_build = Cache(folder, writable=False).get_json(LASTING, _LAST_BUILD_KEY)
+        latest = folder.latest()
+        if not last_build or not latest:
+            return False
+        inputs, artifacts = last_build
+        if inputs != asdict(self) or latest["version"] != artifacts["dataset"]:
+            return False
+        return all(
+            (folder.artifact_dir(asset) / artifacts[asset] / MANIFEST).exists()
+            for asset in DATA_ASSETS
+        )
+
+
+def list_source_files(
+    project: Project, config: DatasetConfig, *, only_describe: bool = False
+) -> list[FoundFile]:
+    """The files that a dataset's `source` names, apart from those that wx itself writes.
+
+    With `only_describe`, a Zarr store's chunks are not listed, so its values cannot be read.
+    """
+    selection = None if only_describe else config
+    return find_files(config.source, selection, project.root, {project.catalog, project.output})
+
+
+def files_with_known_hashes(
+    project: Project, dataset: str, config: DatasetConfig
+) -> list[SourceFile]:
+    """A dataset's source files, each with the hash that an earlier build took if it still holds."""
+    cache = Cache(project.folder(dataset), writable=False)
+    return known_files(cache, list_source_files(project, config), config.fingerprint)
+
+
+def side_file_hashes(
+    project: Project, dataset: str, config: DatasetConfig
+) -> dict[str, dict[str, str | None]]:
+    """For the settings `events` and `stats`, a hash of each file or version that they refer to."""
+    events = {}
+    for event in config.events.values():
+        if isinstance(event, EventFile):
+            events[event.csv] = _hash_if_readable(project.place(event.csv))
+
+    stats, borrowed = config.stats, {}
+    if stats.folder:
+        stems = list(MODULUS_FILES.values())
+        for stem in MODULUS_STRIDE_FILES.values():
+            stems += [f"{stem}{stride}" for stride in stats.strides]
+        for stem in stems:
+            label = f"{stats.folder}/{stem}.npy"
+            borrowed[label] = _hash_if_readable(project.place(label))
+    if stats.version:
+        with suppress(WxError):
+            lender = project.folder(stats.dataset or dataset)
+            borrowed[stats.version] = lender.resolve(stats.version)
+    return {"events": events, "stats": borrowed}
+
+
+def _hash_if_readable(path: Path) -> str | None:
+    try:
+        return file_hash(path)
+    except OSError:
+        return None

@@ -1,0 +1,1 @@
+"""The first stages of a build: hashing the source files, and listing what each holds."""

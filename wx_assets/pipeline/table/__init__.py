@@ -1,0 +1,1 @@
+"""Measuring each field while its shard is written, for the store's table."""

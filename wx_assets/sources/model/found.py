@@ -1,0 +1,114 @@
+"""A source file as a build knows it: a label, the options to read it with, and its content."""
+
+import struct
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from wx_assets.config.sources import ReadOptions
+from wx_assets.sources.model.protocol import Contents, Source
+from wx_catalog.errors import SettingNeededError, WxError
+from wx_catalog.storage.client import FileStatus
+
+# What libraries raise for a file that is not as they expect.
+DAMAGE = (
+    *(OSError, EOFError, ValueError, LookupError, TypeError, RuntimeError, OverflowError),
+    *(AttributeError, NotImplementedError, struct.error, zipfile.BadZipFile, zlib.error),
+)
+
+
+class FileFault(NamedTuple):
+    """Why one source file cannot be read."""
+
+    label: str
+    cause: str  # With the next step, in whole sentences.
+    needs_setting: bool = False  # Whether the cause names a setting that settles it.
+
+    def __str__(self) -> str:
+        return f"{self.label}: {self.cause}"
+
+
+class UnreadableError(WxError):
+    """Some source files cannot be read. A build goes on after one, to name the others too."""
+
+    def __init__(self, faults: Sequence[FileFault]) -> None:
+        super().__init__(list(faults))  # So that it can be sent from one process to another.
+        self.faults = list(faults)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.faults))
+
+
+class ChangedError(WxError):
+    """A file is no longer what was fingerprinted. The build starts over, a few times."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]}: keeps changing while it is read. Build again once it is complete."
+
+
+class FileContent(Protocol):
+    """Hashing or reading raises ChangedError, unless `status` still holds afterwards."""
+
+    @property
+    def status(self) -> FileStatus: ...
+
+    @property
+    def is_tagged(self) -> bool:
+        """Whether its hash comes from a store's own records, so that no bytes are read for it."""
+
+    @property
+    def contents(self) -> Contents | None:
+        """Where finding it has already described it."""
+
+    def hash(self, advance: Callable[[int], None]) -> str: ...
+
+    def opened(self, options: ReadOptions) -> AbstractContextManager[Source]: ...
+
+
+@dataclass(frozen=True, eq=False)
+class FoundFile:
+    label: str  # The path as the user would write it in wx.yaml.
+    options: ReadOptions
+    content: FileContent
+
+    @contextmanager
+    def opened(self) -> Iterator[Source]:
+        with naming_file(self.label), self.content.opened(self.options) as source:
+            yield source
+
+
+def needs_setting(error: WxError) -> bool:
+    """Whether a setting in wx.yaml settles this refusal, or that of one of the files in it."""
+    if isinstance(error, UnreadableError):
+        return any(fault.needs_setting for fault in error.faults)
+    return isinstance(error, SettingNeededError)
+
+
+@contextmanager
+def naming_file(label: str) -> Iterator[None]:
+    """Whatever goes wrong in the block becomes an error that names the file."""
+    try:
+        yield
+    except ChangedError:
+        raise ChangedError(label) from None
+    except WxError as error:
+        fault = FileFault(label, f"{str(error).removesuffix('.')}.", needs_setting(error))
+        raise UnreadableError([fault]) from error
+    except (ConnectionError, PermissionError) as error:
+        raise UnreadableError(
+            [FileFault(label, f"cannot be read ({error.strerror}). Fix that, and build again.")]
+        ) from error
+    except DAMAGE as error:
+        cause = " ".join(str(getattr(error, "strerror", None) or error).split())
+        raise UnreadableError(
+            [
+                FileFault(
+                    label,
+                    f"cannot be read ({cause}). If it is damaged or cut short, "
+                    "fetch it again or move it out of the source.",
+                )
+            ]
+        ) from error

@@ -1,1 +1,0 @@
-"""What can be asked of a catalog, or done to it, besides building. Each gives plain data."""

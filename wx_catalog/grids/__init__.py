@@ -1,0 +1,1 @@
+"""Horizontal grids: their coordinates, cell areas and subsets."""

@@ -1,0 +1,1 @@
+"""What wx asks of the process that it runs in: cores, memory, a compiler and progress bars."""

@@ -1,1 +1,0 @@
-"""The on-disk contract between builds and training. Nothing here imports JAX."""

@@ -1,0 +1,1 @@
+"""Fields that a stream computes and does not read: forcings and tendencies."""

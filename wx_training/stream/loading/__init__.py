@@ -1,0 +1,1 @@
+"""Filling batches on threads, ahead of the training loop."""

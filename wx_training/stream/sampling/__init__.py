@@ -1,0 +1,1 @@
+"""Which windows a stream draws, and in which order."""
