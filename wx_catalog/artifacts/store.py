@@ -13,7 +13,7 @@ from wx_catalog.artifacts.manifest import Artifact
 from wx_catalog.errors import WxError
 from wx_catalog.frames.packing import unpack
 from wx_catalog.frames.shards import ShardLayout, read_chunk, shard_name
-from wx_catalog.grids.grid import Grid
+from wx_catalog.grids.grid import make_grid
 from wx_catalog.storage.url import Url
 from wx_catalog.times import TimeAxis
 
@@ -28,7 +28,7 @@ class Store:
         self.artifact = artifact
         self.channels: tuple[str, ...] = tuple(artifact.identity["channels"])
         self.times = TimeAxis(axes["time"], artifact.identity["calendar"])
-        self.grid = Grid(axes["lat"], axes["lon"])
+        self.grid = make_grid(axes["lat"], axes["lon"])
         self.hashes: NDArray[np.uint64] = axes["hash"]  # Of all channels, for each time.
         self.layout = ShardLayout(**artifact.details["layout"])
         self.path = artifact.place / ZARR

@@ -114,3 +114,8 @@ def degrees_of(vectors: NDArray[Any]) -> tuple[NDArray[np.float64], NDArray[np.f
 def in_runs(fields: NDArray[Any], weights: NDArray[np.float64]) -> NDArray[Any]:
     """(..., lat, lon) as (..., run, point), where each run has one of the flat `weights`."""
     return fields.reshape(*fields.shape[:-2], weights.size, -1)
+
+
+def make_grid(lat: NDArray[np.float64], lon: NDArray[np.float64]) -> Grid:
+    """The grid that has these coordinates."""
+    return Grid(lat, lon)
