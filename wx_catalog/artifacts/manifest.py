@@ -16,6 +16,8 @@ from numpy.typing import NDArray
 from wx_catalog.errors import REPAIR, WxError
 from wx_catalog.hashing import digest, file_hash
 from wx_catalog.storage.atomic import fetch, read_json, sync, temporary_beside, write_json
+from wx_catalog.storage.local import LocalPath
+from wx_catalog.storage.location import Location
 from wx_catalog.storage.url import Url
 
 FORMAT = 1
@@ -75,6 +77,11 @@ class Artifact:
     @property
     def version(self) -> str:
         return self.path.name
+
+    @property
+    def location(self) -> Location:
+        """The folder that holds all of its files, here or in a remote catalog."""
+        return self.origin or LocalPath(self.path)
 
     @property
     def place(self) -> Path | Url:

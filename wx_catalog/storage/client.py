@@ -1,31 +1,26 @@
-"""What each kind of remote store must offer."""
+"""The requests that `Url` makes of a remote store, whatever its kind."""
 
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
-
-class FileStatus(NamedTuple):
-    """What tells one state of a file or an object from another."""
-
-    size: int
-    stamp: int | str  # Its time of modification, or the store's tag. Empty if there is none.
-    changed: int = 0  # In nanoseconds, where a write in the same tick could go unnoticed.
-    inode: int = 0
-
-
-Entries = dict[
-    str, FileStatus | None
-]  # A folder's name ends in "/". None: the listing does not say.
+from wx_catalog.storage.status import Entries as Entries
+from wx_catalog.storage.status import FileStatus as FileStatus
 
 
 class Client(Protocol):
-    """Raises ConnectionError for a fault that may pass, and FileNotFoundError only when the store
-    itself says so: Zarr takes a missing chunk for its fill value."""
+    """A connection to one kind of remote store.
 
-    def status(self, address: str) -> FileStatus: ...
+    It raises ConnectionError for a fault that may pass, and FileNotFoundError only when the store
+    itself says so: Zarr takes a missing chunk for its fill value.
+    """
 
-    def entries(self, address: str) -> Entries: ...
+    def status(self, address: str) -> FileStatus:
+        """A file's size and stamp. Raises IsADirectoryError for a folder."""
+
+    def entries(self, address: str) -> Entries:
+        """What lies directly in a folder."""
 
     def objects(self, address: str) -> dict[str, FileStatus] | None:
-        """All that lie under a folder, if the store can list them with their status."""
+        """All files under a folder, if the store can list them with their statuses."""
 
-    def read(self, address: str, span: tuple[int, int] | None) -> bytes: ...
+    def read(self, address: str, span: tuple[int, int] | None) -> bytes:
+        """The bytes from the start of `span` up to its end, or else the whole file."""

@@ -3,17 +3,20 @@
 import os
 import re
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from time import sleep
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, ClassVar, TypeVar
 from urllib.parse import quote, unquote
 
 from wx_catalog.errors import WxError
 from wx_catalog.storage.client import Client, Entries, FileStatus
+from wx_catalog.storage.ranges import RangeFile
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _PAUSES = (0.1, 0.4, 1.5, 4.0)  # Seconds before each new try.
@@ -29,6 +32,10 @@ def is_url(text: object) -> bool:
 class Url:
     address: str
     anonymous: bool = False
+
+    local_path: ClassVar[None] = None
+    batch_bytes: ClassVar[int] = 64 << 20
+    trusts_stamps: ClassVar[bool] = True
 
     @classmethod
     def parse(cls, text: str, *, anonymous: bool = False) -> "Url":
@@ -93,6 +100,21 @@ class Url:
     def read_range(self, start: int, end: int) -> bytes:
         return self._retried(lambda client: client.read(self.address, (start, end)))
 
+    def file_statuses(self) -> dict[str, FileStatus] | None:
+        return self.objects()
+
+    def open(self, status: FileStatus) -> BinaryIO:
+        return RangeFile.open(str(self), status.size, self.read_range)
+
+    def open_positioned(self) -> nullcontext["_RequestReader"]:
+        return nullcontext(_RequestReader(self))
+
+    def run_reads(self, read: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        return at_once(read, items)
+
+    def read_cached(self, read: Callable[..., Result], *arguments: Hashable) -> Result:
+        return _cached_call(read, self, *arguments)
+
     def _retried(self, attempt: Callable[[Client], Result]) -> Result:
         pauses = iter(_PAUSES)
         while True:
@@ -105,6 +127,31 @@ class Url:
                     error.filename = str(self)
                     raise
                 sleep(pause)
+
+
+@dataclass(frozen=True)
+class _RequestReader:
+    """Positioned reads of a remote file, with one request for each."""
+
+    url: Url
+
+    def size(self) -> int:
+        return self.url._retried(lambda client: client.status(self.url.address)).size
+
+    def read_into(self, buffers: Sequence[memoryview], start: int) -> int:
+        wanted = sum(len(buffer) for buffer in buffers)
+        content = memoryview(self.url.read_range(start, start + wanted))
+        position = 0
+        for buffer in buffers:
+            part = content[position : position + len(buffer)]
+            buffer[: len(part)] = part
+            position += len(part)
+        return len(content)
+
+
+@lru_cache(4096)
+def _cached_call(function: Callable[..., Any], *arguments: Hashable) -> Any:
+    return function(*arguments)
 
 
 def at_once(work: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:

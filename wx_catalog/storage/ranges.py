@@ -1,0 +1,77 @@
+"""Between ranges of bytes and file objects: each can be read through the other."""
+
+import io
+import sys
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import Any, BinaryIO
+
+_BLOCK_BYTES = 1 << 20
+_CACHED_BLOCKS = 32
+_MOST_FETCHED_BYTES = 32 << 20
+
+Fetch = Callable[[int, int], bytes]  # Gives the bytes from a start up to an end.
+
+
+def read_exactly(file: BinaryIO, start: int, size: int) -> bytes:
+    """Read `size` bytes from position `start`, or raise EOFError."""
+    file.seek(start)
+    content = file.read(size)
+    if len(content) != size:
+        raise EOFError("it is cut short")
+    return content
+
+
+class RangeFile(io.RawIOBase):
+    """A seekable file whose bytes come from a function that fetches a range.
+
+    Small reads, such as those of a header, share whole blocks that are fetched once.
+    """
+
+    def __init__(self, name: str, size: int, fetch: Fetch) -> None:
+        def fetch_block(number: int) -> bytes:
+            start = number * _BLOCK_BYTES
+            return fetch(start, min(start + _BLOCK_BYTES, size))
+
+        self.name = name
+        self._size = size
+        self._position = 0
+        self._fetch = fetch
+        self._fetch_block = lru_cache(_CACHED_BLOCKS)(fetch_block)
+
+    @classmethod
+    def open(cls, name: str, size: int, fetch: Fetch) -> BinaryIO:
+        """Make such a file with a buffer, as the built-in `open` gives."""
+        return io.BufferedReader(cls(name, size, fetch))
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}
+        self._position = min(origins[whence] + offset, sys.maxsize)
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        out = memoryview(buffer).cast("B")
+        wanted = max(min(len(out), self._size - self._position), 0)
+        filled = 0
+        for part in self._parts(self._position, self._position + wanted):
+            out[filled : filled + len(part)] = part
+            filled += len(part)
+        if filled != wanted:
+            raise EOFError("it is cut short")
+        self._position += filled
+        return filled
+
+    def _parts(self, start: int, end: int) -> Iterator[bytes | memoryview]:
+        if end - start >= 2 * _BLOCK_BYTES:
+            for first in range(start, end, _MOST_FETCHED_BYTES):
+                yield self._fetch(first, min(first + _MOST_FETCHED_BYTES, end))
+        elif start < end:
+            for first in range(start - start % _BLOCK_BYTES, end, _BLOCK_BYTES):
+                block = memoryview(self._fetch_block(first // _BLOCK_BYTES))
+                yield block[max(start - first, 0) : end - first]
