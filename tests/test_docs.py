@@ -56,16 +56,29 @@ def blocks(*languages):
 
 def _shell(line, folder):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    options = {"cwd": folder, "env": os.environ | {"PATH": path, "COLUMNS": "200"}, "timeout": 400}
+    options = {"cwd": folder, "env": os.environ | {"PATH": path}, "timeout": 400}
     done = subprocess.run(["bash", "-c", line], capture_output=True, text=True, **options)
     assert done.returncode == 0, f"{line}\n{done.stdout}{done.stderr}"
     return done.stdout
 
 
-def test_every_command_and_snippet_runs_on_real_era5(real_data, tmp_path, monkeypatch):
+def _run(line, site):
+    """A plain `wx` command runs in this process, which spares it seconds of imports."""
+    if not re.fullmatch(r"wx [^|&<>$*~]*", line):
+        return _shell(line, site.root)
+    done = site.command(*shlex.split(line)[1:])
+    assert done.returncode == 0, f"{line}\n{done.stdout}{done.stderr}"
+    return done.stdout
+
+
+@pytest.mark.integration
+def test_every_command_and_snippet_runs_on_real_era5(real_data, site, monkeypatch):
     """All in the tutorial's folder. A command that several pages give runs once."""
-    shutil.copytree(real_data / "era5_europe", tmp_path / "data", copy_function=shutil.copyfile)
-    monkeypatch.chdir(tmp_path)
+    for path in (real_data / "era5_europe").iterdir():
+        shutil.copyfile(path, site.data / path.name)
+    site.config.unlink()
+    monkeypatch.chdir(site.root)
+    monkeypatch.setenv("COLUMNS", "200")
     printed, names = {}, {}
     for block in blocks("sh", "python", "yaml"):
         if block.language == "python":
@@ -75,8 +88,8 @@ def test_every_command_and_snippet_runs_on_real_era5(real_data, tmp_path, monkey
         for line in block.text.splitlines() if block.language == "sh" else ():
             line = line.partition("  #")[0].strip()
             is_new = block.page == "tutorial" or line not in printed
-            if is_new and line != "wx ui":  # That never ends. tests/test_daemon.py runs it.
-                printed[line] = _shell(line, tmp_path)
+            if is_new and line != "wx ui":  # That never ends. test_daemon.py runs it.
+                printed[line] = _run(line, site)
     assert "1989-12-31T18:00 to 2020-01-01T00:00" in printed["wx init data --name era5"]
     assert "2021-07-01T12:00" in printed["wx diff downloaded"]
     assert re.search("first .* differs", printed["wx lineage --file data/era5_2021.nc"])

@@ -9,7 +9,7 @@ __all__ = ["load_definitions"]
 
 
 def __getattr__(name: str) -> Any:
-    """On first use, because importing Dagster takes a second that `wx --help` should not."""
+    """Import `load_definitions` on first use: Dagster takes a second that `wx --help` must not."""
     if name != "load_definitions":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from wx_assets.defs.project import load_definitions

@@ -10,13 +10,16 @@ from wx_assets.defs.project import load_definitions
 
 
 def _config_path() -> Path:
-    if named := os.environ.get("WX_CONFIG"):
-        return Path(named)
-    own, demo = Path("wx.yaml"), DEMO_FOLDER / "wx.yaml"
-    return demo if demo.exists() and not own.exists() else own
+    """The file that WX_CONFIG names, else the one in this folder, else the demo's."""
+    if os.environ.get("WX_CONFIG"):
+        return Path(os.environ["WX_CONFIG"])
+    here = Path("wx.yaml")
+    demo = DEMO_FOLDER / "wx.yaml"
+    return demo if demo.exists() and not here.exists() else here
 
 
 @dg.definitions
 def defs() -> dg.Definitions:
-    own = load_definitions(_config_path(), running="WX_UI_PROCESS" in os.environ)
-    return dg.Definitions.merge(own, dg.Definitions(executor=dg.in_process_executor))
+    """wx's definitions. Their sensors start switched on under `wx ui` alone."""
+    definitions = load_definitions(_config_path(), running="WX_UI_PROCESS" in os.environ)
+    return dg.Definitions.merge(definitions, dg.Definitions(executor=dg.in_process_executor))

@@ -1,4 +1,4 @@
-"""A user's way through the UI in Chromium. `python tests/browser.py docs` saves its screenshots."""
+"""A user's way through the UI in Chromium. `make screenshots` saves pictures of it."""
 
 import re
 import shutil
@@ -9,7 +9,6 @@ from pathlib import Path
 
 from archives import Site
 from playwright.sync_api import expect, sync_playwright
-from processes import wait_until
 from server import serving
 
 expect.set_options(timeout=40_000)
@@ -33,7 +32,7 @@ def tour(ui, page, shoot=lambda name: None, steps=5):
     """Materialize the dataset, then launch a training from the Launchpad."""
 
     def succeeds(count):
-        wait_until(lambda: len(ui.runs()) == count, 40)
+        ui.wait_until(lambda: len(ui.runs()) == count, 40)
         assert ui.ended(ui.runs()[0]["id"]) == "SUCCESS"
 
     page.goto("/locations/wx/asset-groups/era5")

@@ -8,11 +8,11 @@ import time
 from contextlib import contextmanager, suppress
 
 
-def wait_until(condition, seconds=180):
+def wait_until(condition, seconds=180, pause=0.1):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.1)
+        time.sleep(pause)
     return result
 
 

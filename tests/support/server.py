@@ -10,6 +10,8 @@ from archives import WX
 from processes import free_port, group_has_ended, started, wait_until
 
 QUICK = {"poll_seconds": 1, "settle_seconds": 4}
+_NO_TELEMETRY = "telemetry: {enabled: false}\nnux: {enabled: false}\n"
+_QUICK_QUEUE = "run_queue: {dequeue_interval_seconds: 1}\n"
 _PLACE = 'repositoryLocationName: "wx", repositoryName: "__repository__"'
 _ASSETS = """{ assetNodes { assetKey { path } staleStatus
                             assetMaterializations(limit: 1) { tags { key value } } } }"""
@@ -32,8 +34,12 @@ class Server:
         except OSError:
             return None
 
+    def wait_until(self, condition, seconds=180):
+        """For a condition that asks the server: each answer costs it a share of a second."""
+        return wait_until(condition, seconds, pause=0.7)
+
     def assets(self):
-        nodes = wait_until(lambda: (self.ask(_ASSETS) or {}).get("assetNodes"))
+        nodes = self.wait_until(lambda: (self.ask(_ASSETS) or {}).get("assetNodes"))
         return {node["assetKey"]["path"][-1]: node for node in nodes}
 
     def versions(self):
@@ -64,7 +70,7 @@ class Server:
             found = next(each["status"] for each in self.runs() if each["id"] == run)
             return found in ("SUCCESS", "FAILURE", "CANCELED") and found
 
-        return wait_until(status)
+        return self.wait_until(status)
 
     def terminate(self, run):
         self.ask(f'mutation {{ terminateRun(runId: "{run}") {{ __typename }} }}')
@@ -83,6 +89,11 @@ class Server:
 
 @contextmanager
 def serving(site):
+    """Dagster's queue starts a run within 5 s by default. Here it does so at once."""
+    settings = site.catalog / "dagster" / "dagster.yaml"
+    settings.parent.mkdir(parents=True, exist_ok=True)
+    written = settings.read_text() if settings.exists() else _NO_TELEMETRY
+    settings.write_text(written.removesuffix(_QUICK_QUEUE) + _QUICK_QUEUE)
     with started([*WX, "ui", "--port", port := free_port()], cwd=site.root) as process:
         server = Server(port, process)
         server.assets()

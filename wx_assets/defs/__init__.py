@@ -1,1 +1,4 @@
-"""Dagster: thin assets and jobs over `build` and the trainer. Nothing here imports JAX."""
+"""wx in Dagster: thin assets, jobs and sensors over the pipeline and the trainer.
+
+Start at `project.py`. Loading these definitions imports no JAX: the trainer has its own process.
+"""

@@ -27,21 +27,23 @@ _NO_CAPTURE = {
 
 
 def dagster_home(catalog: Path) -> Path:
+    """The folder of the instance: what Dagster calls DAGSTER_HOME."""
     return catalog / "dagster"
 
 
 def open_instance(catalog: Path) -> dg.DagsterInstance:
-    """The instance, for a run in this process. The first call creates it."""
+    """Open the instance for a run in this process. The first call creates it."""
     home = dagster_home(catalog)
     try:
         with locked(home / "setup.lock"):  # Two first builds must not both create the databases.
-            if not (settings := home / "dagster.yaml").exists():
+            settings = home / "dagster.yaml"
+            if not settings.exists():
                 with atomic_write(settings) as file:
                     file.write(_SETTINGS)
             # Despite its name, this keeps a folder that it is given, and reads its dagster.yaml.
             instance = dg.DagsterInstance.local_temp(str(home), overrides=_NO_CAPTURE)
             instance.get_runs_count()  # Run storage is created on first use.
-            _share(home, settings.stat().st_mode & 0o666)
+            _let_group_write(home, settings.stat().st_mode & 0o666)
             return instance
     except OSError as error:
         raise WxError(
@@ -52,18 +54,15 @@ def open_instance(catalog: Path) -> dg.DagsterInstance:
 
 @contextmanager
 def history_faults(catalog: Path) -> Iterator[None]:
-    """A database that is full, read-only, away or not installed is the user's to fix."""
+    """Explain a database that is full, read-only, away or not installed, which the user can fix."""
     try:
         yield
     except Exception as error:
-        home, cause = dagster_home(catalog), error
-        while deeper := cause.__cause__ or cause.__context__:
-            cause = deeper  # type: ignore[assignment]
+        home = dagster_home(catalog)
+        cause = _first_cause(error)
         if isinstance(cause, ImportError) and cause.name == "dagster_postgres":
             raise missing_extra(f"{home / 'dagster.yaml'}", "postgres") from error
-        if isinstance(error, WxError) or "OperationalError" not in [
-            k.__name__ for k in type(cause).__mro__
-        ]:
+        if isinstance(error, WxError) or not _is_database_fault(cause):
             raise
         raise WxError(
             f"{home}: Dagster's history cannot be written ({cause}). Free some space, which "
@@ -71,8 +70,18 @@ def history_faults(catalog: Path) -> Iterator[None]:
         ) from error
 
 
-def _share(home: Path, mode: int) -> None:
-    """SQLite ignores a umask that lets the group write, which would lock colleagues out."""
+def _first_cause(error: BaseException) -> BaseException:
+    earlier = error.__cause__ or error.__context__
+    return _first_cause(earlier) if earlier else error
+
+
+def _is_database_fault(error: BaseException) -> bool:
+    """Each database driver has an `OperationalError` of its own, and they share no base class."""
+    return any(kind.__name__ == "OperationalError" for kind in type(error).__mro__)
+
+
+def _let_group_write(home: Path, mode: int) -> None:
+    """Give the databases `mode`: SQLite ignores the umask, which would lock colleagues out."""
     for path in (*home.glob("*/*.db"), home / "history/runs/index.db"):
         with suppress(OSError):
             if path.stat().st_mode & mode != mode:

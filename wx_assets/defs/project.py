@@ -2,56 +2,63 @@
 
 import os
 from pathlib import Path
-from typing import Any
 
 import dagster as dg
 
 from wx_assets.config.project import Project
-from wx_assets.defs.common import DatasetRef
-from wx_assets.defs.data import INPUTS, data_assets, input_asset
+from wx_assets.config.schema import AutomationConfig
+from wx_assets.defs.data_assets import INPUT_ASSETS, data_assets, input_asset
+from wx_assets.defs.dataset_ref import DatasetRef
+from wx_assets.defs.jobs import sweep_job, trace_job
 from wx_assets.defs.sensors import rehash_schedule, retrain_sensor, watch_sensor
-from wx_assets.defs.tasks import sweep_op, trace_op
-from wx_assets.defs.training import training_assets
+from wx_assets.defs.training_assets import model_asset, scores_asset
 
 
 def load_definitions(
     config: str | os.PathLike[str] = "wx.yaml", *, running: bool = False
 ) -> dg.Definitions:
-    """Assets, checks, jobs, sensors and schedules, for `Definitions.merge`.
+    """The assets, checks, jobs, sensors and schedules of a `wx.yaml`, for `Definitions.merge`.
 
     They need no resources. With `running`, sensors and schedules start switched on.
     """
     project = Project.load(Path(config))
-    return dg.Definitions.merge(
-        *(_of_dataset(project, name, running) for name in project.config.datasets), dg.Definitions()
-    )
-
-
-def _of_dataset(project: Project, dataset: str, running: bool) -> dg.Definitions:
-    ref, automation = DatasetRef(project.path, dataset), project.dataset(dataset).automation
-    data, training = data_assets(ref), training_assets(ref)
-    in_process: Any = {"executor_def": dg.in_process_executor}  # A process more would cost 3 s.
-    build, train = (
-        dg.define_asset_job(ref.name(action), assets, description=text, **in_process)
-        for action, assets, text in (
-            ("build", [data], "Brings the dataset up to date with its files."),
-            ("train", training, "Trains or resumes a run, and scores it."),
-        )
-    )
-    tasks = [
-        dg.GraphDefinition(ref.name(action), node_defs=[op]).to_job(description=text, **in_process)
-        for action, op, text in (
-            ("sweep", sweep_op(ref), "Builds with other splits or statistics, beside the latest."),
-            ("trace", trace_op(ref), "Traces a run to its files, or a file to its runs."),
-        )
+    definitions = [
+        dataset_definitions(DatasetRef(project.path, name), dataset.automation, running=running)
+        for name, dataset in project.config.datasets.items()
     ]
-    sensors = [watch_sensor(ref, build, automation, running=running)]
+    return dg.Definitions.merge(*definitions, dg.Definitions())  # `merge` takes two or more.
+
+
+def dataset_definitions(
+    ref: DatasetRef, automation: AutomationConfig, *, running: bool = False
+) -> dg.Definitions:
+    """The definitions of one dataset. Its jobs run their steps in one process, which saves 3 s
+    for each step."""
+    inputs = [input_asset(ref, name) for name in INPUT_ASSETS]
+    data = data_assets(ref)
+    training = [model_asset(ref), scores_asset(ref)]
+    build_job = dg.define_asset_job(
+        ref.name("build"),
+        [data],
+        description="Brings the dataset up to date with its files.",
+        executor_def=dg.in_process_executor,
+    )
+    train_job = dg.define_asset_job(
+        ref.name("train"),
+        training,
+        description="Trains or resumes a run, and scores it.",
+        executor_def=dg.in_process_executor,
+    )
+
+    sensors = [watch_sensor(ref, build_job, automation, running=running)]
     if automation.retrain:
-        sensors.append(retrain_sensor(ref, train, automation, running=running))
-    cron = automation.rehash
+        sensors.append(retrain_sensor(ref, train_job, automation, running=running))
+    schedules = []
+    if automation.rehash:
+        schedules.append(rehash_schedule(ref, build_job, automation.rehash, running=running))
     return dg.Definitions(
-        assets=[*(input_asset(ref, name) for name in INPUTS), data, *training],
-        jobs=[build, train, *tasks],
+        assets=[*inputs, data, *training],
+        jobs=[build_job, train_job, sweep_job(ref), trace_job(ref)],
         sensors=sensors,
-        schedules=[rehash_schedule(ref, build, cron, running=running)] if cron else [],
+        schedules=schedules,
     )

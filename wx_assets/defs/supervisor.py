@@ -1,7 +1,8 @@
 """Running the trainer through Dagster Pipes, perhaps on other nodes, and never leaving it behind.
 
-Launchers treat signals in their own ways, so the trainer is steered through a file instead: it goes
-on while that file keeps changing.
+The two sides share a folder. It holds the request, the trainer's messages, and a heartbeat file.
+Launchers such as `srun` treat signals in their own ways, so the trainer is steered through that
+file instead: it goes on while the file keeps changing. `trainer.py` is the other side.
 """
 
 import json
@@ -11,81 +12,117 @@ import subprocess
 import sys
 import time
 import warnings
-from collections.abc import Generator
-from contextlib import suppress
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
 
 from wx_assets.config.project import Project
-from wx_assets.defs.trainer import TIME_TO_SAVE
+from wx_assets.defs import trainer
+from wx_assets.defs.dataset_ref import DatasetRef
 from wx_catalog.errors import WxError
 
-_BEAT = 0.5  # Seconds.
+_HEARTBEAT_SECONDS = 0.5
+_PLOTTED_FIGURES = ("step", "loss", "val_loss", "windows_per_second", "data_wait")
 
 
-def supervise(
-    context: dg.AssetExecutionContext, project: Project, launcher: list[str], order: dict[str, Any]
-) -> Generator[dict[str, Any], None, dict[str, Any]]:
-    """Yields the trainer's figures as they come, and returns its result."""
-    place = project.output / "dagster" / "pipes" / f"{context.run.run_id}-{order['action']}"
-    place.mkdir(parents=True, exist_ok=True)
-    (heartbeat := place / "heartbeat").write_text("0")
-    order = order | {
-        "root": str(project.root),
-        "catalog": str(project.catalog),
-        "output": str(project.output),
-    }
+def run_trainer(
+    context: dg.AssetExecutionContext,
+    ref: DatasetRef,
+    project: Project,
+    launcher: list[str],
+    request: dict[str, Any],
+) -> Generator[dg.AssetObservation, None, dict[str, Any]]:
+    """Have a trainer process carry out `request`, and return its result.
+
+    Meanwhile this yields its figures as observations, which the page of `model` plots.
+    """
+    exchange = project.output / "dagster" / "pipes" / f"{context.run.run_id}-{request['action']}"
+    with _pipes_session(context, exchange) as session:
+        request = request | {
+            "dataset": ref.dataset,
+            "root": str(project.root),
+            "catalog": str(project.catalog),
+            "output": str(project.output),
+            "pipes": dict(session.get_bootstrap_env_vars()),
+        }
+        # In a file, because a launcher such as ssh drops quoting and the environment.
+        (exchange / trainer.REQUEST_FILE).write_text(json.dumps(request))
+        with _trainer_process(launcher, exchange, project.root) as process:
+            seen = 0
+            while process.poll() is None and _ui_is_alive():
+                (exchange / trainer.HEARTBEAT_FILE).write_text(str(time.time()))
+                messages = session.get_custom_messages()
+                for message in messages[seen:]:
+                    if "figures" in message:
+                        yield _observation(ref, message["figures"])
+                seen = len(messages)
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(_HEARTBEAT_SECONDS)
+
+    for message in session.get_custom_messages():
+        if "result" in message:
+            return message["result"]
+        if message.get("error"):
+            raise WxError(message["error"])
+    raise WxError(
+        f"The trainer ended with code {process.returncode}: see its standard error. If it "
+        "ran out of memory, lower `batch_size` in a new run. Otherwise launch it again."
+    )
+
+
+def _observation(ref: DatasetRef, figures: dict[str, Any]) -> dg.AssetObservation:
+    plotted = {name: figures[name] for name in _PLOTTED_FIGURES if name in figures}
+    return dg.AssetObservation(ref.key("model"), metadata=plotted)
+
+
+@contextmanager
+def _pipes_session(context: dg.AssetExecutionContext, exchange: Path) -> Iterator[dg.PipesSession]:
+    """A session whose messages go through the folder `exchange`, which lasts as long as it."""
+    exchange.mkdir(parents=True, exist_ok=True)
     try:
         with (
             warnings.catch_warnings(action="ignore", category=dg.PreviewWarning),  # Pipes' own.
             dg.open_pipes_session(
                 context,
                 dg.PipesEnvContextInjector(),
-                dg.PipesFileMessageReader(str(place / "messages")),
+                dg.PipesFileMessageReader(str(exchange / "messages")),
             ) as session,
         ):
-            # In a file, because a launcher such as ssh drops quoting and the environment.
-            order |= {"pipes": dict(session.get_bootstrap_env_vars())}
-            (place / "order.json").write_text(json.dumps(order))
-            process, seen = _start(launcher, place, project.root), 0
-            try:
-                while process.poll() is None and _ui_is_alive():
-                    heartbeat.write_text(str(time.time()))
-                    for message in (messages := session.get_custom_messages())[seen:]:
-                        yield from [message["figures"]] if "figures" in message else ()
-                    seen = len(messages)
-                    with suppress(subprocess.TimeoutExpired):
-                        process.wait(_BEAT)
-            finally:
-                heartbeat.unlink(missing_ok=True)
-                _wait_or_kill(process)
+            yield session
     finally:
-        shutil.rmtree(place, ignore_errors=True)
-    last: Any = next((m for m in session.get_custom_messages() if "figures" not in m), {})
-    if "result" not in last:
-        raise WxError(
-            last.get("error")
-            or f"The trainer ended with code {process.returncode}: see its standard error. If it "
-            "ran out of memory, lower `batch_size` in a new run. Otherwise launch it again."
-        )
-    return last["result"]
+        shutil.rmtree(exchange, ignore_errors=True)
 
 
-def _start(launcher: list[str], place: Path, root: Path) -> "subprocess.Popen[bytes]":
-    command = [*launcher, sys.executable, "-P", "-m", "wx_assets.defs.trainer", str(place)]
+@contextmanager
+def _trainer_process(
+    launcher: list[str], exchange: Path, root: Path
+) -> Iterator["subprocess.Popen[bytes]"]:
+    """Start the trainer. When the block ends, tell it to stop, and wait while it saves."""
+    heartbeat = exchange / trainer.HEARTBEAT_FILE
+    heartbeat.write_text("0")
+    command = [*launcher, sys.executable, "-P", "-m", trainer.__name__, str(exchange)]
     try:
         # Standard output is for `--json` alone, whatever a launcher or a user's model prints.
-        return subprocess.Popen(command, cwd=root, stdin=subprocess.DEVNULL, stdout=2)
+        process = subprocess.Popen(command, cwd=root, stdin=subprocess.DEVNULL, stdout=2)
     except OSError as error:
         raise WxError(
             f"{command[0]!r} cannot be started ({error.strerror}). Check `training.launcher`."
         ) from error
+    try:
+        yield process
+    finally:
+        heartbeat.unlink(missing_ok=True)
+        _wait_or_kill(process)
 
 
 def _ui_is_alive() -> bool:
-    """Dagster lets a run go on when its server ends, where nobody could stop it."""
+    """Whether the `wx ui` that launched this run, if one did, is still there.
+
+    Dagster lets a run go on when its server ends, where nobody could stop it.
+    """
     try:
         os.kill(int(os.environ.get("WX_UI_PROCESS", os.getpid())), 0)
     except ProcessLookupError:
@@ -95,9 +132,11 @@ def _ui_is_alive() -> bool:
 
 def _wait_or_kill(process: "subprocess.Popen[bytes]") -> None:
     try:
-        for stop, patience in ((process.terminate, TIME_TO_SAVE), (process.kill, 30)):
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(patience)
-            stop()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(trainer.TIME_TO_SAVE)
+        process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(30)
+        process.kill()
     finally:
         process.terminate()  # After a second Ctrl-C. The trainer still saves.

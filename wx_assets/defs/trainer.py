@@ -1,4 +1,5 @@
-"""The process that `model` and `scores` launch: `wx_training`, reporting through Dagster Pipes."""
+"""The process that the assets `model` and `scores` launch. It trains or scores with `wx_training`,
+and reports back through Dagster Pipes. `supervisor.py` is the other side."""
 
 import json
 import os
@@ -9,19 +10,23 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from dagster_pipes import open_dagster_pipes
+from dagster_pipes import PipesContext, open_dagster_pipes
 
 from wx_catalog.artifacts.folder import DatasetFolder
 from wx_catalog.errors import WxError
 from wx_catalog.settings.training import TrainingSettings
 from wx_training.train.listener import TrainingMonitor, describe
 
+REQUEST_FILE = "request.json"
+HEARTBEAT_FILE = "heartbeat"
 TIME_TO_SAVE = 300  # Seconds that a stopped trainer gets to write its checkpoint.
-_SILENCE = 60  # Seconds without a heartbeat after which the launching run counts as dead.
+_LONGEST_SILENCE = 60  # Seconds without a heartbeat after which the launching run counts as dead.
 
 
-class _PipesListener(TrainingMonitor):
-    pipes: Any = None
+class _PipesMonitor(TrainingMonitor):
+    """Sends a training's messages to Dagster. On all hosts but the first, it has no `pipes`."""
+
+    pipes: PipesContext | None = None
 
     def say(self, message: str) -> None:
         if self.pipes:
@@ -41,54 +46,67 @@ class _PipesListener(TrainingMonitor):
             self.pipes.report_custom_message(message)
 
 
-def _follow(heartbeat: Path, stop: threading.Event) -> None:
-    """Stop when told to, or when the launcher is gone. End even if stopping hangs."""
-    parent, last, heard = os.getppid(), None, time.monotonic()
-    while not stop.wait(0.2) and os.getppid() == parent and time.monotonic() - heard < _SILENCE:
-        try:
-            if (beat := heartbeat.read_bytes()) != last:
-                last, heard = beat, time.monotonic()
-        except FileNotFoundError:
-            break
-        except OSError:
-            continue
-    stop.set()
-    time.sleep(TIME_TO_SAVE)
-    os._exit(1)
-
-
-def _work(order: dict[str, Any], listener: TrainingMonitor) -> dict[str, Any]:
-    folder = DatasetFolder.at(order["catalog"], order["dataset"], order["output"])
-    if order["action"] == "evaluate":
-        from wx_training.evaluate.scores import evaluate
-
-        return evaluate(folder, order["run"], listener, **order["options"])
-    from wx_training.train.run import train
-
-    settings = TrainingSettings(**order["settings"])
-    return train(folder, order["run"], settings, listener, order["version"])
-
-
 def main() -> None:
-    place, listener = Path(sys.argv[1]), _PipesListener()
-    listener.stop_on_signals()
-    threading.Thread(target=_follow, args=(place / "heartbeat", listener.stop), daemon=True).start()
-    order = json.loads((place / "order.json").read_text())
-    os.chdir(order["root"])
+    """Carry out the request in the folder that the first argument names."""
+    exchange = Path(sys.argv[1])
+    monitor = _PipesMonitor()
+    monitor.stop_on_signals()
+    arguments = (exchange / HEARTBEAT_FILE, monitor.stop)
+    threading.Thread(target=_stop_with_supervisor, args=arguments, daemon=True).start()
+    request = json.loads((exchange / REQUEST_FILE).read_text())
+    os.chdir(request["root"])
     from wx_training.train import hosts  # Slow, so after the signals are taken care of.
 
-    if order["action"] == "train":
+    if request["action"] == "train":
         hosts.join()
     elif not hosts.is_first_task():  # Scoring takes one process.
         return
     with ExitStack() as stack:
         if hosts.is_first():
-            os.environ.update(order["pipes"])
-            listener.pipes = stack.enter_context(open_dagster_pipes())
+            os.environ.update(request["pipes"])
+            monitor.pipes = stack.enter_context(open_dagster_pipes())
         try:
-            listener.send(result=_work(order, listener))
+            monitor.send(result=_train_or_score(request, monitor))
         except (WxError, OSError) as error:
-            listener.send(error=str(error))
+            monitor.send(error=str(error))
+
+
+def _train_or_score(request: dict[str, Any], monitor: TrainingMonitor) -> dict[str, Any]:
+    folder = DatasetFolder.at(request["catalog"], request["dataset"], request["output"])
+    if request["action"] == "evaluate":
+        from wx_training.evaluate.scores import evaluate
+
+        return evaluate(folder, request["run"], monitor, **request["options"])
+    from wx_training.train.run import train
+
+    settings = TrainingSettings(**request["settings"])
+    return train(folder, request["run"], settings, monitor, request["version"])
+
+
+def _stop_with_supervisor(heartbeat: Path, stop: threading.Event) -> None:
+    """Ask for a stop once the supervisor is gone. End the process even if stopping hangs."""
+    _wait_while_supervised(heartbeat, stop)
+    stop.set()
+    time.sleep(TIME_TO_SAVE)
+    os._exit(1)
+
+
+def _wait_while_supervised(heartbeat: Path, stop: threading.Event) -> None:
+    parent = os.getppid()
+    last_beat = None
+    last_beat_at = time.monotonic()
+    while not stop.wait(0.2):
+        if os.getppid() != parent or time.monotonic() - last_beat_at >= _LONGEST_SILENCE:
+            return
+        try:
+            beat = heartbeat.read_bytes()
+        except FileNotFoundError:
+            return
+        except OSError:  # A shared file system may fail for a moment.
+            continue
+        if beat != last_beat:
+            last_beat = beat
+            last_beat_at = time.monotonic()
 
 
 if __name__ == "__main__":

@@ -8,6 +8,8 @@ from server import serving
 
 ODD = "**bold** <img src=x id=injected> `id` $(id)"
 
+pytestmark = pytest.mark.integration
+
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
 def test_a_user_builds_trains_and_traces_in_the_browser(site):
@@ -17,7 +19,7 @@ def test_a_user_builds_trains_and_traces_in_the_browser(site):
     site.configure(automation={"watch": False}, training=TINY)
     with serving(site) as ui, opened(ui) as page:
         tour(ui, page)
-        trace = site.wx_json("lineage", "first")
+        trace = site.command_json("lineage", "first")
         assert trace["checkpoint"]["step"] == 5
         versions = trace["artifacts"] | {"model": trace["model"]["version"]}
         for asset, texts in {

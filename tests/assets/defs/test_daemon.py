@@ -5,7 +5,8 @@ import subprocess
 import sys
 import time
 
-from archives import ROOT, WX, Site, weather, write_netcdf
+import pytest
+from archives import ROOT, Site, weather, write_netcdf
 from processes import free_port, started, wait_until
 from runs import TINY, logged
 from server import QUICK, Server, serving
@@ -13,6 +14,8 @@ from server import QUICK, Server, serving
 from wx_catalog.artifacts.folder import DATA_ASSETS
 from wx_catalog.artifacts.runs import checkpoint_steps
 from wx_catalog.storage.locks import locked
+
+pytestmark = pytest.mark.integration
 
 
 def test_the_sensor_follows_the_archive_with_no_click(site, tmp_path):
@@ -22,7 +25,8 @@ def test_the_sensor_follows_the_archive_with_no_click(site, tmp_path):
     def arrives(values):
         """Within two minutes, on disk and in the UI."""
         expected = Site(tmp_path / "fresh").built(values).version
-        wait_until(lambda: ui.versions().get("dataset") == expected, 120)
+        wait_until(lambda: (site.folder.latest() or {}).get("version") == expected, 120)
+        ui.wait_until(lambda: ui.versions().get("dataset") == expected, 20)
         assert site.open().version == expected
 
     write_netcdf(site.data / "a.nc", data[:20])
@@ -46,24 +50,24 @@ def test_the_sensor_follows_the_archive_with_no_click(site, tmp_path):
         stores = set(site.folder.versions("zarr_store"))
         write_netcdf(site.data / "d.nc", data[60:80])
         while not set(site.folder.versions("zarr_store")) - stores:
-            time.sleep(0.005)
+            time.sleep(0.02)
         with locked(site.folder.lock("build")):
             write_netcdf(site.data / "e.nc", data[80:90])
             time.sleep(6)
             assert "under way" in ui.skip_reason("watch_era5")
         arrives(data[:90])
-        wait_until(lambda: ui.skip_reason("watch_era5") == "Up to date.")
+        ui.wait_until(lambda: ui.skip_reason("watch_era5") == "Up to date.")
         assert [run["status"] for run in ui.runs()] == ["SUCCESS"] * 7
         assert ui.unsynced() == set()
         ui.interrupt()
     write_netcdf(site.data / "f.nc", data[90:])
     with serving(site) as ui:
         arrives(data)
-        wait_until(lambda: ui.skip_reason("watch_era5") == "Up to date.")
+        ui.wait_until(lambda: ui.skip_reason("watch_era5") == "Up to date.")
         time.sleep(12)
         assert len(ui.runs()) == 8
         site.configure(automation=QUICK, stats={"weighting": "none"})
-        wait_until(lambda: site.open().stats.attrs["weighting"] == "none", 120)
+        wait_until(lambda: site.open().stats.attrs["weighting"] == "none", 120, pause=0.5)
 
 
 def trainers(site):
@@ -79,7 +83,7 @@ def test_terminate_and_ctrl_c_save_and_a_new_launch_ends_on_the_same_bits(site, 
     site.configure(
         automation={"watch": False}, training=TINY | {"rollout": 1, "checkpoint_every": 10**6}
     )
-    built = site.wx_json("build")["era5"]["artifacts"]
+    built = site.command_json("build")["era5"]["artifacts"]
     home = site.home / "runs/ui"
 
     def launch(steps):
@@ -93,7 +97,7 @@ def test_terminate_and_ctrl_c_save_and_a_new_launch_ends_on_the_same_bits(site, 
 
     with serving(site) as ui:
         assert ui.versions() == {asset: each["version"] for asset, each in built.items()}
-        assert f"Port {ui.port} cannot be used" in site.wx("ui", "--port", ui.port).stderr
+        assert f"Port {ui.port} cannot be used" in site.command("ui", "--port", ui.port).stderr
         run = launch(10**6)
         wait_until(lambda: has_gone_on_from(0))
         ui.terminate(run)
@@ -101,8 +105,11 @@ def test_terminate_and_ctrl_c_save_and_a_new_launch_ends_on_the_same_bits(site, 
         (stopped,) = checkpoint_steps(home)
         assert len(logged(site, "ui")) == stopped
         assert ui.ended(launch(stopped + 10)) == "SUCCESS"
-        unbroken = site.wx_json("train", "era5", "--run", "unbroken", "--steps", stopped + 10)
-        assert site.wx_json("lineage", "ui")["checkpoint"]["params_hash"] == unbroken["params_hash"]
+        unbroken = site.command_json("train", "era5", "--run", "unbroken", "--steps", stopped + 10)
+        assert (
+            site.command_json("lineage", "ui")["checkpoint"]["params_hash"]
+            == unbroken["params_hash"]
+        )
         assert ui.unsynced() == set()
         write_netcdf(site.data / "0.nc", truth[:20] + 0.5)
         assert ui.ended(ui.launch("build_era5")) == "SUCCESS"
@@ -128,10 +135,9 @@ def test_dagster_dev_loads_the_workspace(site, monkeypatch):
         assert set(ui.versions()) == set(DATA_ASSETS)
 
 
-def test_an_address_beyond_loopback_gives_a_warning(site):
+def test_an_address_beyond_loopback_gives_a_warning(site, monkeypatch):
     """The server itself is not started, so nothing listens there."""
-    code = "import os; os.execve = lambda *_: os._exit(0); " + WX[2]
+    monkeypatch.setattr("os.execve", lambda *_: sys.exit(0))
     for host, warns in (("0.0.0.0", True), ("localhost", False)):
-        command = [*WX[:2], code, "ui", "--host", host, "--port", str(free_port())]
-        done = subprocess.run(command, cwd=site.root, capture_output=True, text=True)
+        done = site.command("ui", "--host", host, "--port", free_port())
         assert (done.returncode, "has no log-in" in done.stderr) == (0, warns)

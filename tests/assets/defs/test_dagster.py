@@ -11,9 +11,9 @@ from processes import free_port
 from runs import TINY
 
 import wx_assets
-from wx_assets.defs.common import alive_lock
+from wx_assets.defs.dataset_ref import alive_lock
 from wx_assets.defs.instance import open_instance
-from wx_assets.defs.watch import Memory, decide
+from wx_assets.defs.rebuild_policy import SensorCursor, decide
 from wx_catalog.artifacts.folder import DATA_ASSETS
 from wx_catalog.storage.locks import locked
 
@@ -92,6 +92,7 @@ def test_a_team_can_merge_the_definitions_into_its_own(site, truth):
     assert all(sensor.default_status.value == "STOPPED" for sensor in merged.sensors)
 
 
+@pytest.mark.integration
 def test_a_launcher_runs_two_processes_and_only_one_reports(site, truth, instance):
     (script := site.root / "my launcher.sh").write_text(
         "export JAX_COORDINATOR_ADDRESS=127.0.0.1:$1 JAX_NUM_PROCESSES=2; shift\n"
@@ -124,6 +125,7 @@ def test_a_launcher_runs_two_processes_and_only_one_reports(site, truth, instanc
         ({"launcher": [sys.executable, "-c", "exit(3)"]}, {}, "ended with code 3"),
     ],
 )
+@pytest.mark.integration
 def test_a_launch_that_cannot_work_says_why(site, truth, instance, training, launch, message):
     site.configure(training=training).build()
     (event,) = execute(site, instance, "train", model=launch).get_step_failure_events()
@@ -131,7 +133,7 @@ def test_a_launch_that_cannot_work_says_why(site, truth, instance, training, lau
 
 
 def test_the_sensor_settles_backs_off_and_starts_over_on_a_change():
-    memory, launches = Memory(), []
+    memory, launches = SensorCursor(), []
     for now in range(1000, 1400, 5):
         seen = "growing" + str(min(now, 1030)) if now < 1300 else "mended"
         is_building = bool(launches) and now < launches[-1] + 10
@@ -195,14 +197,15 @@ def test_retraining_waits_for_new_and_clean_training_data(site, truth, instance)
     )
 
 
+@pytest.mark.integration
 def test_lineage_goes_both_ways(site, truth):
     site.configure(training=TINY)
-    trained = site.wx_json("train", "era5", "--run", "old", "--steps", 1)
-    scores = site.wx_json("evaluate", "era5", "--run", "old")
+    trained = site.command_json("train", "era5", "--run", "old", "--steps", 1)
+    scores = site.command_json("evaluate", "era5", "--run", "old")
     hashed = xxhash.xxh3_128_hexdigest((site.data / "1.nc").read_bytes())
     write_netcdf(site.data / "1.nc", truth[20:40] + 1)
     site.built(), site.open(run="new")
-    trace = site.wx_json("lineage", "old")
+    trace = site.command_json("lineage", "old")
     assert (trace["scores"][0]["version"], trace["checkpoint"]["params_hash"]) == (
         scores["version"],
         trained["params_hash"],
@@ -210,9 +213,9 @@ def test_lineage_goes_both_ways(site, truth):
     assert trace["artifacts"]["dataset"] == trained["dataset_version"]
     assert (
         f"{hashed}  data/1.nc (2001-01-06T00:00 to 2001-01-10T18:00)"
-        in site.wx("lineage", "old").stdout
+        in site.command("lineage", "old").stdout
     )
-    uses = json.loads(site.wx("lineage", "--file", "data/1.nc", "--json").stdout)["era5"]
+    uses = json.loads(site.command("lineage", "--file", "data/1.nc", "--json").stdout)["era5"]
     assert [(use["run"], use["content_now"]) for use in uses] == [
         ("new", "same"),
         ("old", "differs"),

@@ -12,6 +12,8 @@ from archives import write_netcdf
 from processes import free_port, started, wait_until
 from server import QUICK, serving
 
+pytestmark = pytest.mark.integration
+
 
 @pytest.fixture
 def database():
@@ -44,11 +46,12 @@ def test_history_and_the_sensor_work_on_postgresql(site, truth, database, monkey
     (home / "dagster.yaml").write_text(
         "telemetry: {enabled: false}\nstorage:\n  postgres:\n    postgres_url: {env: WX_DATABASE}\n"
     )
-    first = site.configure(automation=QUICK).wx_json("build")["era5"]["version"]
+    first = site.configure(automation=QUICK).command_json("build")["era5"]["version"]
     with serving(site) as ui:
         assert ui.versions()["dataset"] == first
         write_netcdf(site.data / "0.nc", truth[:20] + 0.5)
-        wait_until(lambda: ui.versions()["dataset"] == site.open().version != first, 120)
+        wait_until(lambda: site.folder.latest()["version"] != first, 120)
+        ui.wait_until(lambda: ui.versions()["dataset"] == site.open().version, 20)
         ui.interrupt()
     with psycopg2.connect(database.replace("+psycopg2", "")).cursor() as cursor:
         cursor.execute("select count(*) from runs")
