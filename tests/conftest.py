@@ -18,6 +18,7 @@ if "PYTEST_XDIST_WORKER" not in os.environ:  # Many processes compile the same s
     os.environ["JAX_COMPILATION_CACHE_DIR"] = _compiled.name
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
 os.environ.pop("WX_CONFIG", None)
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each process would compile wx again.
 isolate_cloud_clients()
 # A background job starts with SIGINT ignored, which its children would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -1,4 +1,4 @@
-"""wx's public interface as lines of text. `python tests/support/public.py` prints them, for public.txt."""
+"""wx's public interface as lines of text. Running this file prints them, for public.txt."""
 
 import ast
 import dataclasses
