@@ -12,24 +12,29 @@ import optax
 
 
 class TwoLayers(eqx.Module):
-    """wx passes the first five arguments, and then `model_options`."""
+    """Two convolutions with dropout between them.
+
+    wx passes the first five arguments: the numbers of input and output features, the grid's shape,
+    whether it wraps around in longitude, and a random key. Then come the `model_options`.
+    """
 
     first: eqx.nn.Conv2d
     dropout: eqx.nn.Dropout
     last: eqx.nn.Conv2d
 
     def __init__(self, inputs, outputs, grid, periodic, key, width=32):
-        keys = jax.random.split(key)
-        self.first = eqx.nn.Conv2d(inputs, width, 3, padding=1, key=keys[0])
+        first_key, last_key = jax.random.split(key)
+        self.first = eqx.nn.Conv2d(inputs, width, 3, padding=1, key=first_key)
         self.dropout = eqx.nn.Dropout(0.1)
-        self.last = eqx.nn.Conv2d(width, outputs, 1, key=keys[1])
+        self.last = eqx.nn.Conv2d(width, outputs, 1, key=last_key)
 
     def __call__(self, features, key=None):
-        """(inputs, lat, lon) to (outputs, lat, lon). There is a key only in training."""
+        """Map (inputs, lat, lon) to (outputs, lat, lon). There is a key only in training."""
         hidden = jax.nn.gelu(self.first(features))
-        return self.last(self.dropout(hidden, key=key, inference=key is None))
+        hidden = self.dropout(hidden, key=key, inference=key is None)
+        return self.last(hidden)
 
 
 def momentum(learning_rate, decay=0.9):
-    """wx passes the schedule of the rate, and then `optimizer_options`."""
+    """Make SGD with momentum. wx passes the rate's schedule, and then `optimizer_options`."""
     return optax.sgd(learning_rate, momentum=decay)

@@ -11,11 +11,14 @@ from wx_assets.sources import Contents, Piece
 
 
 class Npz:
+    """Reads a file with `fields` (time, channel, lat, lon) and an array for each of those axes."""
+
     def __init__(self, file):
         """`file` is open for reading bytes, and can seek. wx closes it."""
         self.arrays = np.load(file)
 
     def describe(self):
+        """Say what the file holds: one piece, which is a set of channels on one grid and times."""
         channels = self.arrays["channel"].tolist()
         piece = Piece(
             name="fields",
@@ -28,4 +31,5 @@ class Npz:
         return Contents(pieces=[piece])
 
     def read(self, piece, box, out):
+        """Fill `out` with the part `box` of the piece that has the name `piece`."""
         out[...] = self.arrays[piece][box.steps, box.channels, box.rows, box.columns]

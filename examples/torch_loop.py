@@ -1,5 +1,6 @@
 """A PyTorch loop with no DataLoader: python torch_loop.py CATALOG DATASET STEPS
 
+One convolution learns the change from each state to the next.
 For several processes, give each stream its `rank` and `world_size`, and the same seed.
 """
 
@@ -22,7 +23,8 @@ with Stream(ds, "train", batch_size=16, seed=0, backend="numpy") as stream:
         batch = next(stream)
         now = torch.from_numpy(batch.inputs[:, 0]).to(device)
         later = torch.from_numpy(batch.targets[:, 0]).to(device)
-        loss = (area * (now + model(now) - later) ** 2).mean()
+        forecast = now + model(now)
+        loss = (area * (forecast - later) ** 2).mean()
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()

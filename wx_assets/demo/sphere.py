@@ -1,4 +1,4 @@
-"""Spherical harmonics on a Gaussian grid, on the unit sphere."""
+"""Spherical harmonic transforms on a Gaussian grid, for the demo's atmosphere."""
 
 from typing import Any
 
@@ -11,35 +11,53 @@ Spectrum = NDArray[np.complex128]  # (..., order m, degree n)
 
 
 class Sphere:
+    """The unit sphere on a grid of `rows` by 2 * `rows` points.
+
+    It keeps as many waves as that grid can multiply without aliasing.
+
+    Attributes:
+        lat, lon: In radians, shaped (lat, 1) and (lon,) to broadcast against a field.
+        order: The zonal wavenumbers, (m, 1).
+        laplacian: The Laplacian's eigenvalue for each degree, (n,).
+    """
+
     def __init__(self, rows: int) -> None:
-        """Keeps as many waves as `rows` latitudes can multiply without aliasing."""
-        sines, weights = np.polynomial.legendre.leggauss(rows)
-        waves = (2 * rows - 1) // 3
+        sines, quadrature_weights = np.polynomial.legendre.leggauss(rows)
+        truncation = (2 * rows - 1) // 3
         self.lat = np.arcsin(sines[::-1])[:, None]
         self.lon = np.arange(2 * rows) * np.pi / rows
-        self.order = np.arange(waves + 1)[:, None]
-        self.laplacian = -np.arange(waves + 1.0) * np.arange(1, waves + 2)
-        table = sph_legendre_p_all(waves, waves, np.pi / 2 - self.lat[:, 0], diff_n=1)
-        values, slopes = table[:, :, : waves + 1].transpose(0, 2, 1, 3).astype(complex)  # m, n, lat
-        self._values, self._northward = values, -slopes
-        self._analysis = 2 * np.pi * (values * weights).transpose(0, 2, 1)
+        self.order = np.arange(truncation + 1)[:, None]
+        degree = np.arange(truncation + 1.0)
+        self.laplacian = -degree * (degree + 1)
+
+        # SciPy gives (derivative, n, m, lat), with the negative orders after the others.
+        colatitude = np.pi / 2 - self.lat[:, 0]
+        table = sph_legendre_p_all(truncation, truncation, colatitude, diff_n=1)
+        legendre, slopes = table[:, :, : truncation + 1].transpose(0, 2, 1, 3).astype(complex)
+        self._legendre = legendre  # (m, n, lat)
+        self._northward_slopes = -slopes
+        self._analysis = 2 * np.pi * (legendre * quadrature_weights).transpose(0, 2, 1)
 
     def to_spectrum(self, field: Field) -> Spectrum:
-        waves = np.fft.rfft(field, norm="forward")[..., : len(self.order)]
-        return _by_order(waves.swapaxes(-1, -2), self._analysis)
+        """Transform values on the grid into spherical harmonics."""
+        zonal_waves = np.fft.rfft(field, norm="forward")[..., : len(self.order)]
+        return _multiply_by_order(zonal_waves.swapaxes(-1, -2), self._analysis)
 
     def to_field(self, spectrum: Spectrum) -> Field:
-        return self._synthesize(spectrum, self._values)
+        """Transform spherical harmonics into values on the grid."""
+        return self._synthesize(spectrum, self._legendre)
 
     def gradient(self, spectrum: Spectrum) -> tuple[Field, Field]:
-        """Eastward and northward."""
+        """Return the eastward and the northward derivative, on the grid."""
         eastward = self.to_field(1j * self.order * spectrum) / np.cos(self.lat)
-        return eastward, self._synthesize(spectrum, self._northward)
+        northward = self._synthesize(spectrum, self._northward_slopes)
+        return eastward, northward
 
     def _synthesize(self, spectrum: Spectrum, basis: Spectrum) -> Field:
-        waves = _by_order(spectrum, basis).swapaxes(-1, -2)
-        return np.fft.irfft(waves, len(self.lon), norm="forward")
+        zonal_waves = _multiply_by_order(spectrum, basis).swapaxes(-1, -2)
+        return np.fft.irfft(zonal_waves, len(self.lon), norm="forward")
 
 
-def _by_order(vectors: NDArray[Any], matrices: NDArray[Any]) -> NDArray[Any]:
+def _multiply_by_order(vectors: NDArray[Any], matrices: NDArray[Any]) -> NDArray[Any]:
+    """Multiply each order's vector (..., m, i) by that order's matrix (m, i, j)."""
     return (vectors[..., None, :] @ matrices)[..., 0, :]

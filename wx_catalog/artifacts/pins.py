@@ -1,4 +1,8 @@
-"""A run's hold on the dataset version that it started with."""
+"""Pins, which keep a training run on the dataset version that it started with.
+
+A pin is the file `runs/NAME/pin.json`. It names a `version` and the provenance `record` of the
+build that made it. Later builds do not move it, and `wx gc` keeps every pinned version.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -14,15 +18,13 @@ PIN = "pin.json"
 
 
 def pinned_version(folder: DatasetFolder, run: str, version: str | None) -> str:
-    """The version that `run` is pinned to. A new run is pinned to `version`, or the latest."""
+    """Return the version that `run` is pinned to, after pinning it if it is new.
+
+    A new run is pinned to `version`, or to the latest. An existing run refuses any but its own.
+    """
     path = folder.run(run) / PIN
     if not path.exists():
-        folder.resolve(version)  # A mistake should fail before any folder is made.
-        with locked(folder.results.lock("pins")):  # `gc` holds it while it removes versions.
-            if not path.exists():
-                chosen = folder.resolve(version)
-                record = folder.newest_record(chosen)
-                write_json(path, {**creation_details(Path()), "version": chosen, "record": record})
+        _write_pin(folder, path, version)
     pin = read_document(path)
     if version is not None and folder.resolve(version) != pin["version"]:
         raise WxError(
@@ -33,12 +35,24 @@ def pinned_version(folder: DatasetFolder, run: str, version: str | None) -> str:
 
 
 def pins(folder: DatasetFolder) -> dict[str, dict[str, Any]]:
-    """Each run's `version` and provenance `record`."""
+    """Read the pin of every run of a dataset, by the run's name."""
     paths = sorted(folder.results.path.glob(f"runs/*/{PIN}"))
     return {path.parent.name: read_document(path) for path in paths}
 
 
 def pin_of(folder: DatasetFolder, run: str) -> dict[str, Any]:
-    if not (path := folder.run(run) / PIN).exists():
+    """Read the pin of a run that must already exist."""
+    path = folder.run(run) / PIN
+    if not path.exists():
         raise WxError(f"{folder.name} has no run {run!r}. {suggestion(run, pins(folder))}")
     return read_document(path)
+
+
+def _write_pin(folder: DatasetFolder, path: Path, version: str | None) -> None:
+    folder.resolve(version)  # A mistake should fail before any folder is made.
+    with locked(folder.results.lock("pins")):  # `gc` holds it while it removes versions.
+        if path.exists():  # Another process was first.
+            return
+        resolved = folder.resolve(version)
+        record = folder.newest_record(resolved)
+        write_json(path, {**creation_details(Path()), "version": resolved, "record": record})

@@ -1,6 +1,8 @@
-"""The record of which files gave which version, and the pointer to the latest.
+"""Provenance records, which say what source files and settings each build used.
 
-Records stay outside the artifacts, because many sets of files give one version.
+A record is the file `provenance/NUMBER-VERSION.json`, numbered in the order of the builds. Records
+stay outside the artifacts, because many sets of files give one version. This module also moves the
+pointer to a dataset's latest version.
 """
 
 import subprocess
@@ -16,28 +18,35 @@ from wx_catalog.storage.atomic import write_json
 
 
 def record_names(folder: DatasetFolder) -> list[str]:
-    """Oldest first."""
+    """Return the names of a dataset's records, oldest first."""
     return sorted(path.stem for path in folder.records.glob("[0-9]*-*.json"))
 
 
 def read_record(folder: DatasetFolder, name: str) -> dict[str, Any]:
+    """Read the record of this name."""
     advice = f"Restore it, or delete it and {folder.latest_file} and run `wx build`."
     return read_document(folder.records / f"{name}.json", advice)
 
 
 def record_of(folder: DatasetFolder, version: str) -> dict[str, Any]:
-    if (name := folder.newest_record(version)) is None:
+    """Read the record of the last build that gave `version`."""
+    name = folder.newest_record(version)
+    if name is None:
         raise WxError(f"{folder.records}: has no record of version {version}. Run `wx build`.")
     return read_record(folder, name)
 
 
 def record_build(folder: DatasetFolder, facts: dict[str, Any], root: Path, scanned: float) -> None:
-    """Append a record, unless it tells nothing new. If `facts["latest"]`, point at it."""
-    version, latest = facts["artifacts"]["dataset"], folder.latest()
-    known = (latest and latest["record"]) if facts["latest"] else folder.newest_record(version)
-    if known and facts.items() <= read_record(folder, known).items():
+    """Append a record of a build, unless it would repeat the previous one.
+
+    If `facts["latest"]` is true, the build's version also becomes the latest. `root` is the
+    project's folder, and `scanned` is the Unix time at which the build listed its sources.
+    """
+    version = facts["artifacts"]["dataset"]
+    previous = _previous_record(folder, version, is_latest=facts["latest"])
+    if previous and facts.items() <= read_record(folder, previous).items():
         return
-    numbers = (int(name.partition("-")[0]) for name in record_names(folder))
+    numbers = [int(name.partition("-")[0]) for name in record_names(folder)]
     name = f"{max(numbers, default=0) + 1:08}-{version}"
     write_json(folder.records / f"{name}.json", {**creation_details(root), **facts})
     if facts["latest"]:
@@ -46,7 +55,7 @@ def record_build(folder: DatasetFolder, facts: dict[str, Any], root: Path, scann
 
 
 def creation_details(root: Path) -> dict[str, Any]:
-    """What a record or a pin says about its own making."""
+    """Return when and by what code a record or pin is made, with the git revision of `root`."""
     return {
         "format": FORMAT,
         "built": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -56,17 +65,29 @@ def creation_details(root: Path) -> dict[str, Any]:
 
 
 def files_of(folder: DatasetFolder, record: dict[str, Any]) -> dict[str, dict[str, Any]] | None:
-    """Each source file's size, hash and reading. None once `gc` has removed the list."""
+    """Return the size, hash and reading options of each source file of a build, by its name.
+
+    Returns None once `wx gc` has removed the list.
+    """
     version = record["artifacts"]["file_fingerprints"]
-    found = Artifact.find(folder.artifact_dir("file_fingerprints") / version)
-    return found.identity["files"] if found else None
+    fingerprints = Artifact.find(folder.artifact_dir("file_fingerprints") / version)
+    return fingerprints.identity["files"] if fingerprints else None
+
+
+def _previous_record(folder: DatasetFolder, version: str, *, is_latest: bool) -> str | None:
+    """The name of the record that a new one must differ from."""
+    latest = folder.latest()
+    if not is_latest:
+        return folder.newest_record(version)
+    return latest["record"] if latest else None
 
 
 def _git_revision(folder: Path) -> str | None:
     command = ["git", "rev-parse", "--verify", "HEAD"]
     try:
-        return subprocess.run(
+        git = subprocess.run(
             command, cwd=folder, capture_output=True, text=True, check=True, timeout=10
-        ).stdout.strip()
+        )
     except (OSError, subprocess.SubprocessError):
         return None
+    return git.stdout.strip()

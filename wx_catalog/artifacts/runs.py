@@ -1,6 +1,12 @@
-"""What a run's folder says about it, without JAX: its checkpoints, model and scores."""
+"""Reading a training run's folder without JAX: its checkpoints, its results and its lineage.
 
-from contextlib import suppress
+runs/NAME/
+  pin.json            the dataset version that it trains on (see pins.py)
+  checkpoints/STEP/   arrays written by Orbax, and a JSON file of facts about them
+  metrics.csv         the loss at each step
+  results/            pointers to its `model` and `scores` artifacts
+"""
+
 from pathlib import Path
 from typing import Any
 
@@ -13,29 +19,51 @@ from wx_catalog.errors import WxError
 from wx_catalog.hashing import digest
 from wx_catalog.storage.atomic import write_json
 
-CHECKPOINTS, FACTS, METRICS = "checkpoints", "facts/metadata", "metrics.csv"
+CHECKPOINTS = "checkpoints"
+METRICS = "metrics.csv"
+FACTS = "facts/metadata"  # Inside a checkpoint's folder.
 
 
-def checkpoint_steps(home: Path) -> list[int]:
-    """Oldest first."""
-    return sorted(int(path.name) for path in home.glob(f"{CHECKPOINTS}/*") if path.name.isdigit())
+def checkpoint_steps(run_dir: Path) -> list[int]:
+    """Return the steps at which a run has a finished checkpoint, oldest first."""
+    names = [path.name for path in run_dir.glob(f"{CHECKPOINTS}/*")]
+    return sorted(int(name) for name in names if name.isdigit())
 
 
-def checkpoint_facts(home: Path, step: int) -> dict[str, Any]:
-    """The settings, stream state, losses, hashes and dataset version."""
-    path = home / CHECKPOINTS / str(step) / FACTS
+def checkpoint_dir(run_dir: Path, step: int) -> Path:
+    """Return the folder of a run's checkpoint."""
+    return run_dir / CHECKPOINTS / str(step)
+
+
+def checkpoint_facts(run_dir: Path, step: int) -> dict[str, Any]:
+    """Read and verify all that a checkpoint holds besides its arrays.
+
+    settings                 the record of the run's `TrainingSettings`
+    dataset_version          the version that it trains on
+    parent                   the run and step that its first weights came from, or None
+    step, loss               the number of finished updates, and the loss of the last
+    best                     the `step` and `val_loss` of the best validation so far, or None
+    stream                   the state of the training stream
+    params_hash, rest_hash   hashes of the weights, and of the other arrays
+    """
+    path = checkpoint_dir(run_dir, step) / FACTS
     facts = read_document(path, "It is damaged.")
-    if facts.pop("checksum", None) != digest(facts):
+    checksum = facts.pop("checksum", None)
+    if checksum != digest(facts):
         raise WxError(f"{path}: fails its checksum.")
     return facts
 
 
-def note_result(folder: DatasetFolder, run: str, name: str, facts: dict[str, Any]) -> None:
-    """Point from a run to an artifact. Runs with the same weights share theirs."""
+def record_result(folder: DatasetFolder, run: str, name: str, facts: dict[str, Any]) -> None:
+    """Write a pointer from a run to its `model` or `scores` artifact.
+
+    The artifacts lie outside the run's folder, because runs with the same weights share them.
+    """
     write_json(folder.run(run) / "results" / f"{name}.json", {"format": FORMAT, **facts})
 
 
 def result_name(kind: str, split: str) -> str:
+    """Return the file name, without a suffix, of a run's scores or report on one split."""
     try:
         return check_name(f"{kind}-{split}", "file")
     except WxError:  # A split may have any name.
@@ -43,35 +71,45 @@ def result_name(kind: str, split: str) -> str:
 
 
 def lineage(folder: DatasetFolder, run: str) -> dict[str, Any]:
-    """From a run's scores and checkpoint back to each source file's hash."""
-    pin, home = pin_of(folder, run), folder.run(run)
+    """Trace a run from its scores and last checkpoint back to the hash of each source file."""
+    pin = pin_of(folder, run)
+    run_dir = folder.run(run)
     record = read_record(folder, pin["record"])
-    results = {path.stem: read_document(path) for path in sorted(home.glob("results/[!.]*.json"))}
-    times = Store(folder.artifact("zarr_store", record["artifacts"]["zarr_store"])).times
-    files = {
-        label: {"file": label, **file} for label, file in (files_of(folder, record) or {}).items()
-    }
-    for origin in record["frames"]:
-        own = files.setdefault(origin["file"], {"file": origin["file"]})
-        own["first"] = min(own.get("first", "~"), times.iso(origin["first"]))
-        own["last"] = max(own.get("last", ""), times.iso(origin["last"]))
+    result_paths = sorted(run_dir.glob("results/[!.]*.json"))
+    results = {path.stem: read_document(path) for path in result_paths}
     return {
         "run": run,
         "dataset": folder.name,
         "dataset_version": pin["version"],
         "started": {key: pin[key] for key in ("built", "wx", "git_revision")},
-        "scores": [each for name, each in results.items() if name.startswith("scores")],
+        "scores": [result for name, result in results.items() if name.startswith("scores")],
         "model": results.get("model"),
-        "checkpoint": _last_checkpoint(home),
+        "checkpoint": _last_readable_checkpoint(run_dir),
         "artifacts": record["artifacts"],
         "build": {key: record[key] for key in ("built", "wx", "git_revision", "settings")},
-        "files": list(files.values()),
+        "files": _source_files(folder, record),
     }
 
 
-def _last_checkpoint(home: Path) -> dict[str, Any] | None:
-    for step in reversed(checkpoint_steps(home)):
-        with suppress(WxError):
-            facts = checkpoint_facts(home, step)
-            return {key: facts[key] for key in ("step", "params_hash", "settings", "parent")}
+def _source_files(folder: DatasetFolder, record: dict[str, Any]) -> list[dict[str, Any]]:
+    """The files of a build, each with its fingerprint and the first and last time that it gave."""
+    times = Store(folder.artifact("zarr_store", record["artifacts"]["zarr_store"])).times
+    fingerprints = files_of(folder, record) or {}
+    files = {name: {"file": name, **fingerprint} for name, fingerprint in fingerprints.items()}
+    for frames in record["frames"]:
+        file = files.setdefault(frames["file"], {"file": frames["file"]})
+        first = times.iso(frames["first"])
+        last = times.iso(frames["last"])
+        file["first"] = min(file.get("first", first), first)
+        file["last"] = max(file.get("last", last), last)
+    return list(files.values())
+
+
+def _last_readable_checkpoint(run_dir: Path) -> dict[str, Any] | None:
+    for step in reversed(checkpoint_steps(run_dir)):
+        try:
+            facts = checkpoint_facts(run_dir, step)
+        except WxError:
+            continue
+        return {key: facts[key] for key in ("step", "params_hash", "settings", "parent")}
     return None

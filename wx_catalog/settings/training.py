@@ -1,6 +1,11 @@
-"""What a training run can be told."""
+"""The settings under `training:` in wx.yaml, and which of them a run must keep for life.
 
-from typing import Annotated, Any, Literal
+Each checkpoint holds a *record* of the settings that decide the weights. A run resumes only with
+settings that give the same record, and the versions of its `model` and `scores` hash the record.
+So the record of a run that already exists must stay the same when wx gains a setting.
+"""
+
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -12,30 +17,37 @@ from pydantic import (
     PositiveInt,
 )
 
+from wx_catalog.errors import differences
 from wx_catalog.settings.base import Settings
 
-_FREE_TO_CHANGE = {"steps", "checkpoint_every", "keep_checkpoints", "devices", "launcher"}
+
+def _number_as_schedule(value: Any) -> Any:
+    return {0: value} if isinstance(value, int) else value
 
 
-def _from_start(schedule: dict[int, int]) -> dict[int, int]:
+def _start_at_step_zero(schedule: dict[int, int]) -> dict[int, int]:
     return dict(sorted({0: 1, **schedule}.items()))
 
 
-Rollout = Annotated[
+def _items_as_text(value: Any) -> Any:
+    """YAML reads the 4 of `[srun, -n, 4]` as a number."""
+    return [str(item) for item in value] if isinstance(value, list) else value
+
+
+# From each training step on, the number of time steps that the model is rolled out.
+RolloutSchedule = Annotated[
     dict[NonNegativeInt, PositiveInt],
-    BeforeValidator(lambda given: {0: given} if isinstance(given, int) else given),
-    AfterValidator(_from_start),
+    BeforeValidator(_number_as_schedule),
+    AfterValidator(_start_at_step_zero),
 ]
-Words = Annotated[
-    list[str],
-    BeforeValidator(
-        lambda given: [str(word) for word in given] if isinstance(given, list) else given
-    ),
-]
+TextList = Annotated[list[str], BeforeValidator(_items_as_text)]
 
 
 class TrainingSettings(Settings):
-    """docs/training.md explains each."""
+    """The settings of a training run. docs/training.md explains each.
+
+    List a new setting in `RECORDED_IF_CHANGED` if it affects the weights, else in `NOT_RECORDED`.
+    """
 
     steps: PositiveInt = 8000
     batch_size: PositiveInt = 8
@@ -49,9 +61,9 @@ class TrainingSettings(Settings):
     init_from: str | None = None
     precision: Literal["float32", "bfloat16"] = "float32"
     history: PositiveInt = 2
-    rollout: Rollout = {0: 1, 6800: 4, 7850: 8}
-    input_only: Words = []
-    output_only: Words = []
+    rollout: RolloutSchedule = {0: 1, 6800: 4, 7850: 8}
+    input_only: TextList = []
+    output_only: TextList = []
     channel_weights: dict[str, NonNegativeFloat] = {}
     rim: NonNegativeInt = 0
     validation_split: str | None = None
@@ -60,12 +72,66 @@ class TrainingSettings(Settings):
     checkpoint_every: PositiveInt = 500
     keep_checkpoints: int = Field(default=3, ge=2)
     devices: PositiveInt | None = None
-    launcher: Words = []
+    launcher: TextList = []
 
-    def fixed(self) -> dict[str, Any]:
-        """The settings that decide the result, and so must hold for the life of a run."""
-        return self.model_dump(mode="json", exclude=_FREE_TO_CHANGE)
+    # The settings that every record holds. This set is part of the format, and never changes.
+    ALWAYS_RECORDED: ClassVar[set[str]] = {
+        "batch_size",
+        "seed",
+        "learning_rate",
+        "decay_steps",
+        "optimizer",
+        "optimizer_options",
+        "model",
+        "model_options",
+        "init_from",
+        "precision",
+        "history",
+        "rollout",
+        "input_only",
+        "output_only",
+        "channel_weights",
+        "rim",
+        "validation_split",
+        "validate_every",
+        "validation_windows",
+    }
+    # Further settings that affect the weights, each with the value (as JSON holds it) that trains
+    # as wx does without the setting. A record leaves that value out, and a missing key means it.
+    RECORDED_IF_CHANGED: ClassVar[dict[str, JsonValue]] = {}
+    # Settings that may change when a run resumes.
+    NOT_RECORDED: ClassVar[set[str]] = {
+        "steps",
+        "checkpoint_every",
+        "keep_checkpoints",
+        "devices",
+        "launcher",
+    }
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> Self:
+        """Rebuild a run's settings from its record. Those never recorded take their defaults."""
+        return cls(**cls._completed(record))
+
+    def record(self) -> dict[str, Any]:
+        """Return the settings that decide the result, as checkpoints store and versions hash."""
+        record = self.model_dump(mode="json", include=self.ALWAYS_RECORDED)
+        values = self.model_dump(mode="json")
+        for name, implied in self.RECORDED_IF_CHANGED.items():
+            if values[name] != implied:
+                record[name] = values[name]
+        return record
+
+    def differences_from(self, record: dict[str, Any]) -> list[str]:
+        """Return a line for each setting that keeps the run with this record from resuming."""
+        return differences(self._completed(record), self._completed(self.record()))
 
     def rollout_after(self, step: int) -> int:
-        """The length of the update that follows `step` finished ones."""
-        return self.rollout[max(start for start in self.rollout if start <= step)]
+        """Return the rollout length of the update that follows `step` finished ones."""
+        latest_start = max(start for start in self.rollout if start <= step)
+        return self.rollout[latest_start]
+
+    @classmethod
+    def _completed(cls, record: dict[str, Any]) -> dict[str, Any]:
+        """The record, with what each missing key means filled in."""
+        return cls.RECORDED_IF_CHANGED | record

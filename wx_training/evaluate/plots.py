@@ -1,7 +1,12 @@
-"""Small pictures for reports and for Dagster, as PNG in a `data:` address. Text is never markup."""
+"""Small Matplotlib pictures for reports and for Dagster's UI.
+
+Each becomes a PNG in a `data:` URL, so that a page needs no other file. Text is drawn as it is
+and never as mathematics, because a channel may have any name.
+"""
 
 import base64
 import io
+import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,10 +31,12 @@ _STYLE: Any = {
     "axes.formatter.useoffset": False,
     "legend.frameon": False,
 }
-_MOST_PIXELS = 400  # Along a map's side.
+_MAX_MAP_POINTS = 400  # Along a map's side.
 
 
 class Picture:
+    """A row of panels to draw on (`axes`), and afterwards its `data:` URL (`address`)."""
+
     def __init__(self, columns: int, size: tuple[float, float]) -> None:
         self.figure = Figure(size, layout="constrained")
         self.axes: list[Any] = list(self.figure.subplots(1, columns, squeeze=False)[0])
@@ -38,26 +45,33 @@ class Picture:
 
 @contextmanager
 def picture(columns: int = 1, size: tuple[float, float] = (6, 2.8)) -> Iterator[Picture]:
-    """Its `address` is there once the block has ended."""
+    """Draw a picture of `size` inches in wx's style. Its `address` is set when the block ends."""
+    png = io.BytesIO()
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        yield (drawn := Picture(columns, size))
-        drawn.figure.savefig(content := io.BytesIO(), format="png", dpi=100)
-    drawn.address = f"data:image/png;base64,{base64.b64encode(content.getvalue()).decode()}"
+        drawing = Picture(columns, size)
+        yield drawing
+        drawing.figure.savefig(png, format="png", dpi=100)
+    encoded = base64.b64encode(png.getvalue()).decode()
+    drawing.address = f"data:image/png;base64,{encoded}"
 
 
 def draw_map(axes: Any, grid: Grid, values: NDArray[Any], title: str, **style: Any) -> None:
-    every = -(-max(grid.shape) // _MOST_PIXELS)
-    shown = np.ma.masked_invalid(values[::every, ::every])
+    """Draw a field (lat, lon) with a colour bar. A large grid is thinned first."""
+    rows, columns = grid.shape
+    stride = math.ceil(max(rows, columns) / _MAX_MAP_POINTS)
+    thinned = np.ma.masked_invalid(values[::stride, ::stride])
     if grid.is_curvilinear:  # Drawn by rows and columns, as it may hold a pole.
-        mesh = axes.imshow(shown, aspect="auto", extent=(0, *grid.shape[::-1], 0), **style)
+        mesh = axes.imshow(thinned, aspect="auto", extent=(0, columns, rows, 0), **style)
         axes.set(title=title, xlabel="x", ylabel="y")
     else:
-        lon, lat = grid.lon[::every], grid.lat[::every]
-        mesh = axes.pcolormesh(lon, lat, shown, shading="nearest", **style)
+        lon = grid.lon[::stride]
+        lat = grid.lat[::stride]
+        mesh = axes.pcolormesh(lon, lat, thinned, shading="nearest", **style)
         axes.set(title=title, xlabel="°E", ylabel="°N")
     axes.figure.colorbar(mesh, ax=axes, shrink=0.9)
 
 
 def with_units(channel: str, units: str) -> str:
+    """Label a channel as "t2m (K)", or by its name alone if it has no units."""
     return f"{channel} ({units})" if units else channel

@@ -1,4 +1,4 @@
-"""A forecast from one time, as CF NetCDF."""
+"""Making one forecast from a time in a dataset, and writing it as CF NetCDF."""
 
 from pathlib import Path
 from typing import Any
@@ -17,44 +17,47 @@ from wx_training.stream.derived.forcings import FORCINGS, fill_forcings
 
 
 def predict(
-    trained: TrainedModel, source: Dataset, time: str | None, lead_hours: float | None, path: Path
+    model: TrainedModel, source: Dataset, time: str | None, lead_hours: float | None, path: Path
 ) -> dict[str, Any]:
-    """Starts from `source`, which may be newer than the run, but with the run's statistics."""
-    store, own = artifacts_of(source).store, artifacts_of(trained.ds).store
-    alike = [(s.channels, s.artifact.identity["grid"], s.times.step) for s in (store, own)]
-    if alike[0] != alike[1] or source.units != trained.ds.units:
-        raise WxError(
-            f"Version {source.version} has other channels, units, grid or step than the run's "
-            f"{trained.ds.version}. Leave --version out."
-        )
+    """Forecast from `time` (by default the last), write it to `path`, and return a summary.
+
+    `source` gives the initial state. It may be a newer version than the run's, whose statistics
+    are used all the same. The forecast may run past its end, unless the model needs true values.
+    """
+    _check_compatible(source, model.ds)
+    store = artifacts_of(source).store
     start = _frame_at(store.times, time)
     valid = store.times.after(start, lead_steps(lead_hours, store.times.step_hours))
-    inputs = _read(store, start + 1 - trained.settings.history, start, "as inputs")[None]
-    truths = [inputs[:, -1]] * len(valid)
-    if trained.forecaster.needs_truth:
-        truths = [
-            *_read(store, start, start + len(valid), "for its rim or input-only channels")[1:, None]
-        ]
-    forcings = np.empty((len(valid), len(FORCINGS), *store.grid.shape), np.float32)
-    fill_forcings(FORCINGS, valid, store.grid, forcings)
-    states = np.concatenate(
-        [*trained.forecast(inputs, zip(forcings[:, None], truths, strict=True))]
-    )
-    _write(_as_dataset(trained, source, states, int(store.times.seconds[start]), valid), path)
+    states = _forecast(model, store, start, valid)
+    start_seconds = int(store.times.seconds[start])
+    _write(_to_xarray(model, source, states, start_seconds, valid), path)
     return {
         "path": str(path),
         "start": store.times.iso(start),
         "end": valid.iso(-1),
         "steps": len(valid),
-        "params_hash": trained.facts["params_hash"],
+        "params_hash": model.facts["params_hash"],
     }
+
+
+def _check_compatible(source: Dataset, trained_on: Dataset) -> None:
+    def layout(ds: Dataset) -> tuple[object, ...]:
+        store = artifacts_of(ds).store
+        return ds.channels, ds.units, store.artifact.identity["grid"], store.times.step
+
+    if layout(source) != layout(trained_on):
+        raise WxError(
+            f"Version {source.version} has other channels, units, grid or step than the run's "
+            f"{trained_on.version}. Leave --version out."
+        )
 
 
 def _frame_at(times: TimeAxis, time: str | None) -> int:
     if time is None:
         return len(times) - 1
-    nearest = int(np.abs(times.seconds - times.parse(time)).argmin())
-    if times.seconds[nearest] != times.parse(time):
+    seconds = times.parse(time)
+    nearest = int(np.abs(times.seconds - seconds).argmin())
+    if times.seconds[nearest] != seconds:
         raise WxError(
             f"The data has no step at {time}. The nearest is {times.iso(nearest)}. "
             "For data that is newer than the run, add `--version latest`."
@@ -62,11 +65,31 @@ def _frame_at(times: TimeAxis, time: str | None) -> int:
     return nearest
 
 
-def _read(store: Store, first: int, last: int, purpose: str) -> NDArray[np.float32]:
+def _forecast(
+    model: TrainedModel, store: Store, start: int, valid: TimeAxis
+) -> NDArray[np.float32]:
+    """The states (time, channel, lat, lon) at the times `valid`, which follow frame `start`."""
+    leads = len(valid)
+    inputs = _read_frames(store, start + 1 - model.settings.history, start, "as inputs")
+    if model.forecaster.needs_truth:
+        frames = _read_frames(store, start, start + leads, "for its rim or input-only channels")
+        truths = frames[1:]
+    else:  # The model ignores them, so any values of the right shape do.
+        truths = np.broadcast_to(inputs[-1], (leads, *inputs[-1].shape))
+    forcings = np.empty((leads, len(FORCINGS), *store.grid.shape), np.float32)
+    fill_forcings(FORCINGS, valid, store.grid, forcings)
+    # Each new axis is that of the batch, which holds one window.
+    states = model.forecast(inputs[None], forcings[:, None], truths[:, None])
+    return np.concatenate(list(states))
+
+
+def _read_frames(store: Store, first: int, last: int, purpose: str) -> NDArray[np.float32]:
+    """Frames `first` to `last` inclusive, which must follow without a gap and all hold values."""
     times = store.times
     if first >= 0 and last < len(times) and times.joined[first:last].all():
         values = store.read(range(first, last + 1), range(len(store.channels)))
-        if np.isfinite(values).any((2, 3)).all() and not np.isinf(values).any():
+        no_field_is_blank = np.isfinite(values).any((2, 3)).all()
+        if no_field_is_blank and not np.isinf(values).any():
             return values
     raise WxError(
         f"The model needs {last + 1 - first} steps in a row {purpose}, but the data around "
@@ -74,38 +97,45 @@ def _read(store: Store, first: int, last: int, purpose: str) -> NDArray[np.float
     )
 
 
-def _as_dataset(
-    trained: TrainedModel, source: Dataset, states: NDArray[np.float32], start: int, valid: TimeAxis
+def _to_xarray(
+    model: TrainedModel,
+    source: Dataset,
+    states: NDArray[np.float32],
+    start_seconds: int,
+    valid: TimeAxis,
 ) -> xr.Dataset:
-    clock, ds = {"units": UNITS, "calendar": valid.calendar}, trained.ds
+    """The forecast with a variable for each predicted channel."""
+    ds = model.ds
     grid = artifacts_of(ds).store.grid
-    lead = {"standard_name": "forecast_period", "units": "hours"}
+    time_attrs = {"units": UNITS, "calendar": valid.calendar}
+    start_attrs = {"standard_name": "forecast_reference_time", **time_attrs}
+    lead_attrs = {"standard_name": "forecast_period", "units": "hours"}
     coords = {
-        "time": ("time", valid.seconds, {"standard_name": "time", **clock}),
+        "time": ("time", valid.seconds, {"standard_name": "time", **time_attrs}),
         **grid.coords,
-        "forecast_reference_time": (
-            (),
-            start,
-            {"standard_name": "forecast_reference_time", **clock},
-        ),
-        "forecast_period": ("time", (valid.seconds - start) / 3600, lead),
+        "forecast_reference_time": ((), start_seconds, start_attrs),
+        "forecast_period": ("time", (valid.seconds - start_seconds) / 3600, lead_attrs),
     }
     variables: dict[str, Any] = {}
-    for at in trained.forecaster.predicted:
-        name = ds.channels[at].replace("/", "_")
-        name += f"_{at}" * (name in coords or name in variables)
-        attrs = {"long_name": ds.channels[at]} | ({"units": ds.units[at]} if ds.units[at] else {})
-        variables[name] = ("time", *grid.dims), states[:, at], attrs
-    attrs = {
+    for channel in model.forecaster.predicted:
+        name = ds.channels[channel].replace("/", "_")  # NetCDF takes a slash for a group.
+        if name in coords or name in variables:
+            name = f"{name}_{channel}"
+        attrs = {"long_name": ds.channels[channel]}
+        if ds.units[channel]:
+            attrs["units"] = ds.units[channel]
+        variables[name] = ("time", *grid.dims), states[:, channel], attrs
+    global_attrs = {
         "Conventions": "CF-1.10",
-        "source": f"wx forecast by weights {trained.facts['params_hash']}",
+        "source": f"wx forecast by weights {model.facts['params_hash']}",
         "training_dataset_version": ds.version,
         "input_dataset_version": source.version,
     }
-    return xr.Dataset(variables, coords, attrs)
+    return xr.Dataset(variables, coords, global_attrs)
 
 
 def _write(forecast: xr.Dataset, path: Path) -> None:
+    """Write the file whole, or not at all."""
     temporary = temporary_beside(path)
     encoding = {name: {"_FillValue": None} for name in forecast.coords}
     try:

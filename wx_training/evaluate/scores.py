@@ -1,4 +1,4 @@
-"""The `scores` artifact of a run, and its report."""
+"""Evaluating a run: publishing its `scores` artifact, and writing its report."""
 
 import json
 from pathlib import Path
@@ -6,60 +6,77 @@ from typing import Any
 
 import numpy as np
 
-from wx_catalog.artifacts.dataset import artifacts_of
+from wx_catalog.artifacts.dataset import Dataset, artifacts_of
 from wx_catalog.artifacts.folder import DatasetFolder
 from wx_catalog.artifacts.manifest import publish
-from wx_catalog.artifacts.runs import lineage, note_result, result_name
+from wx_catalog.artifacts.runs import lineage, record_result, result_name
 from wx_catalog.storage.atomic import atomic_write, write_json
 from wx_catalog.storage.locks import locked
-from wx_training.evaluate.report import report
-from wx_training.evaluate.skill import longest_lead, measure
+from wx_training.evaluate.report import render_report
+from wx_training.evaluate.score_definitions import REVISION
+from wx_training.evaluate.skill import longest_lead, measure_skill
 from wx_training.evaluate.trained import TrainedModel, lead_steps
 from wx_training.train.listener import TrainingMonitor
 
-ALGORITHM = 1
-SCORES, MAPS = "scores.json", "maps.npz"
+_SCORES_FILE = "scores.json"
+_MAPS_FILE = "maps.npz"
 
 
 def evaluate(
     folder: DatasetFolder,
     run: str,
-    listener: TrainingMonitor,
+    monitor: TrainingMonitor,
     *,
     split: str | None = None,
     checkpoint: str = "last",
     lead_hours: float | None = None,
     start_hours: list[int] | None = None,
 ) -> dict[str, Any]:
-    trained = TrainedModel(folder, run, checkpoint, listener.warn)
-    ds = trained.ds
-    split = split or next(name for name in ("test", "val", *ds.splits[::-1]) if name in ds.splits)
-    if split == "train":
-        listener.warn("These scores are on the data that the model was trained on.")
-    leads = lead_steps(lead_hours, artifacts_of(ds).store.times.step_hours)
-    leads = longest_lead(trained, split, leads) if lead_hours is None else leads
+    """Score a run's checkpoint on a split, and write the report. Returns what `wx evaluate` prints.
 
-    def write(staging: Path) -> dict[str, Any]:
-        skill = measure(trained, split, leads, start_hours, listener.should_stop)
-        by_event = {kind: skill.rows(1 + at, trained) for at, kind in enumerate(skill.kinds)}
-        write_json(staging / SCORES, {"scores": skill.rows(0, trained), "by_event": by_event})
-        np.savez(staging / MAPS, allow_pickle=False, **skill.maps)
+    Scores that the catalog already holds for these weights and options are not measured again.
+    Without `lead_hours`, the longest lead is 72 h, or as much of that as the split allows.
+    """
+    model = TrainedModel(folder, run, checkpoint, monitor.warn)
+    split = split or _default_split(model.ds)
+    if split == "train":
+        monitor.warn("These scores are on the data that the model was trained on.")
+    leads = lead_steps(lead_hours, artifacts_of(model.ds).store.times.step_hours)
+    if lead_hours is None:
+        leads = longest_lead(model, split, leads)
+
+    def measure_and_write(staging: Path) -> dict[str, Any]:
+        skill = measure_skill(model, split, leads, start_hours, monitor.should_stop)
+        write_json(staging / _SCORES_FILE, {"scores": skill.scores, "by_event": skill.by_event})
+        np.savez(staging / _MAPS_FILE, allow_pickle=False, **skill.maps)
         return {}
 
-    facts = {key: trained.facts[key] for key in ("dataset_version", "step", "params_hash")}
-    facts |= {"split": split, "leads": leads, "start_hours": start_hours}
-    identity = {
-        "kind": "scores",
-        "algorithm": ALGORITHM,
-        "settings": trained.facts["settings"],
-        **facts,
+    facts = {
+        "dataset_version": model.facts["dataset_version"],
+        "step": model.facts["step"],
+        "params_hash": model.facts["params_hash"],
+        "split": split,
+        "leads": leads,
+        "start_hours": start_hours,
     }
-    with locked(folder.results.lock(f"scores-{trained.facts['params_hash']}")):
-        artifact, _ = publish(folder.results.artifact_dir("scores"), identity, write)
-    path = folder.run(run) / f"{result_name('report', split)}.html"
-    result = {"run": run, "version": artifact.version, **facts, "report": str(path)}
-    note_result(folder, run, result_name("scores", split), result | {"report": path.name})
-    result |= json.loads(artifact.checked(SCORES).read_bytes())
-    with atomic_write(path) as file:
-        file.write(report(trained, result, artifact.arrays(MAPS), lineage(folder, run)).encode())
+    settings = model.facts["settings"]
+    identity = {"kind": "scores", "algorithm": REVISION, "settings": settings, **facts}
+    with locked(folder.results.lock(f"scores-{facts['params_hash']}")):
+        artifact, _ = publish(folder.results.artifact_dir("scores"), identity, measure_and_write)
+
+    report_path = folder.run(run) / f"{result_name('report', split)}.html"
+    summary = {"run": run, "version": artifact.version, **facts}
+    record_result(folder, run, result_name("scores", split), summary | {"report": report_path.name})
+    scores = json.loads(artifact.checked(_SCORES_FILE).read_bytes())
+    result = {**summary, "report": str(report_path), **scores}
+    page = render_report(model, result, artifact.arrays(_MAPS_FILE), lineage(folder, run))
+    with atomic_write(report_path) as file:
+        file.write(page.encode())
     return result
+
+
+def _default_split(ds: Dataset) -> str:
+    for name in ("test", "val"):
+        if name in ds.splits:
+            return name
+    return ds.splits[-1]

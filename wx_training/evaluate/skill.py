@@ -1,11 +1,11 @@
-"""RMSE, ACC and bias by lead and channel, as WeatherBench 2 defines them.
+"""Measuring a model's skill: forecasting from every start time of a split, and summing its errors.
 
-Each start time gives area-weighted means over the points that are present. RMSE takes its root
-after the mean over start times; ACC is worked out for each start time, and then averaged.
+Persistence and the climatology are scored beside the model, on the same points. What is summed,
+and how the sums become scores, is in score_definitions.py.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,106 +14,242 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_catalog.artifacts.dataset import DatasetArtifacts, artifacts_of
+from wx_catalog.artifacts.dataset import Dataset, artifacts_of
 from wx_catalog.errors import WxError
 from wx_catalog.runtime.progress import progress
 from wx_catalog.times import TimeAxis
+from wx_training.evaluate.score_definitions import (
+    SCORES,
+    Comparison,
+    Score,
+    mean_squared_error,
+    statistics_of,
+)
 from wx_training.evaluate.trained import TrainedModel
 from wx_training.stream.derived.forcings import FORCINGS
+from wx_training.stream.loading.batch import Batch
 from wx_training.stream.stream import Stream
 
 FORECASTS = ("model", "persistence", "climatology")
 MAPPED_CHANNELS = 12
 _MAP_HOURS = 24
-_BATCH_BYTES = 256 << 20
+_MAX_BATCH_BYTES = 256 << 20
+_MAX_BATCH_WINDOWS = 64
+
+# Each holds `forecast`, `channel`, `units`, `lead_hours`, every score, and the number of `starts`.
+ScoreRows = list[dict[str, Any]]
 
 
 @dataclass(frozen=True)
 class Skill:
-    """`sums` and `counts` are (group, lead, forecast, metric, channel). Group 0 is all times."""
+    """A model's scores on one split, and the maps for its report."""
 
-    kinds: list[str]
-    sums: NDArray[np.float64]
-    counts: NDArray[np.int64]
-    maps: dict[str, Any]
-
-    def rows(self, group: int, trained: TrainedModel) -> list[dict[str, Any]]:
-        with np.errstate(invalid="ignore"):
-            means = self.sums[group] / self.counts[group]
-        ds, hours = trained.ds, artifacts_of(trained.ds).store.times.step_hours
-        return [
-            {
-                "forecast": forecast,
-                "channel": ds.channels[channel],
-                "units": ds.units[channel],
-                "lead_hours": _plain((lead + 1) * hours),
-                "rmse": _plain(math.sqrt(means[lead, at, 0, channel])),
-                "acc": _plain(means[lead, at, 1, channel]),
-                "bias": _plain(means[lead, at, 2, channel]),
-                "starts": int(self.counts[group, lead, at, 0, channel]),
-            }
-            for channel in trained.forecaster.predicted
-            for lead in range(len(means))
-            for at, forecast in enumerate(FORECASTS)
-            if self.counts[group, lead, at, 0, channel]
-        ]
+    scores: ScoreRows
+    by_event: dict[str, ScoreRows]  # Of the forecasts that are valid during each kind of event.
+    maps: dict[str, Any]  # See `ErrorMaps.arrays`.
 
 
-def measure(
-    trained: TrainedModel,
+def measure_skill(
+    model: TrainedModel,
     split: str,
     leads: int,
     start_hours: list[int] | None,
-    stop: Callable[[], bool],
+    should_stop: Callable[[], bool],
 ) -> Skill:
-    """Over every window of the split that reaches `leads`. An event counts at the valid time."""
-    ds, parts = trained.ds, artifacts_of(trained.ds)
-    times, history = parts.store.times, trained.settings.history
-    groups, area = _groups(parts), ds.area_weights * trained.forecaster.interior
-    shape = (len(groups), leads, len(FORECASTS), 3, len(ds.channels))
-    sums, counts = np.zeros(shape), np.zeros(shape, np.int64)
-    maps = _Maps(trained, min(max(round(_MAP_HOURS / times.step_hours), 1), leads))
-    stream = _open(trained, split, leads, start_hours)
+    """Score `leads` steps of forecast from every window of the split that reaches so far."""
+    scorer = _Scorer(model, leads)
+    stream = _open_stream(model, split, leads, start_hours)
     with stream, progress("Scoring", len(stream)) as advance:
         for batch in stream:
-            real = np.asarray(batch.mask)
-            frames = np.searchsorted(times.dates(), batch.times[:, history:])
-            given = ((batch.forcings[:, history + n], batch.targets[:, n]) for n in range(leads))
-            for lead, state in enumerate(trained.forecast(batch.inputs, given)):
-                valid = TimeAxis(times.seconds[frames[:, lead]], times.calendar)
-                truth, usual = batch.targets[:, lead], parts.climatology.at(valid)
-                values, broken = _scores(state, batch.inputs[:, -1], usual, truth, area)
-                if np.asarray(broken)[real][:, trained.forecaster.predicted].any():
-                    raise WxError(
-                        f"The forecast is not finite after {times.duration(lead + 1)}. Score "
-                        "shorter leads with --lead-hours, or train on a longer `rollout`."
-                    )
-                values = np.asarray(values, np.float64)
-                members = (groups[:, frames[:, lead]] & real).astype(np.float64)
-                sums[:, lead] += np.tensordot(members, np.nan_to_num(values), 1)
-                counts[:, lead] += np.tensordot(members, ~np.isnan(values), 1).astype(np.int64)
-                if lead + 1 == maps.lead:
-                    maps.add(state, truth, real, valid)
-            if stop():
+            scorer.add(batch)
+            if should_stop():
                 raise WxError("Scoring was stopped.")
             advance(1)
-    return Skill(parts.index.kinds, sums, counts, maps.arrays())
+    return scorer.skill()
 
 
-def longest_lead(trained: TrainedModel, split: str, wanted: int) -> int:
-    """The most steps, up to `wanted`, that some window of the split reaches."""
-    index, history = artifacts_of(trained.ds).index, trained.settings.history
-    reached = (n for n in range(wanted, 0, -1) if len(index.window_starts(split, history - 1 + n)))
-    return next(reached, 1)
+def longest_lead(model: TrainedModel, split: str, wanted: int) -> int:
+    """Return the most steps, up to `wanted`, that some window of the split reaches. At least 1."""
+    index = artifacts_of(model.ds).index
+    for leads in range(wanted, 0, -1):
+        if len(index.window_starts(split, model.settings.history - 1 + leads)):
+            return leads
+    return 1
 
 
-def _open(trained: TrainedModel, split: str, leads: int, start_hours: list[int] | None) -> Stream:
-    ds, devices, history = trained.ds, jax.local_device_count(), trained.settings.history
-    window = 4 * (history + leads) * (len(ds.channels) + len(FORCINGS)) * ds.area_weights.size
+class ScoreSums:
+    """Running sums of the statistics of `scores`, from which those are worked out at the end.
+
+    There is a sum for each group of times, lead, forecast, statistic and channel.
+    """
+
+    def __init__(self, scores: Sequence[Score], groups: int, leads: int, channels: int) -> None:
+        self._scores = scores
+        self._statistics = statistics_of(scores)
+        shape = (groups, leads, len(FORECASTS), len(self._statistics), channels)
+        self._sums = np.zeros(shape)
+        self._counts = np.zeros(shape, np.int64)
+
+    def add(self, lead: int, values: NDArray[np.float64], in_group: NDArray[np.bool_]) -> None:
+        """Add a batch's `values` (start, forecast, statistic, channel), leaving out each NaN.
+
+        `in_group` (group, start) says which groups each start counts in. `lead` counts from 0.
+        """
+        members = in_group.astype(np.float64)
+        self._sums[:, lead] += np.tensordot(members, np.nan_to_num(values), 1)
+        self._counts[:, lead] += np.tensordot(members, ~np.isnan(values), 1).astype(np.int64)
+
+    def finish(self, group: int, lead: int, forecast: int, channel: int) -> dict[str, Any]:
+        """Return each score by its name, and the number of `starts` behind the first of them."""
+        sums = self._sums[group, lead, forecast, :, channel]
+        counts = self._counts[group, lead, forecast, :, channel]
+        with np.errstate(invalid="ignore"):
+            means = dict(zip(self._statistics, sums / counts, strict=True))
+        result = {}
+        for score in self._scores:
+            arguments = [means[statistic] for statistic in score.statistics]
+            result[score.name] = _json_number(score.finish(*arguments))
+        return result | {"starts": int(counts[0])}
+
+
+class ErrorMaps:
+    """The maps of a report at one lead: the first forecast, and the RMSE of all at each point."""
+
+    def __init__(self, model: TrainedModel, lead_steps: int) -> None:
+        self.lead_steps = lead_steps
+        self._channels = model.forecaster.predicted[:MAPPED_CHANNELS]
+        self._interior = model.forecaster.interior
+        self._example: dict[str, Any] = {}
+        shape = (len(self._channels), *self._interior.shape)
+        self._squared_errors = np.zeros(shape)
+        self._counts = np.zeros(shape, np.int64)
+
+    def add(
+        self, forecast: jax.Array, truth: jax.Array, is_real: NDArray[np.bool_], valid: TimeAxis
+    ) -> None:
+        """Add a batch of forecasts (start, channel, lat, lon). `is_real` is false for padding."""
+        forecasts = np.asarray(forecast[:, self._channels])[is_real]
+        truths = np.asarray(truth[:, self._channels])[is_real]
+        errors = np.where(self._interior, forecasts - truths, np.nan).astype(np.float64)
+        self._squared_errors += np.nansum(errors**2, 0)
+        self._counts += (~np.isnan(errors)).sum(0)
+        if not self._example:
+            self._example = {
+                "forecast": forecasts[0],
+                "truth": truths[0],
+                "error": errors[0],
+                "time": valid.iso(0),
+            }
+
+    def arrays(self) -> dict[str, Any]:
+        """Return the maps `forecast`, `truth`, `error` and `rmse`, each (channel, lat, lon).
+
+        With them come the example's valid `time`, the `lead` in steps, and the mapped `channels`.
+        """
+        rmse = np.sqrt(self._squared_errors / np.where(self._counts, self._counts, np.nan))
+        return {**self._example, "rmse": rmse, "lead": self.lead_steps, "channels": self._channels}
+
+
+class _Scorer:
+    """Forecasts from one batch of windows after another, and keeps the sums and the maps."""
+
+    def __init__(self, model: TrainedModel, leads: int) -> None:
+        self._model = model
+        self._leads = leads
+        self._artifacts = artifacts_of(model.ds)
+        self._times = self._artifacts.store.times
+        self._area_weights = model.ds.area_weights * model.forecaster.interior
+        self._groups = _time_groups(model.ds)
+        self._sums = ScoreSums(SCORES, len(self._groups), leads, len(model.ds.channels))
+        map_lead = round(_MAP_HOURS / self._times.step_hours)
+        self._maps = ErrorMaps(model, min(max(map_lead, 1), leads))
+
+    def add(self, batch: Batch) -> None:
+        history = self._model.settings.history
+        is_real = np.asarray(batch.mask)
+        valid_frames = np.searchsorted(self._times.dates(), batch.times[:, history:])
+        for lead, forecast in enumerate(self._forecast(batch)):
+            frames = valid_frames[:, lead]
+            valid = TimeAxis(self._times.seconds[frames], self._times.calendar)
+            truth = batch.targets[:, lead]
+            persistence = batch.inputs[:, -1]
+            climatology = self._artifacts.climatology.at(valid)
+            values, has_diverged = _batch_statistics(
+                forecast, persistence, climatology, truth, self._area_weights
+            )
+            if np.asarray(has_diverged)[is_real][:, self._model.forecaster.predicted].any():
+                raise WxError(
+                    f"The forecast is not finite after {self._times.duration(lead + 1)}. Score "
+                    "shorter leads with --lead-hours, or train on a longer `rollout`."
+                )
+            # A forecast counts towards an event if it is valid during it.
+            self._sums.add(lead, np.asarray(values, np.float64), self._groups[:, frames] & is_real)
+            if lead + 1 == self._maps.lead_steps:
+                self._maps.add(forecast, truth, is_real, valid)
+
+    def skill(self) -> Skill:
+        kinds = self._artifacts.index.kinds
+        by_event = {kind: self._rows(group) for group, kind in enumerate(kinds, start=1)}
+        return Skill(self._rows(group=0), by_event, self._maps.arrays())
+
+    def _forecast(self, batch: Batch) -> Iterator[jax.Array]:
+        history = self._model.settings.history
+        forcings = (batch.forcings[:, history + lead] for lead in range(self._leads))
+        truths = (batch.targets[:, lead] for lead in range(self._leads))
+        return self._model.forecast(batch.inputs, forcings, truths)
+
+    def _rows(self, group: int) -> ScoreRows:
+        ds = self._model.ds
+        rows = []
+        for channel in self._model.forecaster.predicted.tolist():
+            for lead, forecast in np.ndindex(self._leads, len(FORECASTS)):
+                row = {
+                    "forecast": FORECASTS[forecast],
+                    "channel": ds.channels[channel],
+                    "units": ds.units[channel],
+                    "lead_hours": _json_number((lead + 1) * self._times.step_hours),
+                    **self._sums.finish(group, lead, forecast, channel),
+                }
+                if row["starts"]:
+                    rows.append(row)
+        return rows
+
+
+@jax.jit
+def _batch_statistics(
+    forecast: jax.Array,
+    persistence: jax.Array,
+    climatology: jax.Array,
+    truth: jax.Array,
+    area_weights: jax.Array,
+) -> tuple[jax.Array, jax.Array]:
+    """The statistics (start, forecast, statistic, channel), with all forecasts on the same points.
+
+    The second result (start, channel) is true where the model's error is not finite.
+    """
+    is_present = ~jnp.isnan(truth + persistence + climatology)
+    weights = is_present * area_weights[None, None]
+    fields = {"model": forecast, "persistence": persistence, "climatology": climatology}
+    comparisons = {
+        name: Comparison(fields[name], truth, climatology, weights) for name in FORECASTS
+    }
+    by_forecast = []
+    for comparison in comparisons.values():
+        values = [statistic(comparison) for statistic in statistics_of(SCORES)]
+        by_forecast.append(jnp.stack(values, axis=1))
+    has_points = weights.sum((-2, -1)) > 0
+    has_diverged = has_points & ~jnp.isfinite(mean_squared_error(comparisons["model"]))
+    return jnp.stack(by_forecast, axis=1), has_diverged
+
+
+def _open_stream(
+    model: TrainedModel, split: str, leads: int, start_hours: list[int] | None
+) -> Stream:
+    history = model.settings.history
     return Stream(
-        ds,
+        model.ds,
         split,
-        devices * min(max(_BATCH_BYTES // (window * devices), 1), -(-64 // devices)),
+        _batch_size(model.ds, history + leads),
         history=history,
         num_steps=leads,
         start_hours=start_hours,
@@ -127,68 +263,29 @@ def _open(trained: TrainedModel, split: str, leads: int, start_hours: list[int] 
     )
 
 
-def _groups(parts: DatasetArtifacts) -> NDArray[np.bool_]:
-    """(group, frame): all frames, and then those of each kind of event."""
-    kinds = parts.index.kinds
-    groups = np.zeros((1 + len(kinds), len(parts.store.times)), bool)
+def _batch_size(ds: Dataset, window_steps: int) -> int:
+    """As many windows as the limits allow, with the same number, at least one, on each device."""
+    devices = jax.local_device_count()
+    window_bytes = 4 * window_steps * (len(ds.channels) + len(FORCINGS)) * ds.area_weights.size
+    by_memory = max(_MAX_BATCH_BYTES // (window_bytes * devices), 1)
+    by_count = math.ceil(_MAX_BATCH_WINDOWS / devices)
+    return devices * min(by_memory, by_count)
+
+
+def _time_groups(ds: Dataset) -> NDArray[np.bool_]:
+    """(group, frame): group 0 holds all frames, and each further one those of a kind of event."""
+    artifacts = artifacts_of(ds)
+    kinds = artifacts.index.kinds
+    groups = np.zeros((1 + len(kinds), len(artifacts.store.times)), bool)
     groups[0] = True
-    for event in parts.index.events:
+    for event in artifacts.index.events:
         if event.kind in kinds:
             groups[1 + kinds.index(event.kind), event.first : event.last + 1] = True
     return groups
 
 
-@jax.jit
-def _scores(state: Any, last: Any, usual: Any, truth: Any, area: Any) -> tuple[Any, Any]:
-    """(window, forecast, metric, channel), with all three forecasts on the same points."""
-    present = ~jnp.isnan(truth + last + usual)
-    weights = present * area[None, None]
-
-    def mean(values: Any) -> Any:
-        return jnp.where(weights > 0, weights * values, 0).sum((-2, -1)) / weights.sum((-2, -1))
-
-    def of(forecast: Any) -> Any:
-        error, ours, theirs = forecast - truth, forecast - usual, truth - usual
-        acc = mean(ours * theirs) / jnp.sqrt(mean(ours**2)) / jnp.sqrt(mean(theirs**2))
-        return jnp.stack(
-            [mean(error**2), jnp.where(jnp.isfinite(acc), acc, jnp.nan), mean(error)], 1
-        )
-
-    scores = jnp.stack([of(state), of(last), of(usual)], 1)
-    return scores, ~jnp.isfinite(scores[:, 0, 0]) & (weights.sum((-2, -1)) > 0)
-
-
-class _Maps:
-    """The first forecast at one lead, and the RMSE of all at each point."""
-
-    def __init__(self, trained: TrainedModel, lead: int) -> None:
-        self.lead = lead
-        self._channels = trained.forecaster.predicted[:MAPPED_CHANNELS]
-        self._interior = trained.forecaster.interior
-        self._first: dict[str, Any] = {}
-        self._squares: Any = 0.0
-        self._count: Any = 0
-
-    def add(self, state: Any, truth: Any, real: NDArray[np.bool_], valid: TimeAxis) -> None:
-        state, truth = (np.asarray(each[:, self._channels])[real] for each in (state, truth))
-        error = np.where(self._interior, state - truth, np.nan).astype(np.float64)
-        self._squares += np.nansum(error**2, 0)
-        self._count += (~np.isnan(error)).sum(0)
-        if not self._first:
-            self._first = {
-                "forecast": state[0],
-                "truth": truth[0],
-                "error": error[0],
-                "time": valid.iso(0),
-            }
-
-    def arrays(self) -> dict[str, Any]:
-        rmse = np.sqrt(self._squares / np.where(self._count, self._count, np.nan))
-        return {**self._first, "rmse": rmse, "lead": self.lead, "channels": self._channels}
-
-
-def _plain(number: float) -> float | None:
-    """JSON has no NaN. The ACC of the climatology itself is not defined."""
-    return (
-        None if math.isnan(number) else int(number) if float(number).is_integer() else float(number)
-    )
+def _json_number(number: float) -> float | None:
+    """None for NaN, which JSON lacks, and an integer for a whole number."""
+    if math.isnan(number):
+        return None
+    return int(number) if float(number).is_integer() else float(number)

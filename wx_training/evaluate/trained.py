@@ -1,4 +1,4 @@
-"""A run's checkpoint, ready to forecast in physical units."""
+"""Loading a run's checkpoint as a model that forecasts in physical units."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -11,37 +11,53 @@ from wx_catalog.artifacts.pins import pin_of
 from wx_catalog.errors import WxError
 from wx_catalog.settings.training import TrainingSettings
 from wx_training.train.checkpoints import load_chosen
-from wx_training.train.forecaster import Forecaster, advanced
+from wx_training.train.forecaster import Forecaster, shift_history
 
 DEFAULT_LEAD_HOURS = 72
 
 
 class TrainedModel:
+    """A run's model with the weights of one checkpoint: "last", "best" or the number of a step.
+
+    `ds` and `settings` are those that it was trained with, and `facts` those of the checkpoint.
+    """
+
     def __init__(
-        self, folder: DatasetFolder, run: str, which: str, warn: Callable[[str], None]
+        self, folder: DatasetFolder, run: str, choice: str, warn: Callable[[str], None]
     ) -> None:
         self.ds = Dataset(folder, pin_of(folder, run)["version"])
-        checkpoint = load_chosen(folder.run(run), which, warn)
+        checkpoint = load_chosen(folder.run(run), choice, warn)
         self.facts = checkpoint.facts
-        self.settings = TrainingSettings(**self.facts["settings"])
+        self.settings = TrainingSettings.from_record(self.facts["settings"])
         self.forecaster = Forecaster(self.ds, self.settings)
         self._params = checkpoint.params_like(self.forecaster.params)
-        self._start, self._step = jax.jit(self.ds.normalize), jax.jit(self._advance)
+        self._compiled_normalize = jax.jit(self.ds.normalize)
+        self._compiled_step = jax.jit(self._step)
 
-    def forecast(self, inputs: Any, leads: Iterable[tuple[Any, Any]]) -> Iterator[Any]:
-        """Each lead's (batch, channel, lat, lon), from its forcings and true state."""
-        history = self._start(inputs)
-        for forcings, truth in leads:
-            history, state = self._step(self._params, history, forcings, truth)
+    def forecast(
+        self, inputs: Any, forcings: Iterable[Any], truths: Iterable[Any]
+    ) -> Iterator[jax.Array]:
+        """Yield the state (batch, channel, lat, lon) at each lead, in physical units.
+
+        `inputs` is (batch, history, channel, lat, lon). `forcings` and `truths` hold an array for
+        each lead. The true state gives only the rim and the input-only channels.
+        """
+        history = self._compiled_normalize(inputs)
+        for lead_forcings, truth in zip(forcings, truths, strict=True):
+            history, state = self._compiled_step(self._params, history, lead_forcings, truth)
             yield state
 
-    def _advance(self, params: Any, history: Any, forcings: Any, truth: Any) -> tuple[Any, Any]:
-        step = jax.vmap(self.forecaster.step, (None, 0, 0, 0))
-        state = step(params, history, forcings, self.ds.normalize(truth))
-        return advanced(history, state), self.ds.denormalize(state)
+    def _step(
+        self, params: Any, history: jax.Array, forcings: jax.Array, truth: jax.Array
+    ) -> tuple[jax.Array, jax.Array]:
+        """The next history, still normalized, and the next state in physical units."""
+        for_each_window = jax.vmap(self.forecaster.step, (None, 0, 0, 0))
+        state = for_each_window(params, history, forcings, self.ds.normalize(truth))
+        return shift_history(history, state), self.ds.denormalize(state)
 
 
 def lead_steps(lead_hours: float | None, step_hours: float) -> int:
+    """Return the whole number of time steps in a lead, which is 72 h if none is given."""
     if lead_hours is None:
         return max(int(DEFAULT_LEAD_HOURS / step_hours), 1)
     if not 1 <= lead_hours / step_hours <= 100_000:

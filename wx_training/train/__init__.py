@@ -1,1 +1,4 @@
-"""The reference model and its training loop. Only `settings` imports without JAX."""
+"""The reference forecast model and its training loop. Start at run.py.
+
+Only the module of `TrainingMonitor` can be imported without JAX.
+"""

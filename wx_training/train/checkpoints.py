@@ -1,4 +1,8 @@
-"""A run's checkpoints. Orbax writes each atomically, and wx verifies it when it is read."""
+"""Saving and loading a run's checkpoints.
+
+Orbax writes each one atomically. wx adds hashes, verifies them on loading, and falls back to an
+earlier checkpoint if the last is damaged.
+"""
 
 import shutil
 from collections.abc import Callable
@@ -13,149 +17,200 @@ import orbax.checkpoint as ocp
 from numpy.typing import NDArray
 
 from wx_catalog.artifacts.manifest import FORMAT, NewerFormatError
-from wx_catalog.artifacts.runs import CHECKPOINTS, FACTS, checkpoint_facts, checkpoint_steps
+from wx_catalog.artifacts.runs import (
+    CHECKPOINTS,
+    FACTS,
+    checkpoint_dir,
+    checkpoint_facts,
+    checkpoint_steps,
+)
 from wx_catalog.errors import WxError, differences, listing
 from wx_catalog.hashing import array_digest, digest
 from wx_catalog.storage.atomic import remove_tree, sync
-from wx_training.train.hosts import on_host
-from wx_training.train.step import State
+from wx_training.train.hosts import to_numpy
+from wx_training.train.optimization import TrainState
 
-Arrays = dict[str, NDArray[Any]]
+# Arrays by their place in a pytree, such as "layers-0-weight".
+NamedArrays = dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """Arrays by their place in the tree, so that it opens on any devices."""
+    """The state of a run after one step, in plain NumPy arrays so that it opens on any devices."""
 
-    facts: dict[str, Any]
-    params: Arrays
-    rest: Arrays  # The optimizer's state and the random key.
+    facts: dict[str, Any]  # `checkpoint_facts` lists the keys.
+    params: NamedArrays  # The weights.
+    rest: NamedArrays  # The optimizer's state and the random key.
 
     @classmethod
-    def of(cls, state: State, facts: dict[str, Any]) -> "Checkpoint":
-        params, rest = _named(state.params), _named(state._replace(params=None))
+    def from_state(cls, state: TrainState, facts: dict[str, Any]) -> "Checkpoint":
+        """Fetch a state from the devices, and add its hashes to `facts`."""
+        params = _flatten(state.params)
+        rest = _flatten(state._replace(params=None))
         hashes = {"params_hash": _hash(params), "rest_hash": _hash(rest)}
         return cls({"format": FORMAT, **facts, **hashes}, params, rest)
 
     @property
+    def step(self) -> int:
+        """The number of updates that the weights have had."""
+        return self.facts["step"]
+
+    @property
+    def best_step(self) -> int | None:
+        """The step with the lowest validation loss so far, if there has been a validation."""
+        best = self.facts["best"]
+        return best["step"] if best else None
+
+    @property
     def is_finite(self) -> bool:
-        return all(np.isfinite(each).all() for each in (self.params | self.rest).values())
+        """Whether no array holds a NaN or an infinity."""
+        arrays = [*self.params.values(), *self.rest.values()]
+        return all(np.isfinite(array).all() for array in arrays)
 
-    def params_like(self, like: Any) -> Any:
-        return _filled(like, self.params)
+    def params_like(self, template: Any) -> Any:
+        """Return the weights as a pytree like `template`, whose shapes they must have."""
+        return _unflatten(self.params, template)
 
-    def state_like(self, like: State) -> State:
-        rest = _filled(like._replace(params=None), self.rest)
-        return rest._replace(params=self.params_like(like.params))
+    def state_like(self, template: TrainState) -> TrainState:
+        """Return the whole state as a pytree like `template`, whose shapes it must have."""
+        state = _unflatten(self.rest, template._replace(params=None))
+        return state._replace(params=self.params_like(template.params))
 
 
-def save(home: Path, checkpoint: Checkpoint, keep: int) -> None:
-    """Keeps the last `keep`, and the best. Only one process calls this, with the run's lock."""
-    folder, facts = home / CHECKPOINTS, checkpoint.facts
-    items = ocp.args.Composite(
-        params=ocp.args.StandardSave(checkpoint.params),
-        rest=ocp.args.StandardSave(checkpoint.rest),
-        facts=ocp.args.JsonSave({**facts, "checksum": digest(facts)}),
-    )
+def save(run_dir: Path, checkpoint: Checkpoint, keep: int) -> None:
+    """Write a checkpoint, then delete all but the last `keep` and the best.
+
+    Only one process may call this, and it must hold the run's lock.
+    """
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for left in (*folder.glob("*.orbax-checkpoint-tmp*"), *folder.glob(".tmp-*")):
-            shutil.rmtree(left)
-        with _manager(folder) as manager:
-            manager.save(facts["step"], args=items, force=True)
-        path = folder / str(facts["step"])
-        for each in (path / FACTS, (path / FACTS).parent, path, folder):
-            sync(each)
+        _write(run_dir, checkpoint)
     except (OSError, ValueError) as error:
         raise WxError(
-            f"{folder}: cannot save step {facts['step']} ({error}). "
+            f"{run_dir / CHECKPOINTS}: cannot save step {checkpoint.step} ({error}). "
             "Free some space or fix the permissions, then resume from the last checkpoint."
         ) from error
-    for step in set(checkpoint_steps(home)[:-keep]) - {facts["best"] and facts["best"]["step"]}:
-        remove_tree(folder / str(step))
+    for step in checkpoint_steps(run_dir)[:-keep]:
+        if step != checkpoint.best_step:
+            remove_tree(checkpoint_dir(run_dir, step))
 
 
-def load(home: Path, step: int) -> Checkpoint:
-    path, facts = home / CHECKPOINTS / str(step), checkpoint_facts(home, step)
+def load(run_dir: Path, step: int) -> Checkpoint:
+    """Load the checkpoint of one step, and verify its hashes."""
+    path = checkpoint_dir(run_dir, step)
+    facts = checkpoint_facts(run_dir, step)
     items = ocp.args.Composite(params=ocp.args.StandardRestore(), rest=ocp.args.StandardRestore())
     try:
         with _manager(path.parent) as manager:
             restored = manager.restore(step, args=items)
     except Exception as error:  # Orbax raises plain Exception for a damaged array.
         raise WxError(f"{path}: cannot be restored ({str(error)[:200]}).") from error
-    params, rest = on_host(restored["params"]), on_host(restored["rest"])
-    if (_hash(params), _hash(rest)) != (facts["params_hash"], facts["rest_hash"]):
+    params = to_numpy(restored["params"])
+    rest = to_numpy(restored["rest"])
+    if _hash(params) != facts["params_hash"] or _hash(rest) != facts["rest_hash"]:
         raise WxError(f"{path}: fails its checksum.")
     return Checkpoint(facts, params, rest)
 
 
-def load_last(home: Path, warn: Callable[[str], None]) -> Checkpoint | None:
-    """The newest that is whole. None only if there is none at all."""
-    steps, causes = checkpoint_steps(home), []
-    for step in reversed(steps):
+def load_last(run_dir: Path, warn: Callable[[str], None]) -> Checkpoint | None:
+    """Load the newest checkpoint that is undamaged, and warn of each later one.
+
+    Returns None only if the run has none at all. If all are damaged, that is an error.
+    """
+    problems = []
+    for step in reversed(checkpoint_steps(run_dir)):
         try:
-            found = load(home, step)
+            checkpoint = load(run_dir, step)
         except NewerFormatError:
             raise
         except WxError as error:
-            causes.append(str(error))
+            problems.append(str(error))
             continue
-        for cause in causes:
-            warn(f"{cause} The checkpoint of step {step} is used instead.")
-        return found
-    if steps:
-        raise WxError("\n".join([*causes, f"Restore one, or delete {home} to start over."]))
+        for problem in problems:
+            warn(f"{problem} The checkpoint of step {step} is used instead.")
+        return checkpoint
+    if problems:
+        raise WxError("\n".join([*problems, f"Restore one, or delete {run_dir} to start over."]))
     return None
 
 
-def load_chosen(home: Path, which: str, warn: Callable[[str], None]) -> Checkpoint:
-    """`which` is last, best or a step."""
-    steps = checkpoint_steps(home)
-    if which.isdigit() and int(which) in steps:
-        return load(home, int(which))
-    if (last := load_last(home, warn)) is None:
-        raise WxError(f"{home}: has no checkpoint yet. Train it with `wx train`.")
-    if which == "best" and last.facts["best"]:
-        return load(home, last.facts["best"]["step"])
-    if which != "last":
-        cause = "was never validated" if which == "best" else f"has no checkpoint {which!r}"
-        raise WxError(f"{home}: {cause}. Choose from: {listing(['last', *steps])}.")
-    return last
+def load_chosen(run_dir: Path, choice: str, warn: Callable[[str], None]) -> Checkpoint:
+    """Load the checkpoint that a user asked for: "last", "best" or the number of a step."""
+    steps = checkpoint_steps(run_dir)
+    if choice.isdigit() and int(choice) in steps:
+        return load(run_dir, int(choice))
+    last = load_last(run_dir, warn)
+    if last is None:
+        raise WxError(f"{run_dir}: has no checkpoint yet. Train it with `wx train`.")
+    if choice == "last":
+        return last
+    if choice == "best" and last.best_step is not None:
+        return load(run_dir, last.best_step)
+    problem = "was never validated" if choice == "best" else f"has no checkpoint {choice!r}"
+    raise WxError(f"{run_dir}: {problem}. Choose from: {listing(['last', *steps])}.")
 
 
-def set_aside_after(home: Path, step: int) -> None:
-    """Later checkpoints are damaged, and their steps will be saved again."""
-    for later in (each for each in checkpoint_steps(home) if each > step):
-        shutil.rmtree(aside := home / CHECKPOINTS / f"{later}.damaged", ignore_errors=True)
-        with suppress(FileNotFoundError):
-            (home / CHECKPOINTS / str(later)).rename(aside)
+def set_aside_after(run_dir: Path, last_good_step: int) -> None:
+    """Rename the damaged checkpoints after a step, so that their steps can be saved again."""
+    for step in checkpoint_steps(run_dir):
+        if step > last_good_step:
+            path = checkpoint_dir(run_dir, step)
+            aside = path.with_suffix(".damaged")
+            shutil.rmtree(aside, ignore_errors=True)
+            with suppress(FileNotFoundError):
+                path.rename(aside)
+
+
+def _write(run_dir: Path, checkpoint: Checkpoint) -> None:
+    folder = run_dir / CHECKPOINTS
+    folder.mkdir(parents=True, exist_ok=True)
+    # A process that was killed may have left one half written, or half deleted.
+    for leftover in (*folder.glob("*.orbax-checkpoint-tmp*"), *folder.glob(".tmp-*")):
+        shutil.rmtree(leftover)
+    items = ocp.args.Composite(
+        params=ocp.args.StandardSave(checkpoint.params),
+        rest=ocp.args.StandardSave(checkpoint.rest),
+        facts=ocp.args.JsonSave({**checkpoint.facts, "checksum": digest(checkpoint.facts)}),
+    )
+    with _manager(folder) as manager:
+        manager.save(checkpoint.step, args=items, force=True)
+    step_dir = checkpoint_dir(run_dir, checkpoint.step)
+    facts_file = step_dir / FACTS
+    for path in (facts_file, facts_file.parent, step_dir, folder):
+        sync(path)
 
 
 def _manager(folder: Path) -> Any:
-    """For this process alone: the state is replicated, so no other holds anything more."""
-    own = jax.process_index()
-    alone = ocp.options.MultiprocessingOptions(primary_host=own, active_processes={own})
+    """An Orbax manager for this process alone: every process holds the whole state."""
+    process = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(primary_host=process, active_processes={process})
     options = ocp.CheckpointManagerOptions(
         create=False, enable_async_checkpointing=False, multiprocessing_options=alone
     )
     return ocp.CheckpointManager(folder, options=options)
 
 
-def _named(tree: Any) -> Arrays:
-    pairs = jax.tree.leaves_with_path(on_host(tree))
-    return {jax.tree_util.keystr(path, simple=True, separator="-"): leaf for path, leaf in pairs}
+def _flatten(tree: Any) -> NamedArrays:
+    leaves = jax.tree.leaves_with_path(to_numpy(tree))
+    return {jax.tree_util.keystr(path, simple=True, separator="-"): leaf for path, leaf in leaves}
 
 
-def _hash(arrays: Arrays) -> str:
-    return array_digest(*(np.ravel(arrays[name]).view(np.uint8) for name in sorted(arrays)))
+def _unflatten(arrays: NamedArrays, template: Any) -> Any:
+    expected = _flatten(template)
+    mismatches = differences(_shapes(arrays), _shapes(expected))
+    if mismatches:
+        lines = [
+            "The saved arrays do not fit this model and optimizer:",
+            *mismatches[:10],
+            "Use the same code, channels, grid and options as the run that saved them.",
+        ]
+        raise WxError("\n".join(lines))
+    return jax.tree.unflatten(jax.tree.structure(template), [arrays[name] for name in expected])
 
 
-def _filled(like: Any, arrays: Arrays) -> Any:
-    wanted = _named(like)
-    shapes = [{name: each.shape for name, each in named.items()} for named in (arrays, wanted)]
-    if changed := differences(*shapes):
-        raise WxError(
-            "\n".join(["The saved arrays do not fit this model and optimizer:", *changed[:10]])
-            + "\nUse the same code, channels, grid and options as the run that saved them."
-        )
-    return jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in wanted])
+def _shapes(arrays: NamedArrays) -> dict[str, tuple[int, ...]]:
+    return {name: array.shape for name, array in arrays.items()}
+
+
+def _hash(arrays: NamedArrays) -> str:
+    as_bytes = [np.ravel(arrays[name]).view(np.uint8) for name in sorted(arrays)]
+    return array_digest(*as_bytes)

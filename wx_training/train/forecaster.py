@@ -1,5 +1,10 @@
-"""Around any network: what it sees of a window, and how its outputs become the next state."""
+"""Turning any network into a forecast model, and the loss that it is trained on.
 
+The network sees the last state, its recent changes, the forcings and the static fields. For each
+predicted channel it gives one step's change, in units of that channel's typical change.
+"""
+
+from collections.abc import Iterable
 from typing import Any
 
 import equinox as eqx
@@ -19,114 +24,185 @@ from wx_training.train.network import Network
 
 
 class Forecaster:
-    """Works on one window, normalized, with NaN where a point is missing.
+    """A network, with what it needs to step a dataset's state forward in time.
 
-    `params` are the network's floating-point arrays, and all that a checkpoint must hold of it.
+    It works on one window, with no batch axis. Values are normalized, and NaN where missing.
+
+    Attributes:
+        params: The network's first floating-point arrays. A checkpoint holds only these of it.
+        predicted: The numbers of the channels that are not input-only.
+        interior: (lat, lon), true for the points inside the rim.
+        needs_truth: Whether a forecast takes true values, for a rim or input-only channels.
     """
 
     def __init__(self, ds: Dataset, settings: TrainingSettings) -> None:
-        parts, self._dtype = artifacts_of(ds), jnp.dtype(settings.precision)
-        stats, grid = parts.stats, parts.store.grid
-        given = _chosen(ds, settings, "input_only") | stats.is_categorical
-        unseen = _chosen(ds, settings, "output_only")
-        if (given & unseen).any() or given.all() or unseen.all():
+        stats = artifacts_of(ds).stats
+        grid = artifacts_of(ds).store.grid
+        is_input_only = _channel_mask(ds, "input_only", settings.input_only) | stats.is_categorical
+        is_output_only = _channel_mask(ds, "output_only", settings.output_only)
+        if (is_input_only & is_output_only).any() or is_input_only.all() or is_output_only.all():
             raise WxError(
                 "`input_only` and `output_only` must leave a channel to see and one to predict, "
                 "and may share none. Categorical channels are input-only."
             )
-        self.predicted: NDArray[np.intp] = np.flatnonzero(~given)
+        self.predicted: NDArray[np.intp] = np.flatnonzero(~is_input_only)
         self.interior = _interior(grid.shape, settings.rim, periodic=grid.is_periodic)
-        self.needs_truth = bool(given.any() or settings.rim)
-        self._seen = np.flatnonzero(~(unseen | stats.is_categorical))
-        self._classes = {
-            at: stats.methods[at]["top"] + 1 for at in np.flatnonzero(stats.is_categorical)
-        }
-        self._is_change = ~unseen[:, None, None]
-        self._scale = np.where(unseen, np.float32(1), stats.change_scale(1))[:, None, None]
-        self._own = ~given[:, None, None] & self.interior
-        self._static = _standardized(list(ds.static.values()), grid.shape)
-        self._weights = _channel_weights(ds, settings, given)[:, None, None]
-        self._area = ds.area_weights * self.interior
-        features = settings.history * len(self._seen) + sum(self._classes.values())
-        features += len(FORCINGS) + len(self._static)
-        shape = features, len(self.predicted), grid.shape, grid.is_periodic
-        key, options = jax.random.key(settings.seed), settings.model_options
-        network = plugins.call("model", settings.model, Network, *shape, key, **options)
-        self.params, self._rest = eqx.partition(network, eqx.is_inexact_array)
+        self.needs_truth = bool(is_input_only.any() or settings.rim)
 
-    def step(self, params: Any, history: Any, forcings: Any, truth: Any, key: Any = None) -> Any:
-        """The next state. `truth` at that time gives only input-only channels and the rim."""
-        cast = jax.tree.map(lambda leaf: leaf.astype(self._dtype), params)
-        features = self._features(history, forcings).astype(self._dtype)
-        outputs = eqx.combine(cast, self._rest)(features, key=key)
-        if outputs.shape != (expected := (len(self.predicted), *self.interior.shape)):
-            raise WxError(f"The model returned shape {outputs.shape}, not {expected}. Correct it.")
+        # What the network sees.
+        self._continuous_inputs = np.flatnonzero(~(is_output_only | stats.is_categorical))
+        categorical = np.flatnonzero(stats.is_categorical)
+        self._class_counts = {channel: stats.methods[channel]["top"] + 1 for channel in categorical}
+        self._static = _standardized(list(ds.static.values()), grid.shape)
+
+        # What its outputs mean. An output-only channel is predicted outright, not as a change.
+        self._predicts_change = ~is_output_only[:, None, None]
+        self._scale = np.where(is_output_only, np.float32(1), stats.change_scale(1))[:, None, None]
+        self._is_predicted = ~is_input_only[:, None, None] & self.interior
+
+        # What each error counts in the loss.
+        self._channel_weights = _channel_weights(ds, settings, is_input_only)[:, None, None]
+        self._area_weights = ds.area_weights * self.interior
+
+        self._dtype = jnp.dtype(settings.precision)
+        network = plugins.call(
+            "model",
+            settings.model,
+            Network,
+            self._feature_count(settings.history),
+            len(self.predicted),
+            grid.shape,
+            grid.is_periodic,
+            jax.random.key(settings.seed),
+            **settings.model_options,
+        )
+        self.params, self._untrained_parts = eqx.partition(network, eqx.is_inexact_array)
+
+    def step(
+        self,
+        params: Any,
+        history: jax.Array,
+        forcings: jax.Array,
+        truth: jax.Array,
+        key: jax.Array | None = None,
+    ) -> jax.Array:
+        """Predict the state (channel, lat, lon) that follows `history` (time, channel, lat, lon).
+
+        `forcings` and `truth` are for the predicted time. `truth` gives only the input-only
+        channels and the rim. There is a random `key` only in training.
+        """
+        outputs = self._run_network(params, history, forcings, key)
         last = history[-1]
         outputs = jnp.zeros_like(last).at[self.predicted].set(outputs.astype(last.dtype))
-        state = jnp.where(self._is_change, jnp.nan_to_num(last), 0) + outputs * self._scale
-        state = jnp.where(jnp.isnan(last) & self._is_change, jnp.nan, state)
-        return jnp.where(self._own, state, truth) if self.needs_truth else state
+        baseline = jnp.where(self._predicts_change, jnp.nan_to_num(last), 0)
+        state = baseline + outputs * self._scale
+        state = jnp.where(jnp.isnan(last) & self._predicts_change, jnp.nan, state)
+        if self.needs_truth:
+            return jnp.where(self._is_predicted, state, truth)
+        return state
 
-    def errors(self, params: Any, inputs: Any, targets: Any, forcings: Any, key: Any = None) -> Any:
-        """A rollout's weighted sum of squared errors, in usual changes, and its total weight."""
+    def loss_sums(
+        self,
+        params: Any,
+        inputs: jax.Array,
+        targets: jax.Array,
+        forcings: jax.Array,
+        key: jax.Array | None = None,
+    ) -> tuple[jax.Array, jax.Array]:
+        """Roll the model out over one window, and return the two sums whose ratio is the loss.
 
-        def advance(history: Any, given: Any) -> tuple[Any, Any]:
-            lead, target, forcing = given
-            own_key = None if key is None else jax.random.fold_in(key, lead)
-            state = self.step(params, history, forcing, target, own_key)
-            missing = jnp.isnan(target) | (jnp.isnan(inputs[-1]) & self._is_change)
-            weights = jnp.where(missing, 0, self._weights * self._area[None])
+        They are the weighted sum of squared errors, in units of each channel's typical change,
+        and the sum of the weights. `forcings` covers the times of both `inputs` and `targets`.
+        """
+
+        def advance(history: jax.Array, at_lead: Any) -> tuple[jax.Array, Any]:
+            lead, target, lead_forcings = at_lead
+            lead_key = None if key is None else jax.random.fold_in(key, lead)
+            state = self.step(params, history, lead_forcings, target, lead_key)
+            is_missing = jnp.isnan(target) | (jnp.isnan(inputs[-1]) & self._predicts_change)
+            weights = jnp.where(is_missing, 0, self._channel_weights * self._area_weights[None])
             error = jnp.where(weights > 0, state - target, 0) / self._scale
+            history = shift_history(history, state)
             # Errors grow with the lead, and would otherwise leave the first steps no say.
-            return advanced(history, state), ((weights * error**2).sum() / lead, weights.sum())
+            squared_error = (weights * error**2).sum() / lead
+            return history, (squared_error, weights.sum())
 
-        given = jnp.arange(1, len(targets) + 1), targets, forcings[len(inputs) :]
-        _, (totals, weights) = jax.lax.scan(advance, inputs, given)
-        return totals.sum(), weights.sum()
+        leads = jnp.arange(1, len(targets) + 1)
+        by_lead = leads, targets, forcings[len(inputs) :]
+        _, (squared_errors, weights) = jax.lax.scan(advance, inputs, by_lead)
+        return squared_errors.sum(), weights.sum()
 
-    def _features(self, history: Any, forcings: Any) -> Any:
-        seen = history[:, self._seen]
-        changes = jnp.diff(seen, axis=0) / self._scale[None, self._seen]
-        classes = [
-            history[-1:, at] == np.arange(n)[:, None, None] for at, n in self._classes.items()
-        ]
-        return jnp.nan_to_num(
-            jnp.concatenate([seen[-1], *changes, *classes, forcings, self._static])
-        )
+    def _run_network(
+        self, params: Any, history: jax.Array, forcings: jax.Array, key: jax.Array | None
+    ) -> jax.Array:
+        """The network's outputs, computed in the run's `precision`."""
+        params = jax.tree.map(lambda leaf: leaf.astype(self._dtype), params)
+        features = self._features(history, forcings).astype(self._dtype)
+        network = eqx.combine(params, self._untrained_parts)
+        outputs = network(features, key=key)
+        expected = (len(self.predicted), *self.interior.shape)
+        if outputs.shape != expected:
+            raise WxError(f"The model returned shape {outputs.shape}, not {expected}. Correct it.")
+        return outputs
+
+    def _features(self, history: jax.Array, forcings: jax.Array) -> jax.Array:
+        """The network's inputs, (feature, lat, lon), with zero where a value is missing."""
+        states = history[:, self._continuous_inputs]
+        changes = jnp.diff(states, axis=0) / self._scale[None, self._continuous_inputs]
+        one_hot = []
+        for channel, count in self._class_counts.items():
+            one_hot.append(history[-1:, channel] == np.arange(count)[:, None, None])
+        features = jnp.concatenate([states[-1], *changes, *one_hot, forcings, self._static])
+        return jnp.nan_to_num(features)
+
+    def _feature_count(self, history: int) -> int:
+        states_and_changes = history * len(self._continuous_inputs)
+        one_hot = sum(self._class_counts.values())
+        return states_and_changes + one_hot + len(FORCINGS) + len(self._static)
 
 
-def advanced(history: Any, state: Any) -> Any:
-    """On the time axis, which is -4."""
-    return jnp.concatenate([history[..., 1:, :, :, :], state[..., None, :, :, :]], -4)
+def shift_history(history: jax.Array, state: jax.Array) -> jax.Array:
+    """Drop the oldest step of `history` (..., time, channel, lat, lon), and append `state`."""
+    return jnp.concatenate([history[..., 1:, :, :, :], state[..., None, :, :, :]], axis=-4)
 
 
-def _chosen(ds: Dataset, settings: TrainingSettings, key: str) -> NDArray[np.bool_]:
-    names = list(getattr(settings, key))
-    try:
-        return np.isin(
-            np.arange(len(ds.channels)), channel_indices(ds.channels, names) if names else []
-        )
-    except WxError as error:
-        raise WxError(f"`training.{key}` does not fit the dataset. {error}") from None
+def _channel_mask(ds: Dataset, setting: str, names: Iterable[str]) -> NDArray[np.bool_]:
+    """True for each channel that a setting names. A name that the dataset lacks is an error."""
+    mask = np.zeros(len(ds.channels), bool)
+    names = list(names)
+    if names:
+        try:
+            mask[list(channel_indices(ds.channels, names))] = True
+        except WxError as error:
+            raise WxError(f"`training.{setting}` does not fit the dataset. {error}") from None
+    return mask
 
 
-def _channel_weights(ds: Dataset, settings: TrainingSettings, given: Any) -> NDArray[np.float32]:
-    _chosen(ds, settings, "channel_weights")
+def _channel_weights(
+    ds: Dataset, settings: TrainingSettings, is_input_only: NDArray[np.bool_]
+) -> NDArray[np.float32]:
+    _channel_mask(ds, "channel_weights", settings.channel_weights)  # Only to check the names.
     weights = np.array([settings.channel_weights.get(name, 1) for name in ds.channels], np.float32)
-    if not (weights := weights * ~given).any():
+    weights[is_input_only] = 0
+    if not weights.any():
         raise WxError("`channel_weights` is zero for every predicted channel. Raise one.")
     return weights
 
 
 def _interior(shape: tuple[int, int], rim: int, *, periodic: bool) -> NDArray[np.bool_]:
-    """A band around the globe has a rim only to its north and south."""
-    side = 0 if periodic else rim
-    if 2 * rim >= shape[0] or 2 * side >= shape[1]:
-        raise WxError(f"A `rim` of {rim} leaves nothing of {shape[0]}x{shape[1]} points. Lower it.")
-    return np.pad(np.ones((shape[0] - 2 * rim, shape[1] - 2 * side), bool), [(rim,), (side,)])
+    """True inside the rim. A band around the globe has a rim only to its north and south."""
+    rows, columns = shape
+    side_rim = 0 if periodic else rim
+    if 2 * rim >= rows or 2 * side_rim >= columns:
+        raise WxError(f"A `rim` of {rim} leaves nothing of {rows}x{columns} points. Lower it.")
+    interior = np.zeros(shape, bool)
+    interior[rim : rows - rim, side_rim : columns - side_rim] = True
+    return interior
 
 
 def _standardized(fields: list[NDArray[np.float32]], shape: tuple[int, int]) -> NDArray[np.float32]:
+    """Stack the fields, each with a mean of 0 and a deviation of 1, and 0 where missing."""
     values = np.ma.masked_invalid(np.array(fields, np.float64).reshape(-1, *shape))
-    mean, std = (each(axis=(1, 2), keepdims=True).filled(0) for each in (values.mean, values.std))
+    mean = values.mean(axis=(1, 2), keepdims=True).filled(0)
+    std = values.std(axis=(1, 2), keepdims=True).filled(0)
     return ((values - mean) / safe_divisor(std)).filled(0).astype(np.float32)

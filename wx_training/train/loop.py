@@ -1,4 +1,4 @@
-"""The training loop, from a run's last checkpoint to the step at which to stop."""
+"""The training loop: update, log, validate and save, from a checkpoint to the last step."""
 
 import math
 from pathlib import Path
@@ -15,88 +15,125 @@ from wx_catalog.settings.training import TrainingSettings
 from wx_training.stream.loading.batch import Batch
 from wx_training.train import checkpoints, hosts
 from wx_training.train.checkpoints import Checkpoint
-from wx_training.train.feed import TrainingStreams
 from wx_training.train.forecaster import Forecaster
 from wx_training.train.listener import TrainingMonitor
-from wx_training.train.metrics import Metrics, not_finite
-from wx_training.train.step import Stepper
+from wx_training.train.loss_log import LossLog, divergence_error
+from wx_training.train.optimization import Optimization, TrainState
+from wx_training.train.streams import TrainingStreams
 
-_SYNC_EVERY = 10  # Steps after which losses are fetched, and hosts agree whether to stop.
-_REPORT_EVERY = 5.0  # Seconds.
+_SYNC_STEPS = 10  # After so many steps, losses are fetched and hosts agree whether to stop.
+_REPORT_SECONDS = 5.0
 
 
-class Loop:
-    """`checkpoint` is the last one saved. At step 0 it holds the first weights, and is not."""
+class TrainingLoop:
+    """Trains a run's model on its streams, and writes its checkpoints and losses to `run_dir`."""
 
     def __init__(
-        self, home: Path, settings: TrainingSettings, forecaster: Forecaster, feed: TrainingStreams
+        self,
+        run_dir: Path,
+        settings: TrainingSettings,
+        forecaster: Forecaster,
+        streams: TrainingStreams,
+        monitor: TrainingMonitor,
     ) -> None:
-        self._home, self._settings, self._feed = home, settings, feed
-        self._replicated = feed.sharding.update(spec=PartitionSpec())
-        self._stepper = Stepper(forecaster, settings, self._replicated)
-        self._params = forecaster.params
+        self._run_dir = run_dir
+        self._settings = settings
+        self._forecaster = forecaster
+        self._streams = streams
+        self._monitor = monitor
+        self._replicated = streams.sharding.update(spec=PartitionSpec())
+        self._optimization = Optimization(forecaster, settings, self._replicated)
+        self._last_report_step = 0
+        self._last_report_time = 0.0
 
-    def first_checkpoint(self, params: Any, facts: dict[str, Any]) -> Checkpoint:
-        start = {"step": 0, "loss": math.nan, "best": None, "stream": self._feed.state()}
-        return Checkpoint.of(self._stepper.start(params), facts | start)
+    def initial_checkpoint(self, params: Any, run_facts: dict[str, Any]) -> Checkpoint:
+        """Make the checkpoint of step 0, from which a new run starts. It is never saved."""
+        facts = {"step": 0, "loss": math.nan, "best": None, "stream": self._streams.state()}
+        return Checkpoint.from_state(self._optimization.initial_state(params), run_facts | facts)
 
-    def run(self, checkpoint: Checkpoint, listener: TrainingMonitor) -> Checkpoint:
-        """Returns the checkpoint at which it stopped."""
-        settings, step = self._settings, checkpoint.facts["step"]
-        like = self._stepper.start(self._params)
-        state = hosts.replicate(checkpoint.state_like(like), self._replicated)
-        metrics = Metrics(self._home / METRICS, step, checkpoint.facts["loss"])
-        if step >= settings.steps or hosts.any_host(listener.should_stop()):
+    def run(self, checkpoint: Checkpoint) -> Checkpoint:
+        """Train on from `checkpoint` to the last step or a stop, and return the last one saved."""
+        step = checkpoint.step
+        state = self._restore(checkpoint)
+        log = LossLog(self._run_dir / METRICS, step, checkpoint.facts["loss"])
+        if step >= self._settings.steps or hosts.any_host(self._monitor.should_stop()):
             return checkpoint
-        self._feed.go_to(step, checkpoint.facts["stream"])
-        stopping, reported, loss = False, (step, monotonic()), None
-        with progress("Training" * hosts.is_first(), settings.steps - step) as advance:
-            while not stopping:
-                batch, before = self._feed.after(step), loss
-                state, loss = self._stepper.update(state, batch)
-                jax.block_until_ready(before)  # Running far ahead would count as waiting for data.
+        self._streams.resume(step, checkpoint.facts["stream"])
+        self._start_timing(step)
+
+        previous_loss = None
+        is_last = False
+        title = "Training" if hosts.is_first() else ""  # A bar without a title is not shown.
+        with progress(title, self._settings.steps - step) as advance:
+            while not is_last:
+                batch = self._streams.batch_after(step)
+                state, loss = self._optimization.update(state, batch)
+                # Running far ahead of the device would count as waiting for data.
+                jax.block_until_ready(previous_loss)
+                previous_loss = loss
                 step += 1
-                metrics.add(step, loss, self._feed.rollout, batch.times)
-                may_stop = step % _SYNC_EVERY == 0 or jax.process_count() == 1
-                stopping = step == settings.steps or (
-                    may_stop and hosts.any_host(listener.should_stop())
-                )
-                figures = self._validate(state.params, step)
-                if saved := bool(stopping or figures or step % settings.checkpoint_every == 0):
-                    metrics.flush(figures.get("val_loss"), durable=True)
-                    figures |= {"step": step, "loss": metrics.last}
-                    checkpoint = self._save(state, checkpoint.facts, figures, batch)
-                elif step % _SYNC_EVERY == 0:
-                    metrics.flush()
-                is_due = step % _SYNC_EVERY == 0 and monotonic() - reported[1] > _REPORT_EVERY
-                if saved or is_due:
-                    rate = settings.batch_size * (step - reported[0]) / (monotonic() - reported[1])
-                    speed = {"windows_per_second": rate, "data_wait": self._feed.wait_share}
-                    listener.report(
-                        {"step": step, "loss": metrics.last, "saved": saved} | figures | speed
-                    )
-                    reported = step, monotonic()
+                log.add(step, loss, self._streams.rollout, batch.times)
+
+                is_last = self._is_last(step)
+                val_loss = self._validate(state) if self._streams.validates_at(step) else None
+                if is_last or val_loss is not None or step % self._settings.checkpoint_every == 0:
+                    log.flush(val_loss, durable=True)
+                    facts = self._facts_at(step, log.last_loss, val_loss, checkpoint)
+                    checkpoint = self._save(state, facts, batch)
+                    self._report(step, log.last_loss, val_loss, saved=True)
+                elif step % _SYNC_STEPS == 0:
+                    log.flush()
+                    if monotonic() - self._last_report_time > _REPORT_SECONDS:
+                        self._report(step, log.last_loss, None, saved=False)
                 advance(1)
         return checkpoint
 
-    def _validate(self, params: Any, step: int) -> dict[str, Any]:
-        if not self._feed.validates or step % self._settings.validate_every:
-            return {}
-        sums = [self._stepper.errors(params, batch) for batch in self._feed.validation()]
-        total, weight = np.array(hosts.on_host(sums), np.float64).sum(0)
-        return {"val_loss": float(total / weight)}
+    def _restore(self, checkpoint: Checkpoint) -> TrainState:
+        template = self._optimization.initial_state(self._forecaster.params)
+        return hosts.replicate(checkpoint.state_like(template), self._replicated)
 
-    def _save(
-        self, state: Any, before: dict[str, Any], figures: dict[str, Any], batch: Batch
-    ) -> Checkpoint:
-        step, best = figures["step"], before["best"]
-        if figures.get("val_loss", math.inf) < (best["val_loss"] if best else math.inf):
-            best = {"step": step, "val_loss": figures["val_loss"]}
-        now = {"step": step, "loss": figures["loss"], "best": best, "stream": self._feed.state()}
-        checkpoint = Checkpoint.of(state, before | now)
+    def _is_last(self, step: int) -> bool:
+        if step == self._settings.steps:
+            return True
+        may_stop = jax.process_count() == 1 or step % _SYNC_STEPS == 0
+        return may_stop and hosts.any_host(self._monitor.should_stop())
+
+    def _validate(self, state: TrainState) -> float:
+        """The loss over all validation windows."""
+        batches = self._streams.validation_batches()
+        sums = [self._optimization.loss_sums(state.params, batch) for batch in batches]
+        squared_error, weight = np.array(hosts.to_numpy(sums), np.float64).sum(0)
+        return float(squared_error / weight)
+
+    def _facts_at(
+        self, step: int, loss: float, val_loss: float | None, previous: Checkpoint
+    ) -> dict[str, Any]:
+        """The facts of a new checkpoint: those of the previous one, brought up to `step`."""
+        best = previous.facts["best"]
+        lowest_so_far = best["val_loss"] if best else math.inf
+        if val_loss is not None and val_loss < lowest_so_far:
+            best = {"step": step, "val_loss": val_loss}
+        changed = {"step": step, "loss": loss, "best": best, "stream": self._streams.state()}
+        return previous.facts | changed
+
+    def _save(self, state: TrainState, facts: dict[str, Any], batch: Batch) -> Checkpoint:
+        checkpoint = Checkpoint.from_state(state, facts)
         if not checkpoint.is_finite:
-            raise not_finite("The weights are no longer finite", step, batch.times)
-        hosts.on_first(
-            lambda: checkpoints.save(self._home, checkpoint, self._settings.keep_checkpoints)
-        )
+            raise divergence_error("The weights are no longer finite", checkpoint.step, batch.times)
+        keep = self._settings.keep_checkpoints
+        hosts.on_first(lambda: checkpoints.save(self._run_dir, checkpoint, keep))
         return checkpoint
+
+    def _report(self, step: int, loss: float, val_loss: float | None, *, saved: bool) -> None:
+        windows = self._settings.batch_size * (step - self._last_report_step)
+        figures: dict[str, Any] = {"step": step, "loss": loss, "saved": saved}
+        if val_loss is not None:
+            figures["val_loss"] = val_loss
+        figures["windows_per_second"] = windows / (monotonic() - self._last_report_time)
+        figures["data_wait"] = self._streams.wait_share
+        self._monitor.report(figures)
+        self._start_timing(step)
+
+    def _start_timing(self, step: int) -> None:
+        self._last_report_step = step
+        self._last_report_time = monotonic()

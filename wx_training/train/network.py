@@ -2,17 +2,24 @@
 
 Features lie on the last axis, and a convolution is a matrix product of shifted copies: on a CPU,
 XLA's own convolution is several times slower inside the loop of a rollout.
+
+Checkpoints name arrays by their place in the tree, so the names of the fields that hold weights
+are part of the format.
 """
+
+from itertools import product
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 
 _POSITION_FEATURES = 4
-_POINT_FEATURES = 8
+_MIN_POINT_FEATURES = 8
 
 
 class Dense(eqx.Module):
+    """A linear layer at each grid point: (lat, lon, inputs) to (lat, lon, outputs)."""
+
     weight: jax.Array
     bias: jax.Array
 
@@ -20,20 +27,24 @@ class Dense(eqx.Module):
         self.weight = gain * inputs**-0.5 * jax.random.normal(key, (inputs, outputs))
         self.bias = jnp.zeros((1, 1, outputs))
 
-    def __call__(self, x: jax.Array) -> jax.Array:
-        return x @ self.weight + self.bias
+    def __call__(self, features: jax.Array) -> jax.Array:
+        return features @ self.weight + self.bias
 
 
 class Network(eqx.Module):
-    """Maps (inputs, lat, lon) to (outputs, lat, lon), as a model of your own must."""
+    """The default model. Like any other, it maps (inputs, lat, lon) to (outputs, lat, lon).
 
-    position: jax.Array
-    encode: Dense
-    layers: list[Dense]
-    decode: Dense
-    mix: Dense
+    `width` is the number of features at half resolution, and `depth` the number of convolutions.
+    If `periodic`, they wrap around in longitude.
+    """
+
+    position: jax.Array  # Learned features of each grid point.
+    encode: Dense  # From a patch of points to one point at half resolution.
+    layers: list[Dense]  # 3x3 convolutions, dilated by 1, 2 and 4 in turn.
+    decode: Dense  # Back to the points of the patch.
+    mix: Dense  # Joins the result with each point's own inputs.
     head: Dense
-    patch: tuple[int, int] = eqx.field(static=True)
+    patch: tuple[int, int] = eqx.field(static=True)  # Rows and columns.
     periodic: bool = eqx.field(static=True)
 
     def __init__(
@@ -46,45 +57,62 @@ class Network(eqx.Module):
         width: int = 32,
         depth: int = 6,
     ) -> None:
-        keys = iter(jax.random.split(key, depth + 5))
+        _, columns = grid
+        patch_rows = 2
+        # An odd number of columns would need padding, which would break the ring of longitudes.
+        patch_columns = 1 if periodic and columns % 2 else 2
+        self.patch = patch_rows, patch_columns
         self.periodic = periodic
-        self.patch = 2, 1 if periodic and grid[1] % 2 else 2  # Padding would break the ring.
-        points, inputs = self.patch[0] * self.patch[1], inputs + _POSITION_FEATURES
-        detail = max(_POINT_FEATURES, 2 * outputs)
+
+        patch_points = patch_rows * patch_columns
+        point_inputs = inputs + _POSITION_FEATURES
+        point_features = max(_MIN_POINT_FEATURES, 2 * outputs)
+        keys = iter(jax.random.split(key, depth + 5))
         self.position = 0.1 * jax.random.normal(next(keys), (*grid, _POSITION_FEATURES))
-        self.encode = Dense(points * inputs, width, next(keys))
+        self.encode = Dense(patch_points * point_inputs, width, next(keys))
         self.layers = [Dense(9 * width, width, next(keys), depth**-0.5) for _ in range(depth)]
-        self.decode = Dense(width, points * detail, next(keys))
-        self.mix = Dense(inputs + detail, 2 * detail, next(keys))
+        self.decode = Dense(width, patch_points * point_features, next(keys))
+        self.mix = Dense(point_inputs + point_features, 2 * point_features, next(keys))
         # With a last layer of zeros, training starts from persistence.
-        self.head = Dense(3 * detail, outputs, next(keys), gain=0)
+        self.head = Dense(3 * point_features, outputs, next(keys), gain=0)
 
     def __call__(self, features: jax.Array, key: jax.Array | None = None) -> jax.Array:
+        _, rows, columns = features.shape
         fine = jnp.concatenate([features.transpose(1, 2, 0), self.position], -1)
-        hidden = self.encode(self._fold(fine))
+        coarse = self.encode(self._join_patches(fine))
         for number, layer in enumerate(self.layers):
-            hidden += layer(self._neighbours(jax.nn.silu(hidden), 2 ** (number % 3)))
-        detail = self._unfold(self.decode(hidden))[: len(fine), : fine.shape[1]]
-        local = jax.nn.silu(self.mix(jnp.concatenate([fine, detail], -1)))
-        return self.head(jnp.concatenate([detail, local], -1)).transpose(2, 0, 1)
+            dilation = 2 ** (number % 3)
+            coarse += layer(self._neighbourhoods(jax.nn.silu(coarse), dilation))
+        decoded = self._split_patches(self.decode(coarse))[:rows, :columns]
+        mixed = jax.nn.silu(self.mix(jnp.concatenate([fine, decoded], -1)))
+        outputs = self.head(jnp.concatenate([decoded, mixed], -1))
+        return outputs.transpose(2, 0, 1)
 
-    def _neighbours(self, x: jax.Array, reach: int) -> jax.Array:
-        height, width, _ = x.shape
-        x = jnp.pad(x, ((0, 0), (reach, reach), (0, 0)), "wrap" if self.periodic else "constant")
-        x = jnp.pad(x, ((reach, reach), (0, 0), (0, 0)))
-        shifts = (0, reach, 2 * reach)
-        return jnp.concatenate(
-            [x[y : y + height, z : z + width] for y in shifts for z in shifts], -1
-        )
+    def _neighbourhoods(self, features: jax.Array, dilation: int) -> jax.Array:
+        """Give each point the features of the 3x3 points around it, `dilation` apart."""
+        rows, columns, _ = features.shape
+        margin = (dilation, dilation)
+        east_west = "wrap" if self.periodic else "constant"
+        padded = jnp.pad(features, ((0, 0), margin, (0, 0)), east_west)
+        padded = jnp.pad(padded, (margin, (0, 0), (0, 0)))
+        corners = product((0, dilation, 2 * dilation), repeat=2)
+        shifted = [padded[top : top + rows, left : left + columns] for top, left in corners]
+        return jnp.concatenate(shifted, -1)
 
-    def _fold(self, x: jax.Array) -> jax.Array:
-        """Each patch of points becomes one point, with all of their features."""
-        tall, wide = self.patch
-        x = jnp.pad(x, ((0, -len(x) % tall), (0, -x.shape[1] % wide), (0, 0)), "edge")
-        height, width = len(x) // tall, x.shape[1] // wide
-        return x.reshape(height, tall, width, wide, -1).swapaxes(1, 2).reshape(height, width, -1)
+    def _join_patches(self, fine: jax.Array) -> jax.Array:
+        """Make each patch of points one point, with all of their features."""
+        patch_rows, patch_columns = self.patch
+        rows, columns, _ = fine.shape
+        padding = ((0, -rows % patch_rows), (0, -columns % patch_columns), (0, 0))
+        padded = jnp.pad(fine, padding, "edge")
+        coarse_rows = padded.shape[0] // patch_rows
+        coarse_columns = padded.shape[1] // patch_columns
+        patches = padded.reshape(coarse_rows, patch_rows, coarse_columns, patch_columns, -1)
+        return patches.swapaxes(1, 2).reshape(coarse_rows, coarse_columns, -1)
 
-    def _unfold(self, x: jax.Array) -> jax.Array:
-        (tall, wide), (height, width, _) = self.patch, x.shape
-        x = x.reshape(height, width, tall, wide, -1).swapaxes(1, 2)
-        return x.reshape(height * tall, width * wide, -1)
+    def _split_patches(self, coarse: jax.Array) -> jax.Array:
+        """Undo `_join_patches`, but for its padding."""
+        patch_rows, patch_columns = self.patch
+        rows, columns, _ = coarse.shape
+        patches = coarse.reshape(rows, columns, patch_rows, patch_columns, -1)
+        return patches.swapaxes(1, 2).reshape(rows * patch_rows, columns * patch_columns, -1)

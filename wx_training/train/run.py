@@ -1,4 +1,8 @@
-"""Training a named run: its lock, its version, where it starts from, and its result."""
+"""Training a named run from start to end.
+
+`train` locks the run, finds its dataset version and the checkpoint or weights to start from, runs
+the `TrainingLoop`, and publishes the final weights as the `model` artifact.
+"""
 
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -8,18 +12,18 @@ import numpy as np
 
 from wx_catalog.artifacts.dataset import Dataset, artifacts_of
 from wx_catalog.artifacts.folder import DatasetFolder
-from wx_catalog.artifacts.manifest import Artifact, publish
+from wx_catalog.artifacts.manifest import publish
 from wx_catalog.artifacts.pins import PIN, pin_of, pinned_version
-from wx_catalog.artifacts.runs import note_result
-from wx_catalog.errors import WxError, differences
+from wx_catalog.artifacts.runs import record_result
+from wx_catalog.errors import WxError
 from wx_catalog.settings.training import TrainingSettings
 from wx_catalog.storage.locks import lock_warnings, locked
 from wx_training.train import checkpoints, hosts
 from wx_training.train.checkpoints import Checkpoint
-from wx_training.train.feed import TrainingStreams
 from wx_training.train.forecaster import Forecaster
 from wx_training.train.listener import TrainingMonitor
-from wx_training.train.loop import Loop
+from wx_training.train.loop import TrainingLoop
+from wx_training.train.streams import TrainingStreams
 
 
 class StoppedError(WxError):
@@ -30,96 +34,133 @@ def train(
     folder: DatasetFolder,
     run: str,
     settings: TrainingSettings,
-    listener: TrainingMonitor,
+    monitor: TrainingMonitor,
     version: str | None = None,
 ) -> dict[str, Any]:
-    """Every process of a `jax.distributed` job calls this. Only the first locks and writes."""
-    home = folder.run(run)
-    with ExitStack() as held:
-        ds = Dataset(folder, hosts.on_first(lambda: _claim(folder, run, version, held, listener)))
-        last = checkpoints.load_last(home, listener.warn)
-        if last and (changed := differences(last.facts["settings"], settings.fixed())):
-            raise WxError(
-                "\n".join([f"Run {run!r} was started with other settings:", *changed])
-                + "\nSet them back to resume it, or choose a new run name."
-            )
-        forecaster, feed = (
-            Forecaster(ds, settings),
-            held.enter_context(closing(TrainingStreams(ds, settings))),
-        )
-        loop = Loop(home, settings, forecaster, feed)
-        start = last or loop.first_checkpoint(*_beginning(ds, settings, forecaster, listener))
-        # Only now, so that a run that cannot start stays free.
+    """Train a new run, or resume one, up to `settings.steps`. Returns what `wx train` prints.
+
+    A new run uses the dataset's `version`, or the latest. Every process of a `jax.distributed` job
+    calls this, but only the first locks and writes.
+    """
+    run_dir = folder.run(run)
+    with ExitStack() as stack:
+        hosts.on_first(lambda: _lock_run(folder, run, stack, monitor))
+        ds = Dataset(folder, hosts.on_first(lambda: _dataset_version(folder, run, version)))
+        last = checkpoints.load_last(run_dir, monitor.warn)
+        if last is not None:
+            _check_same_settings(run, settings, last)
+        forecaster = Forecaster(ds, settings)
+        streams = stack.enter_context(closing(TrainingStreams(ds, settings)))
+        loop = TrainingLoop(run_dir, settings, forecaster, streams, monitor)
+        start = last or _start_new_run(ds, settings, forecaster, loop, monitor)
+
+        # The pin comes this late so that a run that cannot start stays free to take any version.
         hosts.on_first(lambda: pinned_version(folder, run, ds.version))
-        hosts.on_first(lambda: checkpoints.set_aside_after(home, start.facts["step"]))
-        listener.say(f"Run {run} is at step {start.facts['step']}, on version {ds.version}.")
-        end = loop.run(start, listener)
-        if (step := end.facts["step"]) < settings.steps:
-            raise StoppedError(f"Run {run!r} was stopped at step {step}. Train it again to resume.")
-        model = hosts.on_first(lambda: _publish(folder, run, end).version)
+        hosts.on_first(lambda: checkpoints.set_aside_after(run_dir, start.step))
+        monitor.say(f"Run {run} is at step {start.step}, on version {ds.version}.")
+        end = loop.run(start)
+        if end.step < settings.steps:
+            raise StoppedError(
+                f"Run {run!r} was stopped at step {end.step}. Train it again to resume."
+            )
+        model_version = hosts.on_first(lambda: _publish_model(folder, run, end))
     return {
         "run": run,
-        **{
-            key: end.facts[key]
-            for key in ("step", "dataset_version", "loss", "params_hash", "best")
-        },
-        "model_version": model,
-        "path": str(folder.results.artifact_dir("model") / model),
-        "data_wait": feed.wait_share,
+        "step": end.step,
+        "dataset_version": end.facts["dataset_version"],
+        "loss": end.facts["loss"],
+        "params_hash": end.facts["params_hash"],
+        "best": end.facts["best"],
+        "model_version": model_version,
+        "path": str(folder.results.artifact_dir("model") / model_version),
+        "data_wait": streams.wait_share,
     }
 
 
-def _claim(
-    folder: DatasetFolder, run: str, version: str | None, held: ExitStack, listener: TrainingMonitor
-) -> str:
-    """Take the run's lock, and return its version."""
+def _lock_run(folder: DatasetFolder, run: str, stack: ExitStack, monitor: TrainingMonitor) -> None:
+    """Take the run's lock, and hold it until `stack` closes."""
     busy = f"Run {run!r} is being trained by another process. Stop that, or choose another name."
-    held.enter_context(locked(folder.results.lock(f"run-{run}"), busy=busy))
+    stack.enter_context(locked(folder.results.lock(f"run-{run}"), busy=busy))
     for warning in lock_warnings(folder.results.path):
-        listener.warn(warning)
-    is_pinned = (folder.run(run) / PIN).exists()
-    return pinned_version(folder, run, version) if is_pinned else folder.resolve(version)
+        monitor.warn(warning)
 
 
-def _beginning(
-    ds: Dataset, settings: TrainingSettings, forecaster: Forecaster, listener: TrainingMonitor
-) -> tuple[Any, dict[str, Any]]:
-    """A new run's first weights, and the facts that all its checkpoints share."""
-    facts = {"settings": settings.fixed(), "dataset_version": ds.version, "parent": None}
-    if settings.init_from is None:
-        return forecaster.params, facts
-    name, _, run = settings.init_from.rpartition("/")
-    own = artifacts_of(ds).folder
-    folder = DatasetFolder(own.catalog, name or own.name, own.output)
-    theirs = Dataset(folder, pin_of(folder, run)["version"])
-    if theirs.channels != ds.channels:
+def _dataset_version(folder: DatasetFolder, run: str, requested: str | None) -> str:
+    """The version that the run is pinned to, or will be."""
+    if (folder.run(run) / PIN).exists():
+        return pinned_version(folder, run, requested)
+    return folder.resolve(requested)
+
+
+def _check_same_settings(run: str, settings: TrainingSettings, checkpoint: Checkpoint) -> None:
+    changes = settings.differences_from(checkpoint.facts["settings"])
+    if changes:
+        lines = [
+            f"Run {run!r} was started with other settings:",
+            *changes,
+            "Set them back to resume it, or choose a new run name.",
+        ]
+        raise WxError("\n".join(lines))
+
+
+def _start_new_run(
+    ds: Dataset,
+    settings: TrainingSettings,
+    forecaster: Forecaster,
+    loop: TrainingLoop,
+    monitor: TrainingMonitor,
+) -> Checkpoint:
+    """The checkpoint of step 0, with random weights or with those of `init_from`."""
+    params = forecaster.params
+    origin = None
+    if settings.init_from is not None:
+        parent = _load_parent(ds, settings.init_from, monitor)
+        params = parent.params_like(forecaster.params)
+        origin = {
+            "run": settings.init_from,
+            "step": parent.step,
+            "params_hash": parent.facts["params_hash"],
+            "dataset_version": parent.facts["dataset_version"],
+        }
+    run_facts = {"settings": settings.record(), "dataset_version": ds.version, "parent": origin}
+    return loop.initial_checkpoint(params, run_facts)
+
+
+def _load_parent(ds: Dataset, init_from: str, monitor: TrainingMonitor) -> Checkpoint:
+    """The last checkpoint of the run that `init_from` names, as RUN or DATASET/RUN."""
+    dataset_name, _, run = init_from.rpartition("/")
+    folder = artifacts_of(ds).folder
+    parent_folder = DatasetFolder(folder.catalog, dataset_name or folder.name, folder.output)
+    parent_ds = Dataset(parent_folder, pin_of(parent_folder, run)["version"])
+    if parent_ds.channels != ds.channels:
         raise WxError(
-            f"`init_from`: run {run!r} has the channels {theirs.channels}, not {ds.channels}. "
+            f"`init_from`: run {run!r} has the channels {parent_ds.channels}, not {ds.channels}. "
             "Set `channels` to those, in that order."
         )
-    old, new = (artifacts_of(each).stats.normalizer for each in (theirs, ds))
-    if not np.array_equal([old.offset, old.scale], [new.offset, new.scale]):
-        listener.warn(
+    if not _normalize_alike(parent_ds, ds):
+        monitor.warn(
             f"Run {run!r} was trained with other statistics. To keep them, build with "
-            f'`stats: {{version: "{theirs.version}", dataset: {folder.name}}}`.'
+            f'`stats: {{version: "{parent_ds.version}", dataset: {parent_folder.name}}}`.'
         )
-    parent = checkpoints.load_chosen(folder.run(run), "last", listener.warn)
-    origin = {key: parent.facts[key] for key in ("step", "params_hash", "dataset_version")}
-    return parent.params_like(forecaster.params), facts | {
-        "parent": {"run": settings.init_from, **origin}
-    }
+    return checkpoints.load_chosen(parent_folder.run(run), "last", monitor.warn)
 
 
-def _publish(folder: DatasetFolder, run: str, checkpoint: Checkpoint) -> Artifact:
-    """The `model` artifact: the weights at which a training stopped, versioned by their bits."""
-    facts = {key: checkpoint.facts[key] for key in ("dataset_version", "step", "params_hash")}
+def _normalize_alike(parent_ds: Dataset, ds: Dataset) -> bool:
+    old = artifacts_of(parent_ds).stats.normalizer
+    new = artifacts_of(ds).stats.normalizer
+    return np.array_equal(old.offset, new.offset) and np.array_equal(old.scale, new.scale)
 
-    def write(staging: Path) -> dict[str, Any]:
+
+def _publish_model(folder: DatasetFolder, run: str, checkpoint: Checkpoint) -> str:
+    """Publish the weights as the `model` artifact. Returns its version, which hashes their bits."""
+
+    def write_weights(staging: Path) -> dict[str, Any]:
         np.savez(staging / "weights.npz", allow_pickle=False, **checkpoint.params)
         return {}
 
+    facts = {key: checkpoint.facts[key] for key in ("dataset_version", "step", "params_hash")}
     identity = {"kind": "model", **facts, "settings": checkpoint.facts["settings"]}
     with locked(folder.results.lock("model")):
-        artifact, _ = publish(folder.results.artifact_dir("model"), identity, write)
-    note_result(folder, run, "model", {"version": artifact.version, **facts})
-    return artifact
+        artifact, _ = publish(folder.results.artifact_dir("model"), identity, write_weights)
+    record_result(folder, run, "model", {"version": artifact.version, **facts})
+    return artifact.version
