@@ -5,7 +5,7 @@ import jax
 import numpy as np
 import pytest
 import xarray as xr
-from archives import weather, write_netcdf
+from archives import Site, weather, write_netcdf
 
 from wx_catalog.settings.training import TrainingSettings
 from wx_training import Stream, WxError
@@ -24,15 +24,17 @@ class Constant(eqx.Module):
         self.value = jax.numpy.full((outputs, *grid), 0.5)
 
     def __call__(self, features, key=None):
-        self.seen.append(np.asarray(features))
+        jax.debug.callback(lambda values: self.seen.append(np.asarray(values)), features)
         return self.value
 
 
-@pytest.fixture
-def regional(site):
+@pytest.fixture(scope="module")
+def regional(tmp_path_factory):
+    site = Site(tmp_path_factory.mktemp("regional"))
     data = weather(channels=["state", "given", "made", "soil"], shape=(7, 9))
     data = data.assign_coords(lat=np.arange(60, 53, -1), lon=np.arange(9))
-    data[:, 3], data[:, 0, 3, 3] = np.arange(9) % 2 + 5, np.nan
+    data[:, 3] = np.arange(9) % 2 + 5
+    data[:, 0, 3, 3] = np.nan
     fields = data.to_dataset("channel")
     fields["height"] = xr.ones_like(data[0, 0].drop_vars(["time", "channel"])) * data.lon
     write_netcdf(site.data / "all.nc", fields)
@@ -40,7 +42,8 @@ def regional(site):
 
 
 def test_features_feedback_and_loss(regional):
-    ds, options = regional, {"input_only": ["given"], "output_only": ["made"], "rim": 1}
+    ds = regional
+    options = {"input_only": ["given"], "output_only": ["made"], "rim": 1}
     settings = TrainingSettings(
         model="test_forecaster:Constant", channel_weights={"made": 3}, **options
     )
@@ -53,10 +56,11 @@ def test_features_feedback_and_loss(regional):
         fill_nan=np.nan,
         backend="numpy",
     )
-    batch, forecaster = next(stream), Forecaster(ds, settings)
+    batch = next(stream)
+    forecaster = Forecaster(ds, settings)
     inputs, targets, forcings = batch.inputs[0], batch.targets[0], batch.forcings[0]
-    with jax.disable_jit():
-        total, weight = forecaster.errors(forecaster.params, inputs, targets, forcings)
+    total, weight = jax.jit(forecaster.loss_sums)(forecaster.params, inputs, targets, forcings)
+    jax.effects_barrier()
     scale = (ds.stats["diff_std"][0] / ds.stats["std"]).values[:2, None, None]
     height = np.broadcast_to((np.arange(9) - 4) / np.arange(9).std(), (1, 7, 9))
     soil = [inputs[1, 3] == number for number in range(3)]
@@ -79,9 +83,8 @@ def test_features_feedback_and_loss(regional):
 def test_by_default_no_truth_reaches_a_forecast(plain):
     forecaster = Forecaster(plain[1], TrainingSettings(model="test_forecaster:Constant"))
     history, forcings = np.ones((2, 3, 8, 12), np.float32), np.ones((5, 8, 12), np.float32)
-    assert np.isfinite(
-        forecaster.step(forecaster.params, history, forcings, np.nan * history[0])
-    ).all()
+    state = jax.jit(forecaster.step)(forecaster.params, history, forcings, np.nan * history[0])
+    assert np.isfinite(state).all()
 
 
 @pytest.mark.parametrize(
@@ -100,12 +103,16 @@ def test_settings_that_do_not_fit(regional, options, message):
 
 @pytest.mark.parametrize(("width", "periodic"), [(12, True), (11, True), (12, False)])
 def test_the_network_is_periodic_where_the_grid_is(width, periodic):
-    network = Network(3, 2, (7, width), periodic, jax.random.key(0), width=8)
-    network = eqx.tree_at(
-        lambda n: (n.position, n.head.weight),
-        network,
-        (0 * network.position, 1 + network.head.weight),
-    )
-    features = np.random.default_rng(0).standard_normal((3, 7, width)).astype(np.float32)
-    turned = network(np.roll(features, 4, -1))
-    assert np.allclose(turned, np.roll(network(features), 4, -1), atol=1e-4) == periodic
+    random = np.random.default_rng(0)
+
+    def random_like(array):
+        return random.normal(0, 0.1, array.shape).astype(np.float32)
+
+    shapes = eqx.filter_eval_shape(Network, 3, 2, (7, width), periodic, jax.random.key(0), 8, 3)
+    network = jax.tree.map(random_like, shapes)
+    network = eqx.tree_at(lambda network: network.position, network, 0 * network.position)
+    apply = jax.jit(Network.__call__)
+    features = random.standard_normal((3, 7, width), np.float32)
+    turned_before = apply(network, np.roll(features, 4, -1))
+    turned_after = np.roll(apply(network, features), 4, -1)
+    assert np.allclose(turned_before, turned_after, atol=1e-4) == periodic

@@ -3,101 +3,142 @@
 import json
 import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
+import linear_model
 import numpy as np
 import pytest
 from archives import Site
 from processes import free_port, started, wait_until
-from runs import TINY, logged, masked_weather
+from runs import LINEAR, Recorder, logged, masked_weather
 
 from wx_catalog.artifacts.runs import checkpoint_steps
+from wx_training.train.run import train
 
-SETTINGS = TINY | {"checkpoint_every": 40, "rollout": {100: 2}, "validate_every": 0}
+pytestmark = pytest.mark.integration
+
+SETTINGS = LINEAR | {"checkpoint_every": 40, "rollout": {100: 2}, "validate_every": 0}
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+FOREVER = 10**6
+# The trainer's command for several runs in turn, which saves starting the processes again.
+TRAIN_EACH = """
+import sys
+from wx_training.__main__ import app
+from wx_training.train import hosts
+
+steps, *names = sys.argv[1:]
+for name in names:
+    app(["era5", "--run", name, "--steps", steps], standalone_mode=False)
+    hosts.join = lambda: None  # A process joins only once.
+"""
 
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     site = Site(tmp_path_factory.mktemp("killed"))
+    shutil.copy(linear_model.__file__, site.root)
     site.built(masked_weather(), training=SETTINGS)
     return site
 
 
-def command(name, steps):
+def trainer(name, steps):
     return [sys.executable, "-m", "wx_training", "era5", "--run", name, "--steps", str(steps)]
 
 
-def finish(site, name, steps):
-    done = subprocess.run(command(name, steps), cwd=site.root, text=True, timeout=280, **PIPES)
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)
+def train_here(site, name, steps):
+    """Train in this process, on one device as a child does."""
+    settings = site.project.dataset("era5").training
+    settings = settings.model_copy(update={"steps": steps, "devices": 1})
+    return train(site.folder, name, settings, Recorder())
 
 
-def saved(site, name):
+def last_saved(site, name):
     return max(checkpoint_steps(site.home / "runs" / name), default=0)
 
 
+def half_written(site, name):
+    return list(site.home.glob(f"runs/{name}/checkpoints/*orbax-checkpoint-tmp*"))
+
+
+@contextmanager
+def training_under_way(site, name, delay):
+    """A trainer, `delay` seconds after it has saved a further checkpoint."""
+    before = last_saved(site, name)
+    with started(trainer(name, FOREVER), cwd=site.root, **PIPES) as process:
+        wait_until(lambda: last_saved(site, name) > before or process.poll())
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(delay)
+        yield process
+
+
+def freeze_while_saving(process, site, name):
+    while True:
+        process.send_signal(signal.SIGSTOP)
+        os.waitpid(process.pid, os.WUNTRACED)
+        if half_written(site, name):
+            return
+        process.send_signal(signal.SIGCONT)
+        time.sleep(0.005)
+
+
+@contextmanager
+def two_processes(site, command):
+    job = {"JAX_COORDINATOR_ADDRESS": f"127.0.0.1:{free_port()}", "JAX_NUM_PROCESSES": "2"}
+    with ExitStack() as stack:
+        processes = []
+        for number in range(2):
+            environment = os.environ | job | {"JAX_PROCESS_ID": str(number)}
+            process = started(command, cwd=site.root, env=environment, **PIPES)
+            processes.append(stack.enter_context(process))
+        yield processes
+
+
 def test_sigkill_at_random_moments_and_mid_checkpoint_changes_no_bit(site, monkeypatch):
-    moments, folder = random.Random(0), site.home / "runs/broken/checkpoints"
+    delays = random.Random(0)
+    for ending in ("sigkill", "sigkill while saving", "sigkill", "sigterm", "sigkill"):
+        with training_under_way(site, "broken", delays.uniform(0, 0.3)) as process:
+            if ending == "sigterm":
+                process.terminate()
+                assert process.wait(120) == 143
+                assert len(logged(site, "broken")) == last_saved(site, "broken")
+                continue
+            if ending == "sigkill while saving":
+                freeze_while_saving(process, site, "broken")
+            process.kill()
+            assert process.wait(120) == -signal.SIGKILL
+            if ending == "sigkill while saving":
+                assert half_written(site, "broken")
 
-    def half_written():
-        return [*folder.glob("*orbax-checkpoint-tmp*")]
-
-    for how in ("random", "mid-checkpoint", "random", "sigterm", "random"):
-        before = saved(site, "broken")
-        with started(command("broken", 10**6), cwd=site.root, **PIPES) as process:
-            wait_until(lambda: saved(site, "broken") > before)  # noqa: B023
-            time.sleep(moments.uniform(0, 0.3))
-            while how == "mid-checkpoint":
-                process.send_signal(signal.SIGSTOP)
-                os.waitpid(process.pid, os.WUNTRACED)
-                if half_written():
-                    break
-                process.send_signal(signal.SIGCONT)
-                time.sleep(0.005)
-            process.send_signal(signal.SIGTERM if how == "sigterm" else signal.SIGKILL)
-            assert process.wait(120) == (143 if how == "sigterm" else -signal.SIGKILL)
-            assert how != "mid-checkpoint" or half_written()
-            assert how != "sigterm" or len(logged(site, "broken")) == saved(site, "broken")
-    steps = saved(site, "broken") + 10
+    steps = last_saved(site, "broken") + 10
     monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")  # Compiling again must give the same bits too.
-    assert (
-        finish(site, "broken", steps)["params_hash"] == finish(site, "whole", steps)["params_hash"]
-    )
-    logs = [(site.home / "runs" / name / "metrics.csv").read_text() for name in ("broken", "whole")]
-    assert logs[0] == logs[1]
-    assert not half_written()
+    done = subprocess.run(trainer("broken", steps), cwd=site.root, text=True, timeout=280, **PIPES)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["params_hash"] == train_here(site, "whole", steps)["params_hash"]
+    runs = site.home / "runs"
+    assert (runs / "broken/metrics.csv").read_text() == (runs / "whole/metrics.csv").read_text()
+    assert not half_written(site, "broken")
 
 
 def test_two_processes_train_stop_on_one_signal_and_resume(site):
-    def both(stack, name, steps):
-        shared = {"JAX_COORDINATOR_ADDRESS": f"127.0.0.1:{free_port()}", "JAX_NUM_PROCESSES": "2"}
-        environments = (os.environ | shared | {"JAX_PROCESS_ID": str(n)} for n in range(2))
-        return [
-            stack.enter_context(started(command(name, steps), cwd=site.root, env=e, **PIPES))
-            for e in environments
-        ]
+    with two_processes(site, trainer("pair", FOREVER)) as (first, second):
+        wait_until(lambda: last_saved(site, "pair") or first.poll())
+        second.terminate()
+        assert [first.wait(120), second.wait(120)] == [143, 143], first.stderr.read()
 
-    def result(name, steps):
-        with ExitStack() as stack:
-            outputs = [process.communicate(timeout=280) for process in both(stack, name, steps)]
-        assert "params_hash" in outputs[0][0], outputs
-        assert "params_hash" not in outputs[1][0]
-        return json.loads(outputs[0][0].splitlines()[-1])["params_hash"]
+    steps = last_saved(site, "pair") + 15
+    command = [sys.executable, "-c", TRAIN_EACH, steps, "pair", "unbroken-pair"]
+    with two_processes(site, command) as (first, second):
+        first_output, first_errors = first.communicate(timeout=280)
+        second_output, _ = second.communicate(timeout=280)
+    results = [json.loads(line) for line in first_output.splitlines() if "params_hash" in line]
+    assert len(results) == 2, first_errors
+    assert results[0]["params_hash"] == results[1]["params_hash"]
+    assert "params_hash" not in second_output
 
-    with ExitStack() as stack:
-        processes = both(stack, "pair", 10**6)
-        wait_until(lambda: saved(site, "pair") or processes[0].poll())
-        processes[1].terminate()
-        assert [process.wait(120) for process in processes] == [143, 143], processes[
-            0
-        ].stderr.read()
-    steps = saved(site, "pair") + 15
-    assert result("pair", steps) == result("unbroken-pair", steps)
-    finish(site, "alone", 30)
+    train_here(site, "alone", 30)
     np.testing.assert_allclose(logged(site, "pair").loss[:30], logged(site, "alone").loss, 1e-4)
