@@ -1,1 +1,1 @@
-"""`wx init`: looking at a source, and writing a first `wx.yaml` for it."""
+"""`wx init`: looking at a source, and writing a first `wx.yaml`. Start at `inspection.py`."""

@@ -1,4 +1,7 @@
-"""What a source holds, and the settings under which it builds. Reads headers only."""
+"""What `wx init` does: inspect a source, write a `wx.yaml` under which it builds, and report.
+
+It runs the first steps of a build, up to `assemble`, so it reads only the headers of the files.
+"""
 
 import os
 import re
@@ -10,8 +13,8 @@ import numpy as np
 
 from wx_assets.config.project import Project
 from wx_assets.config.schema import DatasetConfig, ProjectConfig
-from wx_assets.init.advice import advise, split_dates
-from wx_assets.init.template import write_config
+from wx_assets.init.advice import advise, split_dates, static_channels_on
+from wx_assets.init.template import config_text, write_new_config
 from wx_assets.pipeline.assembly.assemble import Assembly, assemble
 from wx_assets.pipeline.assembly.origins import Origins
 from wx_assets.pipeline.execution.context import BuildContext
@@ -19,94 +22,115 @@ from wx_assets.pipeline.inputs import list_source_files
 from wx_assets.pipeline.inventory.fingerprints import SourceFile
 from wx_assets.pipeline.inventory.inventory import SourceInventory, take_inventory
 from wx_assets.sources.model.found import needs_setting
-from wx_assets.sources.model.orientation import same_grid
 from wx_catalog.errors import WxError
 from wx_catalog.settings.yaml_file import parse_document
 from wx_catalog.storage.url import Url, is_url
 
-_MOST_GAPS = 100
+_MOST_GAPS_LISTED = 100
+_LONGEST_NAME = 40
 
 
 def start_project(source: str, path: Path, name: str | None) -> dict[str, Any]:
-    """Where a setting can cure a refusal, the file is still written, and `problem` says which."""
-    path = path.expanduser().absolute()
-    path = path / "wx.yaml" if path.is_dir() else path
-    if os.path.lexists(path):
-        raise WxError(f"{path}: is already there. Edit it, or name a new file with --config.")
-    settings: dict[str, Any] = {"source": _as_setting(source, path.parent)}
-    name = name or _name_for(source)
-    text = write_config(None, name, settings, {})
-    project = Project(path, parse_document(text, "wx init", ProjectConfig))
+    """Write a new wx.yaml at `path` for a source, and return what `wx init --json` prints.
+
+    If the source is refused but a setting would settle that, the file is still written, so that
+    the user can add the setting. The report's `problem` then says which.
+    """
+    path = _new_config_path(path)
+    settings: dict[str, Any] = {"source": _source_setting(source, path.parent)}
+    name = name or _dataset_name(source)
+    draft = config_text(name, settings, left_out=[])
+    project = Project(path, parse_document(draft, "wx init", ProjectConfig))
     config = project.dataset(name)
     context = BuildContext.for_inspecting(project.folder(name), project.executor(config))
-    files = [
-        SourceFile(f.label, f.options, f.content, f.label, "")
-        for f in list_source_files(project, config, only_describe=True)
+    files = [  # Hashing would read every byte, so each label stands in for a hash.
+        SourceFile(file.label, file.options, file.content, hash=file.label, reading="")
+        for file in list_source_files(project, config, only_describe=True)
     ]
-    result: dict[str, Any] = {"config": str(path), "dataset": name, "left_out": {}, "problem": None}
+
+    report: dict[str, Any] = {"config": str(path), "dataset": name, "left_out": {}, "problem": None}
     try:
-        found = take_inventory(context, files, config)
-        advised, result["left_out"] = advise(found)
-        settings |= advised
-        result |= _found(found)
-        assembly = assemble(found, DatasetConfig(**settings))
-        settings["splits"] = split_dates(assembly.times, Origins.of("", assembly, [], []))
-        result |= _to_come(assembly, found)
+        inventory = take_inventory(context, files, config)
+        advice = advise(inventory)
+        settings |= advice.settings
+        report["left_out"] = advice.left_out
+        report |= _source_summary(inventory)
+        assembly = assemble(inventory, DatasetConfig(**settings))
+        origins = Origins.of("", assembly, static_files=[], notes=[])
+        settings["splits"] = split_dates(assembly.times, origins)
+        report |= _dataset_summary(assembly, inventory)
     except WxError as error:
         if not needs_setting(error):
             raise
-        result["problem"] = str(error)
+        report["problem"] = str(error)
+
     if is_url(source):
         settings["automation"] = {"watch": False}
-    write_config(path, name, settings, result["left_out"])
-    return result | {"settings": settings}
+    write_new_config(path, config_text(name, settings, list(report["left_out"])))
+    return report | {"settings": settings}
 
 
-def _as_setting(source: str, home: Path) -> str:
-    if is_url(source) or source.startswith("~") or Path(source).is_absolute():
-        return source
-    return os.path.relpath(Path(source).resolve(), home.resolve()) if home != Path.cwd() else source
+def _new_config_path(path: Path) -> Path:
+    path = path.expanduser().absolute()
+    if path.is_dir():
+        path = path / "wx.yaml"
+    if os.path.lexists(path):
+        raise WxError(f"{path}: is already there. Edit it, or name a new file with --config.")
+    return path
 
 
-def _name_for(source: str) -> str:
-    """That of the source's last part without a wildcard."""
-    place = str(Url(source)) if is_url(source) else str(Path(source).expanduser().absolute())
-    parts = [part for part in PurePath(place).parts if not re.search(r"[*?\[]|^\.\.$", part)]
+def _source_setting(source: str, config_folder: Path) -> str:
+    """A relative path starts at the working folder when typed, but at wx.yaml when written."""
+    is_relative = not (is_url(source) or source.startswith("~") or Path(source).is_absolute())
+    if is_relative and config_folder != Path.cwd():
+        return os.path.relpath(Path(source).resolve(), config_folder.resolve())
+    return source
+
+
+def _dataset_name(source: str) -> str:
+    """A name made from the last part of the source's path that has no wildcard."""
+    location = str(Url(source)) if is_url(source) else str(Path(source).expanduser().absolute())
+    parts = [part for part in PurePath(location).parts if not re.search(r"[*?\[]|^\.\.$", part)]
     name = re.sub(r"[^A-Za-z0-9_-]+", "_", PurePath(parts[-1]).stem).strip("_-")
-    return name[:40] or "weather"
+    return name[:_LONGEST_NAME] or "weather"
 
 
-def _found(found: SourceInventory) -> dict[str, Any]:
-    stores = {label.rpartition("#")[0] or label: kind for label, kind in found.formats.items()}
+def _source_summary(inventory: SourceInventory) -> dict[str, Any]:
+    """How many files there are of each format, and the units and levels of each variable."""
+    formats = {}
+    for label, format_name in inventory.formats.items():
+        block_of, _, _ = label.rpartition("#")  # The blocks of a Zarr array count as one.
+        formats[block_of or label] = format_name
     variables: dict[str, dict[str, Any]] = {}
-    for source_slice in found.source_slices:
+    for source_slice in inventory.source_slices:
         names = source_slice.names
-        for at, channel in enumerate(names.channels):
-            facts = {"units": source_slice.unit(at), "levels": []}
-            own = variables.setdefault(names.variable if names.levels else channel, facts)
-            own["levels"] = sorted({*own["levels"], *(names.levels or ())[at : at + 1]})
-    return {"formats": dict(Counter(stores.values())), "variables": variables}
+        for index, channel in enumerate(names.channels):
+            variable = names.variable if names.levels else channel
+            facts = variables.setdefault(
+                variable, {"units": source_slice.unit(index), "levels": []}
+            )
+            if names.levels:
+                facts["levels"] = sorted({*facts["levels"], names.levels[index]})
+    return {"formats": dict(Counter(formats.values())), "variables": variables}
 
 
-def _to_come(assembly: Assembly, found: SourceInventory) -> dict[str, Any]:
-    times, grid = assembly.times, assembly.grid
-    gaps = np.flatnonzero(~times.joined).tolist()
-    fitting = (
-        source_slice for source_slice in found.static if same_grid(source_slice.subset.grid, grid)
-    )
+def _dataset_summary(assembly: Assembly, inventory: SourceInventory) -> dict[str, Any]:
+    """What `wx build` would make."""
+    times = assembly.times
+    rows, columns = assembly.grid.shape
+    frames_before_gaps = np.flatnonzero(~times.joined).tolist()
+    listed = frames_before_gaps[:_MOST_GAPS_LISTED]
     return {
-        "static": sorted(
-            {name for source_slice in fitting for name in source_slice.names.channels}
-        ),
+        "static": sorted(static_channels_on(assembly.grid, inventory)),
         "channels": assembly.channels,
         "units": assembly.units,
-        "grid": str(grid),
+        "grid": str(assembly.grid),
         "calendar": times.calendar,
         "period": [times.iso(0), times.iso(len(times) - 1)],
         "steps": len(times),
         "step": times.duration() if len(times) > 1 else None,
-        "gap_count": len(gaps),
-        "gaps": [[times.iso(at), times.iso(at + 1)] for at in gaps[:_MOST_GAPS]],
-        "store_bytes": 4 * len(times) * len(assembly.channels) * grid.shape[0] * grid.shape[1],
-        "warnings": found.notes + assembly.notes,
+        "gap_count": len(frames_before_gaps),
+        "gaps": [[times.iso(frame), times.iso(frame + 1)] for frame in listed],
+        "store_bytes": 4 * len(times) * len(assembly.channels) * rows * columns,
+        "warnings": inventory.notes + assembly.notes,
     }

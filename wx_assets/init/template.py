@@ -1,4 +1,4 @@
-"""The text of a first `wx.yaml`."""
+"""The text of a first `wx.yaml`. It is written by hand, as a YAML library writes no comments."""
 
 import json
 import re
@@ -8,11 +8,12 @@ from typing import Any
 
 from wx_catalog.errors import WxError, listing
 
-_HEAD = """\
+_HEADER = """\
 # Relative paths start at this file. docs/configuration.md in wx lists every setting.
 catalog: catalog  # All that wx writes goes here. The source is never written to.
 datasets:
 """
+# The settings that may follow `source`, in the order in which they are written.
 _COMMENTS = {
     "channels": "Variables or single channels, in this order.",
     "static": "These have one time or none, so they are kept apart from the channels.",
@@ -21,55 +22,56 @@ _COMMENTS = {
     "splits": "Both ends count: 2023 is the whole year. null leaves an end open.",
     "automation": "`wx ui` would otherwise list the remote source every few seconds.",
 }
-_MORE = """\
+_FOOTER = """\
     # To take less:
     # levels: [500, 850]
     # region: {lat: [35, 70], lon: [-20, 40]}
     # coarsen: 2
 """
+_COMMENT_WIDTH = 90
+
+# Text stays without quotes only where no YAML reader could take it for anything else.
+_BARE_DATE = re.compile(r"[1-9][\d-]*|\d+h", re.ASCII)
+_BARE_NAME = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)$)[A-Za-z/][\w./-]*", re.ASCII)
 
 
-def write_config(
-    path: Path | None, name: str, settings: dict[str, Any], left_out: dict[str, str]
-) -> str:
-    """Returns the text. With a `path`, also writes it, but never over a file."""
-    lines = ["source:", f"  path: {_yaml(settings['source'])}"]
+def config_text(name: str, settings: dict[str, Any], left_out: list[str]) -> str:
+    """A wx.yaml for one dataset. A comment names the variables that `channels` leaves out."""
+    lines = ["source:", f"  path: {_to_yaml(settings['source'])}"]
     for key, comment in _COMMENTS.items():
-        if key in settings:
-            unfit = f" Left out: {listing(map(_yaml, left_out))}." * (
-                key == "channels" and bool(left_out)
-            )
-            lines += [f"# {line}" for line in textwrap.wrap(comment + unfit, 90)]
-            lines += _entry(key, settings[key])
-    text = f"{_HEAD}  {_yaml(name)}:\n" + "".join(f"    {line}\n" for line in lines) + _MORE
-    if path is not None:
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with path.open("x", encoding="utf-8") as file:
-                file.write(text)
-        except OSError as error:
-            raise WxError(f"{path}: cannot be written ({error.strerror}). Use --config.") from error
-    return text
+        if key not in settings:
+            continue
+        if key == "channels" and left_out:
+            comment += f" Left out: {listing(map(_to_yaml, left_out))}."
+        lines += [f"# {line}" for line in textwrap.wrap(comment, _COMMENT_WIDTH)]
+        lines += _setting_lines(key, settings[key])
+    dataset = "".join(f"    {line}\n" for line in lines)
+    return f"{_HEADER}  {_to_yaml(name)}:\n{dataset}{_FOOTER}"
 
 
-def _entry(key: str, value: Any) -> list[str]:
+def write_new_config(path: Path, text: str) -> None:
+    """Write the file and make its folder, but never write over a file."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise WxError(f"{path}: cannot be written ({error.strerror}). Use --config.") from error
+
+
+def _setting_lines(key: str, value: Any) -> list[str]:
     if isinstance(value, dict):
-        return [
-            f"{key}:",
-            *(f"  {inner}: {_yaml(each, dates=True)}" for inner, each in value.items()),
-        ]
-    return [f"{key}: {_yaml(value, dates=key in ('period', 'step'))}"]
+        entries = [f"  {name}: {_to_yaml(entry, _BARE_DATE)}" for name, entry in value.items()]
+        return [f"{key}:", *entries]
+    bare = _BARE_DATE if key in ("period", "step") else _BARE_NAME
+    return [f"{key}: {_to_yaml(value, bare)}"]
 
 
-def _yaml(value: Any, *, dates: bool = False) -> str:
-    """Text stays bare only where no YAML reader could take it for anything else."""
+def _to_yaml(value: Any, bare: re.Pattern[str] = _BARE_NAME) -> str:
+    """A value or a list on one line. Text that does not match `bare` is quoted."""
     if isinstance(value, list):
-        return f"[{', '.join(_yaml(each, dates=dates) for each in value)}]"
-    plain = (
-        r"[1-9][\d-]*|\d+h"
-        if dates
-        else r"(?!(?i:y|n|yes|no|on|off|true|false|null)$)[A-Za-z/][\w./-]*"
-    )
-    if isinstance(value, str) and re.fullmatch(plain, value, re.ASCII):
+        items = [_to_yaml(item, bare) for item in value]
+        return f"[{', '.join(items)}]"
+    if isinstance(value, str) and bare.fullmatch(value):
         return value
     return json.dumps(value, ensure_ascii=not str(value).isprintable())

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from archives import assert_holds, weather, write_hdf5, write_netcdf
+from writers import grib_message, write_zip
 
 from wx_assets.init.inspection import start_project
 from wx_training import WxError
@@ -18,7 +19,7 @@ def init(site):
 def test_it_tells_what_it_found_and_never_overwrites(site, init):
     truth = weather(steps=4 * 3652, channels=["no", "10u"], shape=(3, 4)).drop_isel(time=5)
     write_netcdf(site.root / "mes données #1" / "f.nc", truth, units="[b]K")
-    done = site.wx("init", "mes données #1", "--name", "era5")
+    done = site.command("init", "mes données #1", "--name", "era5")
     for fact in (
         "NetCDF-4 (1)",
         "[b]K",
@@ -82,8 +83,76 @@ def test_a_refusal_that_a_setting_cures_leaves_a_file_to_set_it_in(site, init):
         init()
     assert not site.config.exists()
     write_netcdf(site.data / "f.nc", weather().expand_dims(number=2))
-    done = site.wx("init", "data", "--name", "era5")
+    done = site.command("init", "data", "--name", "era5")
     assert done.returncode == 1
     assert "Set `member: 0`" in done.stderr
     site.config.write_text(site.config.read_text() + "    member: 1\n")
     assert_holds(site.built(), weather())
+
+
+def _grib_ensemble():
+    field = weather(steps=1)[0, 0]
+    keys = {"productDefinitionTemplateNumber": 1}
+    return b"".join(grib_message(field, "2t", **keys, number=member) for member in (1, 2))
+
+
+def _ensemble_in_grib(folder):
+    (folder / "f.grib").write_bytes(_grib_ensemble())
+
+
+def _ensemble_in_a_zip(folder):
+    write_zip(folder / "f.zip", {"f.grib": _grib_ensemble()})
+
+
+def _no_year_in_a_zip(folder):
+    write_hdf5(member := folder.parent / "f.h5", weather(), bare=True)
+    write_zip(folder / "f.zip", {"f.h5": member.read_bytes()})
+
+
+def _no_year_beside_a_damaged_file(folder):
+    write_hdf5(folder / "f.h5", weather(), bare=True)
+    (folder / "a.nc").write_text("<html>")
+
+
+def _part_of_a_year(folder):
+    write_hdf5(folder / "2001.h5", weather(), bare=True)
+
+
+def _a_row_twice(folder):
+    write_netcdf(folder / "f.nc", weather()[:, :, [0, 1, 1, 2]])
+
+
+def _only_a_static_field_with_a_row_twice(folder):
+    field = weather()[0, 0, [0, 1, 1, 2]].reset_coords(drop=True)
+    write_netcdf(folder / "f.nc", field.to_dataset(name="lsm"))
+
+
+def _two_units(folder):
+    write_netcdf(folder / "a.nc", weather()[:20], units="K")
+    write_netcdf(folder / "b.nc", weather()[20:], units="degC")
+
+
+@pytest.mark.parametrize(
+    ("write", "advice"),
+    [
+        (_ensemble_in_grib, "Set `member: 1`"),
+        (_ensemble_in_a_zip, "Set `member: 1`"),
+        (_no_year_in_a_zip, "set `start`"),
+        (_no_year_beside_a_damaged_file, "set `start`"),
+        (_part_of_a_year, "Set `step_hours`"),
+        (_a_row_twice, "Set `lat`"),
+        (_only_a_static_field_with_a_row_twice, "Set `lat`"),
+        (_two_units, "set `units`"),
+    ],
+)
+def test_the_file_is_written_wherever_the_need_for_a_setting_arises(site, init, write, advice):
+    write(site.data)
+    assert advice in init()["problem"]
+    assert site.config.exists()
+
+
+def test_no_file_is_written_for_a_damaged_member_of_a_zip(site, init):
+    write_zip(site.data / "f.zip", {"f.nc": b"<html>"})
+    with pytest.raises(WxError, match="its member 'f.nc': is not NetCDF"):
+        init()
+    assert not site.config.exists()

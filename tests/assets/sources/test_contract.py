@@ -187,14 +187,14 @@ def test_any_layout_gives_the_same_store(site, expected, layout):
     again = site.build().values()
     assert all(each.reused and not each.source_bytes_read for each in again)
     assert _files(site) == before
-    stage = BuildContext.for_inspecting(site.folder, site.project.config.executor)
+    context = BuildContext.for_inspecting(site.folder, site.project.config.executor)
     config = site.project.dataset("era5")
     files = files_with_known_hashes(site.project, "era5", config)
-    placements = assemble(take_inventory(stage, files, config), config).placements
-    supply = next(
+    placements = assemble(take_inventory(context, files, config), config).placements
+    source_slice = next(
         each.source_slice for each in placements if "msl" in each.source_slice.names.channels
     )
-    sent = pickle.loads(pickle.dumps(supply))  # As to another process, or to a Dask worker.
+    sent = pickle.loads(pickle.dumps(source_slice))  # As to another process, or to a Dask worker.
     with sent.file.opened() as source:
         first = sent.fields(source, slice(0, 1), [sent.names.channels.index("msl")])
     np.testing.assert_array_equal(first[0, 0], truth.sel(time=sent.times.dates(0), channel="msl"))

@@ -1,4 +1,4 @@
-"""The quirks of GRIB, Zarr, zips, virtual HDF5 and other wx datasets."""
+"""The quirks of GRIB, Zarr, virtual HDF5 and other wx datasets."""
 
 import shutil
 import sys
@@ -10,10 +10,10 @@ import pytest
 import xarray as xr
 import zarr
 from archives import Site, assert_holds, weather, write_hdf5, write_netcdf
-from writers import grib_message, write_anemoi, write_npz, write_virtual, write_zarr, write_zip
+from writers import grib_message, write_anemoi, write_npz, write_virtual, write_zarr
 
 from wx_assets.pipeline.status import status
-from wx_assets.pipeline.store import zarr_store as make
+from wx_assets.pipeline.store import zarr_store
 from wx_training import WxError
 
 pytestmark = pytest.mark.usefixtures("short_shards")
@@ -118,14 +118,14 @@ class TestZarr:
             site.build()
 
     def test_a_chunk_that_changes_during_the_build_is_read_again(self, site, store, monkeypatch):
-        survey = make.take_inventory
+        take_inventory = zarr_store.take_inventory
 
         def meddle(*arguments):
-            monkeypatch.setattr(make, "take_inventory", survey)
+            monkeypatch.setattr(zarr_store, "take_inventory", take_inventory)
             shutil.copy(store / "a/c/1/0/0", store / "a/c/0/0/0")
-            return survey(*arguments)
+            return take_inventory(*arguments)
 
-        monkeypatch.setattr(make, "take_inventory", meddle)
+        monkeypatch.setattr(zarr_store, "take_inventory", meddle)
         np.testing.assert_array_equal(site.built().to_xarray()[:4, 0], self.truth[4:8, 0])
         assert self.read(site) == 0
 
@@ -152,17 +152,6 @@ class TestZarr:
         zarr.open_array(site.data / "s" / "latitudes")[3] = 80
         with pytest.raises(WxError, match="data/s: its grid is unstructured"):
             site.build()
-
-
-def test_a_large_zip_member_is_read_at_any_place_and_checked(site):
-    truth = weather(steps=30, shape=(91, 180))
-    write_zip(path := site.data / "f.zip", {"README.txt": b"Hi", "__MACOSX/._a": b"", "a": truth})
-    assert_holds(site.built(), truth)
-    content = bytearray(path.read_bytes())
-    content[len(content) // 2] ^= 1
-    path.write_bytes(content)
-    with pytest.raises(WxError, match=r"f\.zip: its member 'a': cannot be read"):
-        site.build()
 
 
 def test_a_virtual_dataset_follows_the_files_behind_it(site):

@@ -1,15 +1,20 @@
-"""Where each supply's fields go in the store, or why the files do not fit together."""
+"""Laying out a store: its channels, times and grid, and where each source slice goes in it.
+
+`assemble` is a pure function of the inventory and the settings. It reads no file, and it is where
+files that do not fit together are refused.
+"""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wx_assets.config.selection import Selection
-from wx_assets.pipeline.assembly.channels import check_one_kind, choose_channels, one_unit
-from wx_assets.pipeline.assembly.series import Indices, Overlap, SourceSeries
-from wx_assets.pipeline.assembly.timeline import Timeline, timeline
+from wx_assets.pipeline.assembly.channels import check_same_kind, choose_channels, common_units
+from wx_assets.pipeline.assembly.series import Overlap, SourceSeries
+from wx_assets.pipeline.assembly.timeline import SeriesSettings, Timeline, plan_timeline
 from wx_assets.pipeline.inventory.inventory import SourceInventory
 from wx_assets.pipeline.inventory.source_slice import SourceSlice
 from wx_assets.sources.model.limits import check_frame
@@ -22,94 +27,101 @@ from wx_catalog.times import TimeAxis
 
 @dataclass(frozen=True, eq=False)
 class SlicePlacement:
-    """Where a supply's steps, and those of its channels that are wanted, go in the store."""
+    """Where the times and the selected channels of one source slice go in the store."""
 
     source_slice: SourceSlice
-    frames: NDArray[np.intp]  # The store's frame for each of the supply's steps.
-    channels: dict[int, int]  # From the store's channel, ascending, to the supply's.
-    sign: int  # 1 or -1 where several steps add up to a frame, else 0.
+    frames: NDArray[np.intp]  # The store's frame for each of the slice's times.
+    channels: dict[int, int]  # From the store's channel, ascending, to the slice's.
+    sign: int  # 1 or -1 if the values are terms of an accumulation, else 0.
 
 
 @dataclass(frozen=True)
 class Assembly:
+    """The layout of a store, and where all its values come from."""
+
     channels: list[str]
-    units: list[str]
+    units: list[str]  # Of each channel. Empty text where no file says.
     times: TimeAxis
     grid: Grid
     placements: list[SlicePlacement]
-    overlaps: list[Overlap]
-    source_channels: list[str]  # Chosen or not, in the source's order.
+    overlaps: list[Overlap]  # Yet to be compared, by `check_overlaps`.
+    source_channels: list[str]  # Selected or not, in the source's order.
     notes: list[str]
 
 
 def assemble(inventory: SourceInventory, selection: Selection) -> Assembly:
-    channels, known = choose_channels(inventory, selection)
-    sources = sources_of(inventory, channels, selection)
+    """Lay out the store that the settings ask for. Raises if the files do not fit together."""
+    channels, source_channels = choose_channels(inventory, selection)
+    sources = _sources_by_channel(inventory, channels, selection)
     first = sources[channels[0]][0]
-    for source_slice in dict.fromkeys(
-        source_slice for own in sources.values() for source_slice in own
-    ):
-        _check_alike(source_slice, first)
+    for source_slice in dict.fromkeys(chain.from_iterable(sources.values())):
+        _check_same_grid_and_calendar(source_slice, first)
     grid = first.subset.grid
     check_frame(len(channels), grid.shape, f"{first.file.label}: ")
-    for name in channels:
-        check_one_kind(name, sources[name])
-    units = [one_unit(name, sources[name]) for name in channels]
-    line = timeline(series_of(sources, selection), selection)
-    overlaps = [each for series, terms in line.terms for each in series.overlaps(terms.times)]
-    placements, notes = _placements(line, channels), [f"{note}." for note in first.subset.notes]
+    for channel in channels:
+        check_same_kind(channel, sources[channel])
+    units = [common_units(channel, sources[channel]) for channel in channels]
+
+    timeline = plan_timeline(_group_into_series(sources, selection), selection)
+    overlaps: list[Overlap] = []
+    for series, terms in timeline.terms.items():
+        overlaps.extend(series.overlaps(terms.time_indices))
+    grid_notes = [f"{note}." for note in first.subset.notes]
     return Assembly(
-        channels, units, line.times, grid, placements, overlaps, known, notes + line.notes
+        channels=channels,
+        units=units,
+        times=timeline.times,
+        grid=grid,
+        placements=_merged(_placements(timeline, channels)),
+        overlaps=overlaps,
+        source_channels=source_channels,
+        notes=grid_notes + timeline.notes,
     )
 
 
-def sources_of(
+def _sources_by_channel(
     inventory: SourceInventory, channels: list[str], selection: Selection
 ) -> dict[str, list[SourceSlice]]:
-    """Files that lie outside the period count for nothing."""
-    sources: dict[str, list[SourceSlice]] = {name: [] for name in channels}
+    """The source slices that hold each channel. Those outside the period count for nothing."""
+    sources: dict[str, list[SourceSlice]] = {channel: [] for channel in channels}
     for source_slice in inventory.source_slices:
-        names = source_slice.names
-        own = {name: at for at, name in enumerate(names.channels) if name in sources}
-        is_sum = any(sum_setting(source_slice.piece, names, at, selection) for at in own.values())
-        if own and in_period(source_slice.times, selection, lead_in(selection) * is_sum).any():
-            for name, at in own.items():
-                if names.channels.index(name) != at:
-                    raise WxError(
-                        f"{source_slice.file.label}: has two channels named {name!r}. Rename one."
-                    )
-                sources[name].append(source_slice)
-    for name, own_givers in sources.items():
-        if not own_givers:
-            raise WxError(_none_in_period(name, inventory))
+        names = source_slice.names.channels
+        selected = {name: index for index, name in enumerate(names) if name in sources}
+        if not selected or not _reaches_period(source_slice, list(selected.values()), selection):
+            continue
+        for name, last_index in selected.items():
+            if source_slice.channel_index(name) != last_index:
+                raise WxError(
+                    f"{source_slice.file.label}: has two channels named {name!r}. Rename one."
+                )
+            sources[name].append(source_slice)
+    for channel in channels:
+        if not sources[channel]:
+            raise _not_in_period(channel, inventory)
     return sources
 
 
-def series_of(
-    sources: dict[str, list[SourceSlice]], selection: Selection
-) -> list[tuple[SourceSeries, str | None]]:
-    """Each with what `accumulate` says of its channels."""
-    alike: dict[tuple[tuple[SourceSlice, ...], str | None], list[str]] = {}
-    for name, own in sources.items():
-        each = (sum_setting(s.piece, s.names, s.names.channels.index(name), selection) for s in own)
-        alike.setdefault((tuple(own), next(filter(None, each), None)), []).append(name)
-    return [(SourceSeries.of(names, list(own)), how) for (own, how), names in alike.items()]
+def _reaches_period(source_slice: SourceSlice, channels: list[int], selection: Selection) -> bool:
+    """The first total of an accumulation also needs values from just before the period."""
+    piece, names = source_slice.piece, source_slice.names
+    is_accumulation = any(sum_setting(piece, names, channel, selection) for channel in channels)
+    seconds_before = lead_in(selection) if is_accumulation else 0
+    return bool(in_period(source_slice.times, selection, seconds_before).any())
 
 
-def _none_in_period(channel: str, inventory: SourceInventory) -> str:
-    own = [
-        source_slice
-        for source_slice in inventory.source_slices
-        if channel in source_slice.names.channels
-    ]
-    seconds = np.sort(np.concatenate([source_slice.times.seconds for source_slice in own]))
-    times = TimeAxis(seconds, own[0].times.calendar)
+def _not_in_period(channel: str, inventory: SourceInventory) -> WxError:
+    sources = [source for source in inventory.source_slices if channel in source.names.channels]
+    seconds = np.sort(np.concatenate([source.times.seconds for source in sources]))
+    times = TimeAxis(seconds, sources[0].times.calendar)
     span = f" It runs from {times.span(0, len(times) - 1)}." if len(times) else ""
-    return f"{own[0].file.label}: has no {channel!r} in the period.{span} Check `period`."
+    return WxError(
+        f"{sources[0].file.label}: has no {channel!r} in the period.{span} Check `period`."
+    )
 
 
-def _check_alike(source_slice: SourceSlice, first: SourceSlice) -> None:
-    if not same_grid(grid := source_slice.subset.grid, first.subset.grid):
+def _check_same_grid_and_calendar(source_slice: SourceSlice, first: SourceSlice) -> None:
+    grid = source_slice.subset.grid
+    if not same_grid(grid, first.subset.grid):
         raise SettingNeededError(
             f"{source_slice.file.label}: the grid of {source_slice.piece.name!r} is {grid}, but "
             f"{first.file.label} has {first.piece.name!r} on {first.subset.grid}. Remove one of "
@@ -123,22 +135,53 @@ def _check_alike(source_slice: SourceSlice, first: SourceSlice) -> None:
         )
 
 
-def _placements(line: Timeline, channels: list[str]) -> list[SlicePlacement]:
-    """Channels that take the same steps of one piece share a placement, and so their reads."""
-    found: dict[object, SlicePlacement] = {}
-    for source_slice, frames, sign, names in _shares(line):
-        key = id(source_slice.piece), source_slice.steps.tobytes(), frames.tobytes(), sign
-        placement = found.setdefault(key, SlicePlacement(source_slice, frames, {}, sign))
-        own = placement.channels | {
-            channels.index(n): source_slice.names.channels.index(n) for n in names
-        }
-        found[key] = SlicePlacement(placement.source_slice, frames, dict(sorted(own.items())), sign)
-    return list(found.values())
+def _group_into_series(
+    sources: dict[str, list[SourceSlice]], selection: Selection
+) -> SeriesSettings:
+    """Channels share a series if they have the same sources and the same `accumulate` setting."""
+    groups: dict[tuple[tuple[SourceSlice, ...], str | None], list[str]] = {}
+    for channel, source_slices in sources.items():
+        setting = _accumulate_setting(channel, source_slices, selection)
+        groups.setdefault((tuple(source_slices), setting), []).append(channel)
+    settings = {}
+    for (shared_sources, setting), channels in groups.items():
+        settings[SourceSeries.of(channels, list(shared_sources))] = setting
+    return settings
 
 
-def _shares(line: Timeline) -> Iterator[tuple[SourceSlice, Indices, int, list[str]]]:
-    for series, terms in line.terms:
+def _accumulate_setting(
+    channel: str, sources: list[SourceSlice], selection: Selection
+) -> str | None:
+    for source in sources:
+        setting = sum_setting(source.piece, source.names, source.channel_index(channel), selection)
+        if setting:
+            return setting
+    return None
+
+
+def _placements(timeline: Timeline, channels: list[str]) -> Iterator[SlicePlacement]:
+    """A placement for each source of each series, and for each sign of its terms."""
+    store_index = {name: channels.index(name) for name in channels}
+    for series, terms in timeline.terms.items():
         for sign in np.unique(terms.signs).tolist():
-            frames, times = terms.frames[terms.signs == sign], terms.times[terms.signs == sign]
-            for source_slice, own in series.by_giver(times):
-                yield source_slice, frames[own], sign, series.channels
+            has_sign = terms.signs == sign
+            frames = terms.frames[has_sign]
+            for source, positions in series.by_source(terms.time_indices[has_sign]):
+                pairs = [
+                    (store_index[name], source.channel_index(name)) for name in series.channels
+                ]
+                yield SlicePlacement(source, frames[positions], dict(sorted(pairs)), sign)
+
+
+def _merged(placements: Iterator[SlicePlacement]) -> list[SlicePlacement]:
+    """Channels that take the same times of one piece share a placement, and so their reads."""
+    merged: dict[object, SlicePlacement] = {}
+    for placement in placements:
+        source = placement.source_slice
+        key = (id(source.piece), source.steps.tobytes(), placement.frames.tobytes(), placement.sign)
+        if key in merged:
+            channels = merged[key].channels | placement.channels
+            merged[key] = replace(merged[key], channels=dict(sorted(channels.items())))
+        else:
+            merged[key] = placement
+    return list(merged.values())

@@ -1,15 +1,18 @@
-"""Which of the sources' channels a dataset has, and in which units."""
+"""Choosing a dataset's channels among those of its sources, and checking their names and units."""
 
 import re
 from collections.abc import Iterable
+from itertools import chain
 
 from wx_assets.config.selection import Selection
-from wx_assets.pipeline.inventory.inventory import SourceInventory
+from wx_assets.pipeline.inventory.inventory import Refusal, SourceInventory
 from wx_assets.pipeline.inventory.source_slice import SourceSlice
 from wx_catalog.channels import channel_indices
 from wx_catalog.errors import SettingNeededError, WxError, listing, suggestion
 
-_SYNONYMS = {
+_MOST_REFUSALS_SHOWN = 20
+_BELOW_ALL_LEVELS = -1e30  # Sorts a variable's single-level channel before its others.
+_UNIT_SYNONYMS = {
     **dict.fromkeys(("kelvin", "degk", "degreesk"), "K"),
     **dict.fromkeys(("pascal", "pascals"), "Pa"),
     **dict.fromkeys(("meter", "meters", "metre", "metres"), "m"),
@@ -18,128 +21,187 @@ _SYNONYMS = {
 }
 
 
-def known_channels(inventory: SourceInventory, selection: Selection) -> dict[str, list[str]]:
-    """Each variable's channels: variables as they first appear, and levels ascending."""
-    levels: dict[str, dict[str, float]] = {}
-    for source_slice in inventory.source_slices:
-        names = source_slice.names
-        named = [str(name) for name in selection.channels or () if name != names.variable]
-        offered = {*names.among(None, selection.levels), *names.among(named, None)}
-        for at in sorted(offered - {*names.static(source_slice.piece, selection)}):
-            name = names.channels[at]
-            own = levels.setdefault(names.variable if names.levels else name, {})
-            own.setdefault(name, names.levels[at] if names.levels else -1e30)
-    return {variable: sorted(own, key=own.__getitem__) for variable, own in levels.items()}
-
-
 def choose_channels(
     inventory: SourceInventory, selection: Selection
 ) -> tuple[list[str], list[str]]:
-    """The chosen ones, and all."""
+    """The channels that the settings select, in the dataset's order, and all that are available."""
     _check_refusals(inventory, selection)
-    _check_names(inventory, selection)
-    variables = known_channels(inventory, selection)
-    known = list(dict.fromkeys(name for own in variables.values() for name in own))
-    if not known:
-        raise (SettingNeededError if inventory.static else WxError)(no_steps(inventory))
-    wanted = selection.channels and [
-        each
-        for name in selection.channels
-        for each in ([name] if name in known else variables.get(str(name), [name]))
-    ]
-    for source_slice in inventory.static:
-        if names := [
-            name for name in source_slice.names.channels if name in {*(wanted or ())} - {*known}
-        ]:
-            raise WxError(
-                f"{source_slice.file.label}: {names[0]!r} has no time axis, so it is no channel. "
-                "List it under `static` in wx.yaml."
-            )
+    _check_names_in_settings(inventory, selection)
+    _check_levels(inventory, selection)
+    by_variable = _channels_by_variable(inventory, selection)
+    available = list(dict.fromkeys(chain.from_iterable(by_variable.values())))
+    if not available:
+        raise _no_time_steps(inventory)
+    wanted = selection.channels
+    if wanted:
+        wanted = _with_variables_expanded(wanted, available, by_variable)
+        _check_none_is_static(set(wanted) - set(available), inventory)
     try:
-        return [known[index] for index in channel_indices(known, wanted)], known
+        indices = channel_indices(available, wanted)
     except WxError as error:
         raise WxError(f"`channels` in wx.yaml does not fit the source. {error}") from None
+    return [available[index] for index in indices], available
 
 
-def no_steps(inventory: SourceInventory) -> str:
-    advice = "Check `source` in wx.yaml."
-    if inventory.static:
-        advice = (
-            f"{inventory.static[0].file.label} has {inventory.static[0].piece.name!r} without a time. "
-            "Add files with times, or set `axes: {time: ...}` and `time_units` on the source."
-        )
-    notes = "".join(f"\n  {note}" for note in inventory.notes)
-    return f"The source's files hold no time steps. {advice}{notes}"
-
-
-def _check_refusals(inventory: SourceInventory, selection: Selection) -> None:
-    named, lines = [*(selection.named_channels or ()), *(selection.static or ())], []
-    causes: dict[tuple[str, str], dict[str, None]] = {}
-    needs_setting = False
-    for label, names, cause, has_cure in inventory.refused:
-        pattern = rf"({'|'.join(map(re.escape, names))})(_-?[\d.]+)?"
-        if selection.named_channels is None or any(re.fullmatch(pattern, name) for name in named):
-            causes.setdefault((label, cause), {})[repr(names[0])] = None
-            needs_setting |= has_cure
-    for (label, cause), variables in causes.items():
-        lines.append(f"{label}: cannot take {listing(variables, 6)}, because {cause}.")
-    if lines:
-        others = ["Or list the other variables under `channels`."] * bool(inventory.source_slices)
-        raise (SettingNeededError if needs_setting else WxError)("\n".join(lines[:20] + others))
-
-
-def _check_names(inventory: SourceInventory, selection: Selection) -> None:
-    """A mistyped name would otherwise change nothing, unnoticed."""
-    source_slices = [*inventory.source_slices, *inventory.static]
-    refused = {name for each in inventory.refused for name in each.names}
-    before = {name for s in source_slices for name in (s.piece.name, *s.piece.channels)}
-    after = {name for s in source_slices for name in (s.names.variable, *s.names.channels)}
-    before |= {old for old, new in selection.rename.items() if new in refused}
-    settings = (("rename", selection.rename, before), ("static", selection.static, after))
-    for key, given, known in (*settings, ("accumulate", selection.accumulate, after)):
-        for name in given or ():
-            if name not in known:
-                raise WxError(
-                    f"`{key}` in wx.yaml names {name!r}, which no file has. "
-                    f"{suggestion(name, sorted(known))}"
-                )
-    levels = sorted(
-        {level for source_slice in source_slices for level in source_slice.names.levels or ()}
-    )
-    if lacking := [level for level in selection.levels or () if level not in levels]:
-        raise WxError(
-            f"`levels` in wx.yaml has {lacking[0]:g}, which no file has. "
-            f"Choose from: {listing((f'{level:g}' for level in levels), 40)}."
-        )
-
-
-def check_one_kind(channel: str, sources: Iterable[SourceSlice]) -> None:
-    kinds = {each.piece.kind: each.file.label for each in sources if each.piece.kind}
-    if len(kinds) > 1:
-        (kind, label), (other_kind, other_label) = [*kinds.items()][:2]
+def check_same_kind(channel: str, sources: Iterable[SourceSlice]) -> None:
+    """Refuse a channel whose files differ in level type or step type, as GRIB can tell."""
+    label_by_kind = {source.piece.kind: source.file.label for source in sources}
+    label_by_kind.pop("", None)
+    if len(label_by_kind) > 1:
+        (kind, label), (other_kind, other_label), *_ = label_by_kind.items()
         raise SettingNeededError(
             f"{other_label}: {channel!r} is {other_kind}, but in {label} it is {kind}. "
             "Set `rename` on the source of one of them."
         )
 
 
-def one_unit(channel: str, sources: Iterable[SourceSlice]) -> str:
-    spellings: dict[str, tuple[str, str]] = {}
-    for each in sources:
-        if unit := each.unit(each.names.channels.index(channel)):
-            spellings.setdefault(_plainly(unit), (unit, each.file.label))
-    found = list(spellings.values())
-    if len(found) > 1:
-        (unit, label), (other_unit, other_label) = found[:2]
-        raise SettingNeededError(
-            f"{other_label}: {channel!r} is in {other_unit!r}, but {label} has it in {unit!r}. "
-            "Convert one of them. If only the spelling differs, set `units` on its source."
+def common_units(channel: str, sources: Iterable[SourceSlice]) -> str:
+    """A channel's units as the first file spells them, or "". Raises if two files disagree."""
+    first_units = first_label = first_normalized = ""
+    for source in sources:
+        units = source.unit(source.channel_index(channel))
+        if not units or units == first_units:
+            continue
+        if not first_units:
+            first_units = units
+            first_label = source.file.label
+            first_normalized = _normalized(units)
+        elif _normalized(units) != first_normalized:
+            raise SettingNeededError(
+                f"{source.file.label}: {channel!r} is in {units!r}, but {first_label} has it in "
+                f"{first_units!r}. Convert one of them. If only the spelling differs, set `units` "
+                "on its source."
+            )
+    return first_units
+
+
+def _normalized(units: str) -> str:
+    """One spelling for `m/s`, `m s-1` and `m s**-1`."""
+    units = re.sub(r"[\s*^]", "", units)
+    units = re.sub(r"/([A-Za-z]+)(\d*)", lambda match: f"{match[1]}-{match[2] or 1}", units)
+    return _UNIT_SYNONYMS.get(units.lower(), units)
+
+
+def _channels_by_variable(inventory: SourceInventory, selection: Selection) -> dict[str, list[str]]:
+    """The available channels: variables as they first appear, and levels ascending.
+
+    A channel is available if it is on one of `levels` or is named itself, and is not static.
+    """
+    levels_by_variable: dict[str, dict[str, float]] = {}
+    for source_slice in inventory.source_slices:
+        names = source_slice.names
+        named = [str(name) for name in selection.channels or () if name != names.variable]
+        indices = {*names.among(None, selection.levels), *names.among(named, None)}
+        indices -= set(names.static(source_slice.piece, selection))
+        for index in sorted(indices):
+            channel = names.channels[index]
+            variable = names.variable if names.levels else channel
+            level = names.levels[index] if names.levels else _BELOW_ALL_LEVELS
+            levels_by_variable.setdefault(variable, {}).setdefault(channel, level)
+    return {
+        variable: sorted(level_by_channel, key=level_by_channel.__getitem__)
+        for variable, level_by_channel in levels_by_variable.items()
+    }
+
+
+def _with_variables_expanded(
+    wanted: Iterable[str | int], available: list[str], by_variable: dict[str, list[str]]
+) -> list[str | int]:
+    """Replace each variable by its channels, unless a channel has that very name."""
+    expanded: list[str | int] = []
+    for name in wanted:
+        if name not in available and str(name) in by_variable:
+            expanded += by_variable[str(name)]
+        else:
+            expanded.append(name)
+    return expanded
+
+
+def _check_none_is_static(unavailable: set[str | int], inventory: SourceInventory) -> None:
+    for source_slice in inventory.static:
+        for name in source_slice.names.channels:
+            if name in unavailable:
+                raise WxError(
+                    f"{source_slice.file.label}: {name!r} has no time axis, so it is no channel. "
+                    "List it under `static` in wx.yaml."
+                )
+
+
+def _no_time_steps(inventory: SourceInventory) -> WxError:
+    advice = "Check `source` in wx.yaml."
+    if inventory.static:
+        example = inventory.static[0]
+        advice = (
+            f"{example.file.label} has {example.piece.name!r} without a time. "
+            "Add files with times, or set `axes: {time: ...}` and `time_units` on the source."
         )
-    return found[0][0] if found else ""
+    notes = "".join(f"\n  {note}" for note in inventory.notes)
+    message = f"The source's files hold no time steps. {advice}{notes}"
+    if inventory.static or inventory.static_needs_setting:
+        return SettingNeededError(message)
+    return WxError(message)
 
 
-def _plainly(unit: str) -> str:
-    """`m/s`, `m s-1` and `m s**-1` are one unit."""
-    unit = re.sub(r"[\s*^]", "", unit)
-    unit = re.sub(r"/([A-Za-z]+)(\d*)", lambda match: f"{match[1]}-{match[2] or 1}", unit)
-    return _SYNONYMS.get(unit.lower(), unit)
+def _check_refusals(inventory: SourceInventory, selection: Selection) -> None:
+    """Raise for the variables that wx cannot take, unless the settings leave them out."""
+    groups: dict[tuple[str, str], list[Refusal]] = {}
+    for refusal in inventory.refused:
+        if _is_selected(refusal, selection):
+            groups.setdefault((refusal.label, refusal.cause), []).append(refusal)
+    if not groups:
+        return
+    lines = []
+    needs_setting = False
+    for (label, cause), refusals in list(groups.items())[:_MOST_REFUSALS_SHOWN]:
+        variables = dict.fromkeys(repr(refusal.variable) for refusal in refusals)
+        lines.append(f"{label}: cannot take {listing(variables, 6)}, because {cause}.")
+        needs_setting |= any(refusal.needs_setting for refusal in refusals)
+    if inventory.source_slices:
+        lines.append("Or list the other variables under `channels`.")
+    error_type = SettingNeededError if needs_setting else WxError
+    raise error_type("\n".join(lines))
+
+
+def _is_selected(refusal: Refusal, selection: Selection) -> bool:
+    """The levels of a refused variable may be unknown, so its name with any level counts."""
+    if selection.named_channels is None:
+        return True
+    any_name = "|".join(re.escape(name) for name in refusal.names)
+    selected = [*selection.named_channels, *(selection.static or ())]
+    return any(re.fullmatch(rf"({any_name})(_-?[\d.]+)?", name) for name in selected)
+
+
+def _check_names_in_settings(inventory: SourceInventory, selection: Selection) -> None:
+    """Refuse a name that no file has. A mistyped one would otherwise change nothing, unnoticed."""
+    names_in_files: set[str] = set()
+    names_in_dataset: set[str] = set()
+    for source_slice in (*inventory.source_slices, *inventory.static):
+        names_in_files.update([source_slice.piece.name], source_slice.piece.channels)
+        names_in_dataset.update([source_slice.names.variable], source_slice.names.channels)
+    refused = set(chain.from_iterable(refusal.names for refusal in inventory.refused))
+    names_in_files.update(old for old, new in selection.rename.items() if new in refused)
+    _check_names("rename", selection.rename, names_in_files)
+    _check_names("static", selection.static or (), names_in_dataset)
+    _check_names("accumulate", selection.accumulate, names_in_dataset)
+
+
+def _check_names(setting: str, names: Iterable[str], known: set[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise WxError(
+                f"`{setting}` in wx.yaml names {name!r}, which no file has. "
+                f"{suggestion(name, sorted(known))}"
+            )
+
+
+def _check_levels(inventory: SourceInventory, selection: Selection) -> None:
+    known: set[float] = set()
+    for source_slice in (*inventory.source_slices, *inventory.static):
+        known.update(source_slice.names.levels or ())
+    for wanted in selection.levels or ():
+        if wanted not in known:
+            choices = [f"{level:g}" for level in sorted(known)]
+            raise WxError(
+                f"`levels` in wx.yaml has {wanted:g}, which no file has. "
+                f"Choose from: {listing(choices, 40)}."
+            )

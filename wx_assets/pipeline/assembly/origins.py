@@ -1,4 +1,8 @@
-"""Which file gave which frames: what a build knows that the store's version must not."""
+"""Which file gave which frames of a store, for messages, splits by folder and provenance.
+
+This is kept apart from the store, whose version must depend on its values alone. Both models are
+saved as JSON under the names of their fields.
+"""
 
 from collections.abc import Sequence
 
@@ -9,16 +13,20 @@ from wx_catalog.errors import listing
 
 
 class Origin(BaseModel):
-    file: str
+    """One file, and the frames and channels of the store that come from it."""
+
+    file: str  # Its label.
     first: int  # Frames of the store, both included.
     last: int
     channels: list[str]
 
 
 class Origins(BaseModel):
-    store: str
-    units: list[str]
-    source_channels: list[str]
+    """What a build knows about the sources of one store."""
+
+    store: str  # Its version.
+    units: list[str]  # Of each of its channels.
+    source_channels: list[str]  # Selected or not, in the source's order.
     static_files: list[str]
     notes: list[str]
     frames: list[Origin]
@@ -27,32 +35,31 @@ class Origins(BaseModel):
     def of(
         cls, store: str, assembly: Assembly, static_files: list[str], notes: list[str]
     ) -> "Origins":
-        spans: dict[tuple[str, int, int], list[str]] = {}
-        for each in assembly.placements:
-            span = each.source_slice.file.label, int(each.frames.min()), int(each.frames.max())
-            spans.setdefault(span, []).extend(assembly.channels[at] for at in each.channels)
+        """Summarize an assembly, with one origin for each file and range of frames."""
+        channels_by_range: dict[tuple[str, int, int], list[str]] = {}
+        for placement in assembly.placements:
+            label = placement.source_slice.file.label
+            key = (label, int(placement.frames.min()), int(placement.frames.max()))
+            names = [assembly.channels[index] for index in placement.channels]
+            channels_by_range.setdefault(key, []).extend(names)
         frames = [
-            Origin(file=file, first=first, last=last, channels=channels)
-            for (file, first, last), channels in spans.items()
+            Origin(file=label, first=first, last=last, channels=channels)
+            for (label, first, last), channels in channels_by_range.items()
         ]
-        units, known = assembly.units, assembly.source_channels
         return cls(
             store=store,
-            units=units,
-            source_channels=known,
+            units=assembly.units,
+            source_channels=assembly.source_channels,
             static_files=static_files,
             notes=notes,
             frames=frames,
         )
 
     def files(self, first: int, last: int, channels: Sequence[str] = ()) -> str:
-        """The files that gave any of these frames, for a message."""
-        return listing(
-            dict.fromkeys(
-                origin.file
-                for origin in self.frames
-                if origin.first <= last and first <= origin.last
-                if not channels or set(channels) & set(origin.channels)
-            ),
-            most=3,
-        )
+        """Name, for a message, the files behind these frames of these channels, or of any."""
+        labels = []
+        for origin in self.frames:
+            has_frames = origin.first <= last and first <= origin.last
+            if has_frames and (not channels or set(channels) & set(origin.channels)):
+                labels.append(origin.file)
+        return listing(dict.fromkeys(labels), most=3)

@@ -1,4 +1,4 @@
-"""Checking that files which give the same times agree."""
+"""Checking that files which hold the same channel at the same valid time agree on its values."""
 
 import numpy as np
 
@@ -6,74 +6,95 @@ from wx_assets.pipeline.assembly.series import Overlap
 from wx_assets.pipeline.execution.context import BuildContext
 from wx_assets.pipeline.execution.revisions import DECODING
 from wx_assets.pipeline.execution.workers import Workload
-from wx_assets.pipeline.inventory.source_slice import READ_BYTES
+from wx_assets.pipeline.inventory.source_slice import READ_BYTES, SourceSlice
 from wx_assets.sources.model.spatial_subset import Fields
 from wx_catalog.errors import WxError
 
+_CACHE_TOPIC = "overlaps"
+_MOST_SHOWN = 5
+
 
 def check_overlaps(context: BuildContext, overlaps: list[Overlap]) -> int:
-    """Returns the bytes read. Each pair is compared once."""
-    fresh = [each for each in overlaps if context.cache.get("overlaps", _key(each)) is None]
-    memory = max(
-        (6 * max(READ_BYTES, o.kept.field_bytes, o.kept.chunk_bytes) for o in fresh), default=0
-    )
-    faults, read = [], 0
-    for overlap, fault in context.workers.run(
-        _compare, fresh, Workload("Comparing overlaps", memory)
-    ):
-        read += 2 * len(overlap.channels) * len(overlap.kept.times) * overlap.kept.field_bytes
-        if fault:
-            faults.append(fault)
+    """Compare the two copies of each overlap, raise if any differ, and return the bytes read.
+
+    The cache remembers those that agree, so each is compared once.
+    """
+    cache = context.cache
+    unchecked = [pair for pair in overlaps if cache.get(_CACHE_TOPIC, _cache_key(pair)) is None]
+    workload = Workload("Comparing overlaps", max(map(_memory_needed, unchecked), default=0))
+    disagreements = []
+    bytes_read = 0
+    for overlap, disagreement in context.workers.run(_first_disagreement, unchecked, workload):
+        field_count = 2 * len(overlap.channels) * len(overlap.kept.times)
+        bytes_read += field_count * overlap.kept.field_bytes
+        if disagreement:
+            disagreements.append(disagreement)
         else:
-            context.cache.put("overlaps", _key(overlap), b"agree")
-    if faults:
-        raise WxError("\n".join(sorted(faults)[:5]))
-    return read
+            cache.put(_CACHE_TOPIC, _cache_key(overlap), b"agree")
+    if disagreements:
+        raise WxError("\n".join(sorted(disagreements)[:_MOST_SHOWN]))
+    return bytes_read
 
 
 def difference(one: Fields, other: Fields, precisions: float) -> float:
-    """The largest, unless packing explains it: then 0. NaN where only one has a value."""
+    """The largest difference between two copies that packing does not explain, or 0.
+
+    `precisions` is the sum of the two copies' packing precisions. The result is NaN if only one of
+    the copies has a value at some point.
+    """
     with np.errstate(invalid="ignore"):
-        apart = np.abs(one - other)
-        slack = precisions and 0.51 * precisions + 2 * np.spacing(np.abs(one))
-    differs = ~((one == other) | (np.isnan(one) & np.isnan(other)) | (apart <= slack))
-    return float(apart[differs].max(initial=0))
+        distance = np.abs(one - other)
+        # Each copy is off by up to half its precision, and then rounded to float32.
+        tolerance = 0.51 * precisions + 2 * np.spacing(np.abs(one)) if precisions else 0.0
+    both_missing = np.isnan(one) & np.isnan(other)
+    agrees = (one == other) | both_missing | (distance <= tolerance)
+    return float(distance[~agrees].max(initial=0))
 
 
-def _key(overlap: Overlap) -> list[object]:
-    pair = overlap.kept, overlap.other
-    return [DECODING, *([s.key, [*map(s.names.channels.index, overlap.channels)]] for s in pair)]
+def _cache_key(overlap: Overlap) -> list[object]:
+    key: list[object] = [DECODING]
+    for source_slice in (overlap.kept, overlap.other):
+        channels = [source_slice.channel_index(name) for name in overlap.channels]
+        key.append([source_slice.key, channels])
+    return key
 
 
-def _compare(overlap: Overlap) -> str | None:
-    kept, other, _ = overlap
-    precisions = kept.piece.precision + other.piece.precision
-    for name in overlap.channels:
-        for steps in kept.batches(slice(0, len(kept.times)), 1):
-            both = []
-            for source_slice in (kept, other):
-                with source_slice.file.opened() as source:
-                    both.append(
-                        source_slice.fields(
-                            source, steps, [source_slice.names.channels.index(name)]
-                        )
-                    )
-            for at, pair in enumerate(zip(*both, strict=True), steps.start):
-                if apart := difference(pair[0], pair[1], precisions):
-                    return _message(overlap, name, at, apart)
+def _memory_needed(overlap: Overlap) -> int:
+    return 6 * max(READ_BYTES, overlap.kept.field_bytes, overlap.kept.chunk_bytes)
+
+
+def _first_disagreement(overlap: Overlap) -> str | None:
+    """A message about the first field in which the copies differ, or None."""
+    precisions = overlap.kept.piece.precision + overlap.other.piece.precision
+    all_steps = slice(0, len(overlap.kept.times))
+    for channel in overlap.channels:
+        for steps in overlap.kept.batches(all_steps, 1):
+            kept_fields = _read_channel(overlap.kept, steps, channel)
+            other_fields = _read_channel(overlap.other, steps, channel)
+            for index in range(len(kept_fields)):
+                largest = difference(kept_fields[index], other_fields[index], precisions)
+                if largest != 0:
+                    return _message(overlap, channel, steps.start + index, largest)
     return None
 
 
-def _message(overlap: Overlap, name: str, at: int, apart: float) -> str:
-    labels = dict.fromkeys(each.file.label for each in (overlap.kept, overlap.other))
-    how = (
-        "one copy lacks points that the other has"
-        if np.isnan(apart)
-        else f"the copies differ by up to {apart:.3g}"
-    )
-    cure = "Remove one of them, or set `preliminary: true` on the source that should give way."
-    return (
-        f"{' and '.join(labels)}: {name!r} at {overlap.kept.times.iso(at)} is given twice, and "
-        f"{how}. {cure * (len(labels) > 1)} For forecasts, set `lead_hours` on the source, and for "
-        "an ensemble, `member`."
-    ).replace("  ", " ")
+def _read_channel(source_slice: SourceSlice, steps: slice, channel: str) -> Fields:
+    with source_slice.file.opened() as source:
+        return source_slice.fields(source, steps, [source_slice.channel_index(channel)])
+
+
+def _message(overlap: Overlap, channel: str, step: int, largest: float) -> str:
+    if np.isnan(largest):
+        finding = "one copy lacks points that the other has"
+    else:
+        finding = f"the copies differ by up to {largest:.3g}"
+    labels = overlap.kept.file.label
+    advice = "For forecasts, set `lead_hours` on the source, and for an ensemble, `member`."
+    if overlap.other.file.label != labels:
+        labels += f" and {overlap.other.file.label}"
+        advice = (
+            "Remove one of them, or set `preliminary: true` on the source that should give way. "
+            f"{advice}"
+        )
+    valid_time = overlap.kept.times.iso(step)
+    return f"{labels}: {channel!r} at {valid_time} is given twice, and {finding}. {advice}"

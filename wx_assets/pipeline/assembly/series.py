@@ -1,4 +1,4 @@
-"""For channels that the same supplies give: which supply gives each time."""
+"""Joining source slices along time, and choosing among those that have the same valid time."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,64 +14,103 @@ Indices = NDArray[np.intp]
 
 
 class Overlap(NamedTuple):
-    """Two supplies of the same times, which must agree."""
+    """Two source slices with the same valid times, whose values must agree."""
 
     kept: SourceSlice
     other: SourceSlice
     channels: list[str]
 
 
+class _Duplicates(NamedTuple):
+    """The copies that a series does not use, but that must agree with the ones it does."""
+
+    time_index: Indices  # Into the series' times.
+    source_index: Indices
+    step_in_source: Indices
+
+
 @dataclass(frozen=True, eq=False)
 class SourceSeries:
+    """The time series of some channels that all come from the same source slices."""
+
     channels: list[str]
     sources: list[SourceSlice]
     times: TimeAxis  # Ascending, each once.
-    giver: Indices  # For each time.
-    place: Indices  # Of each time in its giver.
-    rivals: Indices  # A row for each other claim to a time: the time's place, a giver and a place.
+    source_index: Indices  # For each time, which of `sources` it is taken from,
+    step_in_source: Indices  # and which of that source's times it is.
+    duplicates: _Duplicates
 
     @classmethod
     def of(cls, channels: list[str], sources: list[SourceSlice]) -> "SourceSeries":
-        """Final data goes before preliminary data, and then finer packing before coarser."""
-        counts = [len(each.times) for each in sources]
-        giver = np.repeat(np.arange(len(sources)), counts)
-        place = np.arange(len(giver)) - np.repeat(np.cumsum(counts) - counts, counts)
-        seconds = np.concatenate([each.times.seconds for each in sources])
-        early = np.concatenate([_is_preliminary(each) for each in sources])
-        order = np.lexsort(
-            (np.array([each.piece.precision for each in sources])[giver], early, seconds)
+        """Join the sources. Final data wins over preliminary, then finer packing over coarser."""
+        # These arrays have an entry for each time of each source.
+        counts = [len(source.times) for source in sources]
+        source_index = np.repeat(np.arange(len(sources)), counts)
+        first_entry_of_source = np.cumsum(counts) - counts
+        step_in_source = np.arange(len(source_index)) - first_entry_of_source[source_index]
+        seconds = np.concatenate([source.times.seconds for source in sources])
+        preliminary = np.concatenate([_is_preliminary(source) for source in sources])
+        precision = np.array([source.piece.precision for source in sources])[source_index]
+
+        order = np.lexsort((precision, preliminary, seconds))  # By time, and the best copy first.
+        is_best = np.diff(seconds[order], prepend=seconds.min() - 1) != 0
+        best = order[is_best]
+        time_index = np.cumsum(is_best) - 1
+        # Preliminary data may differ from the final data that replaces it.
+        must_agree = ~is_best & (preliminary[order] == preliminary[best][time_index])
+        others = order[must_agree]
+        duplicates = _Duplicates(
+            time_index[must_agree], source_index[others], step_in_source[others]
         )
-        is_first = np.diff(seconds[order], prepend=seconds.min() - 1) != 0
-        kept, time_of = order[is_first], np.cumsum(is_first) - 1
-        is_rival = ~is_first & (early[order] == early[kept][time_of])
-        rivals = np.stack([time_of, giver[order], place[order]], 1)[is_rival]
-        times = TimeAxis(seconds[kept], sources[0].times.calendar)
-        return cls(channels, sources, times, giver[kept], place[kept], rivals)
+        times = TimeAxis(seconds[best], sources[0].times.calendar)
+        return cls(channels, sources, times, source_index[best], step_in_source[best], duplicates)
 
     def find(self, seconds: NDArray[np.int64]) -> Indices:
-        """The place of each among `times`, or -1."""
-        at = np.searchsorted(self.times.seconds, seconds).clip(max=len(self.times) - 1)
-        return np.where(self.times.seconds[at] == seconds, at, -1)
+        """The index in `times` of each of these valid times, or -1 where the series lacks it."""
+        indices = np.searchsorted(self.times.seconds, seconds).clip(max=len(self.times) - 1)
+        return np.where(self.times.seconds[indices] == seconds, indices, -1)
 
-    def by_giver(self, times: Indices) -> Iterator[tuple[SourceSlice, Indices]]:
-        """For these places among `times`: each giver's share, and where in the list it lies."""
-        for own in _groups(self.giver[times]):
-            own = own[np.argsort(self.place[times[own]], kind="stable")]
-            yield self.sources[self.giver[times[own[0]]]].taking(self.place[times[own]]), own
+    def source_at(self, time_index: int) -> SourceSlice:
+        """The source from which this time is taken."""
+        return self.sources[self.source_index[time_index]]
 
-    def overlaps(self, times: Indices) -> Iterator[Overlap]:
-        at, giver, place = self.rivals[np.isin(self.rivals[:, 0], times)].T
-        for own in _groups(self.giver[at] * len(self.sources) + giver):
-            kept = self.sources[self.giver[at[own[0]]]].taking(self.place[at[own]])
-            yield Overlap(kept, self.sources[giver[own[0]]].taking(place[own]), self.channels)
+    def by_source(self, time_indices: Indices) -> Iterator[tuple[SourceSlice, Indices]]:
+        """Divide these times among their sources.
+
+        Yields each source cut down to its share, in its own order, with the positions of that
+        share in `time_indices`.
+        """
+        for positions in _positions_by_value(self.source_index[time_indices]):
+            steps = self.step_in_source[time_indices[positions]]
+            order = np.argsort(steps, kind="stable")
+            source = self.source_at(time_indices[positions[0]])
+            yield source.taking(steps[order]), positions[order]
+
+    def overlaps(self, time_indices: Indices) -> Iterator[Overlap]:
+        """An overlap for each pair of sources that both have some of these times."""
+        is_used = np.isin(self.duplicates.time_index, time_indices)
+        times = self.duplicates.time_index[is_used]
+        other_sources = self.duplicates.source_index[is_used]
+        other_steps = self.duplicates.step_in_source[is_used]
+        pair_numbers = self.source_index[times] * len(self.sources) + other_sources
+        for positions in _positions_by_value(pair_numbers):
+            first = positions[0]
+            kept = self.source_at(times[first]).taking(self.step_in_source[times[positions]])
+            other = self.sources[other_sources[first]].taking(other_steps[positions])
+            yield Overlap(kept, other, self.channels)
 
 
-def _groups(keys: Indices) -> list[Indices]:
-    """The places of each value."""
-    order = np.argsort(keys, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(keys) else []
+def _positions_by_value(values: Indices) -> list[Indices]:
+    """For each distinct value, in ascending order, the positions that hold it."""
+    if not len(values):
+        return []
+    order = np.argsort(values, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(values[order])) + 1)
 
 
-def _is_preliminary(source_slice: SourceSlice) -> NDArray[np.bool_]:
-    given, own = source_slice.file.options.preliminary, source_slice.piece.preliminary
-    return np.array(own) if own and given is None else np.full(len(source_slice.times), bool(given))
+def _is_preliminary(source: SourceSlice) -> NDArray[np.bool_]:
+    """For each of its times. The setting `preliminary` overrules what the file says."""
+    setting = source.file.options.preliminary
+    if setting is None and source.piece.preliminary:
+        return np.array(source.piece.preliminary)
+    return np.full(len(source.times), bool(setting))

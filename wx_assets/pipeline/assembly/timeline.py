@@ -1,107 +1,140 @@
-"""The dataset's times, and for each channel the source times that make each of them."""
+"""Choosing the dataset's valid times, and for each channel the source times that make each.
+
+The channels that are sampled decide the times, and each must have them all. A time is then dropped
+if an accumulated channel lacks some of the values that add up to it.
+"""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wx_assets.config.dates import seconds_in
 from wx_assets.config.selection import Selection
-from wx_assets.pipeline.assembly.accumulations import Terms, needs_summing, terms_of
+from wx_assets.pipeline.assembly.accumulations import Terms, accumulation_terms, is_accumulated
 from wx_assets.pipeline.assembly.series import SourceSeries
 from wx_assets.sources.model.selection import in_period, on_step
 from wx_catalog.errors import SettingNeededError, WxError, listing
 from wx_catalog.times import TimeAxis
 
+# Each series, with what `accumulate` says of its channels (see `accumulations.py`), or None.
+SeriesSettings = dict[SourceSeries, str | None]
+
 
 @dataclass(frozen=True)
 class Timeline:
+    """The valid time of each frame of the store, and how each series makes those frames."""
+
     times: TimeAxis
-    terms: list[tuple[SourceSeries, Terms]]  # With the sign 0, a time is taken as it is.
+    terms: dict[SourceSeries, Terms]
     notes: list[str]
 
 
-def timeline(everything: list[tuple[SourceSeries, str | None]], selection: Selection) -> Timeline:
-    asked = seconds_in(selection.step) if selection.step else 0
-    everything = _month_by_month(everything)
-    sums = {s: how for s, how in everything if how and (how != "unset" or needs_summing(s, asked))}
-    all_series = [series for series, _ in everything]
-    leading = [series for series in all_series if series not in sums] or all_series
-    times = _chosen_times(leading, selection)
-    step, is_kept, found = asked or times.step[0], np.ones(len(times), bool), {}
-    for series in all_series:
-        at = series.find(times.seconds)
-        if series not in sums:
-            _check_covered(series, at >= 0, times, leading)
-            found[series] = Terms(np.arange(len(times)), at, np.zeros_like(at), at >= 0)
+def plan_timeline(settings: SeriesSettings, selection: Selection) -> Timeline:
+    """Choose the times that `period` and `step` ask for. Raises if a channel lacks one of them."""
+    requested_step = seconds_in(selection.step) if selection.step else 0
+    settings = _with_months_aligned(settings)
+    accumulated = {}
+    for series, setting in settings.items():
+        if setting and is_accumulated(series, setting, requested_step):
+            accumulated[series] = setting
+    sampled = [series for series in settings if series not in accumulated]
+    leading = sampled or list(settings)
+    times = _selected_times(leading, selection)
+
+    terms = {}
+    is_kept = np.ones(len(times), bool)
+    for series in settings:
+        indices = series.find(times.seconds)
+        has_time = indices >= 0
+        if series not in accumulated:
+            _check_has_all_times(series, has_time, times, leading)
+            terms[series] = Terms(np.arange(len(times)), indices, np.zeros_like(indices), has_time)
             continue
-        if not step or (not asked and times.step[1] != "seconds"):
-            raise SettingNeededError(
-                f"{listing(series.channels)} cannot be summed: set `step` in wx.yaml."
-            )
-        found[series] = terms = terms_of(series, sums[series], times.seconds, step)
-        # A sum for the very first time would need values from before the archive began.
-        _check_covered(series, (at >= 0) | (np.arange(len(at)) == 0), times, leading)
-        if not (is_kept := is_kept & terms.is_whole).any():
+        step = requested_step or _own_step(times, series)
+        terms[series] = accumulation_terms(series, accumulated[series], times.seconds, step)
+        has_time[:1] = True  # A total for the very first time needs values from before the archive.
+        _check_has_all_times(series, has_time, times, leading)
+        is_kept &= terms[series].is_complete
+        if not is_kept.any():
             raise WxError(
                 f"{series.sources[0].file.label}: the values of {series.channels[0]!r}, "
                 f"{series.times.duration()} apart, never cover a whole step of {step / 3600:g} h. "
                 "Fetch those in between, or change `accumulate` in wx.yaml, perhaps to `sample`."
             )
-    kept = TimeAxis(times.seconds[is_kept], times.calendar)
-    lost = listing(map(times.iso, np.flatnonzero(~is_kept).tolist()), 3)
-    names = listing(name for series in sums for name in series.channels)
-    note = f"Left out {lost}: the files lack some of the values that {names} sums up there."
-    terms_kept = [(series, _only(terms, is_kept)) for series, terms in found.items()]
-    return Timeline(kept, terms_kept, [note] * (len(kept) < len(times)))
+
+    return Timeline(
+        times=TimeAxis(times.seconds[is_kept], times.calendar),
+        terms={series: all_terms.only_frames(is_kept) for series, all_terms in terms.items()},
+        notes=_notes_on_dropped_times(times, is_kept, list(accumulated)),
+    )
 
 
-def _month_by_month(everything: list[tuple[SourceSeries, Any]]) -> list[tuple[SourceSeries, Any]]:
-    """Copernicus stamps some monthly means hours after others. Each month gets its first stamp."""
-    if any(series.times.step[1] != "months" for series, _ in everything):
-        return everything
-    seconds = np.unique(np.concatenate([series.times.seconds for series, _ in everything]))
-    whole = replace(everything[0][0].times, seconds=seconds)
-    return [
-        (
-            replace(
-                s, times=replace(whole, seconds=seconds[whole.months.searchsorted(s.times.months)])
-            ),
-            how,
-        )
-        for s, how in everything
-    ]
+def _with_months_aligned(settings: SeriesSettings) -> SeriesSettings:
+    """If all series are monthly, give each month the earliest time that any has in it.
+
+    Copernicus stamps some monthly means hours after others.
+    """
+    for series in settings:
+        _, unit = series.times.step
+        if unit != "months":
+            return settings
+    all_times = _union_of_times(list(settings))
+    aligned = {}
+    for series, setting in settings.items():
+        first_in_month = all_times.months.searchsorted(series.times.months)
+        times = replace(all_times, seconds=all_times.seconds[first_in_month])
+        aligned[replace(series, times=times)] = setting
+    return aligned
 
 
-def _chosen_times(leading: list[SourceSeries], selection: Selection) -> TimeAxis:
-    seconds = np.unique(np.concatenate([series.times.seconds for series in leading]))
-    whole = TimeAxis(seconds, leading[0].times.calendar)
-    if not len(seconds := seconds[in_period(whole, selection)]):
+def _union_of_times(all_series: list[SourceSeries]) -> TimeAxis:
+    seconds = np.unique(np.concatenate([series.times.seconds for series in all_series]))
+    return TimeAxis(seconds, all_series[0].times.calendar)
+
+
+def _selected_times(leading: list[SourceSeries], selection: Selection) -> TimeAxis:
+    """The times of the leading series that lie in the period and on the step."""
+    available = _union_of_times(leading)
+    seconds = available.seconds[in_period(available, selection)]
+    if not len(seconds):
         raise WxError(
-            f"The source runs from {whole.span(0, len(whole) - 1)}, outside `period` in wx.yaml. "
-            "Correct that setting."
+            f"The source runs from {available.span(0, len(available) - 1)}, outside `period` in "
+            "wx.yaml. Correct that setting."
         )
-    times = TimeAxis(seconds[on_step(seconds, selection)], whole.calendar)
-    if selection.step and len(whole) > 1:
-        count, unit = whole.step
-        if unit != "seconds" or seconds_in(selection.step) % count:
+    if selection.step and len(available) > 1:
+        spacing, unit = available.step
+        if unit != "seconds" or seconds_in(selection.step) % spacing:
             raise WxError(
                 f"`step` in wx.yaml is {selection.step}, but the source's steps are "
-                f"{whole.duration()} apart. Set a whole multiple of that, or leave it out."
+                f"{available.duration()} apart. Set a whole multiple of that, or leave it out."
             )
-    return times
+    return TimeAxis(seconds[on_step(seconds, selection)], available.calendar)
 
 
-def _check_covered(
-    series: SourceSeries, has: NDArray[np.bool_], times: TimeAxis, leading: list[SourceSeries]
+def _own_step(times: TimeAxis, series: SourceSeries) -> int:
+    """The seconds over which to total a series where wx.yaml has no `step`."""
+    spacing, unit = times.step
+    if not spacing or unit != "seconds":
+        raise SettingNeededError(
+            f"{listing(series.channels)} cannot be summed: set `step` in wx.yaml."
+        )
+    return spacing
+
+
+def _check_has_all_times(
+    series: SourceSeries, has_time: NDArray[np.bool_], times: TimeAxis, leading: list[SourceSeries]
 ) -> None:
-    if has.all():
+    """Refuse the first time that the series lacks, and name a file that has it."""
+    if has_time.all():
         return
-    time = times.seconds[[frame := int(has.argmin())]]
-    other, at = next((each, at) for each in leading if (at := each.find(time)[0]) >= 0)
+    frame = int(has_time.argmin())
+    for other in leading:
+        (index,) = other.find(times.seconds[[frame]])
+        if index >= 0:
+            break
     raise SettingNeededError(
-        f"{other.sources[other.giver[at]].file.label}: has {other.channels[0]!r} at "
+        f"{other.source_at(index).file.label}: has {other.channels[0]!r} at "
         f"{times.iso(frame)}, but no file has {series.channels[0]!r} then "
         f"({series.sources[0].file.label} has it at other times). Add the missing file, or set "
         "`period`, `step` or `channels` in wx.yaml to what all have. A field that never changes "
@@ -109,8 +142,16 @@ def _check_covered(
     )
 
 
-def _only(terms: Terms, is_kept: NDArray[np.bool_]) -> Terms:
-    own, renumbered = is_kept[terms.frames], np.cumsum(is_kept) - 1
-    return Terms(
-        renumbered[terms.frames[own]], terms.times[own], terms.signs[own], is_kept[is_kept]
-    )
+def _notes_on_dropped_times(
+    times: TimeAxis, is_kept: NDArray[np.bool_], accumulated: list[SourceSeries]
+) -> list[str]:
+    dropped = [times.iso(frame) for frame in np.flatnonzero(~is_kept).tolist()]
+    if not dropped:
+        return []
+    channels = []
+    for series in accumulated:
+        channels += series.channels
+    return [
+        f"Left out {listing(dropped, 3)}: the files lack some of the values that "
+        f"{listing(channels)} sums up there."
+    ]

@@ -1,9 +1,18 @@
-"""`file_fingerprints`: a hash of each source file's bytes, and how it is to be read."""
+"""The `file_fingerprints` stage: a hash of each source file's bytes, and of how it is to be read.
+
+Everything that a build caches about a file is keyed by these two hashes. A file is hashed again
+only when its status (size, times and inode) changes. The `mode` of the functions here is one of:
+
+- "content": hash the bytes.
+- "stat": trust the status, and let a digest of it stand in for the hash.
+- "rehash": hash the bytes again, whatever the status says.
+"""
 
 import time
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from wx_assets.pipeline.execution.context import BuildContext
@@ -18,24 +27,29 @@ from wx_catalog.reuse.cache import Cache, CachedMapping
 from wx_catalog.runtime.progress import progress
 from wx_catalog.storage.client import FileStatus
 
-_STAT = "stat-"  # Starts a stand-in for a hash.
-_LEDGER = "hashes"
+_STAT_PREFIX = "stat-"  # Starts a stand-in for a hash.
+_SAVED_HASHES = "hashes"  # The cache entry with `[status, hash, linked files]` for each label.
 
 
 @dataclass(frozen=True, eq=False)
 class SourceFile(FoundFile):
-    hash: str
+    """A source file with its fingerprint."""
+
+    hash: str  # Of its content. Empty until it is taken.
     reading: str  # A digest of `options`.
 
     @property
     def size(self) -> int:
+        """In bytes, with the files that it links to."""
         return self.content.status.size
 
     @property
     def bytes_to_hash(self) -> int:
+        """How much hashing it would read: nothing if its hash is known, or a server gives one."""
         return 0 if self.hash or self.content.is_tagged else self.size
 
     def content_hash(self, advance: Callable[[int], None]) -> str:
+        """Hash the content, and tell `advance` of each number of bytes read."""
         with naming_file(self.label):
             return self.content.hash(advance)
 
@@ -43,39 +57,28 @@ class SourceFile(FoundFile):
 def fingerprint(
     context: BuildContext, found: Sequence[FoundFile], mode: str
 ) -> tuple[StageResult, list[SourceFile]]:
-    """`mode` is content, stat or rehash."""
-    with CachedMapping(context.cache, _LEDGER) as ledger:
-        files = {file.label: file for file in _known(ledger, found, mode)}
-        fresh = [file for file in files.values() if not file.hash]
-        to_read = 0 if mode == "stat" else sum(file.bytes_to_hash for file in fresh)
-
-        def take(file: SourceFile) -> SourceFile:
-            links = file.content.find_links(file.options) if isinstance(file.content, File) else []
-            file = _linked(file, links)
-            settled = _wait_out_tick(status := file.content.status)
-            if mode == "stat" and status != UNUSABLE and not file.content.is_tagged:
-                nonce = None if settled else uuid.uuid4().hex
-                hashed = _STAT + digest([file.label, status[:3], nonce], 27)
-            else:
-                hashed = file.content_hash(advance)
-            if settled:
-                ledger.put(file.label, [list(status), hashed, links])
-            return replace(file, hash=hashed)
-
-        with progress("Hashing files", to_read, in_bytes=True) as advance:
-            for _, file in context.workers.run(take, fresh, Workload("", local=True)):
-                files[file.label] = file
-        ledger.keep_only(files)
+    """Hash the files that are new or changed, and publish the list of all with their hashes."""
+    with CachedMapping(context.cache, _SAVED_HASHES) as saved:
+        by_label = {file.label: file for file in _with_saved_hashes(saved, found, mode)}
+        unhashed = [file for file in by_label.values() if not file.hash]
+        bytes_to_read = 0 if mode == "stat" else sum(file.bytes_to_hash for file in unhashed)
+        with progress("Hashing files", bytes_to_read, in_bytes=True) as advance:
+            hash_file = partial(_with_new_hash, saved=saved, mode=mode, advance=advance)
+            for _, file in context.workers.run(hash_file, unhashed, Workload("", local=True)):
+                by_label[file.label] = file
+        saved.keep_only(by_label)
+    files = list(by_label.values())
     artifact_dir = context.folder.artifact_dir("file_fingerprints")
-    artifact, reused = publish(artifact_dir, identity([*files.values()]), lambda _: {})
-    return StageResult(artifact, reused, source_bytes_read=to_read), [*files.values()]
+    artifact, reused = publish(artifact_dir, identity(files), lambda _: {})
+    return StageResult(artifact, reused, source_bytes_read=bytes_to_read), files
 
 
 def identity(files: Sequence[SourceFile]) -> dict[str, Any]:
-    examples = {file.reading: file for file in files}
+    """What the `file_fingerprints` artifact records of these files. Its version hashes this."""
+    file_by_reading = {file.reading: file for file in files}
     return {
         "kind": "file_fingerprints",
-        "readings": {reading: _options(file) for reading, file in examples.items()},
+        "readings": {reading: _set_options(file) for reading, file in file_by_reading.items()},
         "files": {
             file.label: {"size": file.size, "hash": file.hash, "reading": file.reading}
             for file in files
@@ -84,39 +87,66 @@ def identity(files: Sequence[SourceFile]) -> dict[str, Any]:
 
 
 def known_files(cache: Cache, found: Sequence[FoundFile], mode: str) -> list[SourceFile]:
-    """From the files' status alone. The hash is empty where it must be taken again."""
-    return _known(CachedMapping(cache, _LEDGER), found, mode)
+    """The files with their saved hashes, reading none. A hash is empty if it is out of date."""
+    return _with_saved_hashes(CachedMapping(cache, _SAVED_HASHES), found, mode)
 
 
-def _known(ledger: CachedMapping, found: Sequence[FoundFile], mode: str) -> list[SourceFile]:
-    files, readings = [], dict[int, str]()
-    for each in found:
-        status, hashed, links = ledger.get(each.label) or (None, "", [])
-        if (reading := readings.get(id(each.options))) is None:
-            reading = readings[id(each.options)] = digest(_options(each))
-        file = _linked(SourceFile(each.label, each.options, each.content, hashed, reading), links)
-        is_weak = mode == "rehash" or (mode != "stat" and hashed.startswith(_STAT))
-        is_known = status == list(file.content.status) and not is_weak
-        files.append(file if is_known else replace(file, hash=""))
+def _with_saved_hashes(
+    saved: CachedMapping, found: Sequence[FoundFile], mode: str
+) -> list[SourceFile]:
+    files = []
+    readings: dict[int, str] = {}  # Thousands of files share one object of options.
+    for found_file in found:
+        label, options = found_file.label, found_file.options
+        if id(options) not in readings:
+            readings[id(options)] = digest(_set_options(found_file))
+        saved_status, saved_hash, links = saved.get(label) or (None, "", [])
+        file = SourceFile(label, options, found_file.content, saved_hash, readings[id(options)])
+        file = _with_links(file, links)
+        is_stand_in = saved_hash.startswith(_STAT_PREFIX)
+        is_distrusted = mode == "rehash" or (mode != "stat" and is_stand_in)
+        if is_distrusted or saved_status != list(file.content.status):
+            file = replace(file, hash="")
+        files.append(file)
     return files
 
 
-def _linked(file: SourceFile, links: list[str]) -> SourceFile:
+def _with_new_hash(
+    file: SourceFile, saved: CachedMapping, mode: str, advance: Callable[[int], None]
+) -> SourceFile:
+    """Take a file's hash, and save it if the next change is sure to show in the file's status."""
+    links = file.content.find_links(file.options) if isinstance(file.content, File) else []
+    file = _with_links(file, links)
+    status = file.content.status
+    status_is_reliable = _wait_for_clock_tick(status)
+    if mode == "stat" and status != UNUSABLE and not file.content.is_tagged:
+        nonce = None if status_is_reliable else uuid.uuid4().hex
+        new_hash = _STAT_PREFIX + digest([file.label, status[:3], nonce], 27)
+    else:
+        new_hash = file.content_hash(advance)
+    if status_is_reliable:
+        saved.put(file.label, [list(status), new_hash, links])
+    return replace(file, hash=new_hash)
+
+
+def _with_links(file: SourceFile, links: list[str]) -> SourceFile:
+    """`links` are the paths of the other files in which a virtual HDF5 dataset keeps values."""
     if isinstance(file.content, File) and (links or file.content.linked):
         return replace(file, content=file.content.with_links(links))
     return file
 
 
-def _options(file: FoundFile) -> dict[str, Any]:
+def _set_options(file: FoundFile) -> dict[str, Any]:
     return file.options.model_dump(exclude_none=True)
 
 
-def _wait_out_tick(status: FileStatus) -> bool:
+def _wait_for_clock_tick(status: FileStatus) -> bool:
     """Wait until a new write would change the status. False if that cannot be relied on.
 
     A file system that keeps whole seconds may tick every two; others tick with the kernel.
     """
-    tick = 2.0 if status.changed % 10**9 == 0 else 0.02
+    keeps_whole_seconds = status.changed % 10**9 == 0
+    tick = 2.0 if keeps_whole_seconds else 0.02
     age = time.time() - status.changed / 1e9
     if 0 <= age < tick:
         time.sleep(tick - age)

@@ -1,159 +1,163 @@
-"""What each file holds, with real times, and under the names and on the grid of the dataset."""
+"""The inventory of a dataset's sources: what each file holds, in the dataset's own terms.
 
-import base64
+A file's header gives its pieces as the file has them. Here each becomes a `SourceSlice`, with
+valid times, the names after `rename`, and the grid after `region` and `coarsen`. No values are
+read. `assembly` then decides which of the slices go where in the store.
+"""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache as memoized
-from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from wx_assets.config.selection import Selection
 from wx_assets.pipeline.execution.context import BuildContext
-from wx_assets.pipeline.execution.revisions import DECODING
-from wx_assets.pipeline.execution.workers import Workload
+from wx_assets.pipeline.inventory.descriptions import describe_files
 from wx_assets.pipeline.inventory.fingerprints import SourceFile
 from wx_assets.pipeline.inventory.source_slice import SourceSlice
-from wx_assets.sources.formats.years import shared_step, year_times
+from wx_assets.sources.formats.years import implied_step, year_times
+from wx_assets.sources.model.found import needs_setting
 from wx_assets.sources.model.protocol import Contents, Piece, Untimed
 from wx_assets.sources.model.selection import ChannelNames, in_period, shifted
 from wx_assets.sources.model.spatial_subset import SpatialSubset
-from wx_catalog.errors import SettingNeededError, WxError, listing
-from wx_catalog.hashing import array_digest
-from wx_catalog.reuse.cache import CachedMapping
+from wx_catalog.errors import WxError, listing
 from wx_catalog.times import TimeAxis
 
-_MANY_FILES = 300
+_AFTER_ALL_TIMES = 2**62
 
 
 class Refusal(NamedTuple):
-    label: str
+    """A variable of one file that wx cannot take. It stops a build only if it is selected."""
+
+    label: str  # Of the file.
     names: list[str]  # The variable's, and those of its channels if they are known.
     cause: str
     needs_setting: bool  # Whether the cause names a setting that settles it.
 
+    @property
+    def variable(self) -> str:
+        """The variable's name in the dataset."""
+        return self.names[0]
+
 
 @dataclass(frozen=True)
 class SourceInventory:
+    """All that the source files of a dataset hold."""
+
     source_slices: list[SourceSlice]  # Ordered by content, so that no file's name matters.
-    static: list[SourceSlice]
+    static: list[SourceSlice]  # Those without a time axis.
     refused: list[Refusal]
-    notes: list[str]
-    formats: dict[str, str]  # Of each file.
+    notes: list[str]  # What was assumed or left out, for the user to see.
+    formats: dict[str, str]  # By the label of each file.
+    static_needs_setting: bool = False  # Whether a setting would admit a left-out static field.
 
 
 def take_inventory(
     context: BuildContext, files: Sequence[SourceFile], selection: Selection
 ) -> SourceInventory:
-    read = iter(_describe_all(context, [file for file in files if not file.content.contents]))
-    described = [(file, file.content.contents or next(read)) for file in files]
-    pieces = [(file, piece) for file, contents in described for piece in contents.pieces]
-    step = shared_step([(f.label, p.times) for f, p in pieces if isinstance(p.times, Untimed)])
-    windows: dict[tuple[int, int], SpatialSubset] = {}
-    by_file, static, refused = [], list[SourceSlice](), []
-    notes: dict[str, dict[str, None]] = {}
+    """List what the files hold, from their headers."""
+    described = list(zip(files, describe_files(context, files), strict=True))
+    untimed = []
     for file, contents in described:
-        rename, source_slices = (
-            selection.rename | (file.options.rename or {}),
-            list[SourceSlice](),
-        )
-        refused += [
-            Refusal(file.label, [rename.get(n, n)], c, n in contents.need_a_setting)
-            for n, c in contents.refused.items()
-        ]
         for piece in contents.pieces:
-            names, times = ChannelNames.of(piece, rename), _times(file, piece, step)
-            try:
-                if (subset := windows.get(key := (id(piece.lat), id(piece.lon)))) is None:
-                    subset = windows[key] = SpatialSubset.of(piece.lat, piece.lon, selection)
-            except WxError as error:
-                if piece.times is None:
-                    note = f"left out the static field {piece.name!r}, because {error}"
-                    notes.setdefault(note, {})[file.label] = None
-                elif in_period(times, selection).any():
-                    refused.append(
-                        Refusal(
-                            file.label,
-                            [names.variable, *names.channels],
-                            str(error),
-                            isinstance(error, SettingNeededError),
-                        )
-                    )
+            if isinstance(piece.times, Untimed):
+                untimed.append((file.label, piece.times))
+    builder = _InventoryBuilder(selection, implied_step(untimed))
+    for file, contents in described:
+        builder.add_file(file, contents)
+    return builder.inventory()
+
+
+class _InventoryBuilder:
+    """Gathers an inventory file by file. `yearly_step` is for files without times, in seconds."""
+
+    def __init__(self, selection: Selection, yearly_step: int | None) -> None:
+        self._selection = selection
+        self._yearly_step = yearly_step
+        self._subsets: dict[tuple[int, int], SpatialSubset] = {}  # By the ids of lat and lon.
+        self._slices_by_file: list[list[SourceSlice]] = []
+        self._static: list[SourceSlice] = []
+        self._static_needs_setting = False
+        self._refused: list[Refusal] = []
+        self._labels_by_note: dict[str, list[str]] = {}
+        self._formats: dict[str, str] = {}
+
+    def add_file(self, file: SourceFile, contents: Contents) -> None:
+        rename = self._selection.rename | (file.options.rename or {})
+        for variable, cause in contents.refused.items():
+            names = [rename.get(variable, variable)]
+            is_settable = variable in contents.need_a_setting
+            self._refused.append(Refusal(file.label, names, cause, is_settable))
+        timed_slices = []
+        for piece in contents.pieces:
+            source_slice = self._slice_of(file, piece, ChannelNames.of(piece, rename))
+            if source_slice is None:
                 continue
-            steps = np.array(
-                piece.steps or range(1 if piece.times is None else len(times)), np.intp
-            )
-            source_slice = SourceSlice(file, piece, names, subset, times, steps)
-            (static if piece.times is None else source_slices).append(source_slice)
-        by_file += [source_slices] * bool(source_slices)
+            if piece.times is None:
+                self._static.append(source_slice)
+            else:
+                timed_slices.append(source_slice)
+        if timed_slices:
+            self._slices_by_file.append(timed_slices)
         for note in contents.notes:
-            notes.setdefault(note, {})[file.label] = None
-    by_file.sort(key=_order)
-    return SourceInventory(
-        [source_slice for source_slices in by_file for source_slice in source_slices],
-        static,
-        refused,
-        [f"{listing(labels, 3)}: {note}." for note, labels in notes.items()],
-        {file.label: contents.format for file, contents in described},
-    )
+            self._add_note(file, note)
+        self._formats[file.label] = contents.format
 
-
-def _order(source_slices: list[SourceSlice]) -> tuple[Any, ...]:
-    """Files of other variables by name, and those of the same ones by time."""
-    channels = [source_slice.names.channels for source_slice in source_slices]
-    return min(map(min, channels)), source_slices[0].times.seconds.min(initial=2**62), channels
-
-
-def _describe_all(context: BuildContext, files: Sequence[SourceFile]) -> list[Contents]:
-    """Thousands of files share a grid, so each piece's coordinates are kept apart, by name."""
-    # A yearly file's name gives its year.
-    keys = {file.label: f"{file.hash} {file.reading} {PurePath(file.label).name}" for file in files}
-    with CachedMapping(context.cache, ["contents", DECODING]) as ledger:
-        fresh = [file for file in files if ledger.get(keys[file.label]) is None]
-        load = Workload("Reading headers", serial=len(fresh) >= _MANY_FILES)
-        for file, contents in context.workers.run(_describe, fresh, load):
-            plain = contents.model_dump(mode="json", exclude={"pieces"})
-            ledger.put(keys[file.label], plain | {"pieces": _stored(contents.pieces, ledger)})
-        entries = [ledger.get(keys[file.label]) for file in files]
-        grids = {name for entry in entries for name, _ in entry["pieces"]}
-        ledger.keep_only([*keys.values(), *grids])
-
-    @memoized
-    def grid(name: str) -> dict[str, Any]:
-        stored = ledger.get(name).items()
-        return {
-            k: np.frombuffer(base64.b64decode(text)).reshape(shape) for k, (shape, text) in stored
-        }
-
-    return [
-        Contents(
-            **entry | {"pieces": [Piece(**own, **grid(name)) for name, own in entry["pieces"]]}
+    def inventory(self) -> SourceInventory:
+        source_slices = []
+        for slices_of_file in sorted(self._slices_by_file, key=_content_order):
+            source_slices += slices_of_file
+        notes = []
+        for note, labels in self._labels_by_note.items():
+            notes.append(f"{listing(dict.fromkeys(labels), 3)}: {note}.")
+        return SourceInventory(
+            source_slices=source_slices,
+            static=self._static,
+            refused=self._refused,
+            notes=notes,
+            formats=self._formats,
+            static_needs_setting=self._static_needs_setting,
         )
-        for entry in entries
-    ]
+
+    def _slice_of(self, file: SourceFile, piece: Piece, names: ChannelNames) -> SourceSlice | None:
+        """None if the piece's grid does not fit. That is noted or refused, where it matters."""
+        times = self._valid_times(file, piece)
+        try:
+            subset = self._subset_of(piece)
+        except WxError as error:
+            if piece.times is None:
+                self._add_note(file, f"left out the static field {piece.name!r}, because {error}")
+                self._static_needs_setting |= needs_setting(error)
+            elif in_period(times, self._selection).any():
+                all_names = [names.variable, *names.channels]
+                refusal = Refusal(file.label, all_names, str(error), needs_setting(error))
+                self._refused.append(refusal)
+            return None
+        step_count = 1 if piece.times is None else len(times)
+        steps = np.array(piece.steps or range(step_count), np.intp)
+        return SourceSlice(file, piece, names, subset, times, steps)
+
+    def _valid_times(self, file: SourceFile, piece: Piece) -> TimeAxis:
+        seconds = [] if piece.times is None else piece.times
+        if isinstance(seconds, Untimed):
+            short_leap_year = file.options.short_leap_year
+            seconds = year_times(file.label, seconds, self._yearly_step, short_leap_year)
+        return TimeAxis(shifted(seconds, file.options), piece.calendar)
+
+    def _subset_of(self, piece: Piece) -> SpatialSubset:
+        grid_id = (id(piece.lat), id(piece.lon))
+        if grid_id not in self._subsets:
+            self._subsets[grid_id] = SpatialSubset.of(piece.lat, piece.lon, self._selection)
+        return self._subsets[grid_id]
+
+    def _add_note(self, file: SourceFile, note: str) -> None:
+        self._labels_by_note.setdefault(note, []).append(file.label)
 
 
-def _stored(pieces: list[Piece], ledger: CachedMapping) -> list[tuple[str, dict[str, Any]]]:
-    names: dict[tuple[int, int], str] = {}
-    for piece in pieces:
-        if (key := (id(piece.lat), id(piece.lon))) not in names:
-            names[key] = name = array_digest(piece.lat, piece.lon)
-            if ledger.get(name) is None:
-                axes = {"lat": piece.lat, "lon": piece.lon}.items()
-                ledger.put(
-                    name, {k: [a.shape, base64.b64encode(a.tobytes()).decode()] for k, a in axes}
-                )
-    return [(names[id(piece.lat), id(piece.lon)], piece.plain()) for piece in pieces]
-
-
-def _describe(file: SourceFile) -> Contents:
-    with file.opened() as source:
-        return source.describe()
-
-
-def _times(file: SourceFile, piece: Piece, step: int | None) -> TimeAxis:
-    seconds = [] if piece.times is None else piece.times
-    if isinstance(seconds, Untimed):
-        seconds = year_times(file.label, seconds, step, file.options.short_leap_year)
-    return TimeAxis(shifted(seconds, file.options), piece.calendar)
+def _content_order(slices_of_file: list[SourceSlice]) -> tuple[str, int, list[list[str]]]:
+    """Sorts files of different variables by channel name, and those of the same ones by time."""
+    channels = [source_slice.names.channels for source_slice in slices_of_file]
+    first_channel = min(min(names) for names in channels)
+    first_time = int(slices_of_file[0].times.seconds.min(initial=_AFTER_ALL_TIMES))
+    return first_channel, first_time, channels

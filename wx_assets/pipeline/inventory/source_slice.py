@@ -1,4 +1,4 @@
-"""Some or all times of one piece of one file, on the dataset's grid."""
+"""`SourceSlice`: the unit in which a build plans and reads its source files."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -22,49 +22,72 @@ _ALL = slice(None)
 
 @dataclass(frozen=True, eq=False)
 class SourceSlice:
+    """Some or all times of one piece of one file, under the dataset's names and on its grid.
+
+    The `steps` that its methods take count its own times from 0, and their `channels` are indices
+    into `names.channels`. It holds no open file, so it can be sent to another process.
+    """
+
     file: SourceFile
     piece: Piece
     names: ChannelNames
     subset: SpatialSubset
-    times: TimeAxis  # Empty for a static field.
-    steps: NDArray[np.intp]  # What the source calls each time.
+    times: TimeAxis  # Valid times. Empty for a static field.
+    steps: NDArray[np.intp]  # The index of each time in the file.
 
     @cached_property
     def key(self) -> str:
-        """All that decides its values, though not its times: those may come from a file's name."""
+        """A cache key for its values. It leaves out the times, which a file's name may give."""
         address = digest([self.piece.address or self.piece.name, array_digest(self.steps)])
         return f"{self.file.hash} {self.file.reading} {address} {self.subset.key}"
 
     @property
     def field_bytes(self) -> int:
-        """Before coarsening."""
+        """The size of one channel at one time as float32, before coarsening."""
         return 4 * len(self.subset.rows) * len(self.subset.columns)
 
     @property
     def chunk_bytes(self) -> int:
+        """The size of one of the file's chunks as float32, or 0 if it has none."""
         return 4 * prod(self.piece.chunks or (0,))
 
-    def unit(self, at: int) -> str:
-        given = self.file.options.units or {}
-        names = self.names.channels[at], self.names.variable, self.piece.name
-        return next((given[name] for name in names if name in given), self.piece.units[at])
+    def channel_index(self, name: str) -> int:
+        """Where it has the channel that the dataset calls `name`."""
+        return self.names.channels.index(name)
 
-    def taking(self, places: NDArray[np.intp]) -> "SourceSlice":
-        if np.array_equal(places, np.arange(len(self.steps))):
+    def unit(self, channel: int) -> str:
+        """A channel's units: those that wx.yaml sets on its source, or else the file's own."""
+        configured = self.file.options.units or {}
+        for name in (self.names.channels[channel], self.names.variable, self.piece.name):
+            if name in configured:
+                return configured[name]
+        return self.piece.units[channel]
+
+    def taking(self, indices: NDArray[np.intp]) -> "SourceSlice":
+        """The slice that has only the times at these indices, in that order."""
+        if np.array_equal(indices, np.arange(len(self.steps))):
             return self
-        times = replace(self.times, seconds=self.times.seconds[places])
-        return replace(self, times=times, steps=self.steps[places])
+        times = replace(self.times, seconds=self.times.seconds[indices])
+        return replace(self, times=times, steps=self.steps[indices])
 
-    def batches(self, steps: slice, channels: int) -> Iterator[slice]:
-        """`steps` in stretches of whole chunks, each with one stride and small enough to read."""
-        own, length = self.steps[steps], (self.piece.chunks or (1,))[0]
-        chunk_of = np.cumsum(np.diff(own // length, prepend=own[0] // length) != 0)
-        chunk_bytes = int(np.bincount(chunk_of).max()) * channels * self.field_bytes
-        strides = np.diff(own)
-        ends = (np.diff(chunk_of // max(READ_BYTES // chunk_bytes, 1)) != 0) | (strides <= 0)
-        ends[1:] |= (strides[1:] != strides[:-1]) & (strides[:-1] > 0)
-        limits = steps.start + np.concatenate([[0], np.flatnonzero(ends) + 1, [len(own)]])
-        return (slice(*pair) for pair in pairwise(limits.tolist()))
+    def batches(self, steps: slice, channel_count: int) -> Iterator[slice]:
+        """Cut `steps` into runs that are each one read of the file.
+
+        A run has a single stride in the file, and as many whole chunks as fit in `READ_BYTES`.
+        """
+        file_steps = self.steps[steps]
+        chunk_length = self.piece.chunks[0] if self.piece.chunks else 1
+        file_chunks = file_steps // chunk_length
+        chunk_numbers = np.cumsum(np.diff(file_chunks, prepend=file_chunks[0]) != 0)  # From 0.
+        most_steps_in_chunk = int(np.bincount(chunk_numbers).max())
+        bytes_per_chunk = most_steps_in_chunk * channel_count * self.field_bytes
+        chunks_per_read = max(READ_BYTES // bytes_per_chunk, 1)
+
+        strides = np.diff(file_steps)
+        ends_run = (np.diff(chunk_numbers // chunks_per_read) != 0) | (strides <= 0)
+        ends_run[1:] |= (strides[1:] != strides[:-1]) & (strides[:-1] > 0)
+        edges = steps.start + np.concatenate([[0], np.flatnonzero(ends_run) + 1, [len(file_steps)]])
+        return (slice(start, stop) for start, stop in pairwise(edges.tolist()))
 
     def read(
         self,
@@ -75,23 +98,43 @@ class SourceSlice:
         rows: slice = _ALL,
         columns: slice = _ALL,
     ) -> None:
+        """Fill `out` (time, channel, lat, lon) from `source`, which is this slice's file, opened.
+
+        `rows` and `columns` are those of the dataset's grid.
+        """
         chunks = self.piece.chunks
-        is_small = len(channels) * self.field_bytes <= READ_BYTES
-        wide = len(channels) if is_small or (chunks and chunks[1] > 1) else 1
+        chunk_area = chunks[2:] if chunks else None
+        chunks_span_channels = chunks is not None and chunks[1] > 1
+        frame_is_small = len(channels) * self.field_bytes <= READ_BYTES
+        channels_per_read = len(channels) if frame_is_small or chunks_span_channels else 1
         for batch in self.batches(steps, len(channels)):
-            own = self.steps[batch].tolist()
-            span = slice(own[0], own[-1] + 1, own[1] - own[0] if own[1:] else 1)
-            for at in range(0, len(channels), wide):
-                read = partial(self._read_box, source, span, channels[at : at + wide])
-                into = out[batch.start - steps.start : batch.stop - steps.start, at : at + wide]
-                self.subset.read(read, into, chunks and chunks[2:], rows, columns)
+            file_steps = _as_slice(self.steps[batch].tolist())
+            out_steps = slice(batch.start - steps.start, batch.stop - steps.start)
+            for first in range(0, len(channels), channels_per_read):
+                group = slice(first, first + channels_per_read)
+                read_box = partial(self._read_box, source, file_steps, channels[group])
+                self.subset.read(read_box, out[out_steps, group], chunk_area, rows, columns)
 
     def fields(self, source: Source, steps: slice, channels: Sequence[int]) -> Fields:
-        out = np.empty((steps.stop - steps.start, len(channels), *self.subset.grid.shape), "f4")
+        """Like `read`, but returns a new array (time, channel, lat, lon) of the whole grid."""
+        shape = (steps.stop - steps.start, len(channels), *self.subset.grid.shape)
+        out = np.empty(shape, np.float32)
         self.read(source, steps, channels, out)
         return out
 
     def _read_box(
-        self, source: Source, steps: slice, channels: Sequence[int], y: slice, x: slice, out: Fields
+        self,
+        source: Source,
+        file_steps: slice,
+        channels: Sequence[int],
+        rows: slice,
+        columns: slice,
+        out: Fields,
     ) -> None:
-        source.read(self.piece.address or self.piece.name, Box(steps, channels, y, x), out)
+        address = self.piece.address or self.piece.name
+        source.read(address, Box(file_steps, channels, rows, columns), out)
+
+
+def _as_slice(evenly_spaced: list[int]) -> slice:
+    stride = evenly_spaced[1] - evenly_spaced[0] if len(evenly_spaced) > 1 else 1
+    return slice(evenly_spaced[0], evenly_spaced[-1] + 1, stride)

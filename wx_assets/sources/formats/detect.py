@@ -1,68 +1,140 @@
-"""Telling formats apart by content, and opening a file as a `Source`."""
+"""Recognizing a file's format by its first bytes, and opening the file as a `Source`.
+
+`FORMATS` lists every format that wx reads from a single file: a new one is an entry there.
+A file's suffix counts for nothing, as archives send GRIB and zips under the name `.nc`.
+"""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from wx_assets.config.sources import ReadOptions
-from wx_assets.sources.formats.netcdf import NetCDF, hdf5_arrays
-from wx_assets.sources.formats.netcdf3 import classic_arrays
+from wx_assets.sources.formats.container import ContainerSource
+from wx_assets.sources.formats.netcdf import open_netcdf3, open_netcdf4
 from wx_assets.sources.formats.yearly import YearlyHDF5, is_yearly, open_hdf5
-from wx_assets.sources.formats.zipped import Zipped
+from wx_assets.sources.formats.zipped import open_zip
 from wx_assets.sources.model.protocol import Source
 from wx_catalog.errors import WxError, missing_extra
 from wx_catalog.storage.client import FileStatus
 
-_HEAD_BYTES = 4104
+_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_HDF5_SIGNATURE_OFFSETS = (0, 512, 1024, 2048, 4096)  # A block of the user's may come first.
+_HEAD_BYTES = _HDF5_SIGNATURE_OFFSETS[-1] + len(_HDF5_SIGNATURE)
+_ZIP_SIGNATURE = b"PK\x03\x04"
+
+# How files begin that wx recognizes but does not read, and what it tells the user.
 _UNSUPPORTED = {
     b"\x1f\x8b": "is compressed with gzip. Unpack it",
     b"BZh": "is compressed with bzip2. Unpack it",
     b"\xfd7zXZ": "is compressed with xz. Unpack it",
     b"\x0e\x03\x13\x01": "is HDF4. Convert it with `h4tonccf_nc4`",
-    b"PK\x03\x04": "is a zip inside a zip. Unpack it",
+    _ZIP_SIGNATURE: "is a zip inside a zip. Unpack it",
     b"version https://git-lfs": "is only a Git LFS pointer. Run `git lfs pull`",
 }
 
 
-@contextmanager
+@dataclass(frozen=True)
+class RawFile:
+    """An open file whose format is yet to be recognized."""
+
+    file: BinaryIO
+    head: bytes  # Its first bytes.
+    name: str  # Without its folder.
+    options: ReadOptions
+    path: Path | None  # None if it is remote, or a member of a container.
+    status: FileStatus | None  # None if it is a member of a container.
+
+
+class FileFormat(NamedTuple):
+    """How to recognize the files of one format, and how to open one."""
+
+    matches: Callable[[RawFile], bool]
+    open: Callable[[RawFile], AbstractContextManager[Source]]
+
+
 def open_format(
     file: BinaryIO, name: str, options: ReadOptions, path: Path | None, status: FileStatus | None
-) -> Iterator[Source]:
-    """`path` is given for a local file, and `status` for any that is not in a zip."""
-    head = file.read(_HEAD_BYTES)
-    if head[:4] in (b"CDF\x01", b"CDF\x02", b"CDF\x05"):
-        arrays = classic_arrays(file)
-        yield NetCDF(lambda: {"": arrays}, arrays.__getitem__, options, "NetCDF-3")
-    elif _is_hdf5(head):
-        with open_hdf5(path or file) as hdf5:
-            if is_yearly(hdf5, options):
-                yield YearlyHDF5(hdf5, name, options, is_local=path is not None)
-            else:
-                with hdf5_arrays(hdf5) as (groups, array):
-                    yield NetCDF(groups, array, options, "NetCDF-4")
-    elif head.startswith(b"PK\x03\x04") and status:
-        open_member = partial(open_format, options=options, path=None, status=None)
-        with Zipped(file, status, open_member) as zipped:
-            yield zipped
-    else:
-        yield _grib(file, head, options)
+) -> AbstractContextManager[Source]:
+    """Open a file in the first of `FORMATS` that it matches. The arguments are as in `RawFile`."""
+    raw = RawFile(file, file.read(_HEAD_BYTES), name, options, path, status)
+    for file_format in FORMATS:
+        if file_format.matches(raw):
+            return file_format.open(raw)
+    raise WxError(f"{_why_unreadable(raw.head)}, or move it out of the source.")
 
 
-def _grib(file: BinaryIO, head: bytes, options: ReadOptions) -> Source:
-    """The last format to try, as a bulletin's heading may come before its first message."""
-    cause = next((cause for mark, cause in _UNSUPPORTED.items() if head.startswith(mark)), None)
-    if cause or not re.search(rb"\AGRIB|GRIB...[\x01\x02]", head, re.DOTALL):
-        unknown = "is not NetCDF, HDF5, GRIB or a zip of them" if head else "is empty"
-        raise WxError(f"{cause or unknown + '. Fetch it again'}, or move it out of the source.")
+def _why_unreadable(head: bytes) -> str:
+    for signature, cause in _UNSUPPORTED.items():
+        if head.startswith(signature):
+            return cause
+    if not head:
+        return "is empty. Fetch it again"
+    return "is not NetCDF, HDF5, GRIB or a zip of them. Fetch it again"
+
+
+def _is_netcdf3(raw: RawFile) -> bool:
+    return raw.head.startswith((b"CDF\x01", b"CDF\x02", b"CDF\x05"))
+
+
+@contextmanager
+def _open_netcdf3(raw: RawFile) -> Iterator[Source]:
+    yield open_netcdf3(raw.file, raw.options)
+
+
+def _is_hdf5(raw: RawFile) -> bool:
+    return any(raw.head.startswith(_HDF5_SIGNATURE, offset) for offset in _HDF5_SIGNATURE_OFFSETS)
+
+
+@contextmanager
+def _open_hdf5(raw: RawFile) -> Iterator[Source]:
+    """NetCDF-4 and yearly HDF5 begin alike. Only the arrays inside tell them apart."""
+    with open_hdf5(raw.path or raw.file) as hdf5:
+        if is_yearly(hdf5, raw.options):
+            yield YearlyHDF5(hdf5, raw.name, raw.options, is_local=raw.path is not None)
+        else:
+            with open_netcdf4(hdf5, raw.options) as netcdf:
+                yield netcdf
+
+
+def _is_zip(raw: RawFile) -> bool:
+    is_in_container = raw.status is None
+    return raw.head.startswith(_ZIP_SIGNATURE) and not is_in_container
+
+
+@contextmanager
+def _open_zip(raw: RawFile) -> Iterator[Source]:
+    assert raw.status is not None
+    open_member = partial(open_format, options=raw.options, path=None, status=None)
+    with (
+        open_zip(raw.file, raw.status) as container,
+        ContainerSource(container, open_member) as source,
+    ):
+        yield source
+
+
+def _is_grib(raw: RawFile) -> bool:
+    """A bulletin's heading may come before the first message, so all of the head is searched."""
+    if raw.head.startswith(tuple(_UNSUPPORTED)):
+        return False
+    return re.search(rb"\AGRIB|GRIB...[\x01\x02]", raw.head, re.DOTALL) is not None
+
+
+@contextmanager
+def _open_grib(raw: RawFile) -> Iterator[Source]:
     try:
         from wx_assets.sources.formats.grib import Grib
     except ImportError as error:
         raise missing_extra("is GRIB, which", "grib") from error
-    return Grib(file, options)
+    yield Grib(raw.file, raw.options)
 
 
-def _is_hdf5(head: bytes) -> bool:
-    return any(head.startswith(b"\x89HDF\r\n\x1a\n", at) for at in (0, 512, 1024, 2048, 4096))
+FORMATS = (
+    FileFormat(_is_netcdf3, _open_netcdf3),
+    FileFormat(_is_hdf5, _open_hdf5),
+    FileFormat(_is_zip, _open_zip),
+    FileFormat(_is_grib, _open_grib),  # Keep it last: it also matches a file that contains GRIB.
+)

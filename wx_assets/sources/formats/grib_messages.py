@@ -1,4 +1,8 @@
-"""Finding where each field of a GRIB file lies, without decoding it."""
+"""Finding where each field of a GRIB file lies, without decoding it.
+
+A file is a sequence of messages, each from "GRIB" to "7777". A message usually holds one field:
+one variable on one level at one time.
+"""
 
 import io
 from collections.abc import Iterator
@@ -6,72 +10,110 @@ from typing import BinaryIO
 
 from wx_assets.sources.model.places import read_exactly
 
-Spans = list[list[int]]  # The start and the length of each stretch of one field's bytes.
+# The `[offset, length]` of each stretch of one field's bytes. Lists, as addresses are kept in JSON.
+ByteRanges = list[list[int]]
 
+_START = b"GRIB"
 _END = b"7777"
+_HEAD_BYTES = 16  # Section 0 of GRIB 2, which ends in the message's length.
+_FIRST_SEARCH_BYTES = 256  # The next message is nearly always close.
 _SEARCH_BYTES = 1 << 16
+_LARGE_GRIB1_FLAG = 1 << 23
+_LARGE_GRIB1_UNIT = 120
+_BITMAP_SECTION = 6
+_DATA_SECTION = 7
+_SAME_BITMAP_AGAIN = 254
 
 
-def find_fields(file: BinaryIO) -> Iterator[Spans]:
-    size, at = file.seek(0, io.SEEK_END), 0
-    while (start := _next_message(file, at, size)) is not None:
-        head = read_exactly(file, start, 16)
-        if head[7] not in (1, 2):
+def find_fields(file: BinaryIO) -> Iterator[ByteRanges]:
+    """Yield where each field lies, in the file's order. Raises if a message is damaged."""
+    file_size = file.seek(0, io.SEEK_END)
+    start = _next_message(file, 0, file_size)
+    while start is not None:
+        head = read_exactly(file, start, _HEAD_BYTES)
+        edition = head[7]
+        if edition not in (1, 2):
             raise ValueError(f"the message at byte {start} is not GRIB 1 or 2")
-        length = _old_length(file, start, head) if head[7] == 1 else int.from_bytes(head[8:])
-        if not 16 < length <= size - start or read_exactly(file, start + length - 4, 4) != _END:
+        length = _grib1_length(file, start, head) if edition == 1 else int.from_bytes(head[8:])
+        fits = _HEAD_BYTES < length <= file_size - start
+        if not fits or read_exactly(file, start + length - len(_END), len(_END)) != _END:
             raise EOFError(f"the message at byte {start} is cut short")
-        yield from [[[start, length]]] if head[7] == 1 else _fields(file, start, length)
-        at = start + length
+        if edition == 1:
+            yield [[start, length]]
+        else:
+            yield from _grib2_fields(file, start, length)
+        start = _next_message(file, start + length, file_size)
 
 
-def read_field(file: BinaryIO, spans: Spans) -> bytes:
-    """A message that holds this field alone."""
-    content = b"".join(read_exactly(file, *span) for span in spans)
-    if len(spans) == 1:
+def read_field(file: BinaryIO, byte_ranges: ByteRanges) -> bytes:
+    """A complete GRIB message that holds this field alone."""
+    content = b"".join(read_exactly(file, offset, length) for offset, length in byte_ranges)
+    if len(byte_ranges) == 1:
         return content
-    return content[:8] + (len(content) + len(_END)).to_bytes(8) + content[16:] + _END
+    new_length = len(content) + len(_END)
+    return content[:8] + new_length.to_bytes(8) + content[_HEAD_BYTES:] + _END
 
 
-def _next_message(file: BinaryIO, at: int, size: int) -> int | None:
-    """Padding or a heading may lie between messages. The end of one whose start is lost may not."""
-    length = 256
-    while at < size:
-        file.seek(at)
-        gap, mark, _ = file.read(length + 3).partition(b"GRIB")
-        if _END in gap or (
-            not mark and at + length >= size and gap.endswith((b"G", b"GR", b"GRI"))
-        ):
-            raise ValueError(f"the message near byte {at} is damaged")
-        if mark:
-            return at + len(gap)
-        at, length = at + length, _SEARCH_BYTES
+def _next_message(file: BinaryIO, position: int, file_size: int) -> int | None:
+    """Where the next message starts, or None.
+
+    Padding or a heading may lie between messages. The end of one whose start is lost may not.
+    """
+    search_bytes = _FIRST_SEARCH_BYTES
+    while position < file_size:
+        file.seek(position)
+        block = file.read(search_bytes + len(_START) - 1)
+        gap, marker, _ = block.partition(_START)
+        is_last_block = position + search_bytes >= file_size
+        ends_inside_marker = not marker and is_last_block and gap.endswith((b"G", b"GR", b"GRI"))
+        if _END in gap or ends_inside_marker:
+            raise ValueError(f"the message near byte {position} is damaged")
+        if marker:
+            return position + len(gap)
+        position += search_bytes
+        search_bytes = _SEARCH_BYTES
     return None
 
 
-def _old_length(file: BinaryIO, start: int, head: bytes) -> int:
-    """From 8 MiB, ECMWF counts in units of 120 bytes, and puts the excess in section 4."""
+def _grib1_length(file: BinaryIO, start: int, head: bytes) -> int:
+    """The length of a GRIB 1 message, which has only three bytes to state it.
+
+    From 8 MiB, ECMWF counts in units of 120 bytes, and puts the excess where section 4 would state
+    its own length.
+    """
     length = int.from_bytes(head[4:7])
-    if length < 1 << 23:
+    if length < _LARGE_GRIB1_FLAG:
         return length
-    at = start + 8
-    for _ in range(1 + (head[15] >> 7) + (head[15] >> 6 & 1)):
-        at += int.from_bytes(read_exactly(file, at, 3))
-    excess = int.from_bytes(read_exactly(file, at, 3))
-    return (length - (1 << 23)) * 120 - excess + 4 if excess < 120 else length
+    has_grid_section = head[15] >> 7
+    has_bitmap_section = head[15] >> 6 & 1
+    position = start + 8
+    for _ in range(1 + has_grid_section + has_bitmap_section):
+        position += int.from_bytes(read_exactly(file, position, 3))
+    excess = int.from_bytes(read_exactly(file, position, 3))
+    if excess >= _LARGE_GRIB1_UNIT:
+        return length
+    return (length - _LARGE_GRIB1_FLAG) * _LARGE_GRIB1_UNIT - excess + len(_END)
 
 
-def _fields(file: BinaryIO, start: int, length: int) -> list[Spans]:
-    """NCEP puts two winds in one message, where ecCodes would give only the first."""
-    sections, fields, at = {0: [start, 16]}, [], start + 16
-    while at < start + length - len(_END):
-        head = read_exactly(file, at, 6)
-        size, number = int.from_bytes(head[:4]), head[4]
-        if size < 5 or not 1 <= number <= 7:
+def _grib2_fields(file: BinaryIO, start: int, length: int) -> list[ByteRanges]:
+    """The fields of a GRIB 2 message. Each is a data section, and the latest of each other section.
+
+    NCEP puts two winds in one message, where ecCodes would give only the first.
+    """
+    sections = {0: [start, _HEAD_BYTES]}
+    fields = []
+    position = start + _HEAD_BYTES
+    while position < start + length - len(_END):
+        head = read_exactly(file, position, 6)
+        section_bytes = int.from_bytes(head[:4])
+        section = head[4]
+        if section_bytes < 5 or not 1 <= section <= _DATA_SECTION:
             raise ValueError(f"the message at byte {start} is damaged")
-        if number != 6 or head[5] != 254:  # 254 stands for the last bitmap again.
-            sections[number] = [at, size]
-        if number == 7:
-            fields.append([sections[each] for each in sorted(sections)])
-        at += size
-    return fields if len(fields) > 1 else [[[start, length]]]
+        if section != _BITMAP_SECTION or head[5] != _SAME_BITMAP_AGAIN:
+            sections[section] = [position, section_bytes]
+        if section == _DATA_SECTION:
+            fields.append([sections[number] for number in sorted(sections)])
+        position += section_bytes
+    if len(fields) > 1:
+        return fields
+    return [[[start, length]]]

@@ -1,4 +1,7 @@
-"""The arrays of NetCDF-3: the formats CDF-1, CDF-2 and CDF-5.
+"""Reading the arrays of a NetCDF-3 file: the formats CDF-1, CDF-2 and CDF-5.
+
+A file has a header, then the variables of fixed size, and then the records. Each record holds one
+step along the unlimited dimension, usually time, of every variable that has that dimension.
 
 No library fits. netCDF-C gives zeros where a file is cut short, and SciPy reads a file whole or
 maps it, which a remote one cannot be.
@@ -8,7 +11,7 @@ import io
 from collections.abc import Callable
 from functools import partial
 from math import prod
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,129 +19,175 @@ from numpy.typing import NDArray
 from wx_assets.sources.cf.arrays import Array
 from wx_assets.sources.model.places import read_exactly
 
-_TYPES = dict(
-    enumerate(["i1", "S1", ">i2", ">i4", ">f4", ">f8", "u1", ">u2", ">u4", ">i8", ">u8"], 1)
+Item = TypeVar("Item")
+
+_DTYPE_BY_CODE = dict(
+    enumerate(["i1", "S1", ">i2", ">i4", ">f4", ">f8", "u1", ">u2", ">u4", ">i8", ">u8"], start=1)
 )
-_READ_BYTES = 4 << 20
-_SKIP_BYTES = 64 << 10  # A gap this long is worth a read of its own.
+_MOST_HEADER_ITEMS = 1 << 16
+_MOST_READ_BYTES = 4 << 20
+_LONG_GAP_BYTES = 64 << 10  # A gap this long is worth a read of its own.
 
 
-class _Stored(NamedTuple):
+class _Dimension(NamedTuple):
     name: str
-    dims: list[tuple[str, int]]  # The record axis has length 0.
+    length: int  # 0 for the unlimited dimension.
+
+
+class _HeaderVariable(NamedTuple):
+    """A variable as the header declares it."""
+
+    name: str
+    dims: list[_Dimension]
     attrs: dict[str, Any]
     dtype: np.dtype[Any]
-    start: int
+    offset: int  # Of its first value in the file.
 
     @property
     def has_records(self) -> bool:
-        return bool(self.dims) and self.dims[0][1] == 0
+        return bool(self.dims) and self.dims[0].length == 0
 
     @property
-    def size(self) -> int:
-        """Bytes of the whole, or of one record."""
-        return self.dtype.itemsize * prod(length or 1 for _, length in self.dims)
+    def nbytes(self) -> int:
+        """Of the whole variable, or of its part of one record."""
+        return self.dtype.itemsize * prod(dim.length or 1 for dim in self.dims)
 
 
-class _Header:
+class _NetCDF3Header:
+    """Parses the header. Each private method reads the next item of its kind."""
+
     def __init__(self, file: BinaryIO) -> None:
-        self._file, self.size, self._at = file, file.seek(0, io.SEEK_END), 0
-        self._version = self._take(4)[3]
-        self._width = 8 if self._version == 5 else 4
-        self.records = self._number()
-        self.is_streamed = self.records == 256**self._width - 1
-        self._dims = self._list(lambda: (self._name(), self._number()))
-        self._list(self._attribute)
-        self.variables: list[_Stored] = self._list(self._variable)
+        self._file = file
+        self._position = 0
+        self.file_size = file.seek(0, io.SEEK_END)
+        self._version = self._bytes(4)[3]
+        self._number_width = 8 if self._version == 5 else 4
+        self.record_count = self._number()
+        # A writer that streams cannot go back to fill in the count, and sets all its bits.
+        self.is_streamed = self.record_count == 256**self._number_width - 1
+        self._dims = self._list(self._dimension)
+        self._list(self._attribute)  # The global attributes, which wx does not use.
+        self.variables = self._list(self._variable)
 
-    def _take(self, count: int) -> bytes:
-        """And then the padding to four bytes."""
-        if self._at + count > self.size:
+    def _bytes(self, count: int) -> bytes:
+        if self._position + count > self.file_size:
             raise EOFError("it is cut short")
-        content = read_exactly(self._file, self._at, count)
-        self._at += count + -count % 4
+        content = read_exactly(self._file, self._position, count)
+        self._position += _padded(count)
         return content
 
     def _number(self, width: int | None = None) -> int:
-        return int.from_bytes(self._take(width or self._width))
-
-    def _list(self, item: Callable[[], Any]) -> list[Any]:
-        self._number(4)
-        return [item() for _ in range(self._count())]
+        return int.from_bytes(self._bytes(width or self._number_width))
 
     def _count(self) -> int:
-        if (count := self._number()) > 1 << 16:
+        count = self._number()
+        if count > _MOST_HEADER_ITEMS:
             raise ValueError(f"its header lists {count:,} items")
         return count
 
+    def _list(self, read_item: Callable[[], Item]) -> list[Item]:
+        self._number(4)  # A tag for the kind of item.
+        return [read_item() for _ in range(self._count())]
+
     def _name(self) -> str:
-        return self._take(self._count()).decode(errors="replace")
+        return self._bytes(self._count()).decode(errors="replace")
+
+    def _dtype(self) -> np.dtype[Any]:
+        return np.dtype(_DTYPE_BY_CODE[self._number(4)])
+
+    def _dimension(self) -> _Dimension:
+        name = self._name()
+        return _Dimension(name, length=self._number())
 
     def _attribute(self) -> tuple[str, Any]:
-        name, dtype = self._name(), np.dtype(_TYPES[self._number(4)])
-        content = self._take(self._number() * dtype.itemsize)
+        name = self._name()
+        dtype = self._dtype()
+        content = self._bytes(self._number() * dtype.itemsize)
         if dtype == "S1":
             return name, content.rstrip(b"\0").decode(errors="replace")
         values = np.frombuffer(content, dtype).astype(dtype.newbyteorder("="))
         return name, values[0] if len(values) == 1 else values
 
-    def _variable(self) -> _Stored:
-        name, dims = self._name(), [self._dims[self._number()] for _ in range(self._count())]
-        attrs, dtype = dict(self._list(self._attribute)), np.dtype(_TYPES[self._number(4)])
+    def _variable(self) -> _HeaderVariable:
+        name = self._name()
+        dims = [self._dims[self._number()] for _ in range(self._count())]
+        attrs = dict(self._list(self._attribute))
+        dtype = self._dtype()
         self._number()  # Its size, which overflows for a large variable.
-        return _Stored(name, dims, attrs, dtype, self._number(4 if self._version == 1 else 8))
+        offset = self._number(4 if self._version == 1 else 8)
+        return _HeaderVariable(name, dims, attrs, dtype, offset)
 
 
-def classic_arrays(file: BinaryIO) -> dict[str, Array]:
-    header, arrays = _Header(file), {}
-    in_records = [each for each in header.variables if each.has_records]
-    pitch = sum(each.size + -each.size % 4 * (len(in_records) > 1) for each in in_records)
-    records = header.records
-    if header.is_streamed and in_records:
-        records = (header.size - in_records[0].start) // pitch
-    for each in header.variables:
-        shape = tuple(length or records for _, length in each.dims)
-        strides = [each.dtype.itemsize * prod(shape[at + 1 :]) for at in range(len(shape))]
-        strides[: each.has_records] = [pitch] * each.has_records
-        end = each.start + each.size + (records - 1) * pitch * each.has_records
-        if prod(shape) and end > header.size:
+def netcdf3_arrays(file: BinaryIO) -> dict[str, Array]:
+    """Each variable of the file, by name. Reads only the header, and refuses a truncated file."""
+    header = _NetCDF3Header(file)
+    record_variables = [variable for variable in header.variables if variable.has_records]
+    record_bytes = _record_bytes(record_variables)
+    record_count = header.record_count
+    if header.is_streamed and record_variables:
+        record_count = (header.file_size - record_variables[0].offset) // record_bytes
+
+    arrays = {}
+    for variable in header.variables:
+        shape = tuple(dim.length or record_count for dim in variable.dims)
+        strides = [variable.dtype.itemsize * prod(shape[axis + 1 :]) for axis in range(len(shape))]
+        end = variable.offset + variable.nbytes
+        if variable.has_records:
+            strides[0] = record_bytes
+            end += (record_count - 1) * record_bytes
+        if prod(shape) and end > header.file_size:
             raise EOFError("it is cut short")
-        read = partial(_read, file, each, shape, strides)
-        arrays[each.name] = Array(
-            tuple(n for n, _ in each.dims), shape, each.dtype, each.attrs, read
-        )
+        dims = tuple(dim.name for dim in variable.dims)
+        read = partial(_read_slices, file, variable, shape, strides)
+        arrays[variable.name] = Array(dims, shape, variable.dtype, variable.attrs, read)
     return arrays
 
 
-def _read(
+def _padded(count: int) -> int:
+    """Rounded up to a multiple of four."""
+    return count + -count % 4
+
+
+def _record_bytes(record_variables: list[_HeaderVariable]) -> int:
+    """The size of one record. Its parts are padded, unless it has only one."""
+    if len(record_variables) == 1:
+        return record_variables[0].nbytes
+    return sum(_padded(variable.nbytes) for variable in record_variables)
+
+
+def _read_slices(
     file: BinaryIO,
-    stored: _Stored,
+    variable: _HeaderVariable,
     shape: tuple[int, ...],
     strides: list[int],
     index: tuple[slice, ...],
 ) -> NDArray[Any]:
-    spans = [range(size)[part] for size, part in zip(shape, index, strict=True)]
-    out = np.empty([len(span) for span in spans], stored.dtype.newbyteorder("="))
-    if out.size:
-        start = stored.start + sum(span.start * n for span, n in zip(spans, strides, strict=True))
-        _fill(
-            file,
-            start,
-            [span.step * n for span, n in zip(spans, strides, strict=True)],
-            stored.dtype,
-            out,
-        )
+    """`variable[index]` in this machine's byte order. `strides` are in bytes of the file."""
+    ranges = [range(length)[part] for length, part in zip(shape, index, strict=True)]
+    out = np.empty([len(wanted) for wanted in ranges], variable.dtype.newbyteorder("="))
+    if not out.size:
+        return out
+    offset = variable.offset
+    wanted_strides = []
+    for wanted, stride in zip(ranges, strides, strict=True):
+        offset += wanted.start * stride
+        wanted_strides.append(wanted.step * stride)
+    _read_strided(file, offset, wanted_strides, variable.dtype, out)
     return out
 
 
-def _fill(file: BinaryIO, start: int, strides: list[int], dtype: np.dtype[Any], out: Any) -> None:
-    """Halves the first axis until what is left is short, and has no long gaps."""
-    span = dtype.itemsize + sum((n - 1) * s for n, s in zip(out.shape, strides, strict=True))
-    if span <= min(_READ_BYTES, 2 * out.nbytes + _SKIP_BYTES):
-        out[...] = np.ndarray(out.shape, dtype, read_exactly(file, start, span), 0, strides)
+def _read_strided(
+    file: BinaryIO, offset: int, strides: list[int], dtype: np.dtype[Any], out: NDArray[Any]
+) -> None:
+    """Fill `out`, halving its first axis until a part is one short read without long gaps."""
+    to_last_value = sum((size - 1) * step for size, step in zip(out.shape, strides, strict=True))
+    extent = to_last_value + dtype.itemsize
+    if extent <= min(_MOST_READ_BYTES, 2 * out.nbytes + _LONG_GAP_BYTES):
+        content = read_exactly(file, offset, extent)
+        out[...] = np.ndarray(out.shape, dtype, content, strides=strides)
     elif len(out) == 1:
-        _fill(file, start, strides[1:], dtype, out[0])
+        _read_strided(file, offset, strides[1:], dtype, out[0])
     else:
         half = len(out) // 2
-        _fill(file, start, strides, dtype, out[:half])
-        _fill(file, start + half * strides[0], strides, dtype, out[half:])
+        _read_strided(file, offset, strides, dtype, out[:half])
+        _read_strided(file, offset + half * strides[0], strides, dtype, out[half:])

@@ -1,4 +1,4 @@
-"""Makani's `data.json`, which describes the yearly files near it."""
+"""Makani's `data.json`, which gives the channel names, grid and step of yearly HDF5 near it."""
 
 import json
 from collections import Counter
@@ -10,22 +10,34 @@ from wx_assets.sources.model.limits import MOST_DESCRIPTION_BYTES
 from wx_assets.sources.model.places import Place, status_of
 from wx_catalog.errors import WxError
 
+# Makani's folders, and the split that each holds.
 SPLIT_FOLDERS = {"train": "train", "test": "val", "out_of_sample": "test"}
 
 
-def with_sidecar(given: ReadOptions, folder: Place) -> ReadOptions:
-    homes = [folder, folder.parent] if folder.name in SPLIT_FOLDERS else [folder]
-    places = (home / name for home in homes for name in ("data.json", "metadata/data.json"))
-    if (sidecar := next((place for place in places if place.is_file()), None)) is None:
-        return given
-    return _read(sidecar).model_copy(
-        update={key: value for key, value in given if value is not None}
-    )
+def with_sidecar(options: ReadOptions, folder: Place) -> ReadOptions:
+    """Add what a folder's `data.json` says to the options from wx.yaml, which take precedence."""
+    sidecar = _find_sidecar(folder)
+    if sidecar is None:
+        return options
+    set_by_user = {key: value for key, value in options if value is not None}
+    return _read_sidecar(sidecar).model_copy(update=set_by_user)
 
 
-def _read(path: Place) -> ReadOptions:
+def _find_sidecar(folder: Place) -> Place | None:
+    """The folders of the splits share the one beside them."""
+    folders = [folder, folder.parent] if folder.name in SPLIT_FOLDERS else [folder]
+    for searched in folders:
+        for name in ("data.json", "metadata/data.json"):
+            place = searched / name
+            if place.is_file():
+                return place
+    return None
+
+
+def _read_sidecar(path: Place) -> ReadOptions:
     try:
-        if (status := status_of(path)) and status.size > MOST_DESCRIPTION_BYTES:
+        status = status_of(path)
+        if status and status.size > MOST_DESCRIPTION_BYTES:
             raise ValueError(f"it is over the limit of {MOST_DESCRIPTION_BYTES >> 20} MiB")
         document = json.loads(path.read_bytes(), object_pairs_hook=_without_duplicates)
         coords = document.get("coords") or document.get("coord") or {}
@@ -51,6 +63,8 @@ def _read(path: Place) -> ReadOptions:
 
 
 def _without_duplicates(pairs: list[tuple[str, object]]) -> dict[str, object]:
-    if repeated := [key for key, n in Counter(key for key, _ in pairs).items() if n > 1]:
-        raise ValueError(f"the key {repeated[0]!r} appears twice")
+    counts = Counter(key for key, _ in pairs)
+    for key, count in counts.items():
+        if count > 1:
+            raise ValueError(f"the key {key!r} appears twice")
     return dict(pairs)

@@ -1,4 +1,8 @@
-"""Yearly HDF5 as FourCastNet, Modulus and Makani write it: `YYYY.h5` with one array, `fields`."""
+"""Yearly HDF5 as FourCastNet, Modulus and Makani write it: `YYYY.h5` with one array, `fields`.
+
+The array is (time, channel, lat, lon). Many such files have no coordinates, which then come from
+wx.yaml, from a `data.json` (see `sidecar.py`), or from the file's name and shape (see `years.py`).
+"""
 
 import re
 from pathlib import Path, PurePath
@@ -15,90 +19,126 @@ from wx_assets.sources.model.limits import MOST_CHANNELS, MOST_COORDINATES, MOST
 from wx_assets.sources.model.protocol import Box, Contents, Piece, Untimed, chunk_runs
 from wx_catalog.errors import SettingNeededError, WxError, listing
 
-_FORMAT = "yearly HDF5"
-_OPTIONS = {
-    *("channel_names", "fill_value", "h5_path", "lat", "lon", "short_leap_year", "start"),
+_FORMAT_NAME = "yearly HDF5"
+_USED_OPTIONS = {
+    "channel_names",
+    "fill_value",
+    "h5_path",
+    "lat",
+    "lon",
+    "short_leap_year",
+    "start",
     "step_hours",
 }
+_LONG_AXIS_NAMES = {"lat": "latitude", "lon": "longitude"}
+_MOST_UNIX_SECONDS = 2e11  # Over 6,000 years. A larger timestamp is in another unit.
 
 
 def open_hdf5(file: Path | BinaryIO) -> Any:
-    """Without HDF5's lock, which would fail on a read-only mount and hold up a writer."""
+    """Open an `h5py.File` without its lock, which fails on a read-only mount and stops a writer."""
     return h5py.File(file, locking=False)
 
 
 def is_yearly(file: Any, options: ReadOptions) -> bool:
+    """Whether an open `h5py.File` is yearly HDF5, and not NetCDF-4."""
     has_cf_time = "units" in getattr(file.get("time"), "attrs", ()) and "timestamp" not in file
     has_fields = file.get(FIELDS, getlink=True) is not None
     return options.h5_path is not None or (has_fields and not has_cf_time)
 
 
 class YearlyHDF5:
+    """An open yearly HDF5 file, as a `Source` with a single piece."""
+
     def __init__(self, file: Any, name: str, options: ReadOptions, *, is_local: bool) -> None:
-        self._file, self._stem, self._options = file, PurePath(name).stem, options
-        self._name, self._is_local = options.h5_path or FIELDS, is_local
+        self._file = file
+        self._file_stem = PurePath(name).stem
+        self._options = options
+        self._array_name = options.h5_path or FIELDS
+        self._is_local = is_local
 
     def describe(self) -> Contents:
+        """Describe the array. Without coordinates its grid is taken to be global, with a note."""
         fields = self._checked_fields()
-        steps, count, height, width = fields.shape
-        names = self._channel_names(count)
-        lat, lon = self._axis("lat", height), self._axis("lon", width)
-        guessed = [axis for axis, values in (("lat", lat), ("lon", lon)) if values is None]
+        step_count, channel_count, height, width = fields.shape
+        channels = self._channel_names(channel_count)
+        lat = self._coordinates("lat", height)
+        lon = self._coordinates("lon", width)
+        guessed_axes = []
+        if lat is None:
+            lat = _global_latitudes(height, width)
+            guessed_axes.append("lat")
+        if lon is None:
+            lon = np.arange(width) * 360 / width
+            guessed_axes.append("lon")
         piece = Piece(
-            name=self._name,
-            channels=names,
-            units=[""] * count,
-            times=self._times(steps),
-            lat=_global_latitudes(height, width) if lat is None else lat,
-            lon=np.arange(width) * 360 / width if lon is None else lon,
+            name=self._array_name,
+            channels=channels,
+            units=[""] * channel_count,
+            times=self._times(step_count),
+            lat=lat,
+            lon=lon,
             precision=precision(fields.dtype, fields.attrs),
             chunks=fields.chunks,
             compressed=fields.id.get_create_plist().get_nfilters() > 0,
         )
-        note = (
-            f"no {' or '.join(guessed)} given, so the grid is taken to be global, from the North "
-            f"Pole and 0 degrees east. If it is not, set {listing(guessed)} on the source"
-        )
-        notes = [note] * bool(guessed) + self._options.unused(_OPTIONS, _FORMAT)
-        return Contents(pieces=[piece], notes=notes, format=_FORMAT)
+        notes = []
+        if guessed_axes:
+            notes.append(
+                f"no {' or '.join(guessed_axes)} given, so the grid is taken to be global, from "
+                "the North Pole and 0 degrees east. "
+                f"If it is not, set {listing(guessed_axes)} on the source"
+            )
+        notes += self._options.unused(_USED_OPTIONS, _FORMAT_NAME)
+        return Contents(pieces=[piece], notes=notes, format=_FORMAT_NAME)
 
     def read(self, piece: str, box: Box, out: NDArray[np.float32]) -> None:
-        fields, (steps, channels, *area) = self._file[piece], box
-        attrs, fill = dict(fields.attrs), self._options.fill_value
-        is_plain = not is_packed(attrs) and not markers(fields.dtype, attrs, fill)
-        in_order = list(channels) == list(range(channels[0], channels[0] + len(channels)))
-        for span, places, own in chunk_runs(channels, (fields.chunks or (1, 1))[1]):
-            if is_plain and in_order and out.flags.c_contiguous:
-                fields.read_direct(out, (steps, span, *area))
+        """Fill `out` (time, channel, lat, lon), with NaN where the file's `valid_data` is false."""
+        fields = self._file[piece]
+        attrs = dict(fields.attrs)
+        fill_value = self._options.fill_value
+        channels = list(box.channels)
+        needs_decoding = is_packed(attrs) or markers(fields.dtype, attrs, fill_value)
+        are_consecutive = channels == list(range(channels[0], channels[0] + len(channels)))
+        can_read_directly = not needs_decoding and are_consecutive and out.flags.c_contiguous
+        channels_per_chunk = fields.chunks[1] if fields.chunks else 1
+        for run, in_out, in_run in chunk_runs(channels, channels_per_chunk):
+            index = (box.steps, run, box.rows, box.columns)
+            if can_read_directly:
+                fields.read_direct(out, index)
             else:
-                out[:, places] = decode(fields[steps, span, *area][:, own], attrs, fill)
+                out[:, in_out] = decode(fields[index][:, in_run], attrs, fill_value)
         if "valid_data" in self._file:
-            valid = self._file["valid_data"][steps].astype(bool)
-            out[~(valid if valid.ndim == 1 else valid[:, list(channels)])] = np.nan
+            is_valid = self._file["valid_data"][box.steps].astype(bool)  # (time[, channel])
+            if is_valid.ndim != 1:
+                is_valid = is_valid[:, channels]
+            out[~is_valid] = np.nan
 
     def _checked_fields(self) -> Any:
-        check_links(self._file, self._name, is_local=self._is_local)
-        fields = self._file.get(self._name)
+        name = self._array_name
+        check_links(self._file, name, is_local=self._is_local)
+        fields = self._file.get(name)
         if not isinstance(fields, h5py.Dataset):
             raise SettingNeededError(
-                f"has no array {self._name!r} (found: {listing(self._file)}). "
+                f"has no array {name!r} (found: {listing(self._file)}). "
                 "Set `h5_path` on its source."
             )
         if fields.ndim != 4 or fields.dtype.kind not in "fiu":
             raise SettingNeededError(
-                f"{self._name!r} is {fields.dtype} with shape {fields.shape}, not numbers in "
+                f"{name!r} is {fields.dtype} with shape {fields.shape}, not numbers in "
                 "[time, channel, lat, lon]. Rewrite it so, or set `h5_path` to another array."
             )
-        limits = MOST_STEPS, MOST_CHANNELS, MOST_COORDINATES, MOST_COORDINATES
-        axes = "time steps", "channels", "rows", "columns"
-        for what, size, most in zip(axes, fields.shape, limits, strict=True):
-            check_count(what, (size,), most)
+        step_count, channel_count, height, width = fields.shape
+        check_count("time steps", (step_count,), MOST_STEPS)
+        check_count("channels", (channel_count,), MOST_CHANNELS)
+        check_count("rows", (height,), MOST_COORDINATES)
+        check_count("columns", (width,), MOST_COORDINATES)
         return fields
 
     def _channel_names(self, count: int) -> list[str]:
         names: Any = self._options.channel_names
         if names is None:
-            names = self._file.get("channel", self._file[self._name].attrs.get("variables"))
+            in_attribute = self._file[self._array_name].attrs.get("variables")
+            names = self._file.get("channel", in_attribute)
         if names is None:
             return [f"channel_{index}" for index in range(count)]
         if len(names) != count:
@@ -108,41 +148,53 @@ class YearlyHDF5:
             )
         return [name.decode() if isinstance(name, bytes) else str(name) for name in names[:]]
 
-    def _axis(self, name: str, length: int) -> NDArray[np.float64] | None:
-        values: Any = self._options.degrees(name, length)
-        for spelling in (name, {"lat": "latitude", "lon": "longitude"}[name]):
-            if values is None:
-                values = self._file.get(spelling)
-        if values is not None and values.shape != (length,):
+    def _coordinates(self, axis: str, length: int) -> NDArray[np.float64] | None:
+        """Degrees along "lat" or "lon", from the options or else the file. None if neither says."""
+        degrees: Any = self._options.degrees(axis, length)
+        if degrees is None:
+            degrees = self._file.get(axis)
+        if degrees is None:
+            degrees = self._file.get(_LONG_AXIS_NAMES[axis])
+        if degrees is None:
+            return None
+        if degrees.shape != (length,):
             raise SettingNeededError(
-                f"has {length} points along {name}, but its coordinates have shape "
-                f"{values.shape}. Set `{name}` on its source."
+                f"has {length} points along {axis}, but its coordinates have shape "
+                f"{degrees.shape}. Set `{axis}` on its source."
             )
-        return None if values is None else np.asarray(values, np.float64)
+        return np.asarray(degrees, np.float64)
 
-    def _times(self, steps: int) -> list[int] | Untimed:
+    def _times(self, step_count: int) -> list[int] | Untimed:
+        """Seconds since 1970 from the options or the file, or else the year in the file's name."""
         if self._options.start is not None:
-            return self._options.counted_times(steps).tolist()
-        if (stamps := self._file.get("timestamp")) is not None:
-            if stamps.shape != (steps,) or not (np.abs(seconds := stamps[...]) < 2e11).all():
-                raise SettingNeededError(
-                    f"`timestamp` does not hold Unix seconds for each of its {steps} steps. "
-                    "Correct that array, or set `start` and `step_hours` on its source."
-                )
-            # A year that is still being filled has room for steps that have no time yet.
-            return (
-                np.rint(seconds if seconds.sum() < 0 else np.trim_zeros(seconds, "b"))
-                .astype(np.int64)
-                .tolist()
-            )
-        years = set(re.findall(r"(?<!\d)\d{4}(?!\d)", self._stem))
+            return self._options.counted_times(step_count).tolist()
+        timestamps = self._file.get("timestamp")
+        if timestamps is not None:
+            return _unix_seconds(timestamps, step_count)
+        years = set(re.findall(r"(?<!\d)\d{4}(?!\d)", self._file_stem))
         if len(years) != 1:
             raise SettingNeededError(
                 "has no `timestamp`, and no one year in its name. Name it as in 2018.h5, or set "
                 "`start` and `step_hours` on its source."
             )
-        hours = self._options.step_hours or self._file[self._name].attrs.get("time_step")
-        return Untimed(year=int(years.pop()), count=steps, step_hours=hours and float(hours))
+        step_hours = self._options.step_hours or self._file[self._array_name].attrs.get("time_step")
+        if step_hours:
+            step_hours = float(step_hours)
+        return Untimed(year=int(years.pop()), count=step_count, step_hours=step_hours)
+
+
+def _unix_seconds(timestamps: Any, step_count: int) -> list[int]:
+    seconds = timestamps[...] if timestamps.shape == (step_count,) else None
+    if seconds is None or not (np.abs(seconds) < _MOST_UNIX_SECONDS).all():
+        raise SettingNeededError(
+            f"`timestamp` does not hold Unix seconds for each of its {step_count} steps. "
+            "Correct that array, or set `start` and `step_hours` on its source."
+        )
+    # A year that is still being filled has zeros for steps that have no time yet. But after times
+    # before 1970, a zero is a real time.
+    if seconds.sum() >= 0:
+        seconds = np.trim_zeros(seconds, "b")
+    return np.rint(seconds).astype(np.int64).tolist()
 
 
 def _global_latitudes(height: int, width: int) -> NDArray[np.float64]:

@@ -1,23 +1,16 @@
 """A zip of NetCDF, HDF5 or GRIB files, as Copernicus sends them.
 
-Members are read where they are and never unpacked, so their names reach no disk.
+A member that is stored without compression is read where it lies. A deflated one is unpacked into
+a temporary file that has no name (see `unpacked.py`), so the names of members reach no disk.
 """
 
-import threading
+import struct
 import zipfile
-import zlib
-from collections import OrderedDict
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
-from itertools import count
-from pathlib import PurePosixPath
-from typing import Any, BinaryIO
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import BinaryIO
 
-import numpy as np
-from numpy.typing import NDArray
-
-from wx_assets.sources.model.found import naming_file
-from wx_assets.sources.model.ignore import is_hidden, is_ignored
+from wx_assets.sources.formats.unpacked import RangeReader, UnpackedMembers, unpacked_members
 from wx_assets.sources.model.limits import (
     MOST_EXPANSION,
     MOST_MEMBERS,
@@ -25,125 +18,81 @@ from wx_assets.sources.model.limits import (
     check_count,
 )
 from wx_assets.sources.model.places import RangeFile, read_exactly
-from wx_assets.sources.model.protocol import Box, Contents, Source
 from wx_catalog.errors import WxError
 from wx_catalog.storage.client import FileStatus
 
-_INPUT_BYTES = 1 << 16
-_MOST_MARKS = 512  # Of one member. Each takes some 40 kB, and its unread input.
-_KEPT = 8
-_marks: OrderedDict[object, list[tuple[Any, int]]] = OrderedDict()
-_marks_lock = threading.Lock()
+_BLOCK_BYTES = 1 << 20
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+_ENCRYPTED_FLAG = 1
+# The header before a member's bytes. It ends in the lengths of a name and an extra field.
+_LOCAL_HEADER = struct.Struct("<26xHH")
 
 
-class Zipped(ExitStack):
-    def __init__(
-        self,
-        file: BinaryIO,
-        status: FileStatus,
-        open_member: Callable[[BinaryIO, str], AbstractContextManager[Source]],
-    ) -> None:
-        super().__init__()
-        self._file, self._status, self._open_member = file, status, open_member
-        self._members = zipfile.ZipFile(file).infolist()
-        self._open: dict[int, Source] = {}
-        check_count("members", (len(self._members),), MOST_MEMBERS)
-        size = sum(member.file_size for member in self._members)
-        if size > max(SMALL_ZIP_BYTES, MOST_EXPANSION * status.size):
-            raise WxError(
-                f"is a zip that expands to {size:,} bytes, over the limit of {MOST_EXPANSION} "
-                "times its size. If you trust it, unpack it."
-            )
+class ZipContainer:
+    """An open zip, as a `Container`. A member's checksum is verified before any of it is used."""
 
-    def describe(self) -> Contents:
-        need_a_setting: list[str] = []
-        pieces, refused, notes, kinds = [], dict[str, str](), list[str](), dict[str, None]()
-        for number, member in enumerate(self._members):
-            *folders, name = PurePosixPath(member.filename).parts or [""]
-            if name in ("zarr.json", ".zgroup"):
-                raise WxError("is a zipped Zarr store. Unpack it.")
-            is_aside = any(is_hidden(folder) for folder in folders if folder != "..")
-            if member.is_dir() or is_aside or is_ignored(name):
-                continue
-            with self._opened(number) as source:
-                found = source.describe()
-            for piece in found.pieces:
-                address = [number, piece.address or piece.name]
-                pieces.append(piece.model_copy(update={"address": address}))
-            need_a_setting += found.need_a_setting
-            refused, notes, kinds[found.format] = refused | found.refused, notes + found.notes, None
-        if not kinds:
-            raise WxError("is a zip without data files. Move it out of the source.")
-        kind = f"zip of {' and '.join(kinds)}"
-        return Contents(
-            pieces=pieces, refused=refused, need_a_setting=need_a_setting, notes=notes, format=kind
-        )
+    kind = "zip"
 
-    def read(self, piece: Any, box: Box, out: NDArray[np.float32]) -> None:
-        number, inner = piece
-        if number not in self._open:
-            self._open[number] = self.enter_context(self._opened(number))
-        self._open[number].read(inner, box, out)
+    def __init__(self, file: BinaryIO, archive: zipfile.ZipFile, unpacked: UnpackedMembers) -> None:
+        self._file = file
+        self._archive = archive
+        self._unpacked = unpacked
+        self._members = archive.infolist()
+        self.member_paths = [member.filename for member in self._members]
 
-    @contextmanager
-    def _opened(self, number: int) -> Iterator[Source]:
+    def open_member(self, number: int) -> BinaryIO:
+        """The member as a file in which seeking is cheap."""
         member = self._members[number]
-        with naming_file(f"its member {member.filename!r}"):
-            fetch = _Member(self._file, member, (self._file.name, self._status, number)).fetch
-            file = RangeFile.open(member.filename, member.file_size, fetch)
-            with self._open_member(file, PurePosixPath(member.filename).name) as source:
-                yield source
-
-
-class _Member:
-    """Reads any range. One pass checks the CRC and marks where inflating can start again."""
-
-    def __init__(self, file: BinaryIO, info: zipfile.ZipInfo, key: object) -> None:
-        if info.flag_bits & 1 or info.compress_type not in (
-            zipfile.ZIP_STORED,
-            zipfile.ZIP_DEFLATED,
-        ):
+        if member.flag_bits & _ENCRYPTED_FLAG or member.compress_type not in _METHODS:
             raise WxError("is encrypted, or compressed by a rare method. Unpack the zip")
-        lengths = np.frombuffer(read_exactly(file, info.header_offset + 26, 4), "<u2")
-        self._file, self._info = file, info
-        self._start = info.header_offset + 30 + int(lengths.sum())
-        self._pitch = max(info.file_size // _MOST_MARKS, 1 << 20)
-        with _marks_lock:
-            self._marks = _marks[key] = _marks.pop(key, []) or self._mark()
-            if len(_marks) > _KEPT:
-                _marks.popitem(last=False)
+        blocks = self._verified_blocks(member)
+        if member.compress_type == zipfile.ZIP_STORED:
+            self._unpacked.verify_once(number, blocks)
+            read_range = self._reader_in_place(member)
+        else:
+            read_range = self._unpacked.unpack_once(number, member.file_size, blocks)
+        return RangeFile.open(member.filename, member.file_size, read_range)
 
-    def fetch(self, start: int, end: int) -> bytes:
-        if self._info.compress_type == zipfile.ZIP_STORED:
-            return read_exactly(self._file, self._start + start, end - start)
-        first, skip = divmod(start, self._pitch)
-        inflater, at = self._marks[first]
-        return self._inflate(inflater.copy(), at, skip + end - start)[0][skip:]
+    def _verified_blocks(self, member: zipfile.ZipInfo) -> Iterator[bytes]:
+        """The member's content. `zipfile` gives no more than the size that the zip declares."""
+        with self._archive.open(member) as content:
+            for start in range(0, member.file_size, _BLOCK_BYTES):
+                size = min(_BLOCK_BYTES, member.file_size - start)
+                try:
+                    block = content.read(size)
+                except zipfile.BadZipFile as error:
+                    raise zipfile.BadZipFile("it fails its checksum") from error
+                except EOFError:
+                    block = b""
+                if len(block) < size:
+                    raise EOFError("it is cut short")
+                yield block
 
-    def _mark(self) -> list[tuple[Any, int]]:
-        marks, inflater, at, checksum = [], zlib.decompressobj(-zlib.MAX_WBITS), 0, 0
-        for start in count(0, self._pitch):
-            marks.append((inflater.copy(), at))
-            if (size := min(self._pitch, self._info.file_size - start)) <= 0:
-                break
-            if self._info.compress_type == zipfile.ZIP_STORED:
-                content = self.fetch(start, start + size)
-            else:
-                content, at = self._inflate(inflater, at, size)
-            checksum = zlib.crc32(content, checksum)
-        if checksum != self._info.CRC:
-            raise zipfile.BadZipFile("it fails its checksum")
-        return marks
+    def _reader_in_place(self, member: zipfile.ZipInfo) -> RangeReader:
+        """Before Python 3.12, `zipfile` seeks by reading all that comes before."""
+        header = read_exactly(self._file, member.header_offset, _LOCAL_HEADER.size)
+        name_length, extra_length = _LOCAL_HEADER.unpack(header)
+        offset = member.header_offset + _LOCAL_HEADER.size + name_length + extra_length
+        return lambda start, end: read_exactly(self._file, offset + start, end - start)
 
-    def _inflate(self, inflater: Any, at: int, size: int) -> tuple[bytes, int]:
-        """Exactly `size` bytes, and where the input then stands."""
-        out = bytearray()
-        while len(out) < size:
-            wanted = min(_INPUT_BYTES, self._info.compress_size - at)
-            packed = read_exactly(self._file, self._start + at, wanted)
-            more = inflater.decompress(packed, size - len(out))
-            if not more and (inflater.eof or not packed):
-                raise EOFError("it is cut short")
-            out += more
-            at += len(packed) - len(inflater.unconsumed_tail)
-        return bytes(out), at
+
+@contextmanager
+def open_zip(file: BinaryIO, status: FileStatus) -> Iterator[ZipContainer]:
+    """Open a zip, unless it has too many members or would expand to an implausible size."""
+    with zipfile.ZipFile(file) as archive:
+        members = archive.infolist()
+        _check_limits(members, status.size)
+        # The checksums tell a changed zip from the old one where a server gives no time or tag.
+        checksums = tuple(member.CRC for member in members)
+        with unpacked_members((file.name, status, checksums)) as unpacked:
+            yield ZipContainer(file, archive, unpacked)
+
+
+def _check_limits(members: list[zipfile.ZipInfo], zip_bytes: int) -> None:
+    check_count("members", (len(members),), MOST_MEMBERS)
+    unpacked_bytes = sum(member.file_size for member in members)
+    if unpacked_bytes > max(SMALL_ZIP_BYTES, MOST_EXPANSION * zip_bytes):
+        raise WxError(
+            f"is a zip that expands to {unpacked_bytes:,} bytes, over the limit of "
+            f"{MOST_EXPANSION} times its size. If you trust it, unpack it."
+        )
