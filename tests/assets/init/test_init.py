@@ -17,15 +17,15 @@ def init(site):
 
 
 def test_it_tells_what_it_found_and_never_overwrites(site, init):
-    truth = weather(steps=4 * 3652, channels=["no", "10u"], shape=(3, 4)).drop_isel(time=5)
+    truth = weather(steps=1218, channels=["no", "10u"], shape=(9, 16), freq="72h").drop_isel(time=5)
     write_netcdf(site.root / "mes données #1" / "f.nc", truth, units="[b]K")
     done = site.command("init", "mes données #1", "--name", "era5")
     for fact in (
         "NetCDF-4 (1)",
         "[b]K",
-        "3x4",
-        "14,607 steps of 6 h",
-        "2001-01-02T00:00 to",
+        "9x16",
+        "1,217 steps of 72 h",
+        "2001-01-13T00:00 to",
         "1.4 MB",
     ):
         assert fact in done.stdout
