@@ -1,9 +1,9 @@
-"""Time axes in any CF calendar, kept as whole seconds since 1970."""
+"""The time axis of a dataset, in any CF calendar, kept as whole seconds since 1970."""
 
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import cftime
 import numpy as np
@@ -13,59 +13,84 @@ from wx_catalog.errors import WxError
 
 UNITS = "seconds since 1970-01-01"
 GREGORIAN = "proleptic_gregorian"
-DAY = 86_400
-_ISO = re.compile(
+DAY = 86_400  # Seconds.
+
+_SHORTEST_MONTH = 28 * DAY
+_HOURS_IN_MEAN_MONTH = 730.5
+_ISO_TIME = re.compile(
     r"(\d{4})-(\d\d)-(\d\d)(?:[T ](\d\d)(?::(\d\d)(?::(\d\d)(?:\.0+)?)?)?(?:Z|\+00:00)?)?"
 )
 
 
+class TimeSpacing(NamedTuple):
+    """The distance from one time to the next."""
+
+    length: int
+    unit: str  # "seconds", or "months" for monthly data, whose steps differ in seconds.
+
+
 @dataclass(frozen=True, eq=False)
 class TimeAxis:
-    seconds: NDArray[np.int64]
+    """A list of times in UTC, and the calendar in which they count. It may have gaps."""
+
+    seconds: NDArray[np.int64]  # Since 1970-01-01 of that calendar.
     calendar: str = GREGORIAN
 
     def __len__(self) -> int:
         return len(self.seconds)
 
-    def dates(self, at: Any = slice(None)) -> NDArray[Any]:
-        """datetime64 in the real calendar, cftime in a model's."""
-        seconds = np.asarray(self.seconds[at])
+    def dates(self, index: Any = slice(None)) -> NDArray[Any]:
+        """The times at any NumPy index: datetime64 in the real calendar, cftime in a model's."""
+        seconds = np.asarray(self.seconds[index])
         if self.calendar == GREGORIAN:
             return seconds.astype("datetime64[s]")
         return np.asarray(cftime.num2date(seconds, UNITS, self.calendar))
 
     def iso(self, index: int) -> str:
+        """One time as text, such as 2023-06-30T18:00. Seconds are shown unless they are 0."""
         return self.dates(index).item().isoformat().removesuffix(":00")
 
+    def span(self, first: int, last: int) -> str:
+        """The times from one index to another as text: "A to B", or "A" if they are the same."""
+        if first == last:
+            return self.iso(first)
+        return f"{self.iso(first)} to {self.iso(last)}"
+
     def parse(self, time: Any) -> int:
-        """Seconds for ISO text, a datetime, a datetime64 or a cftime date, in this calendar."""
+        """The seconds since 1970 of ISO text, a datetime, a datetime64 or a cftime date.
+
+        The date is read in this axis's calendar. It need not be on the axis.
+        """
         text = time.isoformat() if hasattr(time, "isoformat") else str(time)
-        match = _ISO.fullmatch(text)
+        match = _ISO_TIME.fullmatch(text)
         try:
             if match is None:
                 raise ValueError("write it in UTC, as in 2023-06-30T18:00")
-            numbers = (int(part) for part in match.groups("0"))
-            return int(cftime.date2num(cftime.datetime(*numbers, calendar=self.calendar), UNITS))
+            fields = (int(field) for field in match.groups("0"))
+            date = cftime.datetime(*fields, calendar=self.calendar)
+            return int(cftime.date2num(date, UNITS))
         except ValueError as error:
             raise WxError(
                 f"{text!r} is no time in the {self.calendar} calendar: {error}."
             ) from None
 
-    def span(self, first: int, last: int) -> str:
-        return self.iso(first) if first == last else f"{self.iso(first)} to {self.iso(last)}"
-
     @cached_property
     def stamps(self) -> NDArray[np.int64]:
         """Each time as the number YYYYMMDDhhmmss, which compares alike in every calendar."""
-        days, clock = np.divmod(self.seconds, DAY)
-        distinct, where = np.unique(days, return_inverse=True)
-        day = self._day_stamps(distinct)[where]
-        return day * 10**6 + clock // 3600 * 10_000 + clock // 60 % 60 * 100 + clock % 60
+        days, second_of_day = np.divmod(self.seconds, DAY)
+        distinct_days, day_index = np.unique(days, return_inverse=True)
+        date = self._date_stamps(distinct_days)[day_index]
+        hour = second_of_day // 3600
+        minute = second_of_day // 60 % 60
+        second = second_of_day % 60
+        return date * 10**6 + hour * 10_000 + minute * 100 + second
 
-    def _day_stamps(self, days: NDArray[np.int64]) -> NDArray[np.int64]:
+    def _date_stamps(self, days: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Days since 1970 as the numbers YYYYMMDD."""
         if self.calendar != GREGORIAN:
             dates = cftime.num2date(days * DAY, UNITS, self.calendar)
-            return np.array([d.year * 10_000 + d.month * 100 + d.day for d in dates], np.int64)
+            stamps = [date.year * 10_000 + date.month * 100 + date.day for date in dates]
+            return np.array(stamps, np.int64)
         months = days.astype("datetime64[D]").astype("datetime64[M]")
         year, month = np.divmod(months.astype(np.int64), 12)
         day = days - months.astype("datetime64[D]").astype(np.int64)
@@ -73,68 +98,77 @@ class TimeAxis:
 
     @cached_property
     def months(self) -> NDArray[np.int64]:
-        """Calendar months since January of year 0."""
-        return self.stamps // 10**10 * 12 + self.stamps // 10**8 % 100 - 1
+        """For each time, the number of calendar months since January of year 0."""
+        year = self.stamps // 10**10
+        month = self.stamps // 10**8 % 100
+        return year * 12 + month - 1
 
     @cached_property
     def year_progress(self) -> NDArray[np.float64]:
-        """The share of its year that has passed at each time."""
+        """For each time, the fraction of its year that has passed."""
         if self.calendar == GREGORIAN:
             years = self.dates().astype("datetime64[Y]")
-            limits = (years, years + np.timedelta64(1, "Y"))
-            start, end = (each.astype("datetime64[s]").astype(np.int64) for each in limits)
+            start = years.astype("datetime64[s]").astype(np.int64)
+            end = (years + np.timedelta64(1, "Y")).astype("datetime64[s]").astype(np.int64)
         else:
-            numbers, where = np.unique(self.months // 12, return_inverse=True)
-            start, end = (
-                np.array([self.parse(f"{year + n:04}-01-01") for year in numbers])[where]
-                for n in (0, 1)
-            )
+            distinct_years, year_index = np.unique(self.months // 12, return_inverse=True)
+            start = self._month_starts(12 * distinct_years)[year_index]
+            end = self._month_starts(12 * (distinct_years + 1))[year_index]
         return (self.seconds - start) / (end - start)
 
     @cached_property
-    def step(self) -> tuple[int, str]:
-        """The commonest distance between neighbours, in "seconds" or "months"."""
+    def step(self) -> TimeSpacing:
+        """The commonest distance between neighbouring times. It is 0 if there are under two."""
         gaps = np.diff(self.seconds)
         if not gaps.size:
-            return 0, "seconds"
-        if gaps.min() >= 28 * DAY and (months := np.diff(self.months)).min() > 0:
-            return _commonest(months), "months"
-        return _commonest(gaps), "seconds"
+            return TimeSpacing(0, "seconds")
+        if gaps.min() >= _SHORTEST_MONTH:
+            month_gaps = np.diff(self.months)
+            if month_gaps.min() > 0:
+                return TimeSpacing(_commonest(month_gaps), "months")
+        return TimeSpacing(_commonest(gaps), "seconds")
+
+    @property
+    def step_hours(self) -> float:
+        """The step in hours. A month counts as a twelfth of a year."""
+        if self.step.unit == "months":
+            return self.step.length * _HOURS_IN_MEAN_MONTH
+        return self.step.length / 3600
 
     @cached_property
     def joined(self) -> NDArray[np.bool_]:
         """For each time but the last, whether the next is exactly one step later."""
-        count, unit = self.step
-        return np.diff(self.months if unit == "months" else self.seconds) == count
-
-    @property
-    def step_hours(self) -> float:
-        """A month counts as a twelfth of a year."""
-        count, unit = self.step
-        return count * 730.5 if unit == "months" else count / 3600
+        times = self.months if self.step.unit == "months" else self.seconds
+        return np.diff(times) == self.step.length
 
     def after(self, index: int, steps: int) -> "TimeAxis":
-        """The times that follow one, whether or not this axis has them."""
-        (count, unit), ahead = self.step, np.arange(1, steps + 1)
-        if unit == "seconds":
-            return TimeAxis(self.seconds[index] + count * ahead, self.calendar)
-        months = (divmod(month, 12) for month in self.months[index] + count * np.append(0, ahead))
-        firsts = np.array([self.parse(f"{year:04}-{month + 1:02}-01") for year, month in months])
-        into_month = min(self.seconds[index] - firsts[0], 28 * DAY - 1)
-        return TimeAxis(firsts[1:] + into_month, self.calendar)
+        """The next `steps` times after the one at `index`, whether or not this axis has them."""
+        offsets = self.step.length * np.arange(steps + 1)
+        if self.step.unit == "seconds":
+            return TimeAxis(self.seconds[index] + offsets[1:], self.calendar)
+        month_starts = self._month_starts(self.months[index] + offsets)
+        into_month = min(self.seconds[index] - month_starts[0], _SHORTEST_MONTH - 1)
+        return TimeAxis(month_starts[1:] + into_month, self.calendar)
 
     def duration(self, steps: int = 1) -> str:
-        count, unit = self.step
-        if unit == "months":
-            return f"{count * steps} month{'s' * (count * steps != 1)}"
-        return f"{count * steps / 3600:g} h"
+        """The length of so many steps as text, such as "6 h" or "3 months"."""
+        length = self.step.length * steps
+        if self.step.unit == "seconds":
+            return f"{length / 3600:g} h"
+        return "1 month" if length == 1 else f"{length} months"
+
+    def _month_starts(self, months: NDArray[np.int64]) -> NDArray[np.int64]:
+        """The seconds since 1970 at which months begin that count from January of year 0."""
+        first_days = [f"{month // 12:04}-{month % 12 + 1:02}-01" for month in months]
+        return np.array([self.parse(day) for day in first_days])
+
+
+def spans(mask: NDArray[np.bool_]) -> list[tuple[int, int]]:
+    """The first and the last index of each unbroken run of true entries."""
+    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
+    return [(start, stop - 1) for start, stop in edges.tolist()]
 
 
 def _commonest(values: NDArray[np.int64]) -> int:
     distinct, counts = np.unique(values, return_counts=True)
     return int(distinct[counts.argmax()])
-
-
-def spans(found: NDArray[np.bool_]) -> list[tuple[int, int]]:
-    edges = np.flatnonzero(np.diff(found, prepend=False, append=False)).reshape(-1, 2)
-    return [(first, end - 1) for first, end in edges.tolist()]

@@ -1,1 +1,1 @@
-"""`wx.yaml`: its schema, and reading it with errors that give the line."""
+"""The settings of `wx.yaml`. `schema.py` has every key, and `project.py` loads the file."""

@@ -1,7 +1,7 @@
-"""The `events:` key: each kind of event is a rule or a CSV file."""
+"""The setting `events`: each kind of event is found by a rule, or listed in a CSV file."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
 
@@ -11,45 +11,55 @@ from wx_catalog.settings.base import Settings
 
 
 class Quantile(Settings):
+    """A threshold that is given as a quantile, and not in the channel's units."""
+
     quantile: float = Field(ge=0, le=1)
 
 
-def _threshold_style(given: Any) -> str:
-    return "<quantile>" if isinstance(given, dict | Quantile) else "<value>"
+def _threshold_form(threshold: Any) -> str:
+    return "<quantile>" if isinstance(threshold, dict | Quantile) else "<value>"
 
 
 Threshold = Annotated[
     Annotated[float, Tag("<value>")] | Annotated[Quantile, Tag("<quantile>")],
-    Discriminator(_threshold_style),
+    Discriminator(_threshold_form),
 ]
 
 
 class Rule(Settings):
+    """Events found in the data: the times when a channel's min, max or mean passes a threshold."""
+
     channel: str
-    reduce: Literal["min", "max", "mean"]
+    reduce: Literal["min", "max", "mean"]  # Over `region`, or else over the whole grid.
     region: Region | None = None
     above: Threshold | None = None
     below: Threshold | None = None
     min_duration: Duration | None = None
 
     @model_validator(mode="after")
-    def _one_threshold(self) -> "Rule":
+    def _check_one_threshold(self) -> Self:
         if (self.above is None) == (self.below is None):
             raise ValueError("set one of `above` and `below`")
         return self
 
 
 class EventFile(Settings):
+    """Events listed in a CSV file, such as named storms."""
+
     csv: str = Field(min_length=1)
-    dates: Literal["day_first", "month_first"] | None = None
+    dates: Literal["day_first", "month_first"] | None = None  # How to read 01/02/2020.
+    # The names of the columns, where they are not the usual ones.
     start: str | None = None
     end: str | None = None
     id: str | None = None
 
 
-def _event_style(given: Any) -> str:
-    from_file = isinstance(given, EventFile) or (isinstance(given, dict) and "csv" in given)
-    return "<file>" if from_file else "<rule>"
+def _event_form(definition: Any) -> str:
+    if isinstance(definition, EventFile):
+        return "<file>"
+    if isinstance(definition, dict) and "csv" in definition:
+        return "<file>"
+    return "<rule>"
 
 
 def _check_kinds(events: dict[str, Any]) -> dict[str, Any]:
@@ -62,13 +72,8 @@ def _check_kinds(events: dict[str, Any]) -> dict[str, Any]:
     return events
 
 
-Events = Annotated[
-    dict[
-        str,
-        Annotated[
-            Annotated[Rule, Tag("<rule>")] | Annotated[EventFile, Tag("<file>")],
-            Discriminator(_event_style),
-        ],
-    ],
-    AfterValidator(_check_kinds),
+_EventDefinition = Annotated[
+    Annotated[Rule, Tag("<rule>")] | Annotated[EventFile, Tag("<file>")],
+    Discriminator(_event_form),
 ]
+Events = Annotated[dict[str, _EventDefinition], AfterValidator(_check_kinds)]  # By their kind.

@@ -1,4 +1,4 @@
-"""A loaded `wx.yaml`, and the places that it names."""
+"""A project: a loaded `wx.yaml`, with its datasets and the folders that it names."""
 
 import json
 import textwrap
@@ -16,11 +16,14 @@ DEMO_FOLDER = Path("wx-demo")
 
 @dataclass(frozen=True)
 class Project:
+    """The settings of a `wx.yaml`, and the path of that file."""
+
     path: Path
     config: ProjectConfig
 
     @classmethod
     def load(cls, path: Path) -> "Project":
+        """Read a file of settings, or the `wx.yaml` in a folder."""
         path = path.expanduser().absolute()
         if path.is_dir():
             path /= "wx.yaml"
@@ -33,35 +36,39 @@ class Project:
 
     @property
     def root(self) -> Path:
-        """Where relative paths start."""
+        """The folder of `wx.yaml`, where its relative paths start."""
         return self.path.parent
 
     @property
     def catalog(self) -> Path:
+        """The folder that holds the built datasets."""
         return self.place(self.config.catalog).resolve()
 
     @property
     def output(self) -> Path:
-        """Where runs, models, scores and Dagster's history go."""
+        """The folder for runs, models, scores and Dagster's history. By default, the catalog."""
         return self.place(self.config.output or self.config.catalog).resolve()
 
     def place(self, path: str) -> Path:
+        """The absolute form of a path that is written in `wx.yaml`."""
         return self.root / Path(path).expanduser()
 
     def dataset(self, name: str) -> DatasetConfig:
-        known = self.config.datasets
-        if name not in known:
-            raise WxError(f"{self.path}: has no dataset {name!r}. {suggestion(name, known)}")
-        return known[name]
+        """The settings of a dataset. An unknown name is refused with a suggestion."""
+        datasets = self.config.datasets
+        if name not in datasets:
+            raise WxError(f"{self.path}: has no dataset {name!r}. {suggestion(name, datasets)}")
+        return datasets[name]
 
     def folder(self, name: str) -> DatasetFolder:
+        """A dataset's folder in the catalog, whether or not it has been built."""
         return DatasetFolder(self.catalog, name, self.output)
 
     def executor(self, config: DatasetConfig) -> ExecutorConfig:
         """The project's `executor`, with the keys that a dataset sets in place of its own."""
         if config.executor is None:
             return self.config.executor
-        return self.config.executor.model_copy(update=config.executor.model_dump(exclude_none=True))
+        return self.config.executor.model_copy(update=config.executor.non_defaults())
 
     def versions_in_use(self, name: str) -> list[tuple[str, str]]:
         """Each version or tag of a dataset that wx.yaml refers to, with what it is used for."""
@@ -72,12 +79,14 @@ class Project:
         return in_use
 
     def overridden(self, name: str, overrides: dict[str, str]) -> DatasetConfig:
-        """For a sweep: YAML that replaces `splits`, or some keys of `stats`."""
+        """A dataset's settings as a sweep changes them.
+
+        `overrides` holds YAML text for "splits", which replaces that setting, and for "stats",
+        which replaces only the keys that it names.
+        """
         config = self.dataset(name)
         for key, text in overrides.items():
-            indented = textwrap.indent(text, " ").lstrip()
-            content = f"{key}: {indented}" if indented[:1] in "{[" else f"{key}:\n {indented}"
-            value = getattr(parse_document(content, f"--{key}", Overrides), key)
+            value = getattr(_parse_override(key, text), key)
             if key == "stats":
                 merged = config.stats.model_dump() | value.model_dump(exclude_unset=True)
                 value = parse_document(json.dumps(merged), "--stats", StatsConfig)
@@ -85,21 +94,35 @@ class Project:
         return config
 
     def names(self, chosen: str | None) -> list[str]:
-        """The chosen dataset, or all."""
-        if chosen is not None:
-            self.dataset(chosen)
-        return list(self.config.datasets) if chosen is None else [chosen]
+        """The datasets that a command works on: the chosen one, or else all."""
+        if chosen is None:
+            return list(self.config.datasets)
+        self.dataset(chosen)  # Only to refuse an unknown name.
+        return [chosen]
 
     def only(self, chosen: str | None, version: str | None = None) -> str:
-        """The chosen dataset, else the only one, or the only one that has `version`."""
-        names = self.names(chosen)
-        holders = [name for name in names if version and self._holds(name, version)]
-        if len(holders) != 1 and len(names) != 1:
-            raise WxError(f"{self.path}: has several datasets. Name one of {listing(names)}.")
-        return (holders or names)[0]
+        """The dataset that a command for one dataset works on.
 
-    def _holds(self, name: str, version: str) -> bool:
+        That is the chosen one, else the only one, else the only one that has `version`.
+        """
+        names = self.names(chosen)
+        with_version = [name for name in names if version and self._has_version(name, version)]
+        if len(with_version) == 1:
+            return with_version[0]
+        if len(names) == 1:
+            return names[0]
+        raise WxError(f"{self.path}: has several datasets. Name one of {listing(names)}.")
+
+    def _has_version(self, name: str, version: str) -> bool:
         try:
             return bool(self.folder(name).resolve(version))
         except WxError:
             return False
+
+
+def _parse_override(key: str, text: str) -> Overrides:
+    """Read the YAML of one flag, either in brackets on one line or as lines of `key: value`."""
+    indented = textwrap.indent(text, " ").lstrip()
+    is_inline = not indented or indented.startswith(("{", "["))
+    document = f"{key}: {indented}" if is_inline else f"{key}:\n {indented}"
+    return parse_document(document, f"--{key}", Overrides)

@@ -1,4 +1,9 @@
-"""Every key of `wx.yaml`."""
+"""The keys of `wx.yaml`, from `ProjectConfig` for the whole file to `DatasetConfig` for a dataset.
+
+The larger groups of keys have modules of their own, and docs/configuration.md explains each key.
+A new setting needs a default that means the behaviour without it. It then changes no version
+until a user sets it: see `Settings.non_defaults`.
+"""
 
 import re
 from typing import Any, Literal
@@ -17,7 +22,7 @@ from wx_catalog.storage.url import is_url
 
 
 class ExecutorConfig(Settings):
-    """Where and how widely a build runs. None of it changes a result."""
+    """The setting `executor`: where and how widely a build runs. None of it changes a result."""
 
     dask: str | None = Field(default=None, min_length=1)
     workers: PositiveInt | None = None
@@ -25,32 +30,39 @@ class ExecutorConfig(Settings):
 
 
 class AutomationConfig(Settings):
+    """The setting `automation`: what Dagster's sensors and schedules start by themselves."""
+
     watch: bool = True
     poll_seconds: PositiveInt = 10
     settle_seconds: float = Field(default=20, ge=0)
-    rehash: str | None = None
+    rehash: str | None = None  # A cron schedule.
     retrain: bool = False
 
     @field_validator("rehash")
     @classmethod
     def _check_cron(cls, cron: str | None) -> str | None:
-        if cron is not None:
-            import dagster as dg
+        if cron is None:
+            return None
+        import dagster as dg
 
-            try:
-                dg.ScheduleDefinition(job_name="any", cron_schedule=cron)
-            except dg.DagsterInvalidDefinitionError:
-                raise ValueError(f"{cron!r} is not a cron schedule, such as '0 3 * * 0'") from None
+        try:
+            dg.ScheduleDefinition(job_name="any", cron_schedule=cron)
+        except dg.DagsterInvalidDefinitionError:
+            raise ValueError(f"{cron!r} is not a cron schedule, such as '0 3 * * 0'") from None
         return cron
 
 
 class AuditConfig(Settings):
+    """The setting `audit`: what to do with times whose values look wrong."""
+
     suspect: Literal["warn", "exclude", "fail"] = "warn"
     exclude: Dates = []
     accept: Dates = []
 
 
 class DatasetConfig(Selection):
+    """All settings of one dataset. Those that choose its channels, times and grid are inherited."""
+
     source: Sources
     encoding: Literal["float32", "lz4", "int16"] = "float32"
     fingerprint: Literal["content", "stat"] = "content"
@@ -64,12 +76,18 @@ class DatasetConfig(Selection):
     training: TrainingSettings = TrainingSettings()
 
     def data_settings(self) -> dict[str, Any]:
-        """All that a build depends on, besides the files."""
-        others = {"training", "executor", "automation"}
-        return self.model_dump(mode="json", exclude=others, exclude_defaults=True)
+        """The settings that a build's result depends on, as its provenance records them.
+
+        Those at their defaults are left out, at every depth, so that a record from before a
+        setting existed still compares equal.
+        """
+        not_about_data = {"training", "executor", "automation"}
+        return self.model_dump(mode="json", exclude=not_about_data, exclude_defaults=True)
 
 
 class Overrides(Settings):
+    """The settings of a dataset that a sweep may replace."""
+
     splits: Splits | None = None
     stats: StatsConfig = StatsConfig()
 
@@ -80,6 +98,8 @@ def identifier(dataset: str) -> str:
 
 
 class ProjectConfig(Settings):
+    """The top level of `wx.yaml`."""
+
     catalog: str = Field(default="catalog", min_length=1)
     output: str | None = Field(default=None, min_length=1)
     executor: ExecutorConfig = ExecutorConfig()
@@ -87,14 +107,15 @@ class ProjectConfig(Settings):
 
     @field_validator("catalog", "output")
     @classmethod
-    def _check_local(cls, place: str | None) -> str | None:
-        if is_url(place):
+    def _check_local(cls, folder: str | None) -> str | None:
+        if is_url(folder):
             raise ValueError("must be a folder. Build there, and then copy it to object storage")
-        return place
+        return folder
 
     @field_validator("datasets")
     @classmethod
     def _check_names(cls, datasets: dict[str, DatasetConfig]) -> dict[str, DatasetConfig]:
+        """Names must stay apart in Dagster, and on a file system that ignores case."""
         seen: dict[str, str] = {}
         for name in datasets:
             if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name):
@@ -102,6 +123,8 @@ class ProjectConfig(Settings):
                     f"{name!r} cannot name a dataset. Use at most 64 letters, digits, '_' and '-', "
                     "starting with a letter or a digit"
                 )
-            if (twin := seen.setdefault(identifier(name).lower(), name)) != name:
-                raise ValueError(f"{twin!r} and {name!r} are too alike. Rename one")
+            spelling = identifier(name).lower()
+            if spelling in seen:
+                raise ValueError(f"{seen[spelling]!r} and {name!r} are too alike. Rename one")
+            seen[spelling] = name
         return datasets

@@ -1,68 +1,81 @@
-"""The settings that choose what a dataset takes from its sources."""
+"""The settings that choose which channels, times and grid points a dataset takes."""
 
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, PositiveInt
 
-from wx_assets.config.dates import DateRange, Duration, as_range, seconds_in
+from wx_assets.config.dates import DateRange, Duration, date_or_range, seconds_in
 from wx_assets.config.sources import Name
 from wx_catalog.grids.region import Region
 from wx_catalog.settings.base import Settings
 
-_WAYS = ("auto", "daily", "running", "sample")
+# What `accumulate` may say of a variable, besides a duration.
+_ACCUMULATION_WORDS = ("auto", "daily", "running", "sample")
 
 
-def _as_list(given: Any) -> list[Any]:
-    return given if isinstance(given, list) else [given]
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
-def _as_channels(given: Any) -> Any:
-    if not all(type(channel) in (str, int) for channel in _as_list(given)):
-        raise ValueError(f"expected a list of channel names or indices, not {given!r}")
-    return _as_list(given)
+def _as_channels(value: Any) -> list[Any]:
+    channels = _as_list(value)
+    if not all(type(channel) in (str, int) for channel in channels):
+        raise ValueError(f"expected a list of channel names or indices, not {value!r}")
+    return channels
 
 
-def _as_period(given: Any) -> DateRange:
-    return as_range(given if isinstance(given, list | tuple) else [given, given])
-
-
-def _as_sums(given: Any) -> Any:
-    sums = given if isinstance(given, dict) else dict.fromkeys(map(str, _as_list(given)), "auto")
-    for how in sums.values():
+def _as_accumulations(value: Any) -> dict[Any, Any]:
+    """A name, or a list of names, is short for "auto" for each."""
+    if not isinstance(value, dict):
+        return {str(name): "auto" for name in _as_list(value)}
+    for accumulation in value.values():
+        if accumulation in _ACCUMULATION_WORDS:
+            continue
         try:
-            how in _WAYS or _positive(str(how))
+            _check_positive(str(accumulation))
         except ValueError:
             raise ValueError(
-                f"{how!r} does not say what each value sums over. "
+                f"{accumulation!r} does not say what each value sums over. "
                 "Write a duration such as 1h, or daily, running or sample"
             ) from None
-    return sums
+    return value
 
 
-def _positive(duration: str) -> str:
-    if not seconds_in(duration):
+def _check_positive(duration: str) -> str:
+    if seconds_in(duration) == 0:
         raise ValueError("must be longer than 0")
     return duration
 
 
 class Selection(Settings):
+    """What a dataset takes from its sources. With no setting, it takes everything."""
+
     channels: Annotated[list[str | int], BeforeValidator(_as_channels)] | None = None
     levels: Annotated[list[float], BeforeValidator(_as_list)] | None = None
     static: Annotated[list[Name], BeforeValidator(_as_list)] | None = None
     rename: dict[Name, Name] = {}
-    period: Annotated[DateRange, BeforeValidator(_as_period)] | None = None
-    step: Annotated[Duration, AfterValidator(_positive)] | None = None
-    accumulate: Annotated[dict[Name, str], BeforeValidator(_as_sums)] = {}
+    period: Annotated[DateRange, BeforeValidator(date_or_range)] | None = None
+    step: Annotated[Duration, AfterValidator(_check_positive)] | None = None
+    accumulate: Annotated[dict[Name, str], BeforeValidator(_as_accumulations)] = {}
     region: Region | None = None
     coarsen: PositiveInt = 1
     member: int | str | None = None
 
     @property
     def named_channels(self) -> list[str] | None:
-        """None if any channel may be meant, as an index counts them all."""
-        names = [name for name in self.channels or () if isinstance(name, str)]
-        return names if self.channels is not None and len(names) == len(self.channels) else None
+        """The names in `channels`, or None if any channel may be meant.
+
+        That is so without the setting, and where it holds an index, which counts all channels.
+        """
+        if self.channels is None:
+            return None
+        names = [channel for channel in self.channels if isinstance(channel, str)]
+        return names if len(names) == len(self.channels) else None
 
     def selection_settings(self) -> dict[str, Any]:
+        """The settings of this class that differ from their defaults, for cache keys.
+
+        The further settings of a `DatasetConfig` are left out.
+        """
         keys = set(Selection.model_fields)
         return self.model_dump(mode="json", include=keys, exclude_defaults=True)

@@ -1,4 +1,4 @@
-"""The setting `source:`: where files are, and what they do not say themselves."""
+"""The setting `source`: where a dataset's files are, and what they do not say themselves."""
 
 from collections.abc import Collection
 from typing import Annotated, Any, Literal, Self
@@ -11,21 +11,27 @@ from wx_assets.config.dates import Period
 from wx_catalog.errors import WxError, listing
 from wx_catalog.settings.base import Settings
 
+# These are applied after a file is read, or may come from the dataset and not from its source.
+_OPTIONS_OF_EVERY_FORMAT = {"rename", "units", "preliminary", "shift_hours", "member"}
 
-def _as_text(given: Any) -> Any:
+
+def _as_text(value: Any) -> Any:
     """YAML takes a name such as 850 for a number."""
-    return str(given) if type(given) is int else given
+    return str(value) if type(value) is int else value
 
 
-def _as_date(given: Any) -> str:
-    Period.parse(str(given))
-    return str(given)
+def _as_date(value: Any) -> str:
+    date = str(value)
+    Period.parse(date)  # Only to refuse what is no date.
+    return date
 
 
 Name = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
 
 
 class Axes(Settings):
+    """The option `axes`: the file's name for each axis that wx cannot recognize by itself."""
+
     time: str | None = None
     level: str | None = None
     channel: str | None = None
@@ -36,12 +42,14 @@ class Axes(Settings):
 
 
 class EvenAxis(Settings):
+    """Evenly spaced latitudes or longitudes, in degrees."""
+
     first: float
     step: float
 
 
 class ReadOptions(Settings):
-    """Each option overrules the file and its `data.json`."""
+    """How to read the files of one source. Each option overrules the file and its `data.json`."""
 
     channel_names: list[Name] | None = None
     h5_path: str | None = None
@@ -69,52 +77,58 @@ class ReadOptions(Settings):
             raise ValueError("`start` needs `step_hours` beside it")
         return self
 
+    def identity(self) -> dict[str, Any]:
+        """What a file's fingerprint hashes of these options: only those that are set."""
+        return self.non_defaults()
+
     def degrees(self, axis: str, length: int) -> NDArray[np.float64] | None:
-        if isinstance(given := getattr(self, axis), EvenAxis):
-            return given.first + given.step * np.arange(length)
-        if given is not None and len(given) != length:
+        """The `length` coordinates that the option "lat" or "lon" gives, if it is set."""
+        option = getattr(self, axis)
+        if option is None:
+            return None
+        if isinstance(option, EvenAxis):
+            return option.first + option.step * np.arange(length)
+        if len(option) != length:
             raise WxError(
-                f"it has {length} points along {axis}, but {len(given)} are given. "
+                f"it has {length} points along {axis}, but {len(option)} are given. "
                 f"Correct `{axis}` on its source, or in data.json"
             )
-        return None if given is None else np.array(given, np.float64)
+        return np.array(option, np.float64)
 
     def counted_times(self, count: int) -> NDArray[np.int64]:
-        """Seconds since 1970, from `start` by `step_hours`."""
-        fields = Period.parse(str(self.start)).fields
-        text = "{:04}-{:02}-{:02}T{:02}:{:02}:{:02}".format(
-            *fields, *(0, 1, 1, 0, 0, 0)[len(fields) :]
-        )
-        step = round(3600 * (self.step_hours or 0))
-        return np.datetime64(text, "s").astype(np.int64) + step * np.arange(count, dtype=np.int64)
+        """The first `count` times from `start` on, `step_hours` apart, in seconds since 1970."""
+        year, month, day, hour, minute, second = Period.parse(str(self.start)).start
+        start = np.datetime64(f"{year:04}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}")
+        step_seconds = round(3600 * (self.step_hours or 0))
+        return start.astype(np.int64) + step_seconds * np.arange(count, dtype=np.int64)
 
     def unused(self, used: Collection[str], kind: str) -> list[str]:
-        """A note on the options that a format has no use for."""
-        given = self.model_dump(exclude_none=True).keys() - {
-            "rename",
-            "units",
-            "preliminary",
-            "shift_hours",
-            "member",
-        }
-        others = sorted(given - set(used))
-        return [f"{kind} has no use for {listing(others)}, which its source sets"] * bool(others)
+        """A note for the user if options are set besides those `used` by the format `kind`."""
+        ignored = self.non_defaults().keys() - _OPTIONS_OF_EVERY_FORMAT - set(used)
+        if not ignored:
+            return []
+        return [f"{kind} has no use for {listing(sorted(ignored))}, which its source sets"]
 
 
 class SourceConfig(ReadOptions):
+    """One entry of `source`: a folder, file, glob or URL, with the options to read it."""
+
     path: str = Field(min_length=1)
-    anonymous: bool = False
+    anonymous: bool = False  # Whether to read object storage without credentials.
+    # Which data to take, where `path` is a catalog.
     dataset: Name | None = None
     version: Name | None = None
 
     def options(self, member: Any = None) -> ReadOptions:
-        """`member` is the dataset's, for a source that has none of its own."""
-        own = self.model_dump(include=set(ReadOptions.model_fields), exclude_none=True)
-        return ReadOptions(**{"member": member} | own)
+        """The read options alone. `member` is the dataset's, for a source that sets none."""
+        options = self.model_dump(include=set(ReadOptions.model_fields), exclude_defaults=True)
+        options.setdefault("member", member)
+        return ReadOptions(**options)
 
 
-def _as_sources(given: Any) -> list[Any]:
-    entries = given if isinstance(given, list) else [given]
+def _as_sources(value: Any) -> list[Any]:
+    """One entry is short for a list of one, and a path for a mapping with `path`."""
+    entries = value if isinstance(value, list) else [value]
     if not all(isinstance(entry, str | int | dict) for entry in entries):
         raise ValueError(
             "expected a folder, a file, a glob, a URL, a mapping with `path`, or a list"

@@ -1,6 +1,6 @@
-"""The `stats:` key: what is measured, and how each channel is normalized."""
+"""The setting `stats`: which statistics are measured, and how each channel is normalized."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -13,46 +13,69 @@ from pydantic import (
 
 from wx_catalog.settings.base import Settings
 
-EVERY_OTHER = "*"
+EVERY_OTHER = "*"  # The key of `normalize` for the channels that it does not name.
 
 
 class Normalization(Settings):
+    """How one channel is normalized."""
+
     method: Literal["standard", "minmax", "log", "categorical", "none"] = "standard"
-    epsilon: PositiveFloat | None = None
-    top: PositiveInt | None = None
+    epsilon: PositiveFloat | None = None  # For "log": the scale in log(1 + x / epsilon).
+    top: PositiveInt | None = None  # For "categorical": how many of the commonest classes to keep.
 
     @model_validator(mode="after")
-    def _check_options(self) -> "Normalization":
+    def _check_options(self) -> Self:
         for option, method in (("epsilon", "log"), ("top", "categorical")):
             if getattr(self, option) is not None and self.method != method:
                 raise ValueError(f"`{option}` goes with `method: {method}` only")
         return self
 
+    def identity(self) -> dict[str, Any]:
+        """What the statistics' version hashes of this. Never add a key to `always`."""
+        return self.non_defaults(always=("method", "epsilon", "top"))
 
-def _by_channel(given: Any) -> Any:
-    """One word stands for every channel, and for a channel's whole mapping."""
-    given = {EVERY_OTHER: given} if isinstance(given, str) else given
-    if not isinstance(given, dict):
-        return given
-    return {str(k): {"method": how} if isinstance(how, str) else how for k, how in given.items()}
+    def method_and_options(self) -> dict[str, Any]:
+        """The method with the options that are set, as the statistics record it for a channel."""
+        return self.non_defaults(always=("method",))
 
 
-def _as_text(given: Any) -> Any:
-    if isinstance(given, int | float):
+def _by_channel(value: Any) -> Any:
+    """Spell out the short forms: one word for every channel, or for one channel's mapping."""
+    if isinstance(value, str):
+        value = {EVERY_OTHER: value}
+    if not isinstance(value, dict):
+        return value
+    by_channel = {}
+    for channel, normalization in value.items():
+        is_one_word = isinstance(normalization, str)
+        by_channel[str(channel)] = {"method": normalization} if is_one_word else normalization
+    return by_channel
+
+
+def _sorted_and_distinct(strides: list[int]) -> list[int]:
+    return sorted(set(strides))
+
+
+def _refuse_number(version: Any) -> Any:
+    if isinstance(version, int | float):
         raise ValueError("YAML reads this version as a number. Put it in quotes")
-    return given
+    return version
 
 
 class StatsConfig(Settings):
+    """How a dataset's statistics are measured, or where they are borrowed from."""
+
     weighting: Literal["area", "none"] = "area"
-    strides: Annotated[list[PositiveInt], AfterValidator(lambda s: sorted(set(s)))] = [1]
+    # The distances, in time steps, over which tendencies are measured.
+    strides: Annotated[list[PositiveInt], AfterValidator(_sorted_and_distinct)] = [1]
     normalize: Annotated[dict[str, Normalization], BeforeValidator(_by_channel)] = {}
+    # Statistics are borrowed from the files in `folder`, or from a `version` of a `dataset`.
     folder: str | None = Field(default=None, min_length=1)
-    version: Annotated[str | None, BeforeValidator(_as_text)] = None
+    version: Annotated[str | None, BeforeValidator(_refuse_number)] = None
     dataset: str | None = None
 
     @model_validator(mode="after")
-    def _one_lender(self) -> "StatsConfig":
+    def _check_borrowing(self) -> Self:
         if self.folder and self.version:
             raise ValueError("statistics come from `folder` or from `version`, not from both")
         if self.dataset and not self.version:
@@ -60,4 +83,16 @@ class StatsConfig(Settings):
         return self
 
     def normalization(self, channel: str) -> Normalization:
+        """The entry of `normalize` for a channel, else that for every other, else the default."""
         return self.normalize.get(channel) or self.normalize.get(EVERY_OTHER) or Normalization()
+
+    def identity(self) -> dict[str, Any]:
+        """What the statistics' version hashes of these settings. Never add a key to `always`.
+
+        Where borrowed statistics lie is left out: the version hashes what is borrowed instead.
+        """
+        settings = self.non_defaults(
+            always=("weighting", "strides", "normalize"), never=("folder", "version", "dataset")
+        )
+        settings["normalize"] = {name: entry.identity() for name, entry in self.normalize.items()}
+        return settings

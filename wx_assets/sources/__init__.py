@@ -1,6 +1,10 @@
-"""File formats behind one protocol. Nothing after this package knows a format.
+"""Reading weather files: every format behind one `Source` protocol, so no other code knows one.
 
-The names here are for a reader of your own: see docs/sources.md.
+`discover` finds a dataset's files, and `model.protocol` says what a reader must offer. The readers
+are in `formats` (single files) and `stores` (Zarr and other catalogs). Those of NetCDF and Zarr
+share `cf`, which interprets the CF conventions.
+
+The names here are public, for a reader of your own: see docs/sources.md.
 """
 
 from wx_assets.sources.model.protocol import Box, Contents, Piece, Source

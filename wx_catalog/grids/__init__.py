@@ -1,1 +1,1 @@
-"""Horizontal grids: their coordinates, cell areas and subsets."""
+"""Horizontal grids: their coordinates, cell areas and subsets. Start at `grid.py`."""

@@ -1,5 +1,14 @@
-"""Grids and their areas."""
+"""Where the points of a field lie: the `Grid` protocol, and each kind of grid behind it.
 
+All that depends on the kind of grid is a method here, so callers need not ask which they have.
+To add a kind, such as a list of points on one axis `point`:
+
+1. subclass `Grid`, and write its abstract methods;
+2. have `make_grid` return it;
+3. add an example to `GRIDS` in tests/catalog/grids/test_grid_contract.py.
+"""
+
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -7,115 +16,253 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wx_catalog.errors import WxError
+from wx_catalog.grids.coarsening import block_means
+from wx_catalog.grids.region import Region, unwrap_from
+from wx_catalog.grids.sphere import lat_lon_of, unit_vectors
 from wx_catalog.hashing import array_digest
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
-    """Latitude runs north to south, and longitude west to east.
+class Grid(ABC):
+    """What every horizontal grid offers. Get one from `make_grid`.
 
-    Each is one axis, or on a curvilinear grid a value for every point (y, x).
+    Rows run north to south and columns west to east. `lat` and `lon` are in degrees, and their
+    shapes depend on the kind of grid: use `mesh` to compute with them.
     """
 
-    lat: NDArray[np.float64]
-    lon: NDArray[np.float64]
+    lat: Floats
+    lon: Floats
 
     @property
-    def is_curvilinear(self) -> bool:
-        return self.lat.ndim == 2
-
-    @property
+    @abstractmethod
     def shape(self) -> tuple[int, int]:
-        return self.lat.shape[0], self.lon.shape[-1]
+        """The shape of one field."""
 
     @property
+    @abstractmethod
     def dims(self) -> tuple[str, str]:
-        return ("y", "x") if self.is_curvilinear else ("lat", "lon")
+        """The names of a field's dimensions, in the Zarr store and in xarray."""
 
     @property
-    def coords(self) -> dict[str, Any]:
-        """As xarray takes them."""
-        rows, columns = [self.dims] * 2 if self.is_curvilinear else (("lat",), ("lon",))
-        return {
-            "lat": (rows, self.lat, {"units": "degrees_north", "standard_name": "latitude"}),
-            "lon": (columns, self.lon, {"units": "degrees_east", "standard_name": "longitude"}),
-        }
-
-    @property
-    def mesh(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    @abstractmethod
+    def mesh(self) -> tuple[Floats, Floats]:
         """Latitude and longitude in shapes that broadcast against a field."""
-        return (self.lat, self.lon) if self.is_curvilinear else (self.lat[:, None], self.lon[None])
-
-    @cached_property
-    def digest(self) -> str:
-        return array_digest(self.lat, self.lon)
 
     @property
+    @abstractmethod
     def is_periodic(self) -> bool:
         """Whether the last column is a neighbour of the first."""
-        if self.is_curvilinear:
-            return False
-        gaps = np.diff(self.lon, append=self.lon[0] + 360)
-        return len(gaps) > 1 and bool(np.allclose(gaps, 360 / len(gaps), rtol=0.01))
+
+    @abstractmethod
+    def part(self, rows: slice | Indices, columns: slice | Indices) -> "Grid":
+        """The grid of these rows and columns."""
+
+    @abstractmethod
+    def within(self, region: Region) -> tuple[Indices, Indices, "Grid"]:
+        """The neighbouring rows and columns that cover a region, and the grid that they form.
+
+        They are empty if no point lies in the region.
+        """
+
+    @abstractmethod
+    def coarsened(self, factor: int) -> "Grid":
+        """The grid of the centres of square blocks of points. `factor` must divide the shape."""
+
+    @abstractmethod
+    def _cell_areas(self) -> Floats:
+        """The cells' areas in any unit, in the shape that `weights` has."""
+
+    @abstractmethod
+    def __str__(self) -> str:
+        """The shape and the extent, for messages."""
 
     @cached_property
-    def weights(self) -> NDArray[np.float64]:
-        """Areas with mean 1: for each row (lat, 1), or for each point if they vary in a row."""
-        areas = self._cell_areas() if self.is_curvilinear else self._row_areas()[:, None]
-        if not self.is_curvilinear and len(self.lon) > 2:
-            widths = np.gradient(self.lon)
-            areas = areas if np.allclose(widths, widths.mean(), rtol=0.01) else areas * widths
+    def weights(self) -> Floats:
+        """The cells' areas, scaled to a mean of 1, in a shape that broadcasts against a field.
+
+        That is (rows, 1) where all cells of a row are alike, and else (rows, columns).
+        """
+        areas = self._cell_areas()
         return areas / areas.mean()
 
     @property
-    def areas(self) -> NDArray[np.float64]:
-        """`weights` for every point."""
+    def areas(self) -> Floats:
+        """The `weights` of every point, as a read-only array in the shape of a field."""
         return np.broadcast_to(self.weights, self.shape)
 
-    def part(self, rows: Any, columns: Any) -> "Grid":
-        if self.is_curvilinear:
-            return Grid(self.lat[rows][:, columns], self.lon[rows][:, columns])
-        return Grid(self.lat[rows], self.lon[columns])
+    @property
+    def auxiliary_coordinates(self) -> tuple[str, ...]:
+        """The coordinates that are no dimension, which CF lists in the attribute `coordinates`."""
+        return tuple(name for name in ("lat", "lon") if name not in self.dims)
 
-    def __str__(self) -> str:
+    @property
+    def coords(self) -> dict[str, Any]:
+        """The coordinates as xarray takes them: for each name, (dimensions, values, attributes)."""
+        lat_dims = ("lat",) if "lat" in self.dims else self.dims
+        lon_dims = ("lon",) if "lon" in self.dims else self.dims
+        return {
+            "lat": (lat_dims, self.lat, {"units": "degrees_north", "standard_name": "latitude"}),
+            "lon": (lon_dims, self.lon, {"units": "degrees_east", "standard_name": "longitude"}),
+        }
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of the coordinates. It is part of versions and cache keys."""
+        return array_digest(self.lat, self.lon)
+
+    @property
+    def is_curvilinear(self) -> bool:
+        """Whether latitude and longitude are given for every point (y, x)."""
+        return isinstance(self, CurvilinearGrid)
+
+    def _extent(self) -> str:
         return (
-            f"{self.shape[0]}x{self.shape[1]} ({'curvilinear, ' * self.is_curvilinear}"
             f"latitude {self.lat.max():g} to {self.lat.min():g}, "
-            f"longitude {self.lon.min():g} to {self.lon.max():g})"
+            f"longitude {self.lon.min():g} to {self.lon.max():g}"
         )
 
-    def _row_areas(self) -> NDArray[np.float64]:
-        """sin(upper edge) - sin(lower edge), as in WeatherBench 2."""
+
+class RectilinearGrid(Grid):
+    """A grid with one latitude for each row and one longitude for each column.
+
+    Neither need be evenly spaced: a regular Gaussian grid is rectilinear too.
+    """
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.lat), len(self.lon)
+
+    @property
+    def dims(self) -> tuple[str, str]:
+        return "lat", "lon"
+
+    @property
+    def mesh(self) -> tuple[Floats, Floats]:
+        return self.lat[:, None], self.lon[None]
+
+    @property
+    def is_periodic(self) -> bool:
+        gaps = np.diff(self.lon, append=self.lon[0] + 360)
+        return len(gaps) > 1 and bool(np.allclose(gaps, 360 / len(gaps), rtol=0.01))
+
+    def part(self, rows: slice | Indices, columns: slice | Indices) -> Grid:
+        return RectilinearGrid(self.lat[rows], self.lon[columns])
+
+    def within(self, region: Region) -> tuple[Indices, Indices, Grid]:
+        """Exactly the points in the region, with longitudes that rise from its western edge."""
+        rows = np.flatnonzero(region.contains_lat(self.lat))
+        if region.lon is None:
+            return rows, np.arange(len(self.lon)), RectilinearGrid(self.lat[rows], self.lon)
+        west, east = region.lon
+        lon = unwrap_from(west, self.lon)
+        columns = np.argsort(lon)[: region.contains_lon(self.lon).sum()]
+        if not self.is_periodic and (np.diff(columns) != 1).any():
+            raise WxError(
+                f"Going east from {west:g} to {east:g} leaves the grid {self} and enters it again. "
+                "Give the region's `lon` as (west, east)."
+            )
+        return rows, columns, RectilinearGrid(self.lat[rows], lon[columns])
+
+    def coarsened(self, factor: int) -> Grid:
+        lat = self.lat.reshape(-1, factor).mean(1)
+        lon = self.lon.reshape(-1, factor).mean(1)
+        return RectilinearGrid(lat.round(6), lon.round(6))
+
+    def _cell_areas(self) -> Floats:
+        row_areas = self._row_areas()[:, None]
+        if len(self.lon) <= 2:
+            return row_areas
+        widths = np.gradient(self.lon)
+        if np.allclose(widths, widths.mean(), rtol=0.01):
+            return row_areas
+        return row_areas * widths
+
+    def _row_areas(self) -> Floats:
+        """sin(northern bound) - sin(southern bound) of each row, as in WeatherBench 2."""
         if len(self.lat) == 1:
             return np.ones(1)
         extended = np.pad(self.lat, 1, mode="reflect", reflect_type="odd")
-        edges = np.clip((extended[:-1] + extended[1:]) / 2, -90, 90)
-        return -np.diff(np.sin(np.deg2rad(edges)))
+        bounds = np.clip((extended[:-1] + extended[1:]) / 2, -90, 90)
+        return -np.diff(np.sin(np.deg2rad(bounds)))
 
-    def _cell_areas(self) -> NDArray[np.float64]:
-        """Of the parallelogram that a step along each axis spans on the sphere."""
+    def __str__(self) -> str:
+        height, width = self.shape
+        return f"{height}x{width} ({self._extent()})"
+
+
+class CurvilinearGrid(Grid):
+    """A grid with a latitude and a longitude for every point (y, x), such as a rotated pole's."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        height, width = self.lat.shape
+        return height, width
+
+    @property
+    def dims(self) -> tuple[str, str]:
+        return "y", "x"
+
+    @property
+    def mesh(self) -> tuple[Floats, Floats]:
+        return self.lat, self.lon
+
+    @property
+    def is_periodic(self) -> bool:
+        return False
+
+    def part(self, rows: slice | Indices, columns: slice | Indices) -> Grid:
+        return CurvilinearGrid(self.lat[rows][:, columns], self.lon[rows][:, columns])
+
+    def within(self, region: Region) -> tuple[Indices, Indices, Grid]:
+        """The smallest box of rows and columns that holds every point in the region."""
+        inside = region.contains_lat(self.lat) & region.contains_lon(self.lon)
+        rows_inside, columns_inside = inside.nonzero()
+        rows = _lowest_to_highest(rows_inside)
+        columns = _lowest_to_highest(columns_inside)
+        return rows, columns, self.part(rows, columns)
+
+    def coarsened(self, factor: int) -> Grid:
+        # Means are taken in space, as those of longitudes fail at the date line and the poles.
+        points = np.moveaxis(unit_vectors(self.lat, self.lon), -1, 0)
+        centres = np.moveaxis(block_means(points, np.ones(1), factor), 0, -1)
+        lat, lon = lat_lon_of(centres)
+        return CurvilinearGrid(lat.round(6), lon.round(6))
+
+    def _cell_areas(self) -> Floats:
+        """The area of the parallelogram that a step along each axis spans on the sphere."""
         if min(self.shape) == 1:
             return np.ones(self.shape)
         points = unit_vectors(self.lat, self.lon)
-        steps = np.gradient(points, axis=(0, 1), edge_order=2 if min(self.shape) > 2 else 1)
-        return np.linalg.norm(np.cross(steps[0], steps[1]), axis=-1)
+        along_y, along_x = np.gradient(
+            points, axis=(0, 1), edge_order=2 if min(self.shape) > 2 else 1
+        )
+        return np.linalg.norm(np.cross(along_y, along_x), axis=-1)
+
+    def __str__(self) -> str:
+        height, width = self.shape
+        return f"{height}x{width} (curvilinear, {self._extent()})"
 
 
-def unit_vectors(lat: NDArray[Any], lon: NDArray[Any]) -> NDArray[np.float64]:
-    north, east = np.broadcast_arrays(np.deg2rad(lat), np.deg2rad(lon))
-    return np.stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)], -1)
+def make_grid(lat: Floats, lon: Floats) -> Grid:
+    """The grid that has these coordinates: an axis of each, or both for every point (y, x)."""
+    if lat.ndim == 2:
+        return CurvilinearGrid(lat, lon)
+    return RectilinearGrid(lat, lon)
 
 
-def degrees_of(vectors: NDArray[Any]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    x, y, z = np.moveaxis(vectors, -1, 0)
-    return np.rad2deg(np.arctan2(z, np.hypot(x, y))), np.rad2deg(np.arctan2(y, x))
+def in_runs(fields: NDArray[Any], weights: Floats) -> NDArray[Any]:
+    """Reshape fields (..., y, x) to (..., run, point), where a run's points share one weight.
 
-
-def in_runs(fields: NDArray[Any], weights: NDArray[np.float64]) -> NDArray[Any]:
-    """(..., lat, lon) as (..., run, point), where each run has one of the flat `weights`."""
+    `weights` are a grid's, so a run is a row or a single point, in the order of `weights.ravel()`.
+    """
     return fields.reshape(*fields.shape[:-2], weights.size, -1)
 
 
-def make_grid(lat: NDArray[np.float64], lon: NDArray[np.float64]) -> Grid:
-    """The grid that has these coordinates."""
-    return Grid(lat, lon)
+def _lowest_to_highest(indices: Indices) -> Indices:
+    if len(indices) == 0:
+        return indices
+    return np.arange(indices.min(), indices.max() + 1)

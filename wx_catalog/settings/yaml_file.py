@@ -1,4 +1,4 @@
-"""Reading a YAML file into a model, with errors that name the line."""
+"""Reading a YAML file of settings into a pydantic model, with errors that name the line."""
 
 from collections.abc import Sequence
 from itertools import chain
@@ -16,12 +16,39 @@ from wx_catalog.errors import WxError
 
 Model = TypeVar("Model", bound=BaseModel)
 
-_MOST_BYTES = 256 << 10
-_MOST_VALUES = 200_000
+_MAX_BYTES = 256 << 10
+_MAX_VALUES = 200_000
+
+
+def load_document(path: Path, model: type[Model]) -> Model:
+    """Read a YAML file into `model`. Raises a `WxError` with a line for each mistake."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(_MAX_BYTES + 1)
+    except OSError as error:
+        raise WxError(f"{path}: cannot be read ({error.strerror}).") from error
+    return parse_document(content, path, model)
+
+
+def parse_document(content: bytes | str, origin: object, model: type[Model]) -> Model:
+    """Read YAML text into `model`. Errors start with `origin`, such as a file or a flag."""
+    if len(content) > _MAX_BYTES:
+        raise WxError(f"{origin}: is over 256 KiB, the limit for settings. Is it the right file?")
+    try:
+        root = _parser().compose(content)  # The tree of nodes, which know their lines.
+        _check_alias_expansion(origin, root)
+        document = _parser().load(content)
+    except (YAMLError, ValueError, TypeError, RecursionError) as error:
+        raise WxError(_syntax_message(origin, error)) from error
+    try:
+        return model.model_validate({} if document is None else document)
+    except ValidationError as error:
+        messages = [_validation_message(origin, root, mistake) for mistake in error.errors()]
+        raise WxError("\n".join(messages)) from None
 
 
 class _DatesAsText(SafeConstructor):
-    """30 February is a date in some calendars, so YAML must not judge dates."""
+    """Leaves dates as text: 30 February is a date in some calendars, so YAML must not judge."""
 
 
 _DatesAsText.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
@@ -33,75 +60,76 @@ def _parser() -> YAML:
     return parser
 
 
-def load_document(path: Path, model: type[Model]) -> Model:
-    try:
-        with path.open("rb") as file:
-            content = file.read(_MOST_BYTES + 1)
-    except OSError as error:
-        raise WxError(f"{path}: cannot be read ({error.strerror}).") from error
-    return parse_document(content, path, model)
+def _check_alias_expansion(origin: object, root: Any) -> None:
+    """Refuse aliases of aliases, which let a few lines stand for billions of values."""
+    unvisited = [root]
+    count = 1
+    while unvisited:
+        children = _children(unvisited.pop())
+        unvisited += children
+        count += len(children)
+        if count > _MAX_VALUES:
+            raise WxError(
+                f"{origin}: its aliases expand to more than {_MAX_VALUES:,} values, the "
+                "limit. Remove those that repeat each other."
+            )
 
 
-def parse_document(content: bytes | str, origin: object, model: type[Model]) -> Model:
-    if len(content) > _MOST_BYTES:
-        raise WxError(f"{origin}: is over 256 KiB, the limit for settings. Is it the right file?")
-    try:
-        root = _parser().compose(content)
-        _check_expansion(origin, root)
-        document = _parser().load(content)
-    except (YAMLError, ValueError, TypeError, RecursionError) as error:
-        raise WxError(_syntax_message(origin, error)) from error
-    try:
-        return model.model_validate({} if document is None else document)
-    except ValidationError as error:
-        raise WxError("\n".join(_message(origin, root, each) for each in error.errors())) from None
+def _children(node: Any) -> list[Any]:
+    if isinstance(node, MappingNode):
+        return list(chain.from_iterable(node.value))
+    if isinstance(node, SequenceNode):
+        return node.value
+    return []
 
 
-def _check_expansion(origin: object, root: Any) -> None:
-    """Aliases of aliases let a few lines stand for billions of values."""
-    waiting, count = [root], 1
-    while waiting:
-        if isinstance(node := waiting.pop(), MappingNode | SequenceNode):
-            inner = [*chain(*node.value)] if isinstance(node, MappingNode) else node.value
-            waiting += inner
-            if (count := count + len(inner)) > _MOST_VALUES:
-                raise WxError(
-                    f"{origin}: its aliases expand to more than {_MOST_VALUES:,} values, the "
-                    "limit. Remove those that repeat each other."
-                )
-
-
-def _syntax_message(path: object, error: Exception) -> str:
+def _syntax_message(origin: object, error: Exception) -> str:
     mark = getattr(error, "problem_mark", None)
     if mark is None:
         cause = str(error).splitlines()[0]
-        return f"{path}: is not valid YAML ({cause}). Save it as plain text in UTF-8."
-    return f"{path}, line {mark.line + 1}: is not valid YAML: {getattr(error, 'problem', '')}."
+        return f"{origin}: is not valid YAML ({cause}). Save it as plain text in UTF-8."
+    return f"{origin}, line {mark.line + 1}: is not valid YAML: {getattr(error, 'problem', '')}."
 
 
-def _message(path: object, root: Any, error: ErrorDetails) -> str:
-    keys = [key for key in error["loc"] if not str(key).startswith("<")]
-    text = error["msg"].removeprefix("Value error, ")
-    if error["type"] == "missing":
-        text = f"`{keys.pop()}:` is required"
-    elif error["type"] in ("model_type", "dict_type"):
-        text = f"expected lines of `key: value`, not {error['input']!r:.60}"
-    elif error["type"] not in ("value_error", "unknown_key"):
-        text = f"{text[0].lower()}{text[1:]}, not {error['input']!r:.60}"
-    line = _line_of(root, [*keys, error.get("ctx", {}).get("key")])
-    place = ".".join(key for key in keys if isinstance(key, str))
-    full_stop = "" if text.endswith((".", "?")) else "."
-    return f"{path}, line {line}: {place + ': ' if place else ''}{text}{full_stop}"
+def _validation_message(origin: object, root: Any, mistake: ErrorDetails) -> str:
+    """One of pydantic's errors as "wx.yaml, line 4: datasets.era5.step: what is wrong."."""
+    # The tags of unions, such as "<rule>", are in the location but not in the user's text.
+    keys = [key for key in mistake["loc"] if not str(key).startswith("<")]
+    if mistake["type"] == "missing":
+        missing_key = keys.pop()
+        problem = f"`{missing_key}:` is required"
+    else:
+        problem = _problem(mistake)
+    if not problem.endswith((".", "?")):
+        problem += "."
+    unknown_key = mistake.get("ctx", {}).get("key")
+    line = _line_of(root, [*keys, unknown_key])
+    setting = ".".join(key for key in keys if isinstance(key, str))
+    if not setting:
+        return f"{origin}, line {line}: {problem}"
+    return f"{origin}, line {line}: {setting}: {problem}"
+
+
+def _problem(mistake: ErrorDetails) -> str:
+    """What is wrong with a value. The words of wx's own validators are kept as they are."""
+    text = mistake["msg"].removeprefix("Value error, ")
+    if mistake["type"] in ("value_error", "unknown_key"):
+        return text
+    value = f"{mistake['input']!r:.60}"
+    if mistake["type"] in ("model_type", "dict_type"):
+        return f"expected lines of `key: value`, not {value}"
+    return f"{text[0].lower()}{text[1:]}, not {value}"
 
 
 def _line_of(node: Any, keys: Sequence[object]) -> int:
-    """Follow `keys` as far as the text goes: a short form leaves some levels out."""
+    """The line, from 1, that `keys` lead to. Levels that a short form leaves out are skipped."""
     line = 0
     for key in keys:
         if isinstance(node, MappingNode):
             for name, value in node.value:
                 if name.value == str(key):
-                    line, node = name.start_mark.line, value
+                    line = name.start_mark.line
+                    node = value
                     break
         elif isinstance(node, SequenceNode) and isinstance(key, int) and key < len(node.value):
             node = node.value[key]

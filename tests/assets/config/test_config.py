@@ -1,3 +1,5 @@
+"""Reading wx.yaml, and what its mistakes are told."""
+
 import pytest
 
 from wx_assets.config.project import Project

@@ -5,6 +5,7 @@ import zipfile
 
 import h5py
 import netCDF4
+import pytest
 import zarr
 from archives import Site, assert_holds, run_python, weather
 from writers import write_zip
@@ -86,6 +87,7 @@ BOMBS = [
 ]
 
 
+@pytest.mark.integration
 def test_each_limit_refuses_under_a_cap_on_memory(tmp_path):
     sites = [Site(tmp_path / str(number)) for number in range(len(BOMBS))]
     for site, (_, write) in zip(sites, BOMBS, strict=True):

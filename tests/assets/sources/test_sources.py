@@ -117,7 +117,7 @@ def test_units_may_be_spelled_differently(site):
     assert site.built(source=["data/[01].nc", odd]).units == ("m s**-1",) * 3
 
 
-def test_litter_is_skipped_and_nothing_is_written_beside_the_sources(site):
+def test_stray_files_are_skipped_and_nothing_is_written_beside_the_sources(site):
     for name in (".DS_Store", "._all.nc", "README", "notes.txt", "b.nc.part", "all.nc.idx"):
         (site.data / name).write_text("not data")
     write_netcdf(site.data / "all.nc", truth := weather())

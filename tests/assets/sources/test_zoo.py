@@ -127,7 +127,7 @@ def test_a_zarr_without_coordinates_builds_once_it_is_given_them(site, real_data
     np.testing.assert_array_equal(found[:, 80:, 130:195], np.where(chunk > 1e30, np.nan, chunk))
 
 
-def test_two_ncep_clocks_give_one_store(site, real_data):
+def test_two_ncep_time_units_give_one_store(site, real_data):
     old, new = (site.built(source=str(p)) for p in sorted(real_data.glob("zoo/ncep_*")))
     assert artifacts_of(old).store.artifact.version == artifacts_of(new).store.artifact.version
     assert site.built(source=str(real_data / "zoo" / "ncep_*")).store_path == new.store_path

@@ -6,7 +6,7 @@ import xarray as xr
 from archives import Site, weather, write_netcdf
 from scipy.spatial.transform import Rotation
 
-from wx_catalog.grids.grid import Grid
+from wx_catalog.grids.grid import make_grid
 from wx_training import Stream
 
 POLE = {"grid_north_pole_latitude": 39.25, "grid_north_pole_longitude": -162.0}  # EURO-CORDEX.
@@ -83,10 +83,10 @@ def test_a_curvilinear_grid_is_cut_coarsened_and_streamed(site, rotated):
 
 def test_gaussian_rows_weigh_as_their_quadrature_does():
     sines, weights = np.polynomial.legendre.leggauss(64)
-    grid = Grid(np.rad2deg(np.arcsin(sines))[::-1], np.arange(128) * 360 / 128)
+    grid = make_grid(np.rad2deg(np.arcsin(sines))[::-1], np.arange(128) * 360 / 128)
     np.testing.assert_allclose(grid.weights[:, 0], 32 * weights, atol=2e-3)
 
 
 def test_uneven_columns_weigh_by_their_width():
-    grid = Grid(np.array([0.0]), np.array([0.0, 1, 2, 5, 8]))
+    grid = make_grid(np.array([0.0]), np.array([0.0, 1, 2, 5, 8]))
     np.testing.assert_allclose(grid.areas[0], np.array([1, 1, 2, 3, 3]) / 2)

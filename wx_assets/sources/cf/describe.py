@@ -1,58 +1,74 @@
-"""Each gridded variable as a piece, and each of its levels as a channel."""
+"""Describing a NetCDF file or a Zarr store: each gridded variable becomes a `Piece`."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import asdict, replace
 from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from wx_assets.config.sources import ReadOptions
 from wx_assets.sources.cf.arrays import Array, precision
-from wx_assets.sources.cf.choices import OtherChoiceError, fixed_axes
-from wx_assets.sources.cf.clock import Clock, find_clock, spread
-from wx_assets.sources.cf.plane import Plane, find_plane
-from wx_assets.sources.cf.roles import PRESSURE_UNITS, Group, Variable
+from wx_assets.sources.cf.coordinate_types import Group, Variable
+from wx_assets.sources.cf.fixed_axes import OtherChoiceError, find_fixed_axes
+from wx_assets.sources.cf.horizontal import HorizontalCoordinates, find_horizontal_coordinates
+from wx_assets.sources.cf.levels import channels_and_levels
 from wx_assets.sources.cf.slicing import Slicing
-from wx_assets.sources.model.limits import MOST_CHANNELS, check_count
-from wx_assets.sources.model.protocol import Box, Contents, Piece, level_names
+from wx_assets.sources.cf.time_steps import describe_time_steps, find_expver_axis
+from wx_assets.sources.cf.valid_times import TimeCoordinate, find_valid_times
+from wx_assets.sources.model.protocol import Contents, Piece
 from wx_catalog.errors import SettingNeededError, WxError, listing
 
-Groups = Mapping[str, Mapping[str, Array]]  # By their path, which is "" for the root.
+Groups = Mapping[str, Mapping[str, Array]]  # The arrays of each group by its path. The root is "".
 
+# The read options that have an effect here.
 OPTIONS = {
-    *("axes", "channel_names", "fill_value", "group", "lat", "lon", "lead_hours", "member"),
-    *("select", "start", "step_hours", "time_units"),
+    "axes",
+    "channel_names",
+    "fill_value",
+    "group",
+    "lat",
+    "lead_hours",
+    "lon",
+    "member",
+    "select",
+    "start",
+    "step_hours",
+    "time_units",
 }
-_PROBE_VALUES = 4 << 20
 
 
 def describe(groups: Groups, options: ReadOptions, kind: str, *, probe: bool) -> Contents:
-    """With `probe`, values are read to tell which steps are preliminary, or only padding."""
-    variables = _variables(groups, options)
-    pieces, refused, flat, notes = [], {}, {}, set()
-    need_a_setting = []
-    for name, (path, variable) in variables.items():
-        try:
-            if plane := find_plane(variable):
-                pieces.append(_piece(name, path, variable, plane, probe=probe))
-            else:
-                flat[name] = (
-                    f"its axes {listing(variable.array.dims)} have no latitudes and longitudes. "
-                    "Set `axes`, `lat` and `lon` on its source, or for yearly HDF5 `h5_path`"
-                )
-        except OtherChoiceError as error:
-            notes.add(str(error))
-        except WxError as error:
-            refused[name] = str(error)
-            if isinstance(error, SettingNeededError):
-                need_a_setting.append(name)
+    """Describe the variables in a file's groups. `kind` is the name of its format.
+
+    A variable that wx cannot take is listed with the reason, as the dataset may not want it. With
+    `probe`, values are read to tell which time steps are preliminary, or only padding.
+    """
+    variables = _data_variables(groups, options)
     if not variables:
         raise WxError("holds no variables. Check `group`, or move it out of the source.")
+    name_counts = Counter(variable.name for variable in variables.values())
+    pieces = []
+    refused = {}
+    need_a_setting = []
+    without_grid = {}
+    notes = set()
+    for path, variable in variables.items():
+        name = path if name_counts[variable.name] > 1 else variable.name
+        try:
+            horizontal = find_horizontal_coordinates(variable)
+            if horizontal is None:
+                without_grid[name] = _no_grid_message(variable)
+            else:
+                pieces.append(_piece(name, path, variable, horizontal, probe=probe))
+        except OtherChoiceError as error:
+            notes.add(str(error))
+        except SettingNeededError as error:
+            refused[name] = str(error)
+            need_a_setting.append(name)
+        except WxError as error:
+            refused[name] = str(error)
+    # Variables that are not on a map are only worth a word if the file has nothing else.
     if not (pieces or refused or notes):
-        refused, need_a_setting = flat, list(flat)
+        refused = without_grid
+        need_a_setting = list(without_grid)
     return Contents(
         pieces=pieces,
         refused=refused,
@@ -62,148 +78,88 @@ def describe(groups: Groups, options: ReadOptions, kind: str, *, probe: bool) ->
     )
 
 
-def _variables(groups: Groups, options: ReadOptions) -> dict[str, tuple[str, Variable]]:
-    """A group sees the arrays of those above it. A name that several have is given its path."""
-    found, chosen = {}, None if options.group is None else options.group.strip("/")
-    if chosen is not None and chosen not in groups:
-        raise SettingNeededError(
-            f"has no group {chosen!r}. Set `group` to one of {listing(map(repr, groups))}."
-        )
-    for path in groups if chosen is None else [chosen]:
-        above = [each for each in sorted(groups) if f"{path}/".startswith(f"{each}/") or not each]
-        group = Group({n: array for each in above for n, array in groups[each].items()}, options)
-        for name in filter(group.is_data, groups[path]):
-            found[f"{path}/{name}".lstrip("/")] = Variable(name, group)
-    counts = Counter(variable.name for variable in found.values())
-    return {path if counts[v.name] > 1 else v.name: (path, v) for path, v in found.items()}
+def _data_variables(groups: Groups, options: ReadOptions) -> dict[str, Variable]:
+    """The data variables by their paths: of the group that the option `group` names, or of all."""
+    group_paths = list(groups)
+    if options.group is not None:
+        chosen = options.group.strip("/")
+        if chosen not in groups:
+            raise SettingNeededError(
+                f"has no group {chosen!r}. Set `group` to one of {listing(map(repr, groups))}."
+            )
+        group_paths = [chosen]
+    variables = {}
+    for group_path in group_paths:
+        group = Group(_visible_arrays(groups, group_path), options)
+        for name in groups[group_path]:
+            if group.is_data(name):
+                path = f"{group_path}/{name}".lstrip("/")
+                variables[path] = Variable(name, group)
+    return variables
 
 
-def _piece(name: str, path: str, variable: Variable, plane: Plane, *, probe: bool) -> Piece:
-    array, clock = variable.array, find_clock(variable, plane)
+def _visible_arrays(groups: Groups, group_path: str) -> dict[str, Array]:
+    """A group's arrays, and those of the groups above it. The nearest of one name counts."""
+    arrays: dict[str, Array] = {}
+    for path in sorted(groups):
+        if path == "" or f"{group_path}/".startswith(f"{path}/"):
+            arrays.update(groups[path])
+    return arrays
+
+
+def _no_grid_message(variable: Variable) -> str:
+    return (
+        f"its axes {listing(variable.array.dims)} have no latitudes and longitudes. "
+        "Set `axes`, `lat` and `lon` on its source, or for yearly HDF5 `h5_path`"
+    )
+
+
+def _piece(
+    name: str, path: str, variable: Variable, horizontal: HorizontalCoordinates, *, probe: bool
+) -> Piece:
+    array = variable.array
+    valid_times = find_valid_times(variable, horizontal)
     if array.dtype.kind not in "fiub":
         raise WxError(f"its values are {array.dtype}, not numbers")
-    channel = variable.axis("channel") or variable.axis("level")
-    timed = [dim for dim in array.dims if clock and dim in clock.dims]
-    versions = _versions(variable)
-    fixed = fixed_axes(variable, {plane.y, plane.x, channel, *timed, *versions})
-    channel = None if channel in fixed else channel
-    time = [dim for dim in timed if dim not in fixed]
-    slicing = Slicing(path, plane.y, plane.x, time, channel, fixed, versions)
-    channels, levels = _channels(name, variable, channel)
+    slicing = _assign_axes(path, variable, horizontal, valid_times)
+    channels, levels = channels_and_levels(name, variable, slicing.channel)
+    time_fields: dict[str, Any] = {"times": None}
+    if valid_times is not None:
+        time_fields = describe_time_steps(variable, valid_times, slicing, probe=probe)
     return Piece(
         name=name,
         channels=channels,
         units=[array.text("units")] * len(channels),
-        lat=plane.lat,
-        lon=plane.lon,
-        address=asdict(slicing),
+        lat=horizontal.lat,
+        lon=horizontal.lon,
+        address=slicing.address(),
         levels=levels,
         chunks=slicing.chunks(array),
         compressed=array.compressed,
         precision=precision(array.dtype, array.attrs),
-        **(_timing(variable, clock, slicing, probe=probe) if clock else {"times": None}),
+        **time_fields,
     )
 
 
-def _versions(variable: Variable) -> dict[str, list[int]]:
-    if (axis := variable.axis("version")) is None or axis in (variable.group.options.select or ()):
-        return {}
-    if (labels := variable.along(axis)) is None or {*map(_expver, labels.values)} - {"1", "5"}:
-        return {}
-    return {axis: np.argsort([*map(_expver, labels.values)]).tolist()}
-
-
-def _expver(label: object) -> str:
-    """1 is final, and 5 preliminary."""
-    return str(label).lstrip("0").removesuffix(".0")
-
-
-def _channels(name: str, variable: Variable, axis: str | None) -> tuple[list[str], Any]:
-    if axis is None:
-        return level_names(name, levels := _lone_level(variable)), levels
-    check_count("channels", (count := variable.array.sizes[axis],), MOST_CHANNELS)
-    labels = variable.along(axis)
-    if variable.group.role(axis) == "channel":
-        names = variable.group.options.channel_names or (labels and labels.values.tolist())
-        if not names or len(names) != count:
-            raise SettingNeededError(
-                f"its {count} channels need a name each. Set `channel_names` on its source"
-            )
-        return [*map(str, names)], None
-    levels = list(range(count)) if labels is None or labels.is_text else _levels(labels)
-    is_height = axis.lower().startswith("height") or (labels and labels.text("units") == "m")
-    if is_height and levels in ([2], [10]):  # As CDO and NCEP write t2m and u10.
-        return [name], None
-    return level_names(name, levels), levels
-
-
-def _lone_level(variable: Variable) -> list[float] | None:
-    """A file with one pressure or model level has it as a scalar."""
-    kind, named = (
-        variable.array.text("GRIB_typeOfLevel"),
-        variable.array.text("coordinates").split(),
+def _assign_axes(
+    path: str,
+    variable: Variable,
+    horizontal: HorizontalCoordinates,
+    valid_times: TimeCoordinate | None,
+) -> Slicing:
+    """Settle what each axis is for. One that an option chooses from gives no times or channels."""
+    channel_axis = variable.axis("channel") or variable.axis("level")
+    time_dims = valid_times.dims if valid_times else ()
+    time_axes = [dim for dim in variable.array.dims if dim in time_dims]
+    expver_axis = find_expver_axis(variable)
+    explained = {horizontal.y, horizontal.x, channel_axis, *time_axes, *expver_axis}
+    fixed = find_fixed_axes(variable, explained)
+    return Slicing(
+        path=path,
+        y=horizontal.y,
+        x=horizontal.x,
+        time=[axis for axis in time_axes if axis not in fixed],
+        channel=None if channel_axis in fixed else channel_axis,
+        fixed=fixed,
+        versions=expver_axis,
     )
-    for name, array in variable.coordinates("level").items():
-        is_aloft = array.text("units").lower() in PRESSURE_UNITS or re.search("lev|hybrid", name)
-        is_own = name in named and (not kind or re.match("isobaric|hybrid", kind))
-        if is_aloft and is_own and not array.dims and not array.is_text:
-            # Cutting a dataset to one level leaves that level on its other variables too.
-            is_told = re.search(rf"\d+m|[uv]10|{_levels(array)[0]:g}", variable.name)
-            return None if is_told or not variable.coordinates("time") else _levels(array)
-    return None
-
-
-def _levels(array: Array) -> list[float]:
-    """Pressure is in hPa."""
-    factor = PRESSURE_UNITS.get(array.text("units").lower(), 1)
-    return [float(f"{level * factor:g}") for level in np.ravel(array.values).tolist()]
-
-
-def _timing(variable: Variable, clock: Clock, slicing: Slicing, *, probe: bool) -> dict[str, Any]:
-    array = variable.array
-    dims = tuple(dim for dim in array.dims if dim in clock.dims)
-
-    def flat(own: tuple[str, ...], values: NDArray[Any]) -> NDArray[Any]:
-        whole = np.broadcast_to(spread(own, values, dims), [array.sizes[dim] for dim in dims])
-        return np.ravel(whole[tuple(slicing.fixed.get(dim, slice(None)) for dim in dims)])
-
-    times = flat(clock.dims, clock.seconds)
-    steps, early = np.arange(len(times)), np.zeros(len(times), bool)
-    for labels in variable.coordinates("version").values():
-        marks = np.vectorize(_expver, [str])(labels.values) == "5"
-        if set(labels.axes) <= set(dims):
-            early = flat(labels.axes, marks)
-        elif marks.all() or not slicing.versions:
-            early[:] = marks.flat[slicing.fixed.get(labels.axes[0], 0)]
-        elif probe:
-            final = {axis: order[:1] for axis, order in slicing.versions.items()}
-            early = _blank(array, replace(slicing, versions=final), range(len(times)))
-    is_padded = len(slicing.time) > 1 and "valid_time" in variable.coordinates("time")
-    if probe and is_padded and len(times):  # cfgrib pads its first and last forecast.
-        row = len(times) // array.sizes[slicing.time[0]]
-        for end in (range(row), range(len(times) - row, len(times))):
-            steps = np.setdiff1d(steps, np.array(end)[_blank(array, slicing, end)])
-    sums_from: Any = "unknown" if array.text("GRIB_stepType") == "accum" else None
-    if re.search(r"time: *sum", array.text("cell_methods")):
-        sums_from = "last step"
-        if clock.bounds is not None:
-            starts, ends = (flat(clock.dims, clock.bounds[..., at]) for at in (0, 1))
-            sums_from = starts[steps].tolist() if np.array_equal(ends, times) else "misplaced"
-    return {
-        "times": times[steps] if len(steps) < len(times) else times,
-        "calendar": clock.calendar,
-        "steps": steps.tolist() if len(steps) < len(times) else None,
-        "preliminary": early[steps].tolist() if early.any() else None,
-        "sums_from": sums_from,
-    }
-
-
-def _blank(array: Array, slicing: Slicing, steps: range) -> NDArray[np.bool_]:
-    """For each step, whether its first channel has no value at all."""
-    shape = array.sizes[slicing.y], array.sizes[slicing.x]
-    count, found = max(_PROBE_VALUES // (shape[0] * shape[1]), 1), list[Any]([np.zeros(0, bool)])
-    for first in steps[::count]:
-        out = np.empty((min(count, steps.stop - first), 1, *shape), np.float32)
-        slicing.read(array, Box(slice(first, first + len(out)), [0]), out, None)
-        found.append(np.isnan(out).all((1, 2, 3)))
-    return np.concatenate(found)

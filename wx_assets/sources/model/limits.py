@@ -1,4 +1,7 @@
-"""Sizes far above real use, which a damaged or hostile file may claim in a few bytes."""
+"""Limits on the sizes that a file may claim, checked before any memory is taken for them.
+
+A damaged or hostile file can claim terabytes in a few bytes. Each limit is far above real use.
+"""
 
 from math import prod
 
@@ -6,26 +9,30 @@ from rich.filesize import decimal
 
 from wx_catalog.errors import SettingNeededError, WxError
 
-MOST_STEPS = 1 << 24  # In one file.
+MOST_STEPS = 1 << 24  # Time steps in one file.
 MOST_CHANNELS = 1 << 16
 MOST_COORDINATES = 1 << 25  # Values along one axis, or points of a GRIB or curvilinear grid.
 MOST_FRAME_BYTES = 8 << 30  # All channels at one time, as float32.
 MOST_DESCRIPTION_BYTES = 16 << 20  # Of a data.json.
-MOST_MEMBERS = 10_000  # Of a zip.
-MOST_EXPANSION = 300  # Of a zip that holds more than `SMALL_ZIP_BYTES`.
+MOST_MEMBERS = 10_000  # Files in a zip.
+MOST_EXPANSION = 300  # The compression ratio of a zip that holds more than `SMALL_ZIP_BYTES`.
 SMALL_ZIP_BYTES = 64 << 20
 
 
 def check_count(what: str, shape: tuple[int, ...], most: int) -> None:
-    if prod(shape) > most:
+    """Refuse a shape of more than `most` entries. `what` names them, as in "time steps"."""
+    count = prod(shape)
+    if count > most:
         raise WxError(
-            f"it claims {prod(shape):,} {what}, over the limit of {most:,}. "
+            f"it claims {count:,} {what}, over the limit of {most:,}. "
             "If it is not damaged, cut it into smaller files"
         )
 
 
 def check_frame(channels: int, shape: tuple[int, int], label: str = "") -> None:
-    if (size := 4 * channels * prod(shape)) > MOST_FRAME_BYTES:
+    """Refuse so many channels on a grid that one time is too large. `label` starts the message."""
+    size = 4 * channels * prod(shape)
+    if size > MOST_FRAME_BYTES:
         raise SettingNeededError(
             f"{label}one time step would take {decimal(size)}, over the limit of "
             f"{MOST_FRAME_BYTES >> 30} GiB. Set `channels`, `region` or `coarsen` in wx.yaml."

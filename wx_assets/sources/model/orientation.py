@@ -1,4 +1,8 @@
-"""Turning any layout of a grid into the store's."""
+"""Putting a file's grid into the store's orientation, so that one grid always gives one store.
+
+Rows run north to south and columns west to east. A global grid starts at 0 degrees east. A
+regional one is kept in one piece, also across 0 or 180 degrees, and starts in [-180, 180).
+"""
 
 from dataclasses import dataclass
 
@@ -6,81 +10,118 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wx_catalog.errors import SettingNeededError
-from wx_catalog.grids.grid import Grid
+from wx_catalog.grids.grid import CurvilinearGrid, Grid, Indices, RectilinearGrid
 
 Floats = NDArray[np.float64]
 
-_FLOAT32_ERROR = 4e-5  # A little over the spacing of float32 near 360.
+_FLOAT32_ERROR = 4e-5  # Degrees: a little over the spacing of float32 near 360.
 
 
 @dataclass(frozen=True, eq=False)
 class Orientation:
-    """North to south; a global grid from 0 east; a region in one piece, from [-180, 180)."""
+    """A file's grid in the store's orientation, and where its rows and columns are in the file."""
 
     grid: Grid
-    rows: NDArray[np.intp]  # The file's row for each of the grid's.
-    columns: NDArray[np.intp]
+    rows: Indices  # The file's row for each of the grid's.
+    columns: Indices
 
     @classmethod
     def of(cls, lat: Floats, lon: Floats) -> "Orientation":
-        fits = lat.size and lon.size and (np.abs(lat) < 90.001).all() and (np.abs(lon) <= 720).all()
-        if not fits or not (
-            lat.ndim == lon.ndim == 1 or (lat.ndim == 2 and lat.shape == lon.shape)
-        ):
+        """Orient a file's coordinates, which are an axis each or are both (y, x)."""
+        if not _are_lat_lon(lat, lon):
             raise SettingNeededError(
                 "its coordinates are not latitudes and longitudes in degrees. "
                 "Set `lat` and `lon` on its source"
             )
-        return cls._of_points(lat, lon) if lat.ndim == 2 else cls._of_axes(lat, lon)
+        if lat.ndim == 2:
+            return cls._curvilinear(lat, lon)
+        return cls._rectilinear(lat, lon)
 
     @classmethod
-    def _of_axes(cls, lat: Floats, lon: Floats) -> "Orientation":
-        north, east = _tidy(lat), _tidy(lon % 360) % 360
+    def _rectilinear(cls, lat: Floats, lon: Floats) -> "Orientation":
+        north = _round_off_float32(lat)
+        east = _round_off_float32(lon % 360) % 360
         if len(lon) > 2 and east[0] == east[-1]:  # Some grids end with their first column again.
             east = east[:-1]
         if len(np.unique(north)) < len(north) or len(np.unique(east)) < len(east):
             raise SettingNeededError(
                 "its grid holds a row or a column twice. Set `lat` and `lon` on its source"
             )
-        rows, columns = np.argsort(-north), np.argsort(east)
-        if Grid(north, east[columns]).is_periodic:
-            return cls(Grid(north[rows], east[columns]), rows, columns)
+        rows = np.argsort(-north)
+        columns = np.argsort(east)
+        from_greenwich = RectilinearGrid(north[rows], east[columns])
+        if from_greenwich.is_periodic:
+            return cls(from_greenwich, rows, columns)
+
+        # A regional grid starts after the widest gap between its longitudes.
         widest_gap = np.diff(east[columns], append=east.min() + 360).argmax()
         columns = np.roll(columns, -(widest_gap + 1))
         # Whole turns come off the file's own numbers, which are finer near 0 than near 360.
-        given = lon[columns]
-        west = (given[0] + 180) % 360 - 180
-        return cls(Grid(north[rows], _tidy(west + (given - given[0]) % 360)), rows, columns)
+        file_lon = lon[columns]
+        rising_lon = _wrap_180(file_lon[0]) + (file_lon - file_lon[0]) % 360
+        return cls(RectilinearGrid(north[rows], _round_off_float32(rising_lon)), rows, columns)
 
     @classmethod
-    def _of_points(cls, lat: Floats, lon: Floats) -> "Orientation":
-        eastwards = ((np.diff(lon, axis=1) + 180) % 360 - 180).sum() >= 0
-        rows = np.arange(lat.shape[0])[:: 1 if lat[0].mean() >= lat[-1].mean() else -1]
-        columns = np.arange(lat.shape[1])[:: 1 if eastwards else -1]
-        return cls(
-            Grid(_tidy(lat), _tidy((lon + 180) % 360 - 180)).part(rows, columns), rows, columns
-        )
+    def _curvilinear(cls, lat: Floats, lon: Floats) -> "Orientation":
+        """Such a grid cannot be sorted. Each axis is reversed if it mostly runs the wrong way."""
+        rows = np.arange(lat.shape[0])
+        if lat[0].mean() < lat[-1].mean():
+            rows = rows[::-1]
+        columns = np.arange(lat.shape[1])
+        if _wrap_180(np.diff(lon, axis=1)).sum() < 0:
+            columns = columns[::-1]
+        grid = CurvilinearGrid(_round_off_float32(lat), _round_off_float32(_wrap_180(lon)))
+        return cls(grid.part(rows, columns), rows, columns)
 
 
 def as_axes(lat: Floats, lon: Floats) -> tuple[Floats, Floats, bool]:
-    """Coordinates of every point as plain axes where they can be, and whether y and x swap."""
-    down, across = (np.abs(np.diff(lat, axis=axis)).sum() for axis in (0, 1))
-    if swapped := bool(across > 2 * down):
+    """Simplify coordinates that are given for every point: (lat, lon, whether they are transposed).
+
+    They are transposed if latitude changes mostly along the second axis, and are reduced to an
+    axis each if the grid is in truth rectilinear.
+    """
+    change_down = np.abs(np.diff(lat, axis=0)).sum()
+    change_across = np.abs(np.diff(lat, axis=1)).sum()
+    is_transposed = bool(change_across > 2 * change_down)
+    if is_transposed:
         lat, lon = lat.T, lon.T
-    if max(np.abs(lat - lat[:, :1]).max(), np.abs(lon - lon[:1]).max()) < _FLOAT32_ERROR:
-        return lat[:, 0].copy(), lon[0].copy(), swapped
-    return lat, lon, swapped
+    lat_spread_in_rows = np.abs(lat - lat[:, :1]).max()
+    lon_spread_in_columns = np.abs(lon - lon[:1]).max()
+    if max(lat_spread_in_rows, lon_spread_in_columns) < _FLOAT32_ERROR:
+        return lat[:, 0].copy(), lon[0].copy(), is_transposed
+    return lat, lon, is_transposed
 
 
 def same_grid(one: Grid, other: Grid) -> bool:
-    return one is other or all(
-        a.shape == b.shape and np.abs((a - b + 180) % 360 - 180).max() <= 3 * _FLOAT32_ERROR
-        for a, b in ((one.lat, other.lat), (one.lon, other.lon))
-    )
+    """Whether two grids have the same points, but for whole turns and the rounding of float32."""
+    if one is other:
+        return True
+    return _same_degrees(one.lat, other.lat) and _same_degrees(one.lon, other.lon)
 
 
-def _tidy(degrees: Floats) -> Floats:
+def _same_degrees(one: Floats, other: Floats) -> bool:
+    if one.shape != other.shape:
+        return False
+    return bool(np.abs(_wrap_180(one - other)).max() <= 3 * _FLOAT32_ERROR)
+
+
+def _are_lat_lon(lat: Floats, lon: Floats) -> bool:
+    if lat.size == 0 or lon.size == 0:
+        return False
+    in_range = (np.abs(lat) < 90.001).all() and (np.abs(lon) <= 720).all()
+    are_axes = lat.ndim == lon.ndim == 1
+    are_points = lat.ndim == 2 and lat.shape == lon.shape
+    return bool(in_range) and (are_axes or are_points)
+
+
+def _wrap_180(degrees: Floats) -> Floats:
+    """The same angles in [-180, 180)."""
+    return (degrees + 180) % 360 - 180
+
+
+def _round_off_float32(degrees: Floats) -> Floats:
     """The same numbers whether a file kept them in float32 or in float64."""
     single = degrees.astype(np.float32).astype(np.float64)
-    round_number = single.round(3)
-    return np.where(np.abs(single - round_number) < _FLOAT32_ERROR, round_number, single) + 0.0
+    rounded = single.round(3)
+    is_round_number = np.abs(single - rounded) < _FLOAT32_ERROR
+    return np.where(is_round_number, rounded, single) + 0.0  # Adding 0 turns -0 into 0.

@@ -1,4 +1,9 @@
-"""What every format must offer."""
+"""The `Source` protocol, which the reader of every file format implements.
+
+A reader describes its file as `Contents`, a list of gridded arrays that are called `Piece`s, and
+reads any `Box` of a piece on request. It keeps to the file's own order of times, rows and columns:
+choosing, turning and joining pieces is done later, in the same way for every format.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Literal, NamedTuple, Protocol, Self
@@ -9,60 +14,72 @@ from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, mod
 
 from wx_catalog.times import GREGORIAN
 
-Degrees = Annotated[Any, PlainValidator(lambda given: np.asarray(given, "f8"))]
 
-
-class _Description(BaseModel):
+class _FrozenModel(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
-class Untimed(_Description):
-    """Steps from 1 January with no timestamps. Their spacing may only show in other years."""
+class Untimed(_FrozenModel):
+    """The times of a yearly file that has no time coordinate: `count` steps from 1 January.
+
+    `step_hours` is None if the file does not say. The files of other years may then show it.
+    """
 
     year: int
     count: int
     step_hours: float | None
 
 
-def _as_times(given: Any) -> Any:
-    if given is None or isinstance(given, Untimed | dict):
-        return Untimed(**given) if isinstance(given, dict) else given
-    times = np.asarray(given)
+def _as_degrees(value: Any) -> NDArray[np.float64]:
+    return np.asarray(value, np.float64)
+
+
+def _as_times(value: Any) -> NDArray[np.int64] | Untimed | None:
+    if value is None or isinstance(value, Untimed):
+        return value
+    if isinstance(value, dict):
+        return Untimed(**value)
+    times = np.asarray(value)
     if times.ndim != 1 or (times.size and times.dtype.kind not in "iuM"):
         raise ValueError("must be a list of whole seconds since 1970, or of datetime64")
-    return (times.astype("M8[s]") if times.dtype.kind == "M" else times).astype(
-        np.int64, copy=False
-    )
+    if times.dtype.kind == "M":
+        times = times.astype("datetime64[s]")
+    return times.astype(np.int64, copy=False)
 
 
-def _plainly(times: Any) -> Any:
+def _times_for_json(times: Any) -> Any:
     return times.tolist() if isinstance(times, np.ndarray) else times
 
 
-Times = Annotated[Any, PlainValidator(_as_times), PlainSerializer(_plainly)]
+Degrees = Annotated[Any, PlainValidator(_as_degrees)]
+Times = Annotated[Any, PlainValidator(_as_times), PlainSerializer(_times_for_json)]
 
 
-class Piece(_Description):
-    """An array (time, channel, lat, lon) in one file, with its axes as the file orders them."""
+class Piece(_FrozenModel):
+    """The description of one array (time, channel, lat, lon) in a file, such as a variable.
+
+    Each axis is in the file's own order. A channel is one field: a variable at one level.
+    """
 
     name: str
     channels: list[str]
-    units: list[str]  # Empty text where the file does not say.
-    times: Times  # Seconds since 1970, or datetime64. None if static.
-    lat: Degrees  # Each one axis, or both (y, x).
+    units: list[str]  # Of each channel. Empty text where the file does not say.
+    times: Times  # Valid times, as seconds since 1970 or datetime64. None for a static field.
+    lat: Degrees  # `lat` and `lon` are each one axis, or are both (y, x).
     lon: Degrees
     calendar: str = GREGORIAN
-    address: Any = None  # What `read` gets in place of the name: anything that JSON can hold.
-    steps: list[int] | None = None  # What `read` calls each time, if not 0, 1, 2 and so on.
+    address: Any = None  # What `Source.read` gets in place of `name`: anything that JSON can hold.
+    steps: list[int] | None = None  # The step to read for each time, if not 0, 1, 2 and so on.
     levels: list[float] | None = None  # Of each channel, where the piece is one variable.
-    chunks: tuple[int, int, int, int] | None = None  # What the file can only read whole.
+    chunks: tuple[int, int, int, int] | None = None  # The blocks that the file can only read whole.
     compressed: bool = False
-    precision: float = 0.0  # The distance between two packed values.
-    preliminary: list[bool] | None = None  # For each time.
-    # For sums over time: when each began; or that they follow each other, that the file does not
-    # say, or that they do not end at their times.
+    precision: float = 0.0  # The distance between two packed values, or 0 without packing.
+    preliminary: list[bool] | None = None  # For each time, whether it may be revised, as in ERA5T.
+    # For an accumulated field, the start of each accumulation in seconds since 1970. Or else
+    # "last step": each starts at the time before; "unknown": the file does not say;
+    # "misplaced": they do not end at their valid times.
     sums_from: list[int] | Literal["last step", "unknown", "misplaced"] | None = None
-    kind: str = ""  # What tells it from others of its name, such as GRIB's type of level.
+    kind: str = ""  # What tells it from other pieces of its name, such as GRIB's type of level.
 
     @model_validator(mode="after")
     def _check_lengths(self) -> Self:
@@ -71,23 +88,26 @@ class Piece(_Description):
         return self
 
     def plain(self) -> dict[str, Any]:
-        """All but the coordinates, as JSON can hold it."""
+        """The fields as JSON can hold them, without `lat`, `lon` and those at their defaults."""
         return self.model_dump(mode="json", exclude={"lat", "lon"}, exclude_defaults=True)
 
 
-class Contents(_Description):
+class Contents(_FrozenModel):
+    """The description of one file: the pieces that it holds, and what wx cannot take from it."""
+
     pieces: list[Piece]
-    refused: dict[str, str] = {}  # Variables that wx cannot take, each with the cause and the cure.
-    need_a_setting: list[str] = []  # Those of `refused` whose cure is a setting in wx.yaml.
+    refused: dict[str, str] = {}  # Variables that wx cannot take, each with why and what to do.
+    need_a_setting: list[str] = []  # Those of `refused` that a setting in wx.yaml would settle.
     notes: list[str] = []  # What was assumed or left out, for the user to see.
-    format: str = "your reader's"
+    format: str = "your reader's"  # The format's name in messages.
 
     def noting(self, notes: list[str]) -> "Contents":
+        """A copy with further notes."""
         return self.model_copy(update={"notes": self.notes + notes})
 
 
 class Box(NamedTuple):
-    """A part of a piece, in the file's own order. `steps` may have a stride."""
+    """The part of a piece to read, as indices in the file's own order. `steps` may be strided."""
 
     steps: slice
     channels: Sequence[int]
@@ -96,23 +116,43 @@ class Box(NamedTuple):
 
 
 class Source(Protocol):
-    """One open file. Errors leave out its name, which wx adds."""
+    """A reader of one open file. Its errors leave out the file's name, which wx adds."""
 
-    def describe(self) -> Contents: ...
+    def describe(self) -> Contents:
+        """Say what the file holds, reading as few of its values as possible."""
 
     def read(self, piece: Any, box: Box, out: NDArray[np.float32]) -> None:
-        """Fill `out` (time, channel, lat, lon) with physical values, and NaN where missing."""
+        """Fill `out` (time, channel, lat, lon) with physical values, and NaN where missing.
+
+        `piece` is the `address` of one of the described pieces, or its name if it has none.
+        """
 
 
 def level_names(variable: str, levels: Sequence[float] | None) -> list[str]:
-    return [variable] if levels is None else [f"{variable}_{level:g}" for level in levels]
+    """The names of a variable's channels: `z_500` and `z_850`, or just `t2m` without levels."""
+    if levels is None:
+        return [variable]
+    return [f"{variable}_{level:g}" for level in levels]
 
 
-def chunk_runs(indices: Any, together: int) -> Iterator[tuple[slice, Any, Any]]:
-    """Slices that cover the indices and decode each chunk once: each with the places among
-    `indices` that it fills, and its own entry for each."""
-    places = np.argsort(indices, kind="stable")
-    wanted = np.asarray(indices)[places]
-    breaks = np.flatnonzero((np.diff(wanted) > 1) & (np.diff(wanted // together) > 0)) + 1
-    for own, at in zip(np.split(wanted, breaks), np.split(places, breaks), strict=True):
-        yield slice(int(own[0]), int(own[-1]) + 1), at, own - own[0]
+class ChunkRun(NamedTuple):
+    """One read along an axis, to be used as `out[positions] = array[span][offsets]`."""
+
+    span: slice
+    positions: NDArray[np.intp]
+    offsets: NDArray[np.intp]
+
+
+def chunk_runs(indices: Any, chunk_length: int) -> Iterator[ChunkRun]:
+    """The reads that fetch `indices`, in any order, from an axis without decoding a chunk twice.
+
+    Indices that are neighbours, or lie in the same chunk, are fetched by the same read.
+    """
+    order = np.argsort(indices, kind="stable")
+    ascending = np.asarray(indices)[order]
+    is_gap = np.diff(ascending) > 1
+    is_new_chunk = np.diff(ascending // chunk_length) > 0
+    breaks = np.flatnonzero(is_gap & is_new_chunk) + 1
+    for run, positions in zip(np.split(ascending, breaks), np.split(order, breaks), strict=True):
+        span = slice(int(run[0]), int(run[-1]) + 1)
+        yield ChunkRun(span, positions, offsets=run - run[0])

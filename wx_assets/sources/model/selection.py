@@ -1,4 +1,7 @@
-"""Which channels and times of a piece a dataset's settings ask for."""
+"""Applying a dataset's settings to one piece of a file: which channels and times are wanted.
+
+The settings themselves are in `config.selection`, and `spatial_subset` chooses the grid points.
+"""
 
 import re
 from collections.abc import Mapping
@@ -14,8 +17,8 @@ from wx_assets.config.sources import ReadOptions
 from wx_assets.sources.model.protocol import Piece
 from wx_catalog.times import DAY, TimeAxis
 
-# Accumulated fields of ECMWF's and NCEP's, which many files do not mark as such.
-_SUMS = re.compile(
+# The names of ECMWF's and NCEP's accumulated fields, which many files do not mark as such.
+_ACCUMULATED_NAMES = re.compile(
     r"tp|a?cp|apcp|lspf?|[lc]?sf|es?|pev|s{0,2}ro|smlt|tisr|[fc]dir|uvb|ewss|nsss|[lm]gws|bld|gwd"
     r"|[st][st]rd?c?|s[sl]hf|evaporation|potential_evaporation|snowmelt|(\w+_)?(snowfall|runoff)"
     r"|(total|convective|large_scale)_precipitation(_\d+hr)?|surface_(latent|sensible)_heat_flux"
@@ -26,63 +29,96 @@ _SUMS = re.compile(
 
 @dataclass(frozen=True)
 class ChannelNames:
-    """A piece's variable and channels as the dataset calls them."""
+    """The names of a piece's variable and channels in the dataset, which is after `rename`."""
 
     variable: str
     channels: list[str]
-    levels: list[float] | None
+    levels: list[float] | None  # Of each channel.
 
     @classmethod
     def of(cls, piece: Piece, rename: Mapping[str, str]) -> "ChannelNames":
+        """Apply `rename`. Renaming `z` renames `z_500` too, unless that has an entry itself."""
         variable = rename.get(piece.name, piece.name)
-        channels = [
-            rename.get(name, variable + name.removeprefix(piece.name) if piece.levels else name)
-            for name in piece.channels
-        ]
+        channels = []
+        for name in piece.channels:
+            if name in rename:
+                channels.append(rename[name])
+            elif piece.levels:
+                channels.append(variable + name.removeprefix(piece.name))
+            else:
+                channels.append(name)
         return cls(variable, channels, piece.levels)
 
     def among(self, chosen: list[str] | None, levels: list[float] | None) -> list[int]:
-        """The channels that are named, or whose variable is, on one of the levels."""
-        whole = chosen is None or (self.levels is not None and self.variable in chosen)
-        return [
-            at
-            for at, name in enumerate(self.channels)
-            if name in (chosen or ())
-            or (whole and (not levels or not self.levels or round(self.levels[at], 4) in levels))
-        ]
+        """The indices of the channels that a list of names and the setting `levels` choose.
+
+        A channel is chosen by its own name, or by its variable's if it is on one of the `levels`.
+        None in place of the names chooses every variable.
+        """
+        is_variable_chosen = chosen is None or (self.levels is not None and self.variable in chosen)
+        names = chosen or ()
+        indices = []
+        for index, name in enumerate(self.channels):
+            if name in names or (is_variable_chosen and self._is_on(index, levels)):
+                indices.append(index)
+        return indices
 
     def static(self, piece: Piece, selection: Selection) -> list[int]:
-        """A channel that has times is static only by its own name: `z` is not `z_500`."""
+        """The indices of the channels that the dataset takes as static fields.
+
+        A channel that has times is static only by its own name: `z` does not choose `z_500`.
+        """
         if piece.times is None:
             return self.among(selection.static, selection.levels)
-        return [at for at, name in enumerate(self.channels) if name in (selection.static or ())]
+        names = selection.static or ()
+        return [index for index, name in enumerate(self.channels) if name in names]
+
+    def _is_on(self, channel: int, levels: list[float] | None) -> bool:
+        if not levels or not self.levels:
+            return True
+        return round(self.levels[channel], 4) in levels
 
 
-def sum_setting(piece: Piece, names: ChannelNames, at: int, selection: Selection) -> str | None:
-    """What `accumulate` says of a channel; else "unset" for a sum that `step` may thin out."""
-    for name in (names.channels[at], names.variable):
+def sum_setting(
+    piece: Piece, names: ChannelNames, channel: int, selection: Selection
+) -> str | None:
+    """How a channel is to be accumulated over each time step, or None if it is only sampled.
+
+    This is its entry in `accumulate`, or its variable's. It is "unset" for an accumulated field
+    that has no entry, although `step` may drop some of its times.
+    """
+    for name in (names.channels[channel], names.variable):
         if name in selection.accumulate:
-            return None if (how := selection.accumulate[name]) == "sample" else how
-    return "unset" if selection.step and is_known_sum(piece, at) else None
+            setting = selection.accumulate[name]
+            return None if setting == "sample" else setting
+    if selection.step and is_known_sum(piece, channel):
+        return "unset"
+    return None
 
 
-def is_known_sum(piece: Piece, at: int) -> bool:
-    names = piece.name, piece.channels[at]
-    return piece.sums_from is not None or any(map(_SUMS.fullmatch, names))
+def is_known_sum(piece: Piece, channel: int) -> bool:
+    """Whether a channel is an accumulated field, by what its file says or by its name there."""
+    if piece.sums_from is not None:
+        return True
+    file_names = (piece.name, piece.channels[channel])
+    return any(_ACCUMULATED_NAMES.fullmatch(name) for name in file_names)
 
 
 def lead_in(selection: Selection) -> int:
-    """The seconds before a period that its first sum may reach back."""
+    """How many seconds before `period` its first accumulation may begin."""
     return seconds_in(selection.step) if selection.step else 31 * DAY
 
 
 def shifted(seconds: Any, options: ReadOptions) -> NDArray[np.int64]:
+    """A file's times, in seconds since 1970, moved by its source's `shift_hours`."""
     seconds = np.asarray(seconds, np.int64)
-    return seconds + round(3600 * options.shift_hours) if options.shift_hours else seconds
+    if not options.shift_hours:
+        return seconds
+    return seconds + round(3600 * options.shift_hours)
 
 
 def in_period(times: TimeAxis, selection: Selection, before: int = 0) -> NDArray[np.bool_]:
-    """So many seconds `before` the period count too."""
+    """Which times lie in the dataset's `period`, or at most `before` seconds ahead of it."""
     if selection.period is None or not len(times):
         return np.ones(len(times), bool)
     first, last = stamp_limits(*selection.period)
@@ -91,21 +127,25 @@ def in_period(times: TimeAxis, selection: Selection, before: int = 0) -> NDArray
 
 
 def on_step(seconds: NDArray[np.int64], selection: Selection) -> NDArray[np.bool_]:
-    """Steps count from midnight on 1 January 1970, so that new data never shifts them.
+    """Which times the setting `step` keeps.
 
-    Times that do not meet that count, such as half past, keep their earliest usual offset.
+    Steps count from midnight on 1 January 1970, so that new data never shifts them. Times that do
+    not meet that count, such as half past, keep the earliest of their usual offsets from it: those
+    that are at least half as common as the commonest.
     """
     if selection.step is None or not len(seconds):
         return np.ones(len(seconds), bool)
     offsets = seconds % seconds_in(selection.step)
     distinct, counts = np.unique(offsets, return_counts=True)
-    return offsets == distinct[2 * counts >= counts.max()][0]
+    usual_offsets = distinct[2 * counts >= counts.max()]
+    return offsets == usual_offsets[0]
 
 
 def may_be_read(times: TimeAxis, selection: Selection, *, is_sum: bool) -> NDArray[np.bool_]:
+    """Which of a piece's times a build may need. An accumulation needs those between steps too."""
     if is_sum:
         return in_period(times, selection, lead_in(selection))
     wanted = in_period(times, selection)
-    if selection.step and seconds_in(selection.step) % max(times.step[0], 1) == 0:
+    if selection.step and seconds_in(selection.step) % max(times.step.length, 1) == 0:
         wanted[wanted] = on_step(times.seconds[wanted], selection)
     return wanted

@@ -1,10 +1,10 @@
-"""The points of a file's grid that a dataset takes: turned, cut to its region, and coarsened."""
+"""The points of a file's grid that a dataset takes: oriented, cut to `region`, and coarsened."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise, product, starmap
-from typing import Any
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,52 +13,59 @@ from wx_assets.config.selection import Selection
 from wx_assets.sources.model.orientation import Floats, Orientation
 from wx_assets.sources.model.protocol import chunk_runs
 from wx_catalog.errors import WxError
-from wx_catalog.grids.grid import Grid, degrees_of, unit_vectors
+from wx_catalog.grids.coarsening import block_means
+from wx_catalog.grids.grid import Grid, Indices
+from wx_catalog.grids.region import Region
 from wx_catalog.grids.subset import GridSubset
 from wx_catalog.hashing import array_digest
 
-Fields = NDArray[np.float32]
+Fields = NDArray[np.float32]  # (time, channel, row, column)
+
+_ONE_CHUNK = (1 << 40, 1 << 40)  # A file without chunks is read as if one chunk held all of it.
 
 
 @dataclass(frozen=True, eq=False)
 class SpatialSubset:
+    """A dataset's grid, and how to get its values from the rows and columns of a file."""
+
     grid: Grid
-    rows: NDArray[np.intp]  # Of the file: `factor` of them for each of the grid's.
-    columns: NDArray[np.intp]
-    factor: int
-    weights: Floats  # Of the points before coarsening.
-    notes: tuple[str, ...] = ()
+    rows: Indices  # Of the file: `factor` of them for each of the grid's.
+    columns: Indices
+    factor: int  # The setting `coarsen`.
+    weights: Floats  # The cell areas before coarsening.
+    notes: tuple[str, ...] = ()  # What was left out, for the user to see.
 
     @classmethod
     def of(cls, lat: Floats, lon: Floats, selection: Selection) -> "SpatialSubset":
-        turned = Orientation.of(lat, lon)
-        grid, rows, columns = turned.grid, turned.rows, turned.columns
+        """Apply a dataset's `region` and `coarsen` to the coordinates of a file."""
+        oriented = Orientation.of(lat, lon)
         if selection.region:
-            try:
-                crop = GridSubset.of(grid, selection.region, None)
-            except WxError as error:
-                raise WxError(f"`region` does not fit it. {str(error).rstrip('.')}") from None
-            cut = Orientation.of(crop.grid.lat, crop.grid.lon)
-            grid, rows, columns = (
-                cut.grid,
-                rows[crop.rows[cut.rows]],
-                columns[crop.columns[cut.columns]],
+            oriented = _cut_to_region(oriented, selection.region)
+        if selection.coarsen > 1:
+            return cls._coarsened(oriented, selection.coarsen)
+        return cls(oriented.grid, oriented.rows, oriented.columns, 1, oriented.grid.weights)
+
+    @classmethod
+    def _coarsened(cls, fine: Orientation, factor: int) -> "SpatialSubset":
+        """Rows and columns that fill no whole block are left out, unless that opens the globe."""
+        all_rows, all_columns = fine.grid.shape
+        height = all_rows - all_rows % factor
+        width = all_columns - all_columns % factor
+        if height == 0 or width == 0 or (fine.grid.is_periodic and width < all_columns):
+            raise WxError(f"its grid {fine.grid} cannot be coarsened by {factor}. Change `coarsen`")
+        notes: tuple[str, ...] = ()
+        if (height, width) != fine.grid.shape:
+            note = (
+                f"`coarsen: {factor}` leaves out the last {all_rows - height} rows and "
+                f"{all_columns - width} columns of {all_rows}x{all_columns}"
             )
-        if (factor := selection.coarsen) == 1:
-            return cls(grid, rows, columns, 1, grid.weights)
-        height, width = (size - size % factor for size in grid.shape)
-        if not (height and width) or (grid.is_periodic and width < len(columns)):
-            raise WxError(f"its grid {grid} cannot be coarsened by {factor}. Change `coarsen`")
-        note = (
-            f"`coarsen: {factor}` leaves out the last {len(rows) - height} rows and "
-            f"{len(columns) - width} columns of {len(rows)}x{len(columns)}"
-        )
-        coarse = _coarser(grid.part(slice(height), slice(width)), factor)
-        notes = (note,) * ((height, width) != grid.shape)
-        return cls(coarse, rows[:height], columns[:width], factor, grid.weights, notes)
+            notes = (note,)
+        grid = fine.grid.part(slice(height), slice(width)).coarsened(factor)
+        return cls(grid, fine.rows[:height], fine.columns[:width], factor, fine.grid.weights, notes)
 
     @cached_property
     def key(self) -> str:
+        """A hash of which points are taken from the file and how they are averaged."""
         return array_digest(self.rows, self.columns, np.array(self.factor))
 
     def read(
@@ -69,50 +76,84 @@ class SpatialSubset:
         rows: slice,
         columns: slice,
     ) -> None:
-        """Fill `out` with these rows and columns of the grid. `read` gives blocks of the file,
-        and is asked for no `chunk` twice."""
-        down, across = map(self._finer, (rows, columns), self.grid.shape)
-        wanted = self.rows[down], self.columns[across]
-        (ys, from_y), (xs, from_x) = map(_blocks, wanted, chunk or (1 << 40, 1 << 40))
-        is_plain = self.factor == 1 and all(map(np.array_equal, wanted, (from_y, from_x)))
-        held = out if is_plain else np.empty((*out.shape[:2], len(from_y), len(from_x)), np.float32)
-        for (y, into_y), (x, into_x) in product(ys, xs):
-            read(y, x, held[..., into_y, into_x])
-        if not is_plain:
-            fine = held.take(from_y.searchsorted(wanted[0]), 2).take(
-                from_x.searchsorted(wanted[1]), 3
-            )
-            weights = self.weights[down, across if self.weights.shape[1] > 1 else slice(None)]
-            out[...] = _block_means(fine, weights, self.factor) if self.factor > 1 else fine
+        """Fill `out` with these rows and columns of the dataset's grid.
 
-    def _finer(self, span: slice, size: int) -> slice:
+        `read(rows, columns, out)` fetches a rectangle of the file. `chunk` is the height and the
+        width of the file's chunks, and no chunk is asked for twice.
+        """
+        height, width = self.grid.shape
+        fine_rows = self._before_coarsening(rows, height)
+        fine_columns = self._before_coarsening(columns, width)
+        chunk_height, chunk_width = chunk or _ONE_CHUNK
+        along_y = _AxisReads.of(self.rows[fine_rows], chunk_height)
+        along_x = _AxisReads.of(self.columns[fine_columns], chunk_width)
+        if self.factor == 1 and along_y.is_exact and along_x.is_exact:
+            _read_rectangles(read, along_y, along_x, out)
+            return
+
+        buffer = np.empty((*out.shape[:2], len(along_y.fetched), len(along_x.fetched)), np.float32)
+        _read_rectangles(read, along_y, along_x, buffer)
+        fine = buffer.take(along_y.positions, axis=2).take(along_x.positions, axis=3)
+        if self.factor == 1:
+            out[...] = fine
+            return
+        weights = self.weights[fine_rows]
+        if weights.shape[1] > 1:  # Else each row has one weight.
+            weights = weights[:, fine_columns]
+        out[...] = block_means(fine, weights, self.factor)
+
+    def _before_coarsening(self, span: slice, size: int) -> slice:
         start, stop, _ = span.indices(size)
         return slice(start * self.factor, stop * self.factor)
 
 
-def _blocks(indices: NDArray[np.intp], together: int) -> tuple[list[Any], NDArray[np.intp]]:
-    """Slices that cover the indices, each with its place among them all; and what they hold."""
-    spans = [span for span, _, _ in chunk_runs(indices, together)]
-    ends = np.cumsum([0, *(span.stop - span.start for span in spans)]).tolist()
-    return [*zip(spans, starmap(slice, pairwise(ends)), strict=True)], np.r_[tuple(spans)]
+def _cut_to_region(whole: Orientation, region: Region) -> Orientation:
+    try:
+        subset = GridSubset.of(whole.grid, region, None)
+    except WxError as error:
+        raise WxError(f"`region` does not fit it. {str(error).rstrip('.')}") from None
+    # Oriented again, so that it has the longitudes of a file that holds only this region.
+    regional = Orientation.of(subset.grid.lat, subset.grid.lon)
+    rows = whole.rows[subset.rows[regional.rows]]
+    columns = whole.columns[subset.columns[regional.columns]]
+    return Orientation(regional.grid, rows, columns)
 
 
-def _block_means(fields: NDArray[Any], weights: Floats, factor: int) -> Floats:
-    """Over the points that are present. The order of adding never depends on the array's shape."""
-    weights = np.broadcast_to(weights, fields.shape[-2:])
-    total, weight = np.zeros((2, *fields[..., ::factor, ::factor].shape))
-    for y, x in product(range(factor), repeat=2):
-        values, share = fields[..., y::factor, x::factor], weights[y::factor, x::factor]
-        present = ~np.isnan(values)
-        total += np.where(present, values, 0) * share
-        weight += present * share
-    with np.errstate(invalid="ignore"):
-        return total / weight
+class _AxisReads(NamedTuple):
+    """The slices along one axis of a file that fetch some wanted indices into a buffer."""
+
+    wanted: Indices
+    fetched: Indices  # The file's index for each of the buffer's, ascending.
+    spans: list[tuple[slice, slice]]  # Each slice of the file, and where it goes in the buffer.
+
+    @classmethod
+    def of(cls, wanted: Indices, chunk_length: int) -> "_AxisReads":
+        spans = []
+        fetched = []
+        start = 0
+        for run in chunk_runs(wanted, chunk_length):
+            indices = np.arange(run.span.start, run.span.stop)
+            spans.append((run.span, slice(start, start + len(indices))))
+            fetched.append(indices)
+            start += len(indices)
+        return cls(wanted, np.concatenate(fetched), spans)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the buffer holds only the wanted indices, in their order."""
+        return np.array_equal(self.wanted, self.fetched)
+
+    @property
+    def positions(self) -> Indices:
+        """Where in the buffer each wanted index is."""
+        return self.fetched.searchsorted(self.wanted)
 
 
-def _coarser(grid: Grid, factor: int) -> Grid:
-    if not grid.is_curvilinear:
-        return Grid(*(axis.reshape(-1, factor).mean(1).round(6) for axis in (grid.lat, grid.lon)))
-    points = np.moveaxis(unit_vectors(grid.lat, grid.lon), -1, 0)
-    middles = np.moveaxis(_block_means(points, np.ones(1), factor), 0, -1)
-    return Grid(*(each.round(6) for each in degrees_of(middles)))
+def _read_rectangles(
+    read: Callable[[slice, slice, Fields], None],
+    along_y: _AxisReads,
+    along_x: _AxisReads,
+    buffer: Fields,
+) -> None:
+    for (rows, buffer_rows), (columns, buffer_columns) in product(along_y.spans, along_x.spans):
+        read(rows, columns, buffer[..., buffer_rows, buffer_columns])

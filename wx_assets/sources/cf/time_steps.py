@@ -1,0 +1,134 @@
+"""Listing a variable's time steps, with which are preliminary and what each accumulates over.
+
+A variable may have several time axes, such as a reference time and a forecast period. Its steps
+count through all of them. ERA5 marks preliminary data (ERA5T) with the coordinate `expver`: either
+for each time, or as an axis on which each time has values in only one entry.
+"""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wx_assets.sources.cf.arrays import Array
+from wx_assets.sources.cf.coordinate_types import Variable
+from wx_assets.sources.cf.slicing import Slicing
+from wx_assets.sources.cf.valid_times import TimeCoordinate, align_axes
+from wx_assets.sources.model.protocol import Box
+
+_FINAL = "1"
+_PRELIMINARY = "5"
+_PROBE_VALUES = 4 << 20  # How many values are read at once to find blank steps.
+
+
+def find_expver_axis(variable: Variable) -> dict[str, list[int]]:
+    """The axis whose final and preliminary data are to be merged, with its indices, final first.
+
+    It is empty if there is none, if `select` chooses from it, or if it holds other experiments.
+    """
+    axis = variable.axis("expver")
+    if axis is None or axis in (variable.group.options.select or ()):
+        return {}
+    coordinate = variable.group.dimension_coordinate(axis)
+    if coordinate is None:
+        return {}
+    expvers = [_expver_text(label) for label in coordinate.values]
+    if not set(expvers) <= {_FINAL, _PRELIMINARY}:
+        return {}
+    return {axis: np.argsort(expvers).tolist()}
+
+
+def describe_time_steps(
+    variable: Variable, valid_times: TimeCoordinate, slicing: Slicing, *, probe: bool
+) -> dict[str, Any]:
+    """The fields of a `Piece` that are about time.
+
+    With `probe`, values are read to tell which steps are preliminary, or only padding.
+    """
+    flattener = _StepFlattener(variable.array, valid_times, slicing)
+    times = flattener.per_step(valid_times.dims, valid_times.seconds)
+    preliminary = _preliminary_steps(variable, slicing, flattener, len(times), probe=probe)
+    steps = _unpadded_steps(variable, slicing, len(times)) if probe else np.arange(len(times))
+    has_padding = len(steps) < len(times)
+
+    sums_from: list[int] | str | None = None
+    if re.search(r"time: *sum", variable.array.text("cell_methods")):
+        sums_from = "last step"
+        if valid_times.bounds is not None:
+            starts = flattener.per_step(valid_times.dims, valid_times.bounds[..., 0])
+            ends = flattener.per_step(valid_times.dims, valid_times.bounds[..., 1])
+            sums_from = starts[steps].tolist() if np.array_equal(ends, times) else "misplaced"
+    elif variable.array.text("GRIB_stepType") == "accum":
+        sums_from = "unknown"
+    return {
+        "times": times[steps] if has_padding else times,
+        "calendar": valid_times.calendar,
+        "steps": steps.tolist() if has_padding else None,
+        "preliminary": preliminary[steps].tolist() if preliminary.any() else None,
+        "sums_from": sums_from,
+    }
+
+
+class _StepFlattener:
+    """Turns a coordinate along some of a variable's time axes into one value for each step."""
+
+    def __init__(self, array: Array, valid_times: TimeCoordinate, slicing: Slicing) -> None:
+        self.dims = tuple(dim for dim in array.dims if dim in valid_times.dims)
+        self._shape = [array.sizes[dim] for dim in self.dims]
+        self._chosen = tuple(slicing.fixed.get(dim, slice(None)) for dim in self.dims)
+
+    def per_step(self, dims: tuple[str, ...], values: NDArray[Any]) -> NDArray[Any]:
+        everywhere = np.broadcast_to(align_axes(dims, values, self.dims), self._shape)
+        return np.ravel(everywhere[self._chosen])
+
+
+def _expver_text(label: object) -> str:
+    """One spelling for "0001", 1 and 1.0."""
+    return str(label).lstrip("0").removesuffix(".0")
+
+
+def _preliminary_steps(
+    variable: Variable, slicing: Slicing, flattener: _StepFlattener, count: int, *, probe: bool
+) -> NDArray[np.bool_]:
+    preliminary = np.zeros(count, bool)
+    for coordinate in variable.coordinates("expver").values():
+        is_preliminary = np.vectorize(_expver_text, [str])(coordinate.values) == _PRELIMINARY
+        if set(coordinate.axes) <= set(flattener.dims):  # One expver for each time, or for all.
+            preliminary = flattener.per_step(coordinate.axes, is_preliminary)
+        elif is_preliminary.all() or not slicing.versions:  # An axis that gives only one kind.
+            chosen = slicing.fixed.get(coordinate.axes[0], 0)
+            preliminary[:] = is_preliminary.flat[chosen]
+        elif probe:  # An axis that is merged: a step is preliminary where the final entry is blank.
+            final = {axis: indices[:1] for axis, indices in slicing.versions.items()}
+            final_only = replace(slicing, versions=final)
+            preliminary = _blank_steps(variable.array, final_only, range(count))
+    return preliminary
+
+
+def _unpadded_steps(variable: Variable, slicing: Slicing, count: int) -> NDArray[np.intp]:
+    """All steps but the blank ones with which cfgrib pads a file's first and last forecast."""
+    steps = np.arange(count)
+    may_be_padded = len(slicing.time) > 1 and "valid_time" in variable.coordinates("time")
+    if not may_be_padded or count == 0:
+        return steps
+    forecast_length = count // variable.array.sizes[slicing.time[0]]
+    for forecast in (range(forecast_length), range(count - forecast_length, count)):
+        padding = np.array(forecast)[_blank_steps(variable.array, slicing, forecast)]
+        steps = np.setdiff1d(steps, padding)
+    return steps
+
+
+def _blank_steps(array: Array, slicing: Slicing, steps: range) -> NDArray[np.bool_]:
+    """For each step, whether its first channel has no value at all."""
+    height = array.sizes[slicing.y]
+    width = array.sizes[slicing.x]
+    steps_at_once = max(_PROBE_VALUES // (height * width), 1)
+    is_blank = np.zeros(len(steps), bool)
+    for start in steps[::steps_at_once]:
+        stop = min(start + steps_at_once, steps.stop)
+        fields = np.empty((stop - start, 1, height, width), np.float32)
+        slicing.read(array, Box(slice(start, stop), [0]), fields, None)
+        is_blank[start - steps.start : stop - steps.start] = np.isnan(fields).all((1, 2, 3))
+    return is_blank
