@@ -1,5 +1,8 @@
 """Planted faults are found where they are, and weather is left alone."""
 
+import shutil
+from contextlib import closing
+
 import dagster as dg
 import h5py
 import numpy as np
@@ -8,14 +11,18 @@ from archives import weather, write_hdf5, write_netcdf
 
 from wx_assets.defs.project import load_definitions
 from wx_assets.pipeline.audit.findings import find_faults
-from wx_catalog.artifacts.dataset import artifacts_of
+from wx_assets.pipeline.build import BuildRequest, build_in_stages
 from wx_catalog.reuse.cache import Cache
 from wx_training import Stream, WxError
 
 
 def findings(site, data):
-    store = artifacts_of(site.built(data)).store
-    found = find_faults(store, Cache(site.folder, writable=False), 1)
+    """Build only as far as the store, and search it afresh, a channel at a time."""
+    write_netcdf(site.data / "all.nc", data)
+    with closing(build_in_stages(BuildRequest(site.project, "era5"))) as stages:
+        store = next(result.audited.store for asset, result in stages if asset == "zarr_store")
+    shutil.rmtree(site.home / "cache" / "audits")
+    found = find_faults(store, Cache(site.folder, writable=False), memory=1)
     return {(f.check, store.channels[f.channel], f.first, f.last) for f in found}
 
 

@@ -13,8 +13,7 @@ from processes import free_port, group_has_ended, started, wait_until
 
 from wx_assets.config.schema import ExecutorConfig
 from wx_assets.pipeline.execution.workers import Workers, Workload
-from wx_assets.pipeline.store import pending_shards as work
-from wx_assets.pipeline.store import spill
+from wx_assets.pipeline.store import pending_shards, spill
 from wx_training import WxError
 
 pytestmark = pytest.mark.usefixtures("short_shards")
@@ -23,32 +22,31 @@ pytestmark = pytest.mark.usefixtures("short_shards")
 @pytest.mark.parametrize("chunks", [(95, 1, 2, 3), (40, 2, 5, 8), (11, 3, 1, 1)])
 def test_long_chunks_are_decoded_once(site, monkeypatch, chunks):
     monkeypatch.setattr(spill, "_TILE_BYTES", 5000)
-    monkeypatch.setattr(work, "_WAVE_BYTES", 9000)
+    monkeypatch.setattr(pending_shards, "_SCRATCH_BYTES", 9000)
     data = weather(steps=190)
     turned = data.isel(lat=slice(None, None, -1)).roll(lon=3, roll_coords=True)
     write_hdf5(site.data / "a.h5", turned[:95], chunks=chunks, compression="gzip")
     encoding = {name: {"zlib": True, "chunksizes": (chunks[0], *chunks[2:])} for name in "abc"}
     write_netcdf(site.data / "b.nc", turned[95:], encoding=encoding)
     expected = data.sel(channel=["c", "a"])
-    assert (
-        site.configure(channels=["c", "a"]).build()["zarr_store"].source_bytes_read
-        == expected.nbytes
-    )
+    stages = site.configure(channels=["c", "a"]).build()
+    assert stages["zarr_store"].source_bytes_read == expected.nbytes
     assert_holds(site.open(), expected)
     assert not (site.home / "scratch").exists()
 
 
+@pytest.mark.integration
 def test_compressed_sources_go_to_processes(site, monkeypatch):
     data = weather(steps=60)
     write_hdf5(site.data / "a.h5", data, chunks=(1, 3, 5, 8), compression="gzip")
-    monkeypatch.setattr(work, "_WORTH_PROCESSES", 0)
-    monkeypatch.setattr(
-        "wx_assets.sources.formats.yearly.YearlyHDF5.read", None
-    )  # In this process alone.
+    monkeypatch.setattr(pending_shards, "_BYTES_WORTH_PROCESSES", 0)
+    # This breaks reading in this process alone.
+    monkeypatch.setattr("wx_assets.sources.formats.yearly.YearlyHDF5.read", None)
     ds = site.configure(executor={"workers": 2}).built()
     assert_holds(ds, data)
 
 
+@pytest.mark.integration
 def test_worker_processes_end_with_a_killed_build(tmp_path):
     code = """
 import pathlib, time
@@ -79,6 +77,7 @@ def test_the_budget_bounds_the_tasks_under_way(site, truth):
         site.built(executor={"memory": "1kB"})
 
 
+@pytest.mark.integration
 def test_a_dask_cluster_that_loses_a_worker_gives_the_same_version(site, tmp_path):
     data = weather(steps=900)
     for number in range(3):

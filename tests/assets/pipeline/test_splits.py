@@ -1,3 +1,5 @@
+"""Which frames each split gets, and the statistics and windows that follow from that."""
+
 from itertools import pairwise
 
 import jax

@@ -90,8 +90,8 @@ def test_gaps_masks_an_offset_files_and_workers(
     xr.testing.assert_identical(parts.built().stats, found)
 
 
-def test_a_large_grid_is_measured_a_channel_and_a_piece_at_a_time(site, monkeypatch):
-    monkeypatch.setattr("wx_assets.pipeline.stats.summary.PIECE_BYTES", 500_000)
+def test_a_large_grid_is_measured_a_channel_and_a_batch_at_a_time(site, monkeypatch):
+    monkeypatch.setattr("wx_assets.pipeline.stats.summarize.BATCH_BYTES", 500_000)
     data = weather("2001-01-29", 20, shape=(181, 200))
     data[:, 1, :9] = np.nan
     ds = site.built(data, stats={"strides": [1, 5]})
@@ -128,7 +128,7 @@ def test_moving_a_boundary_of_twenty_years_reads_under_a_hundredth(site):
 def test_a_sweep_leaves_the_latest_and_lives_beside_it(site):
     latest = site.built(weather(steps=80), stats={"strides": [2]})
     splits = "{train: [2001-01-01, 2001-01-10], val: [2001-01-11, null]}"
-    result = site.wx_json(
+    result = site.command_json(
         "build", "--splits", splits, "--stats", "weighting: none", "--tag", "short"
     )
     swept = site.open(version="short")
@@ -141,7 +141,7 @@ def test_a_sweep_leaves_the_latest_and_lives_beside_it(site):
     )
     assert (
         "--stats, line 2: stats: unknown key 'wait"
-        in site.wx("build", "--stats", "waiting: 1").stderr
+        in site.command("build", "--stats", "waiting: 1").stderr
     )
     with pytest.raises(WxError, match=r"strides \[2\], not 1. Add 1 to `stats: {strides"):
         Stream(swept, differences=True)
@@ -217,7 +217,7 @@ def test_fine_tuning_keeps_an_earlier_versions_normalization(site):
 
 def test_an_export_is_what_modulus_and_xarray_read(site, tmp_path):
     ds = site.built(data := weather(), stats={"strides": [1, 4]})
-    assert len(site.wx_json("export", "era5", "--to", "out")["files"]) == 12
+    assert len(site.command_json("export", "era5", "--to", "out")["files"]) == 12
     out = site.root / "out"
     for stem, values in (
         ("global_stds", ds.stats["std"]),

@@ -1,1 +1,4 @@
-"""Finding faults in a store's values, and deciding what to do about them."""
+"""The audit: quality checks on a store's values, such as blank, repeated or upside-down fields.
+
+`findings.py` finds the faults, and `verdict.py` decides what the `audit:` settings make of them.
+"""

@@ -1,4 +1,7 @@
-"""The names of the audit's checks. Imports nothing, so that Dagster can list them quickly."""
+"""The names of the audit's checks, each with what holds if it passes.
+
+This module imports nothing, so that Dagster can list the checks quickly when it loads.
+"""
 
 CHECKS = {
     "gaps": "Each time follows the one before by one step.",
@@ -9,5 +12,8 @@ CHECKS = {
     "repeated": "No field is a copy of an earlier one.",
     "jumps": "No field is zeroed, upside down or in other units than its neighbours in time.",
 }
+
+# A frame that fails one of these is never used.
 UNUSABLE = ("blank", "infinite")
+# For these, `audit.suspect` says whether to warn, to exclude the frame, or to fail the build.
 SUSPECT = ("partly_blank", "repeated", "jumps")

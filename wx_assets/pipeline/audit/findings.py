@@ -1,4 +1,8 @@
-"""The faults in a store. Each test is relative to the channel itself, so none needs its units."""
+"""Finding the faults in a store: blank, infinite, constant, repeated or zeroed fields, and jumps.
+
+The checks read only the store's table. Each compares a channel with itself at other times, so none
+needs to know what the channel is or which units it has.
+"""
 
 from collections.abc import Iterator
 from math import prod
@@ -8,101 +12,142 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wx_assets.pipeline.audit.channel_history import ChannelHistory, channel_histories
-from wx_assets.pipeline.audit.jumps import jumps
+from wx_assets.pipeline.audit.jumps import find_jumps
 from wx_assets.pipeline.execution.revisions import AUDIT
 from wx_catalog.artifacts.store import Store
 from wx_catalog.reuse.cache import Cache
 from wx_catalog.times import DAY, TimeAxis, spans
 
-Mask = NDArray[np.bool_]
+Mask = NDArray[np.bool_]  # One flag for each frame.
+
+_NO_FRAME = -1
 
 
 class Finding(NamedTuple):
-    check: str
+    """One fault of one channel, over consecutive frames. The cache holds its fields in order."""
+
+    check: str  # One of `CHECKS`.
     first: int  # Frames, both included.
     last: int
-    what: str  # Follows the channel's name.
+    description: str  # Follows the channel's name in a sentence, as "is blank" does.
     channel: int
 
 
 def find_faults(store: Store, cache: Cache, memory: int) -> list[Finding]:
+    """Run the checks on every channel, within `memory` bytes. Each store is searched only once."""
     key = [AUDIT, store.artifact.version]
-    if (stored := cache.get_json("audits", key)) is None:
-        cache.put_json("audits", key, stored := list(_search(store, memory)))
-    return [Finding(*each) for each in stored]
+    cached = cache.get_json("audits", key)
+    if cached is not None:
+        return [Finding(*fields) for fields in cached]
+    every_frame = np.ones(len(store.times), bool)
+    whole_frame_repeats = _first_equal_frame(store.hashes, every_frame) != _NO_FRAME
+    findings: list[Finding] = []
+    for channel, history in enumerate(channel_histories(store, memory)):
+        findings += _channel_faults(store, channel, history, whole_frame_repeats)
+    cache.put_json("audits", key, findings)
+    return findings
 
 
-def _search(store: Store, memory: int) -> Iterator[Finding]:
-    points, last = prod(store.grid.shape), len(store.times) - 1
-    frame_repeats = _earlier_twin(store.hashes, np.ones(last + 1, bool)) >= 0
-    for channel, series in enumerate(channel_histories(store, memory)):
-        infinite = series.infinite > 0
-        blank = ~infinite & (series.finite == 0)
-        masks = {("blank", "is blank"): blank, ("infinite", "holds infinities"): infinite}
-        present = ~(blank | infinite)
-        flat = present & (series.min == series.max) & (points > 1)
-        if present.sum() > 1 and not np.ptp(series.hash[present]):
-            yield Finding("constant", 0, last, "never changes", channel)
-        elif present.any():
-            holed = _holed(points - series.finite.astype(np.int64), present)
-            masks["partly_blank", "is partly blank"] = holed
-            masks["jumps", "has one value everywhere"] = _flattened(
-                series, flat, present, store.times
-            )
-            varied = present & ~flat & ~holed
-            for first, end, twin in _repeats(series.hash, varied, frame_repeats):
-                varied[first : end + 1] = False
-                what = f"repeats the field of {store.times.iso(twin)}"
-                yield Finding("repeated", first, end, what, channel)
-            for what, (first, end) in jumps(series, varied, store.times):
-                yield Finding("jumps", first, end, what, channel)
-        for (check, what), mask in masks.items():
-            yield from (Finding(check, *span, what, channel) for span in spans(mask))
+def _channel_faults(
+    store: Store, channel: int, history: ChannelHistory, whole_frame_repeats: Mask
+) -> Iterator[Finding]:
+    times = store.times
+    points = prod(store.grid.shape)
+    infinite = history.infinite > 0
+    blank = ~infinite & (history.finite == 0)
+    present = ~(blank | infinite)
+    flagged = [("blank", "is blank", blank), ("infinite", "holds infinities", infinite)]
+
+    if present.sum() > 1 and np.ptp(history.hash[present]) == 0:
+        yield Finding("constant", 0, len(times) - 1, "never changes", channel)
+    elif present.any():
+        partly_blank = _partly_blank(points - history.finite.astype(np.int64), present)
+        uniform = present & (history.min == history.max) & (points > 1)
+        wrongly_uniform = _wrongly_uniform(history, uniform, present, times)
+        flagged.append(("partly_blank", "is partly blank", partly_blank))
+        flagged.append(("jumps", "has one value everywhere", wrongly_uniform))
+
+        # Each further check leaves out the fields that an earlier one has explained.
+        ordinary = present & ~uniform & ~partly_blank
+        for first, last, original in _repeats(history.hash, ordinary, whole_frame_repeats):
+            ordinary[first : last + 1] = False
+            description = f"repeats the field of {times.iso(original)}"
+            yield Finding("repeated", first, last, description, channel)
+        for description, span in find_jumps(history, ordinary, times):
+            yield Finding("jumps", span.first, span.last, description, channel)
+
+    for check, description, mask in flagged:
+        for first, last in spans(mask):
+            yield Finding(check, first, last, description, channel)
 
 
-def _holed(missing: NDArray[np.int64], present: Mask) -> Mask:
-    """Far more missing points than usual, all at once. Sea ice grows a mask, but slowly."""
-    low, high = np.quantile(missing[present], [0.25, 0.75], method="lower")
-    excess = np.where(present, missing - high, 0)
-    holed = excess > 3 * (high - low)
-    for first, last in spans(holed):
-        holed[first : last + 1] = 2 * excess[[first, last]].max() >= excess[first : last + 1].max()
-    return holed
+def _partly_blank(missing_points: NDArray[np.int64], present: Mask) -> Mask:
+    """Mark fields that lack far more points than usual, all at once.
+
+    Sea ice also grows a mask, but slowly. So a run of such fields counts only if it starts or ends
+    with at least half of its greatest excess.
+    """
+    lower, upper = np.quantile(missing_points[present], [0.25, 0.75], method="lower")
+    excess = np.where(present, missing_points - upper, 0)
+    partly_blank = excess > 3 * (upper - lower)
+    for first, last in spans(partly_blank):
+        run = slice(first, last + 1)
+        is_sudden = 2 * max(excess[first], excess[last]) >= excess[run].max()
+        partly_blank[run] = is_sudden
+    return partly_blank
 
 
-def _flattened(series: ChannelHistory, flat: Mask, present: Mask, times: TimeAxis) -> Mask:
-    """Fields of one value, unless the channel rests there: a dry day, a night, full cloud."""
-    varied = present & ~flat
-    if not (flat.any() and varied.any()):
-        return np.zeros_like(flat)
-    floor, ceiling = np.quantile(series.min[varied], 0.1), np.quantile(series.max[varied], 0.9)
-    slack = 0.05 * np.quantile(series.max[varied] - series.min[varied], 0.75)
-    resting = (np.abs(series.min - floor) <= slack) | (np.abs(series.min - ceiling) <= slack / 1000)
-    brief = np.zeros_like(flat)
-    for first, last in spans(flat):
-        brief[first : last + 1] = times.seconds[last] - times.seconds[first] < DAY
-    near = np.isin(times.seconds + DAY, times.seconds[brief]) | np.isin(
-        times.seconds - DAY, times.seconds[brief]
-    )
-    nightly = brief & near & (series.min <= floor + slack) & (10 * flat.sum() >= present.sum())
-    return flat & ~resting & ~nightly
+def _wrongly_uniform(
+    history: ChannelHistory, uniform: Mask, present: Mask, times: TimeAxis
+) -> Mask:
+    """Mark fields of one value, unless the channel rests there: a dry day, a night, full cloud."""
+    varied = present & ~uniform
+    if not (uniform.any() and varied.any()):
+        return np.zeros_like(uniform)
+    floor = np.quantile(history.min[varied], 0.1)
+    ceiling = np.quantile(history.max[varied], 0.9)
+    slack = 0.05 * np.quantile(history.max[varied] - history.min[varied], 0.75)
+    at_floor = np.abs(history.min - floor) <= slack
+    at_ceiling = np.abs(history.min - ceiling) <= slack / 1000
+
+    # The night of a solar channel may lie well below its floor, which comes from the day's fields.
+    is_often_uniform = 10 * uniform.sum() >= present.sum()
+    nightly = _recurs_daily(uniform, times) & (history.min <= floor + slack) & is_often_uniform
+    return uniform & ~at_floor & ~at_ceiling & ~nightly
+
+
+def _recurs_daily(mask: Mask, times: TimeAxis) -> Mask:
+    """Keep the frames in runs of less than a day that have such a run a day before or after."""
+    seconds = times.seconds
+    brief = np.zeros_like(mask)
+    for first, last in spans(mask):
+        brief[first : last + 1] = seconds[last] - seconds[first] < DAY
+    on_next_day = np.isin(seconds + DAY, seconds[brief])
+    on_day_before = np.isin(seconds - DAY, seconds[brief])
+    return brief & (on_next_day | on_day_before)
 
 
 def _repeats(
-    hashes: NDArray[np.uint64], varied: Mask, frame_repeats: Mask
-) -> Iterator[tuple[int, int, int]]:
-    """A channel that often repeats, as a daily sea temperature does, counts only if all do."""
-    twins = _earlier_twin(hashes, varied)
-    repeated = twins >= 0
-    if 3 * repeated.sum() > varied.sum():
-        repeated &= frame_repeats
-    return ((first, last, int(twins[first])) for first, last in spans(repeated))
+    hashes: NDArray[np.uint64], among: Mask, whole_frame_repeats: Mask
+) -> list[tuple[int, int, int]]:
+    """Find runs of copied fields: the first frame, the last, and the frame that the first copies.
+
+    A channel that often repeats, as a daily sea temperature does, counts only where all do.
+    """
+    originals = _first_equal_frame(hashes, among)
+    repeated = originals != _NO_FRAME
+    if 3 * repeated.sum() > among.sum():
+        repeated &= whole_frame_repeats
+    return [(first, last, int(originals[first])) for first, last in spans(repeated)]
 
 
-def _earlier_twin(hashes: NDArray[np.uint64], among: Mask) -> NDArray[np.int64]:
-    """The first frame with the same hash, or -1 if that is the frame itself."""
-    twins, frames = np.full(len(hashes), -1), np.flatnonzero(among)
-    if not np.diff(np.sort(hashes[frames])).all():
-        _, firsts, group = np.unique(hashes[frames], return_index=True, return_inverse=True)
-        twins[frames] = np.where(frames[firsts][group] == frames, -1, frames[firsts][group])
-    return twins
+def _first_equal_frame(hashes: NDArray[np.uint64], among: Mask) -> NDArray[np.int64]:
+    """For each frame, the first earlier one with the same hash, or `_NO_FRAME`."""
+    originals = np.full(len(hashes), _NO_FRAME)
+    frames = np.flatnonzero(among)
+    all_differ = np.diff(np.sort(hashes[frames])).all()
+    if not all_differ:
+        _, first_of_group, group = np.unique(hashes[frames], return_index=True, return_inverse=True)
+        earliest = frames[first_of_group][group]
+        originals[frames] = np.where(earliest == frames, _NO_FRAME, earliest)
+    return originals

@@ -1,4 +1,7 @@
-"""What the findings mean under the `audit:` settings: usable frames, warnings and errors."""
+"""Applying the `audit:` settings to the faults that were found.
+
+The outcome says which frames may be used, what to warn of, and whether the build must fail.
+"""
 
 from dataclasses import dataclass
 from itertools import groupby
@@ -9,15 +12,16 @@ from numpy.typing import NDArray
 from wx_assets.config.schema import AuditConfig
 from wx_assets.pipeline.assembly.origins import Origins
 from wx_assets.pipeline.audit.checks import CHECKS, SUSPECT, UNUSABLE
+from wx_assets.pipeline.audit.date_ranges import frames_within
 from wx_assets.pipeline.audit.findings import Finding
-from wx_assets.pipeline.index.splits import within
 from wx_catalog.artifacts.store import Store
 from wx_catalog.errors import listing
 from wx_catalog.times import spans
 
-_MOST_LISTED = 20
-_PLURAL = {"is": "are", "has": "have", "never": "never"}
-_SEQUEL = {
+_MOST_LISTED = 20  # Messages of one check.
+_IRREGULAR_PLURALS = {"is": "are", "has": "have", "never": "never"}
+# How a message ends, for each value of `audit.suspect`.
+_ENDINGS = {
     "warn": ". It is still used: set `audit` in wx.yaml to exclude or accept it.",
     "exclude": ", which no window or statistic will use.",
     "fail": ". Correct the file, or list the dates under `audit: {exclude: ...}` or `accept`.",
@@ -26,85 +30,136 @@ _SEQUEL = {
 
 @dataclass(frozen=True)
 class Audit:
+    """The outcome of the audit of a store, under the user's settings."""
+
     usable: NDArray[np.bool_]  # For each frame, whether windows and statistics may take it.
     suspect: NDArray[np.bool_]  # For each frame, whether a suspect finding stands against it.
-    lines: dict[str, list[str]]  # For each check.
-    fatal: dict[str, list[str]]
+    lines: dict[str, list[str]]  # The messages of each check. One that passed has none.
+    fatal: dict[str, list[str]]  # The messages of those checks that fail the build.
 
     @property
     def warnings(self) -> list[str]:
-        return [line for lines in self.lines.values() for line in lines]
+        """The messages of all checks."""
+        warnings = []
+        for messages in self.lines.values():
+            warnings += messages
+        return warnings
 
 
 def judge(findings: list[Finding], config: AuditConfig, store: Store, origins: Origins) -> Audit:
-    excluded = within("`audit.exclude`", config.exclude, store.times)
-    accepted = within("`audit.accept`", config.accept, store.times)
-    usable, suspect, open_findings = ~excluded, np.zeros_like(excluded), []
+    """Decide what each finding means for the build.
+
+    A finding is dropped at the dates that `audit.exclude` names. It is also dropped at those of
+    `audit.accept`, unless the field is blank or infinite.
+    """
+    excluded = frames_within("`audit.exclude`", config.exclude, store.times)
+    accepted = frames_within("`audit.accept`", config.accept, store.times)
+    standing = []
     for finding in findings:
+        standing += _standing_parts(finding, excluded, accepted)
+
+    usable = ~excluded
+    suspect = np.zeros_like(excluded)
+    for finding in standing:
         frames = slice(finding.first, finding.last + 1)
-        unsettled = ~(excluded[frames] | (accepted[frames] & (finding.check not in UNUSABLE)))
-        if finding.check in UNUSABLE or (finding.check in SUSPECT and config.suspect == "exclude"):
-            usable[frames] &= ~unsettled
-        suspect[frames] |= unsettled & (finding.check in SUSPECT)
-        for first, last in spans(unsettled):
-            open_findings.append(
-                finding._replace(first=frames.start + first, last=frames.start + last)
-            )
-    lines = {check: _lines(check, open_findings, config, store, origins) for check in CHECKS}
-    lines["gaps"] = _gaps(store, origins)
-    fatal = {check: lines[check] for check in SUSPECT if config.suspect == "fail" and lines[check]}
-    if empty := _empty_channels(findings, store, origins):
-        fatal["blank"] = empty
-    return Audit(usable, suspect, lines, fatal)
+        if finding.check in UNUSABLE:
+            usable[frames] = False
+        elif finding.check in SUSPECT:
+            suspect[frames] = True
+    if config.suspect == "exclude":
+        usable &= ~suspect
+
+    messages = {check: _messages(check, standing, config, store, origins) for check in CHECKS}
+    messages["gaps"] = _gap_messages(store, origins)
+    fatal = {}
+    if config.suspect == "fail":
+        fatal = {check: messages[check] for check in SUSPECT if messages[check]}
+    empty_channels = _empty_channel_messages(findings, store, origins)
+    if empty_channels:
+        fatal["blank"] = empty_channels
+    return Audit(usable, suspect, messages, fatal)
 
 
 def empty_channel(files: str, channel: str) -> str:
+    """Word the error for a channel that has no usable field at all."""
     return (
         f"{files}: {channel!r} is blank or infinite at every time. "
         "Fetch it again, or leave it out of `channels`."
     )
 
 
-def _empty_channels(findings: list[Finding], store: Store, origins: Origins) -> list[str]:
-    steps, lost = len(store.times), np.zeros(len(store.channels), int)
+def _standing_parts(
+    finding: Finding, excluded: NDArray[np.bool_], accepted: NDArray[np.bool_]
+) -> list[Finding]:
+    """Cut a finding down to the frames that the settings neither exclude nor accept."""
+    frames = slice(finding.first, finding.last + 1)
+    stands = ~excluded[frames]
+    if finding.check not in UNUSABLE:
+        stands &= ~accepted[frames]
+    return [
+        finding._replace(first=finding.first + first, last=finding.first + last)
+        for first, last in spans(stands)
+    ]
+
+
+def _messages(
+    check: str, findings: list[Finding], config: AuditConfig, store: Store, origins: Origins
+) -> list[str]:
+    """Word the findings of one check. Channels with the same fault and times share a message."""
+    of_check = sorted(finding for finding in findings if finding.check == check)
+    by_fault = groupby(of_check, lambda finding: (finding.first, finding.last, finding.description))
+    groups = [list(group) for _, group in by_fault]
+    ending = _ending(check, config)
+    messages = [_describe(group, store, origins) + ending for group in groups[:_MOST_LISTED]]
+    return messages + _and_more(len(groups), f"findings of the check {check!r}")
+
+
+def _describe(findings: list[Finding], store: Store, origins: Origins) -> str:
+    """Name the files, channels, fault and times of findings that differ only in their channel."""
+    finding = findings[0]
+    names = [store.channels[other.channel] for other in findings]
+    files = origins.files(finding.first, finding.last, names)
+    fault = _in_plural(finding.description) if len(names) > 1 else finding.description
+    period = store.times.span(finding.first, finding.last)
+    return f"{files}: {listing(map(repr, names))} {fault} at {period}"
+
+
+def _in_plural(description: str) -> str:
+    """Turn "is blank" into "are blank", "looks ..." into "look ...", and so on."""
+    verb, rest = description.split(" ", 1)
+    verb = _IRREGULAR_PLURALS.get(verb, verb.removesuffix("s"))
+    return f"{verb} {rest.replace('changes', 'change')}"
+
+
+def _ending(check: str, config: AuditConfig) -> str:
+    """What follows from a fault, or what to do about it."""
+    if check == "constant":
+        return ". If it is no mask or other static field, fetch it again."
+    return _ENDINGS["exclude" if check in UNUSABLE else config.suspect]
+
+
+def _gap_messages(store: Store, origins: Origins) -> list[str]:
+    times = store.times
+    before_gaps = np.flatnonzero(~times.joined).tolist()
+    messages = [
+        f"{origins.files(frame, frame + 1)}: gap from {times.iso(frame)} to "
+        f"{times.iso(frame + 1)}, where the step is {times.duration()}. No window crosses it."
+        for frame in before_gaps[:_MOST_LISTED]
+    ]
+    return messages + _and_more(len(before_gaps), "gaps")
+
+
+def _empty_channel_messages(findings: list[Finding], store: Store, origins: Origins) -> list[str]:
+    steps = len(store.times)
+    unusable_steps = np.zeros(len(store.channels), int)
     for finding in findings:
-        lost[finding.channel] += (finding.check in UNUSABLE) * (finding.last + 1 - finding.first)
-    names = [store.channels[channel] for channel in np.flatnonzero(lost == steps)]
+        if finding.check in UNUSABLE:
+            unusable_steps[finding.channel] += finding.last + 1 - finding.first
+    names = [store.channels[channel] for channel in np.flatnonzero(unusable_steps == steps)]
     return [empty_channel(origins.files(0, steps, [name]), name) for name in names]
 
 
-def _lines(
-    check: str, findings: list[Finding], config: AuditConfig, store: Store, origins: Origins
-) -> list[str]:
-    """Channels with the same fault at the same times share a line."""
-    own = sorted(finding for finding in findings if finding.check == check)
-    groups = [(key, [f.channel for f in same]) for key, same in groupby(own, lambda f: f[1:4])]
-    sequel = _SEQUEL["exclude" if check in UNUSABLE else config.suspect]
-    if check == "constant":
-        sequel = ". If it is no mask or other static field, fetch it again."
-    lines = []
-    for (first, last, what), channels in groups[:_MOST_LISTED]:
-        names = [store.channels[channel] for channel in channels]
-        verb, rest = what.split(" ", 1)
-        if len(names) > 1:
-            what = f"{_PLURAL.get(verb, verb[:-1])} {rest.replace('changes', 'change')}"
-        lines.append(
-            f"{origins.files(first, last, names)}: {listing(map(repr, names))} {what} at "
-            f"{store.times.span(first, last)}{sequel}"
-        )
-    return lines + _and_more(len(groups), f"findings of the check {check!r}")
-
-
-def _gaps(store: Store, origins: Origins) -> list[str]:
-    times = store.times
-    breaks = np.flatnonzero(~times.joined).tolist()
-    lines = [
-        f"{origins.files(at, at + 1)}: gap from {times.iso(at)} to {times.iso(at + 1)}, "
-        f"where the step is {times.duration()}. No window crosses it."
-        for at in breaks[:_MOST_LISTED]
-    ]
-    return lines + _and_more(len(breaks), "gaps")
-
-
-def _and_more(count: int, what: str) -> list[str]:
-    return [f"There are {count - _MOST_LISTED} more {what}."] if count > _MOST_LISTED else []
+def _and_more(count: int, noun: str) -> list[str]:
+    if count <= _MOST_LISTED:
+        return []
+    return [f"There are {count - _MOST_LISTED} more {noun}."]

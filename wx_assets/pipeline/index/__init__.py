@@ -1,1 +1,4 @@
-"""The stage that makes `event_index`: splits and events. Start at `event_index.py`."""
+"""The stage `event_index`: which split each frame is in, and named events such as storms.
+
+Start at `event_index.py`.
+"""

@@ -1,4 +1,8 @@
-"""`event_index`: the split of each usable frame, and the named events."""
+"""The stage `event_index`: the split of each usable frame, and the named events.
+
+`splits.py` assigns the frames. Events come from a rule (`rules.py`) or from the user's own list
+(`event_file.py`).
+"""
 
 from pathlib import Path
 from typing import Any
@@ -9,18 +13,20 @@ from numpy.typing import NDArray
 from wx_assets.config.events import Events, Rule
 from wx_assets.config.splits import Splits
 from wx_assets.pipeline.assembly.origins import Origins
+from wx_assets.pipeline.audit.date_ranges import describe_coverage
 from wx_assets.pipeline.audit.verdict import Audit
 from wx_assets.pipeline.execution.context import BuildContext
 from wx_assets.pipeline.execution.result import StageResult
 from wx_assets.pipeline.execution.revisions import INDEX
 from wx_assets.pipeline.index.event_file import read_events
-from wx_assets.pipeline.index.rules import Named, events_by_rule
-from wx_assets.pipeline.index.splits import assign, available
+from wx_assets.pipeline.index.rules import NamedEvent, events_by_rule
+from wx_assets.pipeline.index.splits import SplitMasks, assign_splits
 from wx_catalog.artifacts.index import EVENTS, FRAMES, UNUSED
 from wx_catalog.artifacts.manifest import publish
 from wx_catalog.artifacts.store import Store
 from wx_catalog.errors import WxError
 from wx_catalog.hashing import array_digest, digest
+from wx_catalog.times import TimeAxis
 
 
 def build_index(
@@ -34,26 +40,18 @@ def build_index(
     events: Events,
     root: Path,
 ) -> StageResult:
-    if audit.fatal:
-        raise WxError("\n".join(line for lines in audit.fatal.values() for line in lines))
-    members, notes = assign(splits, embargo, store.times, origins)
-    names = sorted(members, key=lambda name: (name != "train", name != "val", name))
-    split_of = np.full(len(store.times), UNUSED, np.int16)
-    for number, name in enumerate(names):
-        if not (frames := members[name] & audit.usable).any():
-            raise WxError(
-                f"Split {name!r} has no usable data. {available(store.times)} "
-                "Change `splits` in wx.yaml." + "".join(f"\n  {line}" for line in audit.warnings)
-            )
-        split_of[frames] = number
-    named = _named_events(context, events, root, store, audit.usable, split_of == 0, notes)
+    """Make the index of a store, or find it. A fatal finding of the audit stops the build here.
 
-    def write(staging: Path) -> dict[str, Any]:
-        np.savez(staging / FRAMES, split=split_of)
-        columns = {name: np.array([getattr(e, name) for e in named]) for name in Named._fields}
-        np.savez(staging / EVENTS, allow_pickle=False, **columns)
-        summaries = (_summary(store, split_of == at) for at in range(len(names)))
-        return {"splits": dict(zip(names, summaries, strict=True)), "kinds": identity["kinds"]}
+    The keywords are the settings of those names. The paths of event files start at `root`.
+    """
+    if audit.fatal:
+        raise WxError("\n".join("\n".join(messages) for messages in audit.fatal.values()))
+    masks, split_notes = assign_splits(splits, embargo, store.times, origins)
+    names = sorted(masks, key=_train_and_val_first)
+    split_of = _number_frames(names, masks, audit, store.times)
+    train = split_of == names.index("train")
+    named_events, event_notes = _find_events(context, events, root, store, audit.usable, train)
+    kinds = sorted(events)
 
     # The outcome is hashed, not the setting, so two spellings of one split share a version.
     identity = {
@@ -62,40 +60,81 @@ def build_index(
         "zarr_store": store.artifact.version,
         "splits": names,
         "frames": array_digest(split_of),
-        "kinds": sorted(events),
-        "events": digest(named, 32),
+        "kinds": kinds,
+        "events": digest(named_events, 32),
     }
+
+    def write(staging: Path) -> dict[str, Any]:
+        np.savez(staging / FRAMES, split=split_of)
+        np.savez(staging / EVENTS, allow_pickle=False, **_as_columns(named_events))
+        details = {
+            name: _describe_split(store, np.flatnonzero(split_of == number))
+            for number, name in enumerate(names)
+        }
+        return {"splits": details, "kinds": kinds}
+
     artifact, reused = publish(context.folder.artifact_dir("event_index"), identity, write)
     context.cache.keep_for(artifact)
-    return StageResult(artifact, reused, warnings=audit.warnings + notes)
+    return StageResult(artifact, reused, warnings=audit.warnings + split_notes + event_notes)
 
 
-def _named_events(
+def _train_and_val_first(name: str) -> tuple[bool, bool, str]:
+    return name != "train", name != "val", name
+
+
+def _number_frames(
+    names: list[str], masks: SplitMasks, audit: Audit, times: TimeAxis
+) -> NDArray[np.int16]:
+    """For each frame, the position of its split among `names`, or `UNUSED`."""
+    split_of = np.full(len(times), UNUSED, np.int16)
+    for number, name in enumerate(names):
+        frames = masks[name] & audit.usable
+        if not frames.any():
+            problem = (
+                f"Split {name!r} has no usable data. {describe_coverage(times)} "
+                "Change `splits` in wx.yaml."
+            )
+            raise WxError("\n  ".join([problem, *audit.warnings]))
+        split_of[frames] = number
+    return split_of
+
+
+def _find_events(
     context: BuildContext,
     settings: Events,
     root: Path,
     store: Store,
     usable: NDArray[np.bool_],
     train: NDArray[np.bool_],
-    notes: list[str],
-) -> list[Named]:
-    """Adds to `notes`."""
+) -> tuple[list[NamedEvent], list[str]]:
+    """The events of all kinds in order of time, and warnings for the user."""
     events = []
-    for kind, how in settings.items():
-        if isinstance(how, Rule):
-            found = events_by_rule(kind, how, context, store, usable, train)
+    notes = []
+    for kind, setting in settings.items():
+        if isinstance(setting, Rule):
+            of_kind = events_by_rule(kind, setting, context, store, usable, train)
         else:
-            found, outside = read_events(kind, how, root / Path(how.csv).expanduser(), store.times)
+            path = root / Path(setting.csv).expanduser()
+            of_kind, outside = read_events(kind, setting, path, store.times)
             if outside:
-                notes.append(f"{how.csv}: {outside} events hold no time step of the data.")
-        if not found:
+                notes.append(f"{setting.csv}: {outside} events hold no time step of the data.")
+        if not of_kind:
             notes.append(f"No event of the kind {kind!r} was found. Check `events` in wx.yaml.")
-        events += found
-    return sorted(events)
+        events += of_kind
+    return sorted(events), notes
 
 
-def _summary(store: Store, inside: NDArray[np.bool_]) -> dict[str, Any]:
-    frames = np.flatnonzero(inside)
+def _as_columns(events: list[NamedEvent]) -> dict[str, NDArray[Any]]:
+    return {
+        "first": np.array([event.first for event in events]),
+        "last": np.array([event.last for event in events]),
+        "id": np.array([event.id for event in events]),
+        "kind": np.array([event.kind for event in events]),
+    }
+
+
+def _describe_split(store: Store, frames: NDArray[np.intp]) -> dict[str, Any]:
+    """A split's extent, and a hash of its own data that no change to another split moves."""
     axes = [store.artifact.identity[key] for key in ("channels", "calendar", "grid")]
     content = array_digest(store.hashes[frames], store.times.seconds[frames])
     return {

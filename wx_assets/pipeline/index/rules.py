@@ -1,4 +1,8 @@
-"""Events from a rule: runs of steps at which one number of a field passes a threshold."""
+"""Events from a rule, such as "the lowest pressure in this region is below 960 hPa".
+
+A rule reduces each field of one channel to a number: its minimum, maximum or mean. An event is a
+run of steps at which that number passes a threshold.
+"""
 
 from dataclasses import dataclass
 from math import prod
@@ -22,12 +26,15 @@ from wx_catalog.grids.subset import GridSubset
 from wx_catalog.hashing import array_digest
 from wx_catalog.times import TimeAxis
 
-_PIECE_BYTES = 16 << 20
+_READ_BYTES = 16 << 20  # Of fields, at a time.
+_REDUCTIONS = ("min", "max", "mean")  # The columns that the cache holds for a region.
 
-Mask = NDArray[np.bool_]
+Mask = NDArray[np.bool_]  # One flag for each frame.
 
 
-class Named(NamedTuple):
+class NamedEvent(NamedTuple):
+    """An event from a rule or from a file. The index's version hashes these fields in order."""
+
     first: int  # Frames of the store, both included.
     last: int
     id: str
@@ -36,87 +43,113 @@ class Named(NamedTuple):
 
 def events_by_rule(
     kind: str, rule: Rule, context: BuildContext, store: Store, usable: Mask, train: Mask
-) -> list[Named]:
-    """An event's id is its kind and its first time, so other data never changes it."""
-    try:
-        (channel,) = channel_indices(store.channels, rule.channel)
-        crop = GridSubset.of(store.grid, rule.region, None)
-    except WxError as error:
-        raise WxError(f"`events.{kind}` in wx.yaml does not fit the data. {error}") from None
-    whole = crop.grid.shape == store.grid.shape
-    series = (
-        _from_table(store, channel, rule)
-        if whole
-        else _from_values(context, store, channel, crop, rule)
-    )
+) -> list[NamedEvent]:
+    """Find the events of one rule among the `usable` frames.
+
+    A threshold that is a quantile comes from the `train` frames alone. An event's id is its kind
+    and its first time, so other data never changes it.
+    """
+    series = _reduce_fields(kind, rule, context, store)
     if np.isnan(series[train]).all():
         raise WxError(f"`events.{kind}`: {rule.channel!r} is missing all over its region. Move it.")
-    limit: Any = rule.below if rule.above is None else rule.above
-    if isinstance(limit, Quantile):
-        limit = np.nanquantile(series[train], limit.quantile)
-    passed = usable & (series < limit if rule.above is None else series > limit)
-    least = seconds_in(rule.min_duration) if rule.min_duration else 0
-    return [
-        Named(first, last, f"{kind}-{store.times.iso(first)}", kind)
-        for first, last in _runs(passed, store.times, least)
-    ]
+    threshold: Any = rule.below if rule.above is None else rule.above
+    if isinstance(threshold, Quantile):
+        threshold = np.nanquantile(series[train], threshold.quantile)
+    passes = series < threshold if rule.above is None else series > threshold
+
+    least_seconds = seconds_in(rule.min_duration) if rule.min_duration else 0
+    step_seconds = 3600 * store.times.step_hours
+    events = []
+    for first, last in _unbroken_runs(usable & passes, store.times):
+        duration = (last + 1 - first) * step_seconds  # Each step counts for a whole step's time.
+        if duration >= least_seconds:
+            events.append(NamedEvent(first, last, f"{kind}-{store.times.iso(first)}", kind))
+    return events
 
 
-def _runs(passed: Mask, times: TimeAxis, least: int) -> list[tuple[int, int]]:
-    """A gap ends a run, and each step counts for a whole step's time."""
-    goes_on = passed[:-1] & passed[1:] & times.joined
-    firsts = np.flatnonzero(passed & ~np.insert(goes_on, 0, False)).tolist()
-    lasts = np.flatnonzero(passed & ~np.append(goes_on, False)).tolist()
-    step = 3600 * times.step_hours
-    return [run for run in zip(firsts, lasts, strict=True) if (run[1] + 1 - run[0]) * step >= least]
+def _unbroken_runs(mask: Mask, times: TimeAxis) -> list[tuple[int, int]]:
+    """The first and last frame of each run of marked frames. A gap in time ends a run."""
+    continues = mask[:-1] & mask[1:] & times.joined
+    firsts = np.flatnonzero(mask & ~np.insert(continues, 0, False)).tolist()
+    lasts = np.flatnonzero(mask & ~np.append(continues, False)).tolist()
+    return list(zip(firsts, lasts, strict=True))
 
 
-def _from_table(store: Store, channel: int, rule: Rule) -> NDArray[np.float64]:
+def _reduce_fields(
+    kind: str, rule: Rule, context: BuildContext, store: Store
+) -> NDArray[np.float64]:
+    """The rule's number for each frame, or NaN where its region has no values."""
+    try:
+        (channel,) = channel_indices(store.channels, rule.channel)
+        region = GridSubset.of(store.grid, rule.region, None)
+    except WxError as error:
+        raise WxError(f"`events.{kind}` in wx.yaml does not fit the data. {error}") from None
+    if region.grid.shape == store.grid.shape:
+        return _reduce_whole_grid(store, channel, rule.reduce)
+    return _reduce_region(context, store, channel, region)[:, _REDUCTIONS.index(rule.reduce)]
+
+
+def _reduce_whole_grid(store: Store, channel: int, reduction: str) -> NDArray[np.float64]:
+    """The store's table has these numbers already, so no field is read."""
     series = np.empty(len(store.times))
-    for frames, whole in segments(store):
-        rows = whole[:, channel]
-        is_mean = rule.reduce == "mean"
-        values = (
-            rows["moments"][:, WEIGHTINGS.index("area"), MEAN] if is_mean else rows[rule.reduce]
-        )
+    for frames, all_rows in segments(store):
+        rows = all_rows[:, channel]
+        if reduction == "mean":
+            values = rows["moments"][:, WEIGHTINGS.index("area"), MEAN]
+        else:
+            values = rows[reduction]
         series[frames] = np.where(rows["finite"] > 0, values, np.nan)
     return series
 
 
-def _from_values(
-    context: BuildContext, store: Store, channel: int, crop: GridSubset, rule: Rule
+def _reduce_region(
+    context: BuildContext, store: Store, channel: int, region: GridSubset
 ) -> NDArray[np.float64]:
-    """The region's minimum, maximum and mean are read once for each month, and cached."""
-    what = [store.channels[channel], store.artifact.identity["grid"], store.layout.is_packed]
-    months = np.split(np.arange(len(store.times)), np.flatnonzero(np.diff(store.times.months)) + 1)
-    keys = {m[0]: [what, array_digest(crop.rows, crop.columns, store.hashes[m])] for m in months}
-    found = {first: context.cache.get("regions", key) for first, key in keys.items()}
-    areas = store.grid.areas[crop.rows][:, crop.columns]
-    reducer = _Reducer(store.artifact.path, channel, crop, areas)
-    pending = [frames for frames in months if found[frames[0]] is None]
-    for frames, values in context.workers.run(
-        reducer, pending, Workload("Finding events", 6 * _PIECE_BYTES)
-    ):
-        found[frames[0]] = values.data.cast("B")
-        context.cache.put("regions", keys[frames[0]], values.tobytes())
-    series = np.frombuffer(b"".join(filter(None, found.values()))).reshape(-1, 3)
-    return series[:, ("min", "max", "mean").index(rule.reduce)]
+    """All `_REDUCTIONS` of a region, as (frame, reduction). Each month is read once, and cached."""
+    subject = [store.channels[channel], store.artifact.identity["grid"], store.layout.is_packed]
+
+    def cache_key(frames: NDArray[np.int64]) -> list[Any]:
+        return [subject, array_digest(region.rows, region.columns, store.hashes[frames])]
+
+    reduced = np.empty((len(store.times), len(_REDUCTIONS)))
+    month_starts = np.flatnonzero(np.diff(store.times.months)) + 1
+    unread_months = []
+    for frames in np.split(np.arange(len(store.times)), month_starts):
+        cached = context.cache.get("regions", cache_key(frames))
+        if cached is None:
+            unread_months.append(frames)
+        else:
+            reduced[frames] = np.frombuffer(cached).reshape(len(frames), -1)
+
+    areas = store.grid.areas[region.rows][:, region.columns]
+    reducer = _RegionReducer(store.artifact.path, channel, region, areas)
+    load = Workload("Finding events", 6 * _READ_BYTES)
+    for frames, values in context.workers.run(reducer, unread_months, load):
+        reduced[frames] = values
+        context.cache.put("regions", cache_key(frames), values.tobytes())
+    return reduced
 
 
 @dataclass(frozen=True)
-class _Reducer:
+class _RegionReducer:
+    """The task that reads a region at some frames, and returns (frame, reduction)."""
+
     store: Path
     channel: int
-    crop: GridSubset
-    areas: NDArray[np.float64]
+    region: GridSubset
+    areas: NDArray[np.float64]  # Of the region's cells.
 
     def __call__(self, frames: NDArray[np.int64]) -> NDArray[np.float64]:
-        count = max(_PIECE_BYTES // (4 * prod(self.crop.grid.shape)), 1)
-        out = np.empty((len(frames), 3))
-        for span in (slice(at, at + count) for at in range(0, len(frames), count)):
-            values = read_stored(self.store, frames[span], [self.channel], crop=self.crop)[:, 0]
-            out[span, 0], out[span, 1] = (f.reduce(values, (1, 2)) for f in (np.fmin, np.fmax))
-            with np.errstate(invalid="ignore"):
-                total = np.nansum(values * self.areas, (1, 2))
-                out[span, 2] = total / np.where(np.isnan(values), 0, self.areas).sum((1, 2))
-        return out
+        count = max(_READ_BYTES // (4 * prod(self.region.grid.shape)), 1)
+        starts = range(0, len(frames), count)
+        return np.concatenate([self._reduce(frames[start : start + count]) for start in starts])
+
+    def _reduce(self, frames: NDArray[np.int64]) -> NDArray[np.float64]:
+        fields = read_stored(self.store, frames, [self.channel], crop=self.region)[:, 0]
+        grid_axes = (1, 2)
+        minimum = np.fmin.reduce(fields, grid_axes)
+        maximum = np.fmax.reduce(fields, grid_axes)
+        with np.errstate(invalid="ignore"):
+            area_with_values = np.where(np.isnan(fields), 0, self.areas).sum(grid_axes)
+            mean = np.nansum(fields * self.areas, grid_axes) / area_with_values
+        return np.stack([minimum, maximum, mean], axis=1, dtype=np.float64)

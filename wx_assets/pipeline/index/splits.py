@@ -1,117 +1,140 @@
-"""Deciding which split each frame is in."""
+"""Deciding which split each frame is in: train, val, test, or one that the user names.
+
+The `splits` setting gives date ranges, or fractions of months to draw at random. Without it the
+files' folders decide, and failing that the end of the record is held out.
+"""
 
 from pathlib import PurePath
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_assets.config.dates import DateRange, Period, seconds_in, show_range, stamp_limits
+from wx_assets.config.dates import seconds_in
 from wx_assets.config.splits import RandomSplits, Splits
 from wx_assets.pipeline.assembly.origins import Origins
+from wx_assets.pipeline.audit.date_ranges import frames_within
 from wx_assets.sources.formats.sidecar import SPLIT_FOLDERS
 from wx_catalog.errors import WxError
 from wx_catalog.hashing import digest
 from wx_catalog.times import TimeAxis
 
-Members = dict[str, NDArray[np.bool_]]
+SplitMasks = dict[str, NDArray[np.bool_]]  # For each split, whether each frame is in it.
 
-LEAST_TO_SPLIT = 100
-_MOST_PERIODS = 5
-
-
-def assign(
-    splits: Splits | None, embargo_setting: str | None, times: TimeAxis, origins: Origins
-) -> tuple[Members, list[str]]:
-    """Each split's frames as a mask, and what the user should be told."""
-    notes = list[str]()
-    embargo = seconds_in(embargo_setting) if embargo_setting else 0
-    if isinstance(splits, RandomSplits):
-        return _at_random(splits, times, embargo), notes
-    if splits is not None:
-        members = {name: within(f"Split {name!r}", each, times) for name, each in splits.items()}
-    elif not (members := by_folder(times, origins)):
-        members, notes = _hold_out_end(times)
-    return _with_embargo(members, times, embargo), notes
+LEAST_TO_SPLIT = 100  # With fewer steps and no `splits`, all are for training.
+_LONG_AGO = -(2**62)  # Seconds.
+_TRAIN, _VAL, _TEST = range(3)
 
 
-def within(owner: str, ranges: list[DateRange], times: TimeAxis) -> NDArray[np.bool_]:
-    inside = np.zeros(len(times), bool)
-    for pair in ranges:
-        for end in filter(None, pair):
-            if not Period.parse(end).exists_in(times.calendar):
-                raise WxError(
-                    f"{owner} has the range {show_range(pair)}, but the {times.calendar} "
-                    f"calendar has no {end}. Correct the date in wx.yaml. {available(times)}"
-                )
-        first, last = stamp_limits(*pair)
-        inside |= (first <= times.stamps) & (times.stamps <= last)
-    return inside
+def assign_splits(
+    splits: Splits | None, embargo: str | None, times: TimeAxis, origins: Origins
+) -> tuple[SplitMasks, list[str]]:
+    """Mark the frames of each split. Also returns warnings for the user.
 
-
-def available(times: TimeAxis) -> str:
-    ends = [*np.flatnonzero(~times.joined).tolist(), len(times) - 1]
-    starts = [0, *(end + 1 for end in ends[:-1])]
-    if len(ends) > _MOST_PERIODS:
-        return f"The source runs from {times.span(0, ends[-1])}, with {len(ends) - 1} gaps."
-    return f"The source runs from {' and from '.join(map(times.span, starts, ends))}."
-
-
-def _with_embargo(members: Members, times: TimeAxis, embargo: int) -> Members:
-    """A frame is dropped if another split has one up to `embargo` seconds before it."""
-    anywhere, kept = np.logical_or.reduce(list(members.values())), {}
-    for name, mask in members.items():
-        others = np.where(anywhere & ~mask, times.seconds, -(2**62))
-        kept[name] = mask & (times.seconds - np.maximum.accumulate(others) > embargo)
-    return kept
-
-
-def _at_random(splits: RandomSplits, times: TimeAxis, embargo: int) -> Members:
-    """A month's side depends on itself and the seed alone, so new data never moves old.
-
-    For the same reason the embargo goes by the calendar, whether or not there is data before.
+    `embargo` is a duration, such as "3d": frames so soon after another split are left out.
     """
-    earlier = TimeAxis(times.seconds - embargo, times.calendar).months
-    months = range(earlier[0], times.months[-1] + 1)
-    draws = np.array([int(digest([splits.seed, month], 13), 16) / 16**13 for month in months])
-    sides = np.select([draws < splits.test_fraction, draws >= 1 - splits.val_fraction], [2, 1])
-    run_of = np.cumsum(np.diff(sides, prepend=sides[0]) != 0)
-    clear = run_of[earlier - months.start] == run_of[times.months - months.start]
-    shares = {"train": 1.0, "val": splits.val_fraction, "test": splits.test_fraction}
-    return {
-        name: clear & (sides[times.months - months.start] == side)
-        for side, (name, share) in enumerate(shares.items())
-        if share
-    }
+    embargo_seconds = seconds_in(embargo) if embargo else 0
+    if isinstance(splits, RandomSplits):
+        return _by_random_months(splits, times, embargo_seconds), []
+    notes: list[str] = []
+    if splits is None:
+        masks = by_folder(times, origins)
+        if not masks:
+            masks, notes = _hold_out_end(times)
+    else:
+        masks = {
+            name: frames_within(f"Split {name!r}", ranges, times) for name, ranges in splits.items()
+        }
+    return _with_embargo(masks, times, embargo_seconds), notes
 
 
-def by_folder(times: TimeAxis, origins: Origins) -> Members:
+def by_folder(times: TimeAxis, origins: Origins) -> SplitMasks:
+    """Take the splits from the folders train, test and out_of_sample that hold the files.
+
+    Returns no splits unless there is a folder train and at least one of the others.
+    """
     folders = [PurePath(origin.file).parent.name for origin in origins.frames]
-    if "train" not in folders or len(set(folders) & set(SPLIT_FOLDERS)) < 2:
+    splits = [split for folder, split in SPLIT_FOLDERS.items() if folder in folders]
+    if "train" not in folders or len(splits) < 2:
         return {}
-    members = {s: np.zeros(len(times), bool) for f, s in SPLIT_FOLDERS.items() if f in folders}
+    masks = {split: np.zeros(len(times), bool) for split in splits}
     for folder, origin in zip(folders, origins.frames, strict=True):
         if folder not in SPLIT_FOLDERS:
             raise WxError(
                 f"{origin.file}: is in none of the folders train, test and out_of_sample, which "
                 "give the other files their splits. Move it there, or set `splits` in wx.yaml."
             )
-        members[SPLIT_FOLDERS[folder]][origin.first : origin.last + 1] = True
-    if len(shared := np.flatnonzero(np.sum(list(members.values()), 0) > 1)):
+        masks[SPLIT_FOLDERS[folder]][origin.first : origin.last + 1] = True
+    in_several = np.flatnonzero(np.sum(list(masks.values()), 0) > 1)
+    if len(in_several):
+        frame = in_several[0]
         raise WxError(
-            f"{origins.files(shared[0], shared[0])}: the split folders overlap at "
-            f"{times.iso(shared[0])}. Set `splits` in wx.yaml."
+            f"{origins.files(frame, frame)}: the split folders overlap at "
+            f"{times.iso(frame)}. Set `splits` in wx.yaml."
         )
-    return members
+    return masks
 
 
-def _hold_out_end(times: TimeAxis) -> tuple[Members, list[str]]:
-    frames, tenth = np.arange(len(times)), len(times) // 10
-    if len(times) < LEAST_TO_SPLIT:
-        return {"train": frames >= 0}, [f"{len(times)} steps are too few to split: all are train."]
-    val, test = len(times) - 2 * tenth, len(times) - tenth
+def _hold_out_end(times: TimeAxis) -> tuple[SplitMasks, list[str]]:
+    """Make the last tenth test, and the tenth before it val."""
+    steps = len(times)
+    if steps < LEAST_TO_SPLIT:
+        note = f"{steps} steps are too few to split: all are train."
+        return {"train": np.ones(steps, bool)}, [note]
+    tenth = steps // 10
+    val_start = steps - 2 * tenth
+    test_start = steps - tenth
+    frames = np.arange(steps)
+    masks = {
+        "train": frames < val_start,
+        "val": (val_start <= frames) & (frames < test_start),
+        "test": frames >= test_start,
+    }
     note = (
-        f"No `splits` are set, so val starts at {times.iso(val)} and test at {times.iso(test)}. "
+        f"No `splits` are set, so val starts at {times.iso(val_start)} and test at "
+        f"{times.iso(test_start)}. "
         "These dates move as data is added: set `splits` in wx.yaml to fix them."
     )
-    in_val = (val <= frames) & (frames < test)
-    return {"train": frames < val, "val": in_val, "test": frames >= test}, [note]
+    return masks, [note]
+
+
+def _with_embargo(masks: SplitMasks, times: TimeAxis, embargo: int) -> SplitMasks:
+    """Drop each frame that has a frame of another split up to `embargo` seconds before it."""
+    in_any_split = np.logical_or.reduce(list(masks.values()))
+    kept = {}
+    for name, mask in masks.items():
+        times_of_others = np.where(in_any_split & ~mask, times.seconds, _LONG_AGO)
+        since_other_split = times.seconds - np.maximum.accumulate(times_of_others)
+        kept[name] = mask & (since_other_split > embargo)
+    return kept
+
+
+def _by_random_months(splits: RandomSplits, times: TimeAxis, embargo: int) -> SplitMasks:
+    """Draw a split for each calendar month.
+
+    A month's split depends on that month and the seed alone, so new data never moves old. For the
+    same reason the embargo goes by the calendar, whether or not there is data before.
+    """
+    embargo_starts = TimeAxis(times.seconds - embargo, times.calendar).months
+    months = range(embargo_starts[0], times.months[-1] + 1)
+    draws = np.array([_draw(splits.seed, month) for month in months])
+    is_test = draws < splits.test_fraction
+    is_val = draws >= 1 - splits.val_fraction
+    split_of_month = np.select([is_test, is_val], [_TEST, _VAL], _TRAIN)
+
+    # A frame is past the embargo if the split has not changed since its embargo began.
+    changes_so_far = np.cumsum(np.diff(split_of_month, prepend=split_of_month[0]) != 0)
+    month_of_frame = times.months - months.start
+    past_embargo = changes_so_far[embargo_starts - months.start] == changes_so_far[month_of_frame]
+
+    split_of_frame = split_of_month[month_of_frame]
+    masks = {"train": past_embargo & (split_of_frame == _TRAIN)}
+    if splits.val_fraction:
+        masks["val"] = past_embargo & (split_of_frame == _VAL)
+    if splits.test_fraction:
+        masks["test"] = past_embargo & (split_of_frame == _TEST)
+    return masks
+
+
+def _draw(seed: int, month: int) -> float:
+    """A number from 0 to 1 that looks random. Thirteen hexadecimal digits fit a float exactly."""
+    return int(digest([seed, month], 13), 16) / 16**13

@@ -1,4 +1,4 @@
-"""CSV as spreadsheets save it: any delimiter and encoding, and dates in many spellings."""
+"""Reading CSV as spreadsheets save it: any delimiter and encoding, and dates in many spellings."""
 
 import codecs
 import csv
@@ -12,30 +12,58 @@ from typing import NamedTuple
 from wx_catalog.errors import WxError
 
 DELIMITERS = ",;\t|"
+_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx or .ods, and .xls.
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_CLOCK = re.compile(
-    r"(?:[t\s,]\s*(\d\d?):(\d\d)(?::(\d\d)(?:[.,]\d+)?)?\s*(am|pm)?|(?<=\d)t(\d\d))"
-    r"\s*(?:z|utc|gmt|([+-])(\d\d):?(\d\d)?)?$|\s*(?:z|utc|gmt)$"
+_ORDINAL_OR_WEEKDAY = re.compile(r"(?<=\d)(st|nd|rd|th)\b|^(mon|tue|wed|thu|fri|sat|sun)[a-z]*")
+_TIME_OF_DAY = re.compile(
+    r"""
+    (?:
+        [t\s,]\s* (?P<hour>\d\d?) : (?P<minute>\d\d)
+        (?: : (?P<second>\d\d) (?:[.,]\d+)? )? \s* (?P<am_or_pm>am|pm)?
+    |
+        (?<=\d) t (?P<hour_alone>\d\d)  # As in 2023-06-30T18.
+    )
+    \s* (?: z|utc|gmt | (?P<zone_sign>[+-]) (?P<zone_hours>\d\d) :? (?P<zone_minutes>\d\d)? )? $
+    |
+    \s* (?:z|utc|gmt) $  # A zone without a time.
+    """,
+    re.VERBOSE,
 )
-_SERIALS = range(10_000, 80_000)  # Days since 1899-12-30, from 1927 to 2118.
+# A spreadsheet may save a date as its "serial number": the days since this one.
+_SERIAL_EPOCH = date(1899, 12, 30)
+_PLAUSIBLE_SERIALS = range(10_000, 80_000)  # From 1927 to 2118.
 
 
-class Spelled(NamedTuple):
-    """A date whose day and month may not yet be told apart."""
+class CsvRow(NamedTuple):
+    """The cells of a row, and its line in the file for error messages."""
+
+    line: int
+    cells: list[str]
+
+
+class ParsedDate(NamedTuple):
+    """A date whose day and month may not yet be told apart, as in 03/02/2001."""
 
     year: int
-    month: int  # With `unsure`, the first of the two numbers.
+    month: int  # If `is_ambiguous`, the first of the two numbers.
     day: int
-    unsure: bool
-    clock: int | None  # Seconds from midnight UTC; None for the whole day.
+    time_of_day: int | None  # Seconds from midnight UTC, or None for the whole day.
+    is_ambiguous: bool = False
+
+    def iso_day(self, *, day_first: bool) -> str:
+        """Write the day as YYYY-MM-DD. `day_first` says how to read an ambiguous one."""
+        if self.is_ambiguous and day_first:
+            return f"{self.year:04}-{self.day:02}-{self.month:02}"
+        return f"{self.year:04}-{self.month:02}-{self.day:02}"
 
 
 def read_text(path: Path) -> str:
+    """Read a file in UTF-16 or UTF-8, or else in the code page of western Windows."""
     try:
         content = path.read_bytes()
     except OSError as error:
         raise WxError(f"{path}: cannot be read ({error.strerror}). Check `events`.") from error
-    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+    if content.startswith(_WORKBOOK_SIGNATURES):
         raise WxError(f"{path}: is a workbook. Save its sheet as CSV.")
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return content.decode("utf-16", "replace")
@@ -45,55 +73,99 @@ def read_text(path: Path) -> str:
         return content.decode("cp1252", "replace")
 
 
-def rows_of(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
-    """Each row that holds anything, with its line."""
+def split_rows(text: str, delimiter: str) -> list[CsvRow]:
+    """Split CSV text into rows of stripped cells, leaving out rows that hold nothing."""
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-    rows = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
-    return [(line, cells) for line, cells in rows if any(cells)]
+    rows = []
+    for raw_cells in reader:
+        cells = [cell.strip() for cell in raw_cells]
+        if any(cells):
+            rows.append(CsvRow(reader.line_num, cells))
+    return rows
 
 
-def spell(text: str) -> Spelled:
-    """Raises ValueError with the cause."""
-    text, clock = text.lower().lstrip("'"), None
-    if match := _CLOCK.search(text):
-        text, clock = text[: match.start()], _clock(match)
+def parse_date(text: str) -> ParsedDate:
+    """Read a date, with or without a time of day.
+
+    Raises ValueError with a cause that can follow the text in a sentence.
+    """
+    text = text.lower().lstrip("'")
+    time_of_day = None
+    match = _TIME_OF_DAY.search(text)
+    if match:
+        time_of_day = _seconds_from_midnight(match)
+        text = text[: match.start()]
     if re.fullmatch(r"\d{8}(\d\d){0,2}", text):
-        digits = [int(text[at : at + 2] or 0) for at in (4, 6, 8, 10)]
-        clock = clock if len(text) == 8 else 3600 * digits[2] + 60 * digits[3]
-        return Spelled(int(text[:4]), digits[0], digits[1], False, clock)
-    if re.fullmatch(r"\d{5}([.,]\d+)?", text) and int(text[:5]) in _SERIALS:
-        day = date(1899, 12, 30) + timedelta(int(text[:5]))
-        clock = 60 * round(1440 * float(f"0.{text[6:]}")) if text[6:] else None
-        return Spelled(day.year, day.month, day.day, False, clock)
-    text = re.sub(r"(?<=\d)(st|nd|rd|th)\b|^(mon|tue|wed|thu|fri|sat|sun)[a-z]*", "", text)
-    words = re.findall(r"[^\W\d_]+|\d+", text)
+        return _parse_digits(text, time_of_day)
+    if re.fullmatch(r"\d{5}([.,]\d+)?", text) and int(text[:5]) in _PLAUSIBLE_SERIALS:
+        return _parse_serial_number(text)
+    return _parse_three_words(text, time_of_day)
+
+
+def day_comes_first(dates: Iterable[ParsedDate]) -> bool | None:
+    """Tell from the numbers over 12 whether a file's ambiguous dates have the day first.
+
+    Returns None if it matters and the dates do not tell, or if they tell both.
+    """
+    ambiguous = [parsed for parsed in dates if parsed.is_ambiguous and parsed.day != parsed.month]
+    day_first = any(parsed.month > 12 for parsed in ambiguous)
+    month_first = any(parsed.day > 12 for parsed in ambiguous)
+    if ambiguous and day_first == month_first:
+        return None
+    return day_first
+
+
+def _parse_digits(text: str, time_of_day: int | None) -> ParsedDate:
+    """YYYYMMDD, YYYYMMDDhh or YYYYMMDDhhmm."""
+    hour = text[8:10]
+    minute = text[10:12]
+    if hour:
+        time_of_day = 3600 * int(hour) + 60 * int(minute or 0)
+    return ParsedDate(int(text[:4]), int(text[4:6]), int(text[6:8]), time_of_day)
+
+
+def _parse_serial_number(text: str) -> ParsedDate:
+    """Five digits for the day, and perhaps a fraction of a day, which is rounded to a minute."""
+    day = _SERIAL_EPOCH + timedelta(days=int(text[:5]))
+    decimals = text[6:]
+    time_of_day = 60 * round(1440 * float(f"0.{decimals}")) if decimals else None
+    return ParsedDate(day.year, day.month, day.day, time_of_day)
+
+
+def _parse_three_words(text: str, time_of_day: int | None) -> ParsedDate:
+    """A year, a month and a day, as in 2001-01-14, 14.1.2001 or "Sunday, January 14th, 2001"."""
+    words = re.findall(r"[^\W\d_]+|\d+", _ORDINAL_OR_WEEKDAY.sub("", text))
     numbers = [word for word in words if word.isdigit()]
-    months = [_MONTHS.index(word[:3]) + 1 for word in words if word[:3] in _MONTHS]
-    if len(words) != 3 or len(numbers) + len(months) != 3 or len(months) > 1:
+    named_months = [_MONTHS.index(word[:3]) + 1 for word in words if word[:3] in _MONTHS]
+    if len(words) != 3 or len(numbers) + len(named_months) != 3 or len(named_months) > 1:
         raise ValueError("is not a date. Write it as 2023-06-30 or 2023-06-30 18:00")
     if len(numbers[0]) == 4:
-        year, *rest = map(int, numbers)
-        return Spelled(year, *(months + rest), False, clock)  # type: ignore[call-arg, arg-type]
-    if len(numbers[-1]) != 4:
+        year, *others = map(int, numbers)
+        is_ambiguous = False
+    elif len(numbers[-1]) == 4:
+        *others, year = map(int, numbers)
+        is_ambiguous = not named_months
+    else:
         raise ValueError("has a year of two digits, whose century is unknown. Write all four")
-    first, second = months + [int(number) for number in numbers[:-1]]
-    return Spelled(int(numbers[-1]), first, second, not months, clock)
+    month, day = named_months + others
+    return ParsedDate(year, month, day, time_of_day, is_ambiguous)
 
 
-def day_comes_first(dates: Iterable[Spelled]) -> bool | None:
-    """None if the dates do not tell, or tell both. A number over 12 is a day."""
-    unsure = [each for each in dates if each.unsure and each.day != each.month]
-    day_first, month_first = any(d.month > 12 for d in unsure), any(d.day > 12 for d in unsure)
-    return None if unsure and day_first == month_first else day_first
-
-
-def _clock(match: re.Match[str]) -> int | None:
-    hour, minute, second, half, bare_hour, sign, zone_hours, zone_minutes = match.groups("")
-    if not (hour or bare_hour):
+def _seconds_from_midnight(match: re.Match[str]) -> int | None:
+    """In UTC, so it may be negative or over a day. None if the match is only a zone."""
+    hour = match["hour"] or match["hour_alone"]
+    if not hour:
         return None
-    hours = int(hour or bare_hour)
-    if hours > 24 or max(int(minute or 0), int(second or 0)) > 59:
+    hours = int(hour)
+    minutes = int(match["minute"] or 0)
+    seconds = int(match["second"] or 0)
+    if hours > 24 or minutes > 59 or seconds > 59:
         raise ValueError("has no such time of day. Write it as 2023-06-30 18:00")
-    hours = hours % 12 + 12 * (half == "pm") if half else hours
-    zone = int(f"{sign}1") * (3600 * int(zone_hours or 0) + 60 * int(zone_minutes or 0))
-    return 3600 * hours + 60 * int(minute or 0) + int(second or 0) - zone
+    if match["am_or_pm"] == "am":
+        hours = hours % 12
+    elif match["am_or_pm"] == "pm":
+        hours = hours % 12 + 12
+    zone_offset = 3600 * int(match["zone_hours"] or 0) + 60 * int(match["zone_minutes"] or 0)
+    if match["zone_sign"] == "-":
+        zone_offset = -zone_offset
+    return 3600 * hours + 60 * minutes + seconds - zone_offset

@@ -1,1 +1,4 @@
-"""The stage that makes `normalization_stats`. Start at `normalization_stats.py`."""
+"""The stage `normalization_stats`: statistics of the training split, and each channel's scaling.
+
+Start at `normalization_stats.py`.
+"""

@@ -1,121 +1,167 @@
-"""The training split's summary, from cached summaries of calendar blocks and of years.
+"""Summarizing the training split from cached summaries of its calendar blocks and its years.
 
-So moving a boundary, appending or correcting reads only the blocks concerned, and the result does
-not depend on workers, files or what was built before.
+A block is a month, or for data with few steps a quarter or a year. Its summary is cached under a
+hash of its values, and so is the merged summary of each year. So moving a split's boundary,
+appending data or correcting a file reads only the blocks concerned, and the result does not depend
+on workers, on files or on what was built before.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
-from itertools import groupby
+from itertools import chain, groupby
 from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_assets.pipeline.execution.context import BuildContext
 from wx_assets.pipeline.execution.revisions import STATS
-from wx_assets.pipeline.execution.workers import Workload
-from wx_assets.pipeline.stats.sketch import merge_sketches
-from wx_assets.pipeline.stats.summary import PIECE_BYTES, Block, Measurer, Summary, merge_summaries
+from wx_assets.pipeline.execution.workers import Workers, Workload
+from wx_assets.pipeline.stats.summarize import BATCH_BYTES, BlockSummarizer, CalendarBlock
+from wx_assets.pipeline.stats.summary import Summary, merge_summaries
 from wx_catalog.artifacts.index import EventIndex
 from wx_catalog.artifacts.store import Store
 from wx_catalog.hashing import array_digest
-from wx_catalog.times import DAY
+from wx_catalog.reuse.cache import Cache
+from wx_catalog.times import DAY, TimeAxis
 
 _TOPIC = "summaries"
 
+Year = list[CalendarBlock]  # The blocks of one year, for one group of channels.
 
-class Blocks:
+
+class TrainingBlocks:
+    """The training split cut into calendar blocks, for each group of channels that share a chunk.
+
+    Call `summarize_missing` first, which reads the store in parallel, and then `summaries`.
+    """
+
     def __init__(
         self,
-        context: BuildContext,
+        cache: Cache,
         store: Store,
         index: EventIndex,
-        measurer: Measurer,
+        summarizer: BlockSummarizer,
         weighting: str,
     ) -> None:
-        self._stage, self._store, self._measurer = context, store, measurer
-        self._cache, self._weighting = context.cache, weighting
-        self._keys: dict[Block, Any] = {}
-        self.bytes_read = 0
-        frames, layout = index.frames("train"), store.layout
-        leads_to = np.zeros((len(measurer.strides), len(store.times)), bool)
-        for at, stride in enumerate(measurer.strides):
-            leads_to[at, index.window_starts("train", stride) + stride] = True
-        numbers = store.times.months[frames] // self._months_in_block()
-        size = layout.chunk_channels
-        self._groups: dict[range, list[Block]] = {
-            range(at, at + size): [] for at in range(0, layout.channels, size)
-        }
-        for own in np.split(frames, np.flatnonzero(np.diff(numbers)) + 1):
-            ends = [own[each[own]] for each in leads_to]
-            content = self._content(own, ends)
-            for channels, blocks in self._groups.items():
-                blocks.append(block := Block(own, ends, channels))
-                self._keys[block] = [self._setting(channels), content]
+        self._cache = cache
+        self._store = store
+        self._summarizer = summarizer
+        self._weighting = weighting
+        self._block_keys: dict[CalendarBlock, list[Any]] = {}
+        self._years_by_group: list[list[Year]] = []
 
-    def keep(self) -> None:
-        """Count all entries as in use, also those that a cached year spares from being read."""
-        for blocks in self._groups.values():
-            for year in self._years(blocks):
-                for each in (year, *([block] for block in year)):
-                    self._cache.use(_TOPIC, self._key(each))
+        periods = list(_cut_training_split(store.times, index, summarizer.strides))
+        contents = [self._content_hash(frames, change_ends) for frames, change_ends in periods]
+        group_size = store.layout.chunk_channels
+        for first in range(0, store.layout.channels, group_size):
+            channels = range(first, first + group_size)
+            settings = self._settings_key(channels)
+            blocks = [CalendarBlock(frames, ends, channels) for frames, ends in periods]
+            for block, content in zip(blocks, contents, strict=True):
+                self._block_keys[block] = [settings, content]
+            self._years_by_group.append([list(year) for _, year in groupby(blocks, self._year_of)])
 
-    def summaries(self) -> Iterator[Summary]:
-        """One for each group of channels, with each year's sketch."""
-        years = [year for blocks in self._groups.values() for year in self._years(blocks)]
-        pending = [b for year in years if not self._has(year) for b in year if not self._has([b])]
-        field = 4 * prod(self._store.grid.shape)
-        frame = field * self._store.layout.chunk_channels
-        held = (1 + len(self._measurer.strides)) * min(
-            max(PIECE_BYTES, frame), frame * len(self._store.times)
-        )
-        load = Workload("Measuring statistics", 2 * held + 16 * field + 6 * frame)
-        for block, summary in self._stage.workers.run(
-            self._measurer, pending, load, lambda block: frame * len(block.frames)
+    def summarize_missing(self, workers: Workers) -> int:
+        """Read and summarize the blocks that the cache lacks. Returns the bytes read."""
+        missing = []
+        for year in self._all_years():
+            if not self._is_cached(year):
+                missing += [block for block in year if not self._is_cached([block])]
+        for block, summary in workers.run(
+            self._summarizer, missing, self._workload(), self._block_bytes
         ):
             self._cache.put(_TOPIC, self._key([block]), summary.encode())
-            self.bytes_read += frame * len(block.frames)
-        for blocks in self._groups.values():
-            yield merge_summaries(map(self._summary, self._years(blocks)))
+        return sum(map(self._block_bytes, missing))
 
-    def _summary(self, blocks: list[Block]) -> Summary:
-        if stored := self._cache.get(_TOPIC, self._key(blocks)):
-            return Summary.decode(stored)
+    def summaries(self) -> Iterator[Summary]:
+        """Yield the split's summary for each group of channels, with a sketch for each year."""
+        for years in self._years_by_group:
+            yield merge_summaries(map(self._summary, years))
+
+    def mark_in_use(self) -> None:
+        """Keep every summary from `gc`, also those that a cached year spared from being read."""
+        for year in self._all_years():
+            self._cache.use(_TOPIC, self._key(year))
+            for block in year:
+                self._cache.use(_TOPIC, self._key([block]))
+
+    def _summary(self, blocks: list[CalendarBlock]) -> Summary:
+        """The summary of a year or of a single block, from the cache if it is there."""
+        cached = self._cache.get(_TOPIC, self._key(blocks))
+        if cached:
+            return Summary.decode(cached)
         if len(blocks) == 1:  # Its entry is damaged.
-            summary = self._measurer(blocks[0])
+            summary = self._summarizer(blocks[0])
         else:
             summary = merge_summaries(self._summary([block]) for block in blocks)
-            parts = zip(summary.weights.tolist(), summary.points, strict=True)
-            merged = (merge_sketches(list(zip(*each, strict=True))) for each in parts)
-            weights, points = map(np.array, zip(*merged, strict=True))
-            summary = replace(summary, weights=weights, points=points)
+            summary = summary.with_sketches_merged()
         self._cache.put(_TOPIC, self._key(blocks), summary.encode())
         return summary
 
-    def _has(self, blocks: list[Block]) -> bool:
+    def _all_years(self) -> Iterator[Year]:
+        return chain.from_iterable(self._years_by_group)
+
+    def _year_of(self, block: CalendarBlock) -> int:
+        return self._store.times.months[block.frames[0]] // 12
+
+    @property
+    def _field_bytes(self) -> int:
+        return 4 * prod(self._store.grid.shape)
+
+    def _block_bytes(self, block: CalendarBlock) -> int:
+        return len(block.frames) * len(block.channels) * self._field_bytes
+
+    def _workload(self) -> Workload:
+        frame_bytes = self._field_bytes * self._store.layout.chunk_channels
+        batch_bytes = min(max(BATCH_BYTES, frame_bytes), frame_bytes * len(self._store.times))
+        # Each stride may need as many earlier frames as the batch has.
+        read_bytes = (1 + len(self._summarizer.strides)) * batch_bytes
+        memory = 2 * read_bytes + 16 * self._field_bytes + 6 * frame_bytes
+        return Workload("Measuring statistics", memory)
+
+    def _is_cached(self, blocks: list[CalendarBlock]) -> bool:
+        """Whether there is an entry, without reading it."""
         return (self._cache.root / self._cache.use(_TOPIC, self._key(blocks))).exists()
 
-    def _key(self, blocks: list[Block]) -> list[Any]:
-        return [self._keys[block] for block in blocks]
+    def _key(self, blocks: list[CalendarBlock]) -> list[Any]:
+        return [self._block_keys[block] for block in blocks]
 
-    def _years(self, blocks: list[Block]) -> list[list[Block]]:
-        months = self._store.times.months
-        return [list(year) for _, year in groupby(blocks, lambda b: months[b.frames[0]] // 12)]
+    def _content_hash(self, frames: NDArray[np.int64], change_ends: list[NDArray[np.int64]]) -> str:
+        """Hash a block's values, where its changes end, and the values at which they start."""
+        hashes = self._store.hashes
+        strides = self._summarizer.strides
+        relative_ends = [ends - frames[0] for ends in change_ends]
+        starts = [hashes[ends - stride] for ends, stride in zip(change_ends, strides, strict=True)]
+        return array_digest(hashes[frames], *relative_ends, *starts)
 
-    def _months_in_block(self) -> int:
-        """Enough steps that a block's sum map is small beside them."""
-        count, unit = self._store.times.step
-        return 12 if unit == "months" or count > DAY else 3 if count > DAY // 3 else 1
+    def _settings_key(self, channels: range) -> list[Any]:
+        """All but the values that decides a summary of these channels."""
+        summarizer = self._summarizer
+        methods = [
+            [channel, summarizer.log_epsilons.get(channel), channel in summarizer.categorical]
+            for channel in channels
+        ]
+        grid = self._store.artifact.identity["grid"]
+        is_packed = self._store.layout.is_packed
+        return [STATS, grid, is_packed, self._weighting, summarizer.strides, methods]
 
-    def _content(self, frames: NDArray[np.int64], ends: list[NDArray[np.int64]]) -> str:
-        hashes, strides = self._store.hashes, self._measurer.strides
-        starts = (hashes[each - stride] for each, stride in zip(ends, strides, strict=True))
-        return array_digest(hashes[frames], *(each - frames[0] for each in ends), *starts)
 
-    def _setting(self, channels: range) -> list[Any]:
-        how = self._measurer
-        methods = [[at, how.logs.get(at), at in how.categorical] for at in channels]
-        grid, packed = self._store.artifact.identity["grid"], self._store.layout.is_packed
-        return [STATS, grid, packed, self._weighting, how.strides, methods]
+def _cut_training_split(
+    times: TimeAxis, index: EventIndex, strides: list[int]
+) -> Iterator[tuple[NDArray[np.int64], list[NDArray[np.int64]]]]:
+    """Yield each block's frames, and for each stride those of them at which a change ends."""
+    ends_a_change = np.zeros((len(strides), len(times)), bool)
+    for number, stride in enumerate(strides):
+        ends_a_change[number, index.window_starts("train", stride) + stride] = True
+    train = index.frames("train")
+    block_numbers = times.months[train] // _months_in_block(times)
+    for frames in np.split(train, np.flatnonzero(np.diff(block_numbers)) + 1):
+        yield frames, [frames[of_stride[frames]] for of_stride in ends_a_change]
+
+
+def _months_in_block(times: TimeAxis) -> int:
+    """Enough steps that a block's map of sums is small beside them."""
+    step, unit = times.step
+    if unit == "months" or step > DAY:
+        return 12
+    return 3 if step > DAY // 3 else 1

@@ -1,7 +1,12 @@
-"""`normalization_stats`: statistics of the training split alone, and each channel's scaling."""
+"""The stage `normalization_stats`: statistics of the training split, and each channel's scaling.
+
+Means, deviations and extremes come from the store's table, without reading a field. The time mean,
+quantiles and changes in time need the values, and come from cached summaries (`blocks.py`).
+Borrowed statistics then replace measured ones, and `scaling.py` gives the offsets and scales.
+"""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,22 +16,34 @@ from wx_assets.pipeline.assembly.origins import Origins
 from wx_assets.pipeline.execution.context import BuildContext
 from wx_assets.pipeline.execution.result import StageResult
 from wx_assets.pipeline.execution.revisions import STATS
-from wx_assets.pipeline.stats.blocks import Blocks
-from wx_assets.pipeline.stats.borrowed import Borrowed
-from wx_assets.pipeline.stats.scaling import choose_methods, scaling, with_classes
-from wx_assets.pipeline.stats.sketch import LEVELS, merge_sketches
-from wx_assets.pipeline.stats.summary import Measurer
+from wx_assets.pipeline.stats.blocks import TrainingBlocks
+from wx_assets.pipeline.stats.borrowed import Arrays, BorrowedStatistics
+from wx_assets.pipeline.stats.scaling import (
+    Method,
+    choose_methods,
+    offsets_and_scales,
+    with_classes,
+)
+from wx_assets.pipeline.stats.sketch import quantiles_of
+from wx_assets.pipeline.stats.summarize import BlockSummarizer
 from wx_assets.pipeline.table.moments import mean_and_deviation, merge
 from wx_catalog.artifacts.index import EventIndex
-from wx_catalog.artifacts.manifest import publish
+from wx_catalog.artifacts.manifest import Artifact, publish
 from wx_catalog.artifacts.statistics import TIME_MEAN, VALUES
 from wx_catalog.artifacts.store import Store
 from wx_catalog.artifacts.table import WEIGHTINGS, segments
+from wx_catalog.hashing import digest
 
-_MERGED_AT_ONCE = 1024
-_FAR = 5  # Deviations between a borrowed mean and the data's own that are worth a warning.
+_FRAMES_MERGED_AT_ONCE = 1024
 
-Arrays = dict[str, NDArray[Any]]
+
+class _FromSummaries(NamedTuple):
+    """What the summaries of all channels give, besides the time mean."""
+
+    quantiles: NDArray[np.float32]  # (quantile, channel)
+    change_moments: NDArray[np.float64]  # This and the others are as in a `Summary`.
+    log_moments: NDArray[np.float64]
+    classes: NDArray[np.int64]
 
 
 def build_stats(
@@ -35,29 +52,9 @@ def build_stats(
     store: Store,
     origins: Origins,
     index: EventIndex,
-    borrowed: Borrowed,
+    borrowed: BorrowedStatistics,
 ) -> StageResult:
-    read = []
-
-    def write(staging: Path) -> dict[str, Any]:
-        values = _from_table(store, index.frames("train"), WEIGHTINGS.index(config.weighting))
-        notes = _far_from(borrowed, values, store.channels)
-        methods = choose_methods(config, store.channels, values["std"], borrowed.methods)
-        blocks = Blocks(context, store, index, _measurer(config, store, methods), config.weighting)
-        measured = _from_values(blocks, store, values, staging)
-        blocks.keep()
-        read.append(blocks.bytes_read)
-        methods = with_classes(methods, measured.pop("classes"))
-        logs = measured.pop("logs")
-        values = _overlaid(values | measured, borrowed.values)
-        values = _overlaid(values | scaling(methods, values, logs), borrowed.values)
-        np.savez(staging / VALUES, allow_pickle=False, **values)
-        return {
-            "train": index.artifact.details["splits"]["train"],
-            "methods": methods,
-            "notes": notes,
-        }
-
+    """Make the statistics of a store's training split, or find them."""
     # Only the training split's own data counts, so a change to another split keeps this version.
     identity = {
         "kind": "normalization_stats",
@@ -67,86 +64,111 @@ def build_stats(
         "settings": config.model_dump(include={"weighting", "strides", "normalize"}),
         "borrowed": borrowed.identity,
     }
-    artifact, reused = publish(context.folder.artifact_dir("normalization_stats"), identity, write)
-    if not reused:
-        context.cache.keep_for(artifact)
-    notes = borrowed.notes + artifact.details["notes"]
-    return StageResult(artifact, reused, store_bytes_read=sum(read), warnings=notes)
+    artifact_dir = context.folder.artifact_dir("normalization_stats")
+    existing = Artifact.find(artifact_dir / digest(identity))
+    if existing:
+        return StageResult(
+            existing, reused=True, warnings=borrowed.notes + existing.details["notes"]
+        )
 
+    from_table = _table_statistics(store, index.frames("train"), config.weighting)
+    notes = borrowed.misfit_warnings(from_table["mean"], store.channels)
+    methods = choose_methods(config, store.channels, from_table["std"], borrowed.methods)
+    summarizer = _summarizer(config, store, methods)
+    blocks = TrainingBlocks(context.cache, store, index, summarizer, config.weighting)
+    bytes_read = blocks.summarize_missing(context.workers)
 
-def _measurer(config: StatsConfig, store: Store, methods: list[dict[str, Any]]) -> Measurer:
-    by_area = config.weighting == "area"
-    return Measurer(
-        store.artifact.path,
-        store.grid.weights.ravel() if by_area else np.ones(store.grid.shape[0]),
-        config.strides,
-        {at: how["epsilon"] for at, how in enumerate(methods) if how["method"] == "log"},
-        [at for at, how in enumerate(methods) if how["method"] == "categorical"],
+    def write(staging: Path) -> dict[str, Any]:
+        from_summaries = _merge_and_write_time_mean(blocks, store, staging / TIME_MEAN)
+        statistics = borrowed.override(_measured_statistics(from_table, from_summaries))
+        scaling = offsets_and_scales(methods, statistics, from_summaries.log_moments)
+        np.savez(staging / VALUES, allow_pickle=False, **borrowed.override(statistics | scaling))
+        return {
+            "train": index.artifact.details["splits"]["train"],
+            "methods": with_classes(methods, from_summaries.classes),
+            "notes": notes,
+        }
+
+    artifact, reused = publish(artifact_dir, identity, write)
+    blocks.mark_in_use()
+    context.cache.keep_for(artifact)
+    return StageResult(
+        artifact, reused, store_bytes_read=bytes_read, warnings=borrowed.notes + notes
     )
 
 
-def _from_table(store: Store, frames: NDArray[np.int64], weighting: int) -> Arrays:
-    """Merged from the split's own start, so that no bit depends on where segments begin."""
-    chosen = np.zeros(len(store.times), bool)
-    chosen[frames] = True
-    moments, lows, highs, counts = [], [], [], []
-    waiting = np.empty((0, len(store.channels), 3))
+def _table_statistics(store: Store, frames: NDArray[np.int64], weighting: str) -> Arrays:
+    """Each channel's mean, deviation, extremes and count of points at these frames.
+
+    Moments are merged in groups that count from the split's own start, so that no bit depends on
+    where the table's segments begin.
+    """
+    in_split = np.zeros(len(store.times), bool)
+    in_split[frames] = True
+    merged, minima, maxima, counts = [], [], [], []
+    unmerged = np.empty((0, len(store.channels), 3))
     for span, rows in segments(store):
-        own = slice(None) if chosen[span].all() else chosen[span]
-        waiting = np.concatenate([waiting, rows["moments"][own, :, weighting]])
-        while len(waiting) >= _MERGED_AT_ONCE:
-            moments.append(merge(waiting[:_MERGED_AT_ONCE]))
-            waiting = waiting[_MERGED_AT_ONCE:]
-        lows.append(rows["min"][own].min(0, initial=np.inf))
-        highs.append(rows["max"][own].max(0, initial=-np.inf))
-        counts.append(rows["finite"][own].sum(0, np.int64))
-    moments += [merge(waiting)] if len(waiting) else []
-    mean, std = mean_and_deviation(merge(np.stack(moments)))
+        chosen = slice(None) if in_split[span].all() else in_split[span]  # A slice copies nothing.
+        moments = rows["moments"][chosen, :, WEIGHTINGS.index(weighting)]
+        unmerged = np.concatenate([unmerged, moments])
+        while len(unmerged) >= _FRAMES_MERGED_AT_ONCE:
+            merged.append(merge(unmerged[:_FRAMES_MERGED_AT_ONCE]))
+            unmerged = unmerged[_FRAMES_MERGED_AT_ONCE:]
+        minima.append(rows["min"][chosen].min(0, initial=np.inf))
+        maxima.append(rows["max"][chosen].max(0, initial=-np.inf))
+        counts.append(rows["finite"][chosen].sum(0, np.int64))
+    if len(unmerged):
+        merged.append(merge(unmerged))
+    mean, std = mean_and_deviation(merge(np.stack(merged)))
     return {
         "mean": mean,
         "std": std,
-        "min": np.min(lows, 0).astype(np.float64),
-        "max": np.max(highs, 0).astype(np.float64),
+        "min": np.min(minima, 0).astype(np.float64),
+        "max": np.max(maxima, 0).astype(np.float64),
         "count": np.sum(counts, 0),
     }
 
 
-def _from_values(blocks: Blocks, store: Store, known: Arrays, staging: Path) -> Arrays:
-    """Writes the time mean, a group of channels at a time."""
-    quantiles, changes, logs, classes = [], [], [], []
-    with (staging / TIME_MEAN).open("wb") as file:
+def _summarizer(config: StatsConfig, store: Store, methods: list[Method]) -> BlockSummarizer:
+    by_area = config.weighting == "area"
+    weights = store.grid.weights.ravel() if by_area else np.ones(store.grid.shape[0])
+    log_epsilons = {}
+    categorical = []
+    for channel, method in enumerate(methods):
+        if method["method"] == "log":
+            log_epsilons[channel] = method["epsilon"]
+        elif method["method"] == "categorical":
+            categorical.append(channel)
+    return BlockSummarizer(store.artifact.path, weights, config.strides, log_epsilons, categorical)
+
+
+def _merge_and_write_time_mean(blocks: TrainingBlocks, store: Store, path: Path) -> _FromSummaries:
+    """Go through the summaries a group of channels at a time, as all their maps may not fit memory.
+
+    The time mean goes to `path` as one `.npy` array (channel, lat, lon). The rest is returned.
+    """
+    quantiles, change_moments, log_moments, classes = [], [], [], []
+    with path.open("wb") as file:
         header = {"descr": "<f8", "fortran_order": False, "shape": store.shape[1:]}
         np.lib.format.write_array_header_1_0(file, header)
-        for each in blocks.summaries():
-            file.write((each.sums / np.where(each.counts > 0, each.counts, np.nan)).data)
-            for years in zip(each.weights.tolist(), each.points, strict=True):
-                quantiles.append(merge_sketches(list(zip(*years, strict=True)), LEVELS)[1])
-            changes.append(each.changes)
-            logs.append(each.logs)
-            classes.append(each.classes)
-    grid = np.clip(np.transpose(quantiles), known["min"], known["max"])
-    grid[0], grid[-1] = known["min"], known["max"]
-    diff_mean, diff_std = mean_and_deviation(np.concatenate(changes).swapaxes(0, 1))
-    return {
-        "diff_mean": diff_mean,
-        "diff_std": diff_std,
-        "quantiles": grid,
-        "logs": np.concatenate(logs),
-        "classes": np.concatenate(classes),
-    }
+        for summary in blocks.summaries():
+            file.write(summary.time_mean().data)
+            quantiles += [quantiles_of(sketches) for sketches in summary.sketches_by_channel()]
+            change_moments.append(summary.change_moments)
+            log_moments.append(summary.log_moments)
+            classes.append(summary.classes)
+    return _FromSummaries(
+        np.transpose(quantiles),
+        np.concatenate(change_moments),
+        np.concatenate(log_moments),
+        np.concatenate(classes),
+    )
 
 
-def _overlaid(own: Arrays, borrowed: Arrays) -> Arrays:
-    taken = {name: values for name, values in borrowed.items() if name in own}
-    return own | {name: np.where(np.isnan(v), own[name], v) for name, v in taken.items()}
-
-
-def _far_from(borrowed: Borrowed, own: Arrays, channels: tuple[str, ...]) -> list[str]:
-    if not borrowed.values:
-        return []
-    mean, std = borrowed.values["mean"], borrowed.values["std"]
-    return [
-        f"The borrowed statistics give {channels[at]!r} a mean of {mean[at]:.6g} and a deviation "
-        f"of {std[at]:.6g}, but its own mean is {own['mean'][at]:.6g}. Check their order and units."
-        for at in np.flatnonzero(np.abs(mean - own["mean"]) > _FAR * std)
-    ]
+def _measured_statistics(from_table: Arrays, from_summaries: _FromSummaries) -> Arrays:
+    # The sketches only estimate the quantiles, while the table knows the extremes exactly.
+    quantiles = np.clip(from_summaries.quantiles, from_table["min"], from_table["max"])
+    quantiles[0] = from_table["min"]
+    quantiles[-1] = from_table["max"]
+    diff_mean, diff_std = mean_and_deviation(from_summaries.change_moments.swapaxes(0, 1))
+    return from_table | {"diff_mean": diff_mean, "diff_std": diff_std, "quantiles": quantiles}

@@ -1,4 +1,4 @@
-"""From the `normalize` setting and the statistics to each channel's offset and scale."""
+"""From the `stats.normalize` setting and the statistics to each channel's offset and scale."""
 
 from typing import Any
 
@@ -10,6 +10,7 @@ from wx_assets.pipeline.table.moments import mean_and_deviation
 from wx_catalog.artifacts.normalizer import safe_divisor
 from wx_catalog.errors import WxError, suggestion
 
+# How one channel is normalized, as the manifest holds it: {"method": "log", "epsilon": 1e-5}.
 Method = dict[str, Any]
 
 
@@ -19,51 +20,73 @@ def choose_methods(
     deviations: NDArray[np.float64],
     borrowed: dict[int, Method],
 ) -> list[Method]:
-    for name in config.normalize.keys() - {EVERY_OTHER, *channels}:
+    """Decide how each channel is normalized: as in the version borrowed from, or as it is set."""
+    unknown = config.normalize.keys() - {EVERY_OTHER, *channels}
+    if unknown:
+        name = unknown.pop()
         raise WxError(f"`stats.normalize` names no channel {name!r}. {suggestion(name, channels)}")
     methods = []
-    for at, name in enumerate(channels):
+    for channel, name in enumerate(channels):
         method = config.normalization(name).model_dump(exclude_none=True)
-        if at in borrowed:
+        if channel in borrowed:
             is_set = name in config.normalize or EVERY_OTHER in config.normalize
-            if is_set and not method.items() <= borrowed[at].items():
+            agrees = method.items() <= borrowed[channel].items()
+            if is_set and not agrees:
                 raise WxError(
                     f"`stats.normalize` sets {name!r} to {method}, but `stats.version` has it as "
-                    f"{borrowed[at]['method']}. Remove one of the two."
+                    f"{borrowed[channel]['method']}. Remove one of the two."
                 )
-            method = borrowed[at]
+            method = borrowed[channel]
         elif method["method"] == "log":
-            # A power of ten, so that more data seldom changes it.
-            scale = np.floor(np.log10(safe_divisor(deviations[at])))
-            method.setdefault("epsilon", float(f"1e{int(scale) - 2}"))
+            method.setdefault("epsilon", _default_epsilon(deviations[channel]))
         methods.append(method)
     return methods
 
 
 def with_classes(methods: list[Method], classes: NDArray[np.int64]) -> list[Method]:
-    """A vocabulary has the commonest value first. A borrowed one stays as it is."""
-    filled = []
-    for at, method in enumerate(methods):
+    """Give each categorical channel its values and their counts, the commonest first.
+
+    `classes` has rows of channel, value and count. A borrowed list of values stays as it is.
+    """
+    completed = []
+    for channel, method in enumerate(methods):
         if method["method"] == "categorical" and "values" not in method:
-            own = sorted(
-                classes[classes[:, 0] == at, 1:].tolist(), key=lambda row: (-row[1], row[0])
-            )
-            values, counts = map(list, zip(*own, strict=True))
+            values, counts = _commonest_first(classes, channel)
             method = {"top": len(values), **method, "values": values, "counts": counts}
-        filled.append(method)
-    return filled
+        completed.append(method)
+    return completed
 
 
-def scaling(
-    methods: list[Method], values: dict[str, NDArray[Any]], logs: NDArray[np.float64]
+def offsets_and_scales(
+    methods: list[Method], statistics: dict[str, NDArray[Any]], log_moments: NDArray[np.float64]
 ) -> dict[str, NDArray[np.float64]]:
-    """Offset and scale apply after a logarithm, and so do the moments of changes."""
-    log_mean, log_std = mean_and_deviation(logs.swapaxes(0, 1))
-    kinds = np.array([method["method"] for method in methods])
-    cases = [kinds == "standard", kinds == "minmax", kinds == "log"]
+    """Work out the numbers that normalize each channel's values, and its changes in time.
+
+    `offset` and `scale` are (channel,), and `change_mean` and `change_std` are (stride, channel).
+    For a channel with the method `log`, all four are those of its logarithm, and come from
+    `log_moments`, which is as in a `Summary`.
+    """
+    log_means, log_stds = mean_and_deviation(log_moments.swapaxes(0, 1))
+    names = np.array([method["method"] for method in methods])
+    is_log = names == "log"
+    cases = [names == "standard", names == "minmax", is_log]
+    value_range = statistics["max"] - statistics["min"]
     return {
-        "offset": np.select(cases, [values["mean"], values["min"], log_mean[0]], 0),
-        "scale": np.select(cases, [values["std"], values["max"] - values["min"], log_std[0]], 1),
-        "change_mean": np.where(kinds == "log", log_mean[1:], values["diff_mean"]),
-        "change_std": np.where(kinds == "log", log_std[1:], values["diff_std"]),
+        "offset": np.select(cases, [statistics["mean"], statistics["min"], log_means[0]], 0),
+        "scale": np.select(cases, [statistics["std"], value_range, log_stds[0]], 1),
+        "change_mean": np.where(is_log, log_means[1:], statistics["diff_mean"]),
+        "change_std": np.where(is_log, log_stds[1:], statistics["diff_std"]),
     }
+
+
+def _default_epsilon(deviation: float) -> float:
+    """About a hundredth of the deviation: a power of ten, so that more data seldom changes it."""
+    exponent = int(np.floor(np.log10(safe_divisor(deviation))))
+    return float(f"1e{exponent - 2}")
+
+
+def _commonest_first(classes: NDArray[np.int64], channel: int) -> tuple[list[int], list[int]]:
+    """One channel's values and their counts. Of two that are as common, the lower is first."""
+    count_of = {value: count for owner, value, count in classes.tolist() if owner == channel}
+    values = sorted(count_of, key=lambda value: (-count_of[value], value))
+    return values, [count_of[value] for value in values]

@@ -1,11 +1,12 @@
-"""Quantile sketches: `POINTS` values that each stand for an equal share of some weight.
+"""Quantile sketches: small stand-ins for many values, which can be merged and give quantiles.
 
-A sketch of values errs in rank by at most `_HEAVIEST_BIN` + 1 / (2 * POINTS), and each merge adds
-1 / (2 * POINTS). Through a block and a year that is 0.0017 in all. Nothing here is random.
+A sketch is `POINTS` values that each stand for an equal share of some weight. A sketch of values
+errs in rank by at most `_HEAVIEST_BIN` + 1 / (2 * POINTS), and each merge adds 1 / (2 * POINTS).
+Through a block and a year that is 0.0017 in all. Nothing here is random.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,76 +14,115 @@ from numpy.typing import NDArray
 from wx_catalog.runtime.compiled import compiled
 
 POINTS = 2048
-LEVELS = np.linspace(0, 1, 1001)
-_MIDDLES = (np.arange(POINTS) + 0.5) / POINTS
+_POINT_LEVELS = (np.arange(POINTS) + 0.5) / POINTS  # The middle of each point's share.
+_PUBLISHED_LEVELS = np.linspace(0, 1, 1001)
 _BINS = 1 << 14
-_HEAVIEST_BIN = 0.001
-_PIECE_VALUES = 1 << 20
-
-Sketch = tuple[float, NDArray[np.float32]]  # Its weight, and its points.
+_HEAVIEST_BIN = 0.001  # The greatest share of the weight that one bin of a histogram may hold.
+_VALUES_PER_SKETCH = 1 << 20  # So many stay in a core's cache.
 
 
-def sketch(fields: NDArray[np.float32], row_weights: NDArray[np.float64]) -> list[Sketch]:
-    """Of (time, lat, lon), in pieces that stay in a core's cache."""
-    count, sketches = max(_PIECE_VALUES // fields[0].size, 1), []
-    for piece in (fields[at : at + count] for at in range(0, len(fields), count)):
-        points = np.empty(POINTS, np.float32)
-        low, high = float(np.fmin.reduce(piece, None)), float(np.fmax.reduce(piece, None))
-        weight = _from_histogram(piece, row_weights, low, high, points) if low < high else 0
-        if not weight:  # Rain is mostly one value, and an outlier crowds all others into a bin.
-            present = ~np.isnan(piece)
-            weights = np.broadcast_to(row_weights[:, None], piece.shape)[present]
-            weight, points = weights.sum(), _at_levels(piece[present], weights, _MIDDLES)
-        sketches.append((float(weight), points))
-    return sketches
+class Sketch(NamedTuple):
+    """`POINTS` ascending values, and the total weight of the values that they stand for."""
+
+    weight: float
+    points: NDArray[np.float32]
 
 
-def merge_sketches(sketches: Sequence[Sketch], levels: NDArray[Any] = _MIDDLES) -> Sketch:
-    if len(sketches) == 1 and levels is _MIDDLES:
+def sketch_fields(fields: NDArray[np.float32], row_weights: NDArray[np.float64]) -> list[Sketch]:
+    """Sketch the values of (time, lat, lon), a few times to each sketch. NaN is left out."""
+    count = max(_VALUES_PER_SKETCH // fields[0].size, 1)
+    starts = range(0, len(fields), count)
+    return [_sketch(fields[start : start + count], row_weights) for start in starts]
+
+
+def merge_sketches(sketches: Sequence[Sketch]) -> Sketch:
+    """Make one sketch that stands for the values of all."""
+    if len(sketches) == 1:
         return sketches[0]
-    weights, points = zip(*sketches, strict=True)
-    return sum(weights), _at_levels(np.concatenate(points), np.repeat(weights, POINTS), levels)
+    weight = sum(sketch.weight for sketch in sketches)
+    return Sketch(weight, _joint_quantiles(sketches, _POINT_LEVELS))
 
 
-def _at_levels(
+def quantiles_of(sketches: Sequence[Sketch]) -> NDArray[np.float32]:
+    """Estimate the quantiles 0, 0.001, ... 1 of the values of all these sketches."""
+    return _joint_quantiles(sketches, _PUBLISHED_LEVELS)
+
+
+def _sketch(fields: NDArray[np.float32], row_weights: NDArray[np.float64]) -> Sketch:
+    """From a histogram, which is quick, or by sorting where a histogram would be too coarse."""
+    low = float(np.fmin.reduce(fields, None))
+    high = float(np.fmax.reduce(fields, None))
+    if low < high:
+        points = np.empty(POINTS, np.float32)
+        weight = _fill_from_histogram(fields, row_weights, low, high, points)
+        if weight:
+            return Sketch(float(weight), points)
+    # Rain is mostly one value, and an outlier crowds all other values into one bin.
+    present = ~np.isnan(fields)
+    weights = np.broadcast_to(row_weights[:, None], fields.shape)[present]
+    return Sketch(
+        float(weights.sum()), _weighted_quantiles(fields[present], weights, _POINT_LEVELS)
+    )
+
+
+def _joint_quantiles(sketches: Sequence[Sketch], levels: NDArray[Any]) -> NDArray[np.float32]:
+    points = np.concatenate([sketch.points for sketch in sketches])
+    weights = np.repeat([sketch.weight for sketch in sketches], POINTS)
+    return _weighted_quantiles(points, weights, levels)
+
+
+def _weighted_quantiles(
     values: NDArray[np.float32], weights: NDArray[np.float64], levels: NDArray[Any]
 ) -> NDArray[np.float32]:
-    """Each value's bits are sorted with its place, which is faster than `argsort`, and stable."""
+    order = _sort_order(values)
+    ranks = weights[order].cumsum()
+    positions = np.searchsorted(ranks, levels * ranks[-1]).clip(max=len(order) - 1)
+    return values[order[positions]]
+
+
+def _sort_order(values: NDArray[np.float32]) -> NDArray[np.int64]:
+    """A stable `argsort`, but faster: each value's bits are sorted together with its position."""
     bits = values.view(np.int32)
-    keys = (bits ^ (bits >> 31 & 0x7FFFFFFF)).astype(np.int64) << 32
+    # Inverting all but the sign of a negative number makes the integers sort as the floats do.
+    sortable = bits ^ (bits >> 31 & 0x7FFFFFFF)
+    keys = sortable.astype(np.int64) << 32
     keys |= np.arange(len(keys))
     keys.sort()
     keys &= 0xFFFFFFFF
-    ranks = weights[keys].cumsum()
-    return values[keys[np.searchsorted(ranks, levels * ranks[-1]).clip(max=len(keys) - 1)]]
+    return keys
 
 
 @compiled()
-def _from_histogram(
-    piece: NDArray[np.float32],
+def _fill_from_histogram(
+    fields: NDArray[np.float32],
     row_weights: NDArray[np.float64],
     low: float,
     high: float,
     points: NDArray[np.float32],
 ) -> float:
-    """Fills `points` and returns the weight, or returns 0 if a bin is too heavy to go by."""
-    scale, bins = (_BINS - 1) / (high - low), np.zeros(_BINS + 1)
-    places = np.empty(piece.shape[2], np.uint32)
-    for at in range(len(piece)):
+    """Fill `points` and return the weight, or return 0 if a bin is too heavy to go by."""
+    bins_per_unit = (_BINS - 1) / (high - low)
+    bins = np.zeros(_BINS + 1)  # The extra one takes NaN.
+    bins_of_row = np.empty(fields.shape[2], np.uint32)
+    for time in range(len(fields)):
         for y, weight in enumerate(row_weights):
-            row = piece[at, y]
+            row = fields[time, y]
             for x in range(len(row)):
-                place = (np.float64(row[x]) - low) * scale
-                places[x] = np.int32(place if place == place else _BINS)
-            for number in places:
+                position = (np.float64(row[x]) - low) * bins_per_unit
+                bins_of_row[x] = np.int32(position if position == position else _BINS)
+            for number in bins_of_row:
                 bins[number] += weight
     total = bins[:_BINS].sum()
     if bins[:_BINS].max() > _HEAVIEST_BIN * total:
         return 0.0
-    at, below = 0, 0.0
+
+    current_bin = 0
+    weight_below = 0.0
     for point in range(POINTS):
         rank = (point + 0.5) / POINTS * total
-        while below + bins[at] < rank:
-            at, below = at + 1, below + bins[at]
-        points[point] = min(low + (at + (rank - below) / bins[at]) / scale, high)
+        while weight_below + bins[current_bin] < rank:
+            weight_below += bins[current_bin]
+            current_bin += 1
+        share_of_bin = (rank - weight_below) / bins[current_bin]
+        points[point] = min(low + (current_bin + share_of_bin) / bins_per_unit, high)
     return total

@@ -1,8 +1,14 @@
-"""The shards that a store still lacks: where their fields come from, and making them."""
+"""The shards that a new store still lacks: where their fields come from, and writing them.
+
+A shard that an earlier build finished is skipped. Each field of the others comes by the quickest
+route: from the previous store, through scratch files (`spill.py`), or straight from its file.
+"""
 
 import shutil
 from collections.abc import Iterator
+from dataclasses import dataclass
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 from rich.filesize import decimal
@@ -10,156 +16,234 @@ from rich.filesize import decimal
 from wx_assets.pipeline.assembly.assemble import Assembly
 from wx_assets.pipeline.execution.workers import Workers, Workload
 from wx_assets.pipeline.inventory.source_slice import READ_BYTES
-from wx_assets.pipeline.store.plan import ShardTask, plan
+from wx_assets.pipeline.store.plan import Part, ShardTask, plan
 from wx_assets.pipeline.store.previous_store import PreviousStore
 from wx_assets.pipeline.store.shard_cache import Segment, ShardCache
 from wx_assets.pipeline.store.shard_writer import ShardJob, ShardMaker
-from wx_assets.pipeline.store.spill import Tile, needs_spill, tiles
+from wx_assets.pipeline.store.spill import Tile, needs_spill, tiles_holding
 from wx_catalog.artifacts.table import row_type, shards_in_segment
 from wx_catalog.errors import WxError
 from wx_catalog.frames.shards import ShardLayout
 from wx_catalog.reuse.cache import Cache
 from wx_catalog.reuse.pool import Pool
 
-_WAVE_BYTES = 2 << 30  # Of scratch files, after which shards are made from them.
-_WORTH_PROCESSES = 256 << 20  # Bytes to decompress that pay for starting them.
+_SCRATCH_BYTES = 2 << 30  # Of scratch files, after which shards are made from them.
+_BYTES_WORTH_PROCESSES = 256 << 20  # Decompressing so much pays for starting worker processes.
 _LEAST_LZ4_SHARE = 0.4  # Real fields shrink to about 0.55.
 
 
-class Work:
-    """Working it out reads no values and writes nothing."""
+@dataclass(frozen=True)
+class WrittenShards:
+    """All shards of a store, once they are in the pool, and what writing the missing ones cost."""
+
+    segments: list[Segment]
+    bytes_read: int  # From the sources, as float32.
+    bytes_written: int
+
+
+class _PlannedSegment(NamedTuple):
+    """The shards that share one file of the store's table."""
+
+    tasks: list[ShardTask]
+    finished: Segment | None  # If an earlier build made all of it.
+
+
+class PendingShards:
+    """The shards of a store that are not yet in the pool.
+
+    Finding them reads no values and writes nothing, so `wx status` can ask what a build would cost.
+    """
 
     def __init__(self, cache: Cache, assembly: Assembly, encoding: str) -> None:
-        grid = assembly.grid
-        self.layout = layout = ShardLayout.choose(len(assembly.channels), *grid.shape, encoding)
-        self.finished = ShardCache(cache, layout, grid)
-        self.bytes_read = self.bytes_written = 0
-        self._assembly, self._pool = assembly, Pool(cache.folder)
-        self._donor = PreviousStore(cache, assembly, encoding)
-        tasks, count = plan(assembly, layout), shards_in_segment(layout)
-        self._groups = [tasks[at : at + count] for at in range(0, len(tasks), count)]
-        self._segments = [self.finished.segment(group) for group in self._groups]
-        self.orders = [
-            self._order(task)
-            for group, segment in zip(self._groups, self._segments, strict=True)
-            for task in (() if segment else group)
-            if not self.finished.shard(task)
-        ]
+        self.layout = ShardLayout.choose(len(assembly.channels), *assembly.grid.shape, encoding)
+        self.shard_cache = ShardCache(cache, self.layout, assembly.grid)
+        self._assembly = assembly
+        self._pool = Pool(cache.folder)
+        self._previous = PreviousStore(cache, assembly, encoding)
+        self._segments = list(self._plan_segments())
+        self._jobs = [self._choose_routes(task) for task in self._unfinished_tasks()]
 
     @property
     def bytes_to_read(self) -> int:
-        """From the sources, as float32."""
-        direct = (part for order in self.orders for part in order.direct)
-        spilled = sum(tile.nbytes for tile in _tiles(self.orders))
-        return spilled + sum(part.fields * part.source_slice.field_bytes for part in direct)
+        """How much must be read from the sources, as float32."""
+        direct = sum(part.source_bytes for part in _direct_parts(self._jobs))
+        return direct + _scratch_bytes(self._jobs)
 
     @property
     def bytes_to_write(self) -> int:
-        """At most: a shard is not written again if its values turn out the same."""
-        return sum(map(self._size, self.orders))
+        """The most that will be written. A shard whose values turn out the same is not."""
+        return sum(map(self._shard_bytes, self._jobs))
 
-    def run(self, workers: Workers) -> list[Segment]:
+    def write(self, workers: Workers) -> WrittenShards:
+        """Put the missing shards, and their segments of the table, into the pool."""
         shutil.rmtree(self._pool.scratch, ignore_errors=True)
-        self._check_space()
+        self._check_free_space()
         try:
-            self._make_shards(workers)
+            bytes_read, bytes_written = self._write_shards(workers)
             segments = []
-            for group, segment in zip(self._groups, self._segments, strict=True):
+            for tasks, segment in self._segments:
                 if segment is None:
-                    segment, written = self.finished.add_segment(group)
-                    self.bytes_written += written
+                    segment, table_bytes = self.shard_cache.add_segment(tasks)
+                    bytes_written += table_bytes
                 segments.append(segment)
         finally:
             shutil.rmtree(self._pool.scratch, ignore_errors=True)
-        return segments
+        return WrittenShards(segments, bytes_read, bytes_written)
 
-    def _order(self, task: ShardTask) -> ShardJob:
-        order = ShardJob(task)
-        for part, gift in (each for whole in task.parts for each in self._donor.divide(whole)):
-            if gift:
-                order.gifts.append((part, gift))
-            elif needs_spill(part.source_slice, self.layout):
-                own = tiles(part.source_slice, part.steps, part.channels, self._pool.scratch)
-                order.spilled.append((part, list(own)))
-            else:
-                order.direct.append(part)
-        return order
+    def _plan_segments(self) -> Iterator[_PlannedSegment]:
+        all_tasks = plan(self._assembly, self.layout)
+        count = shards_in_segment(self.layout)
+        for start in range(0, len(all_tasks), count):
+            tasks = all_tasks[start : start + count]
+            yield _PlannedSegment(tasks, self.shard_cache.segment(tasks))
 
-    def _make_shards(self, workers: Workers) -> None:
-        maker = ShardMaker(self._pool, self.layout, self._assembly.grid.weights)
-        spilled: set[Tile] = set()
-        for wave in _waves(self.orders):
-            needed = _tiles(wave)
-            for tile in spilled - set(needed):
+    def _unfinished_tasks(self) -> Iterator[ShardTask]:
+        for segment in self._segments:
+            if segment.finished is None:
+                yield from (task for task in segment.tasks if not self.shard_cache.shard(task))
+
+    def _choose_routes(self, task: ShardTask) -> ShardJob:
+        """Decide where each field of a shard is taken from."""
+        reused, spilled, direct = [], [], []
+        for whole_part in task.parts:
+            for part, reused_fields in self._previous.divide(whole_part):
+                if reused_fields:
+                    reused.append((part, reused_fields))
+                elif needs_spill(part.source_slice, self.layout):
+                    scratch = self._pool.scratch
+                    tiles = tiles_holding(part.source_slice, part.steps, part.channels, scratch)
+                    spilled.append((part, list(tiles)))
+                else:
+                    direct.append(part)
+        return ShardJob(task, reused, spilled, direct)
+
+    def _write_shards(self, workers: Workers) -> tuple[int, int]:
+        """Run the jobs, each batch after its scratch files. Returns the bytes read and written."""
+        make_shard = ShardMaker(self._pool, self.layout, self._assembly.grid.weights)
+        bytes_read = bytes_written = 0
+        on_disk: set[Tile] = set()
+        for jobs in _batches(self._jobs):
+            tiles = _tiles_of(jobs)
+            for tile in on_disk - set(tiles):
                 tile.path.unlink()
-            fresh, spilled = [tile for tile in needed if tile not in spilled], set(needed)
-            for _, size in workers.run(Tile.write, fresh, _spill_load(fresh), lambda t: t.nbytes):
-                self.bytes_read += size
-            for order, shard in workers.run(maker, wave, self._shard_load(wave), self._size):
-                self.finished.add_shard(order.task, shard)
-                self.bytes_read += shard.bytes_read
-                self.bytes_written += shard.bytes_written
+            bytes_read += _write_tiles([tile for tile in tiles if tile not in on_disk], workers)
+            on_disk = set(tiles)
+            for job, shard in workers.run(
+                make_shard, jobs, self._workload(jobs), self._shard_bytes
+            ):
+                self.shard_cache.add_shard(job.task, shard)
+                bytes_read += shard.bytes_read
+                bytes_written += shard.bytes_written
+        return bytes_read, bytes_written
 
-    def _size(self, order: ShardJob) -> int:
-        return self.layout.file_size(order.task.steps)
+    def _shard_bytes(self, job: ShardJob) -> int:
+        """The size of a job's shard, before any compression."""
+        return self.layout.file_size(job.task.steps)
 
-    def _shard_load(self, orders: list[ShardJob]) -> Workload:
-        layout, field = self.layout, 4 * prod(self._assembly.grid.shape)
-        shard = max(order.task.steps for order in orders) * layout.channels * field
-        parts = [part for order in orders for part in order.direct]
-        chunk = max((part.source_slice.chunk_bytes for part in parts), default=0)
-        fine = max((part.source_slice.field_bytes for part in parts), default=field)
-        held = shard * (2 if layout.is_packed or any(o.gifts or o.spilled for o in orders) else 1)
-        held += 2 * shard * any(order.sums for order in orders)
-        memory = held + 4 * min(shard * fine // field, max(READ_BYTES, fine)) + 4 * chunk
-        packed = sum(
-            p.fields * p.source_slice.field_bytes for p in parts if p.source_slice.piece.compressed
-        )
-        return Workload("Writing the store", memory, serial=packed > _WORTH_PROCESSES)
+    def _workload(self, jobs: list[ShardJob]) -> Workload:
+        """Estimate the memory for one of these jobs, and whether processes would pay."""
+        field_bytes = 4 * prod(self._assembly.grid.shape)
+        shard_bytes = max(job.task.steps for job in jobs) * self.layout.channels * field_bytes
+        memory = shard_bytes
+        if self.layout.is_packed or any(job.gifts or job.spilled for job in jobs):
+            memory += shard_bytes  # A second copy of the values.
+        if any(job.sums for job in jobs):
+            memory += 2 * shard_bytes  # Accumulations are added up in float64.
 
-    def _check_space(self) -> None:
-        """Counts only shards that cannot equal the last store's, so it never refuses in vain."""
-        layout, old = self.layout, self._donor.store
-        kept = 0
-        if old is not None and old.layout == layout:
-            common = min(len(old.times), len(seconds := self._assembly.times.seconds))
-            differs = np.flatnonzero(old.times.seconds[:common] != seconds[:common])
-            kept = int(differs[0]) if len(differs) else common
-        certain = [o for o in self.orders if o.task.number * layout.steps + o.task.steps > kept]
-        needed = sum(map(self._size, certain)) * (_LEAST_LZ4_SHARE if layout.is_compressed else 1)
-        needed += (
-            2 * row_type(layout).itemsize * layout.channels * sum(o.task.steps for o in certain)
-        )
-        needed += max((sum(t.nbytes for t in _tiles(w)) for w in _waves(self.orders)), default=0)
-        home = self._pool.root.parent
-        if needed > (free := shutil.disk_usage(home).free):
+        # A decoder makes several copies of one read and of one chunk, both before coarsening.
+        parts = _direct_parts(jobs)
+        source_field = max((part.source_slice.field_bytes for part in parts), default=field_bytes)
+        read_bytes = min(shard_bytes * source_field // field_bytes, max(READ_BYTES, source_field))
+        chunk_bytes = max((part.source_slice.chunk_bytes for part in parts), default=0)
+        memory += 4 * read_bytes + 4 * chunk_bytes
+
+        compressed = sum(part.source_bytes for part in parts if part.source_slice.piece.compressed)
+        return Workload("Writing the store", memory, serial=compressed > _BYTES_WORTH_PROCESSES)
+
+    def _check_free_space(self) -> None:
+        needed = self._least_space_needed()
+        folder = self._pool.root.parent
+        free = shutil.disk_usage(folder).free
+        if needed > free:
             raise WxError(
-                f"{home}: the build needs at least {decimal(int(needed))}, but {decimal(free)} is "
-                "free. Run `wx gc`, free some space, or choose fewer `channels` or a smaller "
+                f"{folder}: the build needs at least {decimal(int(needed))}, but {decimal(free)} "
+                "is free. Run `wx gc`, free some space, or choose fewer `channels` or a smaller "
                 "`encoding`."
             )
 
+    def _least_space_needed(self) -> float:
+        """Count only shards that cannot equal the previous store's, to never refuse in vain."""
+        layout = self.layout
+        unmoved_steps = self._steps_shared_with_previous()
+        new_jobs = [
+            job
+            for job in self._jobs
+            if job.task.number * layout.steps + job.task.steps > unmoved_steps
+        ]
+        shard_bytes: float = sum(map(self._shard_bytes, new_jobs))
+        if layout.is_compressed:
+            shard_bytes *= _LEAST_LZ4_SHARE
+        # Each row of the table is kept twice: in the cache, and in its segment.
+        rows = layout.channels * sum(job.task.steps for job in new_jobs)
+        table_bytes = 2 * row_type(layout).itemsize * rows
+        scratch_bytes = max(map(_scratch_bytes, _batches(self._jobs)), default=0)
+        return shard_bytes + table_bytes + scratch_bytes
 
-def _tiles(orders: list[ShardJob]) -> list[Tile]:
-    return list({tile: None for order in orders for _, own in order.spilled for tile in own})
+    def _steps_shared_with_previous(self) -> int:
+        """For how many steps from the start the previous store has the same times and layout."""
+        previous = self._previous.store
+        if previous is None or previous.layout != self.layout:
+            return 0
+        times = self._assembly.times
+        common = min(len(previous.times), len(times))
+        differing = np.flatnonzero(previous.times.seconds[:common] != times.seconds[:common])
+        return int(differing[0]) if len(differing) else common
 
 
-def _waves(orders: list[ShardJob]) -> Iterator[list[ShardJob]]:
-    """Runs of shards whose tiles are on disk together."""
-    wave: list[ShardJob] = []
-    held: set[Tile] = set()
-    for order in orders:
-        fresh = set(_tiles([order])) - held
-        if fresh and sum(tile.nbytes for tile in held) > _WAVE_BYTES:
-            yield wave
-            wave, held = [], set(_tiles([order]))
-        wave.append(order)
-        held |= fresh
-    if wave:
-        yield wave
+Work = PendingShards
 
 
-def _spill_load(fresh: list[Tile]) -> Workload:
-    memory = max((4 * tile.nbytes + 2 * tile.source_slice.chunk_bytes for tile in fresh), default=0)
-    packed = sum(tile.nbytes for tile in fresh if tile.source_slice.piece.compressed)
-    return Workload("Decoding long chunks", memory, serial=packed > _WORTH_PROCESSES)
+def _direct_parts(jobs: list[ShardJob]) -> list[Part]:
+    """The parts that are read straight from their files."""
+    parts = []
+    for job in jobs:
+        parts += job.direct
+    return parts
+
+
+def _tiles_of(jobs: list[ShardJob]) -> list[Tile]:
+    """The tiles that these jobs read, each once, in order of first use."""
+    tiles = []
+    for job in jobs:
+        for _, tiles_of_part in job.spilled:
+            tiles += tiles_of_part
+    return list(dict.fromkeys(tiles))
+
+
+def _scratch_bytes(jobs: list[ShardJob]) -> int:
+    return sum(tile.nbytes for tile in _tiles_of(jobs))
+
+
+def _batches(jobs: list[ShardJob]) -> Iterator[list[ShardJob]]:
+    """Cut the jobs into batches whose tiles are on disk together, to bound the scratch space."""
+    batch: list[ShardJob] = []
+    batch_tiles: set[Tile] = set()
+    for job in jobs:
+        tiles = set(_tiles_of([job]))
+        needs_more_tiles = not tiles <= batch_tiles
+        if needs_more_tiles and sum(tile.nbytes for tile in batch_tiles) > _SCRATCH_BYTES:
+            yield batch
+            batch = []
+            batch_tiles = set()
+        batch.append(job)
+        batch_tiles |= tiles
+    if batch:
+        yield batch
+
+
+def _write_tiles(tiles: list[Tile], workers: Workers) -> int:
+    """Decode the tiles into their scratch files, and return the bytes read."""
+    memory = max((4 * tile.nbytes + 2 * tile.source_slice.chunk_bytes for tile in tiles), default=0)
+    compressed = sum(tile.nbytes for tile in tiles if tile.source_slice.piece.compressed)
+    load = Workload("Decoding long chunks", memory, serial=compressed > _BYTES_WORTH_PROCESSES)
+    return sum(size for _, size in workers.run(Tile.write, tiles, load, lambda tile: tile.nbytes))

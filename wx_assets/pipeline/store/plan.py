@@ -1,71 +1,107 @@
-"""Cutting an assembly into independent shard tasks. Touches no disk."""
+"""Cutting the store into shards, and listing the reads from source files that fill each one.
+
+The plan is a pure function of the assembly and the layout: it touches no disk.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_assets.pipeline.assembly.assemble import Assembly
+from wx_assets.pipeline.assembly.assemble import Assembly, SlicePlacement
 from wx_assets.pipeline.inventory.source_slice import SourceSlice
 from wx_catalog.frames.shards import ShardLayout
 
 
+class Target(NamedTuple):
+    """A block of a shard. It can index the shard's values, (time, channel, lat, lon)."""
+
+    times: slice
+    channels: slice
+
+
 @dataclass(frozen=True)
 class Part:
-    """One read: consecutive steps of a supply, into a block of a shard."""
+    """One read: consecutive steps of some channels of a source slice, into a block of a shard.
+
+    The steps of an accumulation are not copied, but added to the shard's steps or subtracted.
+    """
 
     source_slice: SourceSlice
-    steps: slice
+    steps: slice  # Of the source slice, as are the channels.
     channels: list[int]
-    into: tuple[slice, slice]  # The shard's steps and channels.
-    sign: int = 0  # 1 or -1 where the steps add up,
-    frames: tuple[int, ...] = ()  # each to one of the shard's steps.
+    into: Target
+    sign: int = 0  # 1 to add, -1 to subtract, 0 to copy.
+    frames: tuple[int, ...] = ()  # With a sign, the shard's step that each step counts towards.
 
     @property
     def recipe(self) -> list[Any]:
-        limits = [[span.start, span.stop] for span in (self.steps, *self.into)]
+        """All that decides which values go where, for the shard's cache key."""
+        spans = (self.steps, self.into.times, self.into.channels)
+        limits = [[span.start, span.stop] for span in spans]
         return [self.source_slice.key, self.channels, limits, self.sign, self.frames]
 
     @property
     def fields(self) -> int:
+        """The number of fields to read: one for each step and channel."""
         return (self.steps.stop - self.steps.start) * len(self.channels)
+
+    @property
+    def source_bytes(self) -> int:
+        """The size of those fields as float32, before any coarsening."""
+        return self.fields * self.source_slice.field_bytes
 
 
 @dataclass(frozen=True, eq=False)
 class ShardTask:
+    """One shard of the store and the reads that fill it. It depends on no other task."""
+
     number: int
-    steps: int
+    steps: int  # The last shard may have fewer than the others.
     parts: list[Part]
 
 
 def plan(assembly: Assembly, layout: ShardLayout) -> list[ShardTask]:
-    total, full = len(assembly.times), layout.steps
-    tasks = [ShardTask(at // full, min(full, total - at), []) for at in range(0, total, full)]
+    """Make a task for each shard of the store, in order of time."""
+    total_steps = len(assembly.times)
+    tasks = []
+    for number, start in enumerate(range(0, total_steps, layout.steps)):
+        steps = min(layout.steps, total_steps - start)
+        tasks.append(ShardTask(number, steps, parts=[]))
     for placement in assembly.placements:
-        slots, sources = np.array(list(placement.channels.items())).T
-        blocks = [(sources[run].tolist(), _span(slots[run])) for run in runs(slots)]
-        shards, offsets = np.divmod(placement.frames, layout.steps)
-        # Adding the shard's number makes a break at each shard's edge.
-        counted = np.arange(len(shards)) if placement.sign else placement.frames
-        for steps in runs(counted + shards):
-            adding = placement.sign, tuple(offsets[steps].tolist()) if placement.sign else ()
-            tasks[shards[steps.start]].parts.extend(
-                Part(
-                    placement.source_slice, steps, channels, (_span(offsets[steps]), into), *adding
-                )
-                for channels, into in blocks
-            )
+        for number, part in _cut_into_parts(placement, layout.steps):
+            tasks[number].parts.append(part)
     return tasks
 
 
 def runs(values: NDArray[np.intp]) -> Iterator[slice]:
-    """The stretches in which each value is one more than the last."""
+    """Cut `values` into stretches in which each is one more than the last."""
     breaks = (np.flatnonzero(np.diff(values) != 1) + 1).tolist()
     return (slice(start, stop) for start, stop in pairwise([0, *breaks, len(values)]))
 
 
-def _span(consecutive: NDArray[np.intp]) -> slice:
+def _cut_into_parts(placement: SlicePlacement, shard_steps: int) -> Iterator[tuple[int, Part]]:
+    """Yield each read that a placement needs, after the number of its shard."""
+    store_channels, source_channels = np.array(list(placement.channels.items())).T
+    channel_runs = [
+        (source_channels[run].tolist(), _as_slice(store_channels[run]))
+        for run in runs(store_channels)
+    ]
+    shard_numbers, steps_in_shard = np.divmod(placement.frames, shard_steps)
+    # A copy must fill consecutive steps of its shard. The terms of an accumulation need not.
+    positions = np.arange(len(placement.frames)) if placement.sign else placement.frames
+    # Adding the shard's number makes a break at each shard's edge.
+    for steps in runs(positions + shard_numbers):
+        times = _as_slice(steps_in_shard[steps])
+        frames = tuple(steps_in_shard[steps].tolist()) if placement.sign else ()
+        for channels, target_channels in channel_runs:
+            target = Target(times, target_channels)
+            part = Part(placement.source_slice, steps, channels, target, placement.sign, frames)
+            yield shard_numbers[steps.start], part
+
+
+def _as_slice(consecutive: NDArray[np.intp]) -> slice:
     return slice(int(consecutive[0]), int(consecutive[-1]) + 1)

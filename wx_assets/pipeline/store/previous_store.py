@@ -1,4 +1,9 @@
-"""The last store as a source of fields that have moved, so that their files need not be read."""
+"""Copying fields from the last built store, so that their source files need not be read again.
+
+This pays when the fields are the same but fall into other shards, as when an earlier year or
+another channel is added. Each build notes where the fields of each source slice went, and the next
+build looks them up.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,20 +14,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_assets.pipeline.assembly.assemble import Assembly
+from wx_assets.pipeline.assembly.assemble import Assembly, SlicePlacement
 from wx_assets.pipeline.execution.revisions import DECODING
-from wx_assets.pipeline.store.plan import Part, runs
+from wx_assets.pipeline.store.plan import Part, Target, runs
 from wx_catalog.artifacts.manifest import Artifact
 from wx_catalog.artifacts.store import Store
 from wx_catalog.errors import WxError
 from wx_catalog.reuse.cache import LASTING, Cache
 
-_KEY = ["donor", DECODING]
+# Existing catalogs hold the note under these words.
+_CACHE_KEY = ["donor", DECODING]
+_LOCATIONS = "supplies"
 
 
 @dataclass(frozen=True)
 class ReusedFields:
-    """Where a store holds a part's fields."""
+    """Where the previous store holds the fields that a part needs."""
 
     store: Path
     frames: NDArray[np.int64]
@@ -30,48 +37,73 @@ class ReusedFields:
 
 
 def remember_store(cache: Cache, store: Artifact, assembly: Assembly) -> None:
-    source_slices = {
-        each.source_slice.key: [
-            [[source, stored] for stored, source in each.channels.items()],
-            [[int(each.frames[run.start]), run.stop - run.start] for run in runs(each.frames)],
-        ]
-        for each in assembly.placements
-        if not each.sign
+    """Note where `store` holds the fields of each source slice, for the next build.
+
+    The terms of an accumulation are left out: the store holds only their sum.
+    """
+    locations = {
+        placement.source_slice.key: _encode_location(placement)
+        for placement in assembly.placements
+        if not placement.sign
     }
-    cache.put_json(LASTING, _KEY, {"version": store.version, "supplies": source_slices})
+    cache.put_json(LASTING, _CACHE_KEY, {"version": store.version, _LOCATIONS: locations})
 
 
 class PreviousStore:
-    """Gives nothing if the last store is gone, is on another grid, or has lost precision."""
+    """The last built store, from which unchanged fields are copied instead of decoded again.
+
+    It offers nothing if it is gone, is on another grid, or was packed to int16 while the new store
+    is to be exact. `store` is then None.
+    """
 
     def __init__(self, cache: Cache, assembly: Assembly, encoding: str) -> None:
         self.store: Store | None = None
-        self._supplies: dict[str, Any] = {}
-        if not (last := cache.get_json(LASTING, _KEY)):
+        self._locations: dict[str, Any] = {}  # By the key of a source slice.
+        note = cache.get_json(LASTING, _CACHE_KEY)
+        if not note:
             return
         try:
-            store = Store(cache.folder.artifact("zarr_store", last["version"]))
+            store = Store(cache.folder.artifact("zarr_store", note["version"]))
         except WxError:
             return
-        alike = store.artifact.identity["grid"] == assembly.grid.digest
-        if alike and (encoding == "int16" or not store.layout.is_packed):
-            self.store, self._supplies = store, last["supplies"]
+        is_on_same_grid = store.artifact.identity["grid"] == assembly.grid.digest
+        is_precise_enough = encoding == "int16" or not store.layout.is_packed
+        if is_on_same_grid and is_precise_enough:
+            self.store = store
+            self._locations = note[_LOCATIONS]
 
     def divide(self, part: Part) -> Iterator[tuple[Part, ReusedFields | None]]:
-        """The part in stretches of channels, each with its gift if the store has it."""
-        if (
-            self.store is None
-            or part.sign
-            or (known := self._supplies.get(part.source_slice.key)) is None
-        ):
+        """Split a part into stretches of channels that this store holds, and that it lacks.
+
+        Each stretch comes with the place of its fields in this store, or with None.
+        """
+        if self.store is None or part.sign or part.source_slice.key not in self._locations:
             yield part, None
             return
-        stored, at = dict(known[0]), part.into[1].start
-        frames = np.concatenate([np.arange(first, first + count) for first, count in known[1]])
-        for is_held, group in groupby(part.channels, stored.__contains__):
-            channels, gift = list(group), None
+        store_channel_of, frames = _decode_location(self._locations[part.source_slice.key])
+        start = part.into.channels.start
+        for is_held, group in groupby(part.channels, lambda channel: channel in store_channel_of):
+            channels = list(group)
+            reused = None
             if is_held:
-                places = [stored[channel] for channel in channels]
-                gift = ReusedFields(self.store.artifact.path, frames[part.steps].copy(), places)
-            into = part.into[0], slice(at, at := at + len(channels))
-            yield Part(part.source_slice, part.steps, channels, into), gift
+                held = [store_channel_of[channel] for channel in channels]
+                reused = ReusedFields(self.store.artifact.path, frames[part.steps].copy(), held)
+            stop = start + len(channels)
+            target = Target(times=part.into.times, channels=slice(start, stop))
+            yield Part(part.source_slice, part.steps, channels, target), reused
+            start = stop
+
+
+def _encode_location(placement: SlicePlacement) -> list[list[list[int]]]:
+    """As JSON: pairs of the source's channel and the store's, and runs of the store's frames."""
+    channel_pairs = [[source, stored] for stored, source in placement.channels.items()]
+    frames = placement.frames
+    frame_runs = [[int(frames[run.start]), run.stop - run.start] for run in runs(frames)]
+    return [channel_pairs, frame_runs]
+
+
+def _decode_location(location: Any) -> tuple[dict[int, int], NDArray[np.int64]]:
+    """The store's channel for each channel of a source slice, and its frame for each step."""
+    channel_pairs, frame_runs = location
+    frames = np.concatenate([np.arange(first, first + count) for first, count in frame_runs])
+    return dict(channel_pairs), frames

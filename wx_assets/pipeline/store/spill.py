@@ -1,6 +1,7 @@
-"""Sources whose chunks outlast a shard are first decoded into scratch files, each chunk once.
+"""Scratch files for sources whose chunks span more time steps than a shard does.
 
-Otherwise each shard would decode all of such a chunk again for the few steps that it needs.
+Each shard would decode all of such a chunk again for the few steps that it needs. So the chunks are
+first decoded once and "spilled" to scratch files, called tiles, from which the shards are filled.
 """
 
 from collections.abc import Iterator
@@ -19,12 +20,15 @@ from wx_catalog.frames.shards import ShardLayout
 from wx_catalog.hashing import digest
 from wx_catalog.storage.atomic import atomic_write
 
-_TILE_BYTES = 32 << 20
+_TILE_BYTES = 32 << 20  # Small chunks are joined into tiles of up to this size.
 
 
 @dataclass(frozen=True)
 class Tile:
-    """Whole chunks of a supply, as one raw array (time, channel, lat, lon) on the store's grid."""
+    """A scratch file that holds whole chunks of a source slice, decoded and on the store's grid.
+
+    The file is one raw float32 array (time, channel, lat, lon). Its path identifies the tile.
+    """
 
     source_slice: SourceSlice = field(compare=False)
     box: Box = field(compare=False)
@@ -32,65 +36,90 @@ class Tile:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        steps, channels, *area = self.box
-        return steps.stop - steps.start, len(channels), *(s.stop - s.start for s in area)
+        """The lengths of (time, channel, lat, lon)."""
+        box = self.box
+        return _length(box.steps), len(box.channels), _length(box.rows), _length(box.columns)
 
     @property
     def nbytes(self) -> int:
+        """The size of the file."""
         return 4 * prod(self.shape)
 
     def write(self) -> int:
+        """Decode the chunks into the file, and return its size."""
+        box = self.box
         values = np.empty(self.shape, np.float32)
         with self.source_slice.file.opened() as source:
-            self.source_slice.read(source, *self.box[:2], values, *self.box[2:])
+            self.source_slice.read(source, box.steps, box.channels, values, box.rows, box.columns)
         with atomic_write(self.path, durable=False) as file:
             file.write(values.data)
         return values.nbytes
 
     def copy_into(self, steps: slice, channels: list[int], out: NDArray[np.float32]) -> None:
-        """Fill its share of `out`, which is for these steps and channels of the supply."""
-        own = self.box.steps
-        first, end = max(steps.start, own.start), min(steps.stop, own.stop)
-        if first >= end:
+        """Fill this tile's share of `out`, which is for these steps and channels of the source."""
+        box = self.box
+        start = max(steps.start, box.steps.start)
+        stop = min(steps.stop, box.steps.stop)
+        if start >= stop:
             return
-        frame = prod(self.shape[1:])
-        start = 4 * frame * (first - own.start)
-        values = np.fromfile(self.path, np.float32, frame * (end - first), offset=start)
-        values = values.reshape(end - first, *self.shape[1:])
-        into = slice(first - steps.start, end - steps.start)
-        for at, channel in enumerate(self.box.channels):
+        values = self._read_steps(start - box.steps.start, stop - start)
+        times = slice(start - steps.start, stop - steps.start)
+        for position, channel in enumerate(box.channels):
             if channel in channels:
-                out[into, channels.index(channel), self.box.rows, self.box.columns] = values[:, at]
+                out[times, channels.index(channel), box.rows, box.columns] = values[:, position]
+
+    def _read_steps(self, first: int, count: int) -> NDArray[np.float32]:
+        step_shape = self.shape[1:]
+        step_size = prod(step_shape)
+        values = np.fromfile(self.path, np.float32, count * step_size, offset=4 * first * step_size)
+        return values.reshape(count, *step_shape)
 
 
 def needs_spill(source_slice: SourceSlice, layout: ShardLayout) -> bool:
-    length = (source_slice.piece.chunks or (1,))[0]
-    return length > layout.steps and np.bincount(source_slice.steps // length).max() > layout.steps
+    """Whether any chunk of the source holds more of the wanted steps than a shard does."""
+    chunks = source_slice.piece.chunks
+    chunk_steps = chunks[0] if chunks else 1
+    if chunk_steps <= layout.steps:
+        return False
+    wanted_in_each_chunk = np.bincount(source_slice.steps // chunk_steps)
+    return bool(wanted_in_each_chunk.max() > layout.steps)
 
 
-def tiles(
+def tiles_holding(
     source_slice: SourceSlice, steps: slice, channels: list[int], scratch: Path
 ) -> Iterator[Tile]:
-    """Those that hold these steps and channels. The same chunks always make the same tiles."""
-    length, together, height, width = source_slice.piece.chunks or (1, 1, 1, 1)
+    """Yield the tiles that hold these steps and channels of a source slice.
+
+    The same chunks always make the same tiles, so that shards can share them.
+    """
+    chunk_shape = source_slice.piece.chunks or (1, 1, 1, 1)
+    chunk_steps, chunk_channels, chunk_rows, chunk_columns = chunk_shape
     subset = source_slice.subset
-    room = max(_TILE_BYTES // (4 * length * together * height * width), 1)
-    across = len(np.unique(subset.columns // width))
-    height, width = height * max(room // across, 1), width * min(room, across)
-    for span, (_, group), rows, columns in product(
-        (
-            s
-            for s in _stretches(source_slice.steps // length)
-            if s.start < steps.stop and steps.start < s.stop
-        ),
-        ((key, list(group)) for key, group in groupby(sorted(channels), lambda c: c // together)),
-        _stretches(subset.rows[:: subset.factor] // height),
-        _stretches(subset.columns[:: subset.factor] // width),
-    ):
-        name = digest([source_slice.key, span.start, group, rows.start, columns.start], 32)
-        yield Tile(source_slice, Box(span, group, rows, columns), scratch / name)
+
+    # A tile takes as many chunks as fit: first along a row of chunks, then whole rows of them.
+    chunks_in_tile = max(_TILE_BYTES // (4 * prod(chunk_shape)), 1)
+    chunks_across = len(np.unique(subset.columns // chunk_columns))
+    tile_rows = chunk_rows * max(chunks_in_tile // chunks_across, 1)
+    tile_columns = chunk_columns * min(chunks_in_tile, chunks_across)
+
+    time_spans = [
+        span
+        for span in _equal_stretches(source_slice.steps // chunk_steps)
+        if span.start < steps.stop and steps.start < span.stop
+    ]
+    by_chunk = groupby(sorted(channels), lambda channel: channel // chunk_channels)
+    channel_groups = [list(group) for _, group in by_chunk]
+    row_spans = _equal_stretches(subset.rows[:: subset.factor] // tile_rows)
+    column_spans = _equal_stretches(subset.columns[:: subset.factor] // tile_columns)
+    for times, group, rows, columns in product(time_spans, channel_groups, row_spans, column_spans):
+        name = digest([source_slice.key, times.start, group, rows.start, columns.start], 32)
+        yield Tile(source_slice, Box(times, group, rows, columns), scratch / name)
 
 
-def _stretches(chunks: NDArray[np.intp]) -> Iterator[slice]:
-    """Those that lie in one chunk."""
-    return runs(chunks + np.arange(len(chunks)))
+def _equal_stretches(numbers: NDArray[np.intp]) -> Iterator[slice]:
+    """Cut `numbers` wherever it changes."""
+    return runs(numbers + np.arange(len(numbers)))
+
+
+def _length(span: slice) -> int:
+    return span.stop - span.start

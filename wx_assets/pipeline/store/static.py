@@ -1,6 +1,7 @@
-"""Fields without a time axis, such as orography or a land mask."""
+"""Reading the fields that have no time axis, such as orography or a land-sea mask."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,63 +20,106 @@ from wx_catalog.reuse.cache import Cache
 
 @dataclass(frozen=True)
 class Static:
+    """The static fields of a dataset, in order of name."""
+
     names: list[str]
     values: NDArray[np.float32]  # (field, lat, lon)
-    files: list[str]
-    notes: list[str]
+    files: list[str]  # The labels of the files that hold them.
+    notes: list[str]  # A warning for each field that was left out.
+
+
+@dataclass
+class _StaticField:
+    """A static field as it was first read, and all the files in which it was seen."""
+
+    values: NDArray[np.float32]
+    source_slice: SourceSlice
+    files: set[str] = field(default_factory=set)
+
+    def disagreement(self, values: NDArray[np.float32], source_slice: SourceSlice) -> str | None:
+        """Say how another copy differs, or return None if packing explains all differences."""
+        precisions = self.source_slice.piece.precision + source_slice.piece.precision
+        if not difference(self.values, values, precisions):
+            return None
+        if source_slice is self.source_slice:
+            return "changes with time"
+        return f"differs from that in {self.source_slice.file.label}"
 
 
 def read_static(
     inventory: SourceInventory, selection: Selection, grid: Grid, cache: Cache
 ) -> Static:
-    """In order of name. Yearly files often repeat a field, which is fine while they agree."""
-    fields: dict[str, list[tuple[NDArray[np.float32], SourceSlice]]] = {}
-    elsewhere, differing = dict[str, str](), dict[str, str]()
+    """Read the static fields that the selection asks for.
+
+    Yearly files often repeat a field, which is fine while they agree. A field that is on another
+    grid, or whose copies differ, is left out with a warning, or is an error if it was asked for.
+    """
+    fields: dict[str, _StaticField] = {}
+    off_grid: dict[str, str] = {}  # This and the next hold a message for each faulty field.
+    differing: dict[str, str] = {}
     for source_slice in (*inventory.static, *inventory.source_slices):
-        if not (places := source_slice.names.static(source_slice.piece, selection)) or not len(
-            source_slice.steps
-        ):
+        channels = source_slice.names.static(source_slice.piece, selection)
+        if not channels or len(source_slice.steps) == 0:
             continue
-        names, label = [source_slice.names.channels[at] for at in places], source_slice.file.label
+        label = source_slice.file.label
         if not same_grid(source_slice.subset.grid, grid):
-            elsewhere |= {n: f"{label}: the static field {n!r} is on another grid." for n in names}
+            for channel in channels:
+                name = source_slice.names.channels[channel]
+                off_grid[name] = f"{label}: the static field {name!r} is on another grid."
             continue
-        for step in sorted({0, len(source_slice.steps) - 1}):
-            for name, values in zip(names, _read(source_slice, step, places, cache), strict=True):
-                known = fields.setdefault(name, [(values, source_slice)])
-                first, its = known[0]
-                known.append((first, source_slice))
-                if difference(first, values, its.piece.precision + source_slice.piece.precision):
-                    other = (
-                        "changes with time"
-                        if its is source_slice
-                        else f"differs from that in {its.file.label}"
-                    )
-                    differing[name] = f"{label}: the static field {name!r} {other}."
-    faults = {name: fault for name, fault in elsewhere.items() if name not in fields} | differing
+        for name, values in _first_and_last_fields(source_slice, channels, cache):
+            first_copy = fields.setdefault(name, _StaticField(values, source_slice))
+            first_copy.files.add(label)
+            disagreement = first_copy.disagreement(values, source_slice)
+            if disagreement:
+                differing[name] = f"{label}: the static field {name!r} {disagreement}."
+
+    # A copy on another grid does no harm if there is also one that fits.
+    faults = {name: fault for name, fault in off_grid.items() if name not in fields} | differing
     for name, fault in faults.items():
-        if selection.static is not None or (name in differing and selection.named_channels is None):
+        takes_every_channel = selection.named_channels is None
+        if selection.static is not None or (name in differing and takes_every_channel):
             raise WxError(f"{fault} Keep one that fits, or set `static` in wx.yaml without it.")
         fields.pop(name, None)
+    return _stack(fields, grid, notes=[f"{fault} It is left out." for fault in faults.values()])
+
+
+def _stack(fields: dict[str, _StaticField], grid: Grid, notes: list[str]) -> Static:
     names = sorted(fields)
-    stacked = np.array([fields[name][0][0] for name in names], np.float32).reshape(-1, *grid.shape)
-    return Static(
-        names,
-        np.where(np.isnan(stacked), np.float32("nan"), stacked),
-        sorted({source_slice.file.label for own in fields.values() for _, source_slice in own}),
-        [f"{fault} It is left out." for fault in faults.values()],
-    )
+    values = np.array([fields[name].values for name in names], np.float32).reshape(-1, *grid.shape)
+    # One NaN for all, so that equal values hash alike.
+    values = np.where(np.isnan(values), np.float32("nan"), values)
+    files: set[str] = set()
+    for static_field in fields.values():
+        files |= static_field.files
+    return Static(names, values, sorted(files), notes)
 
 
-def _read(
+def _first_and_last_fields(
+    source_slice: SourceSlice, channels: list[int], cache: Cache
+) -> Iterator[tuple[str, NDArray[np.float32]]]:
+    """Yield each channel's name and field at the first step, and then at the last."""
+    names = [source_slice.names.channels[channel] for channel in channels]
+    for step in sorted({0, len(source_slice.steps) - 1}):
+        yield from zip(names, _read_step(source_slice, step, channels, cache), strict=True)
+
+
+def _read_step(
     source_slice: SourceSlice, step: int, channels: list[int], cache: Cache
 ) -> NDArray[np.float32]:
-    """Cached in two steps, so that a field that every file repeats is kept once."""
+    """Read (channel, lat, lon) through the cache.
+
+    One entry gives the hash of the values and another the values for that hash, so that a field
+    that every file repeats is kept once.
+    """
     key = [DECODING, source_slice.key, step, channels]
-    if (name := cache.get_json("static", key)) and (stored := cache.get("static", name)):
-        return np.frombuffer(stored, np.float32).reshape(-1, *source_slice.subset.grid.shape)
+    values_hash = cache.get_json("static", key)
+    cached = cache.get("static", values_hash) if values_hash else None
+    if cached:
+        return np.frombuffer(cached, np.float32).reshape(-1, *source_slice.subset.grid.shape)
     with source_slice.file.opened() as source:
         values = source_slice.fields(source, slice(step, step + 1), channels)[0]
-    cache.put("static", name := array_digest(values), values.tobytes())
-    cache.put_json("static", key, name)
+    values_hash = array_digest(values)
+    cache.put("static", values_hash, values.tobytes())
+    cache.put_json("static", key, values_hash)
     return values

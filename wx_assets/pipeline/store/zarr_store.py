@@ -1,12 +1,17 @@
-"""`zarr_store`: the source's values as one sharded Zarr array, versioned by what they are."""
+"""The stage `zarr_store`: the sources' values as one sharded Zarr array.
+
+It lists what the files hold, assembles one time axis and one list of channels from that, writes the
+shards that the pool lacks, and publishes an artifact that links to them. The version hashes the
+values, so it does not depend on how files divide them or on what was built before.
+"""
 
 from collections.abc import Sequence
-from dataclasses import asdict
-from functools import partial
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wx_assets.config.selection import Selection
 from wx_assets.pipeline.assembly.assemble import Assembly, assemble
@@ -18,29 +23,18 @@ from wx_assets.pipeline.execution.revisions import DECODING, SHARDS
 from wx_assets.pipeline.inventory.fingerprints import SourceFile
 from wx_assets.pipeline.inventory.inventory import take_inventory
 from wx_assets.pipeline.store.missing import mask_bits, merge_masks
-from wx_assets.pipeline.store.pending_shards import Work
+from wx_assets.pipeline.store.pending_shards import PendingShards
 from wx_assets.pipeline.store.previous_store import remember_store
-from wx_assets.pipeline.store.shard_cache import Segment
+from wx_assets.pipeline.store.shard_cache import Segment, ShardCache
 from wx_assets.pipeline.store.static import Static, read_static
 from wx_assets.pipeline.store.zarr_metadata import write_metadata
 from wx_catalog.artifacts.manifest import Artifact, publish
 from wx_catalog.artifacts.store import AXES, MAPS, PACKING, ZARR
 from wx_catalog.artifacts.table import frame_hashes, segment_name, shards_in_segment
-from wx_catalog.frames.shards import shard_name
+from wx_catalog.frames.shards import ShardLayout, shard_name
 from wx_catalog.hashing import array_digest, digest
 from wx_catalog.reuse.cache import Cache
 from wx_catalog.reuse.pool import Pool
-
-
-def built_store(
-    cache: Cache, selection: Selection, encoding: str, fingerprints: str
-) -> tuple[Artifact, Origins] | None:
-    """The store that these files and settings gave before, if it is still whole."""
-    if stored := cache.get("stores", _key(selection, encoding, fingerprints)):
-        origins = Origins.model_validate_json(bytes(stored))
-        if artifact := Artifact.find(cache.folder.artifact_dir("zarr_store") / origins.store):
-            return artifact, origins
-    return None
 
 
 def build_store(
@@ -52,77 +46,138 @@ def build_store(
     *,
     again: bool,
 ) -> tuple[StageResult, Origins]:
-    cache, workers = context.cache, context.workers
-    if not again and (built := built_store(cache, selection, encoding, fingerprints)):
-        return StageResult(built[0], reused=True, warnings=built[1].notes), built[1]
-    found = take_inventory(context, files, selection)
-    assembly = assemble(found, selection)
-    compared = check_overlaps(context, assembly.overlaps)
-    static = read_static(found, selection, assembly.grid, cache)
-    work = Work(cache, assembly, encoding)
-    segments = work.run(workers)
-    shards = [name for segment in segments for name in segment.order]
-    links = {
-        **{f"{ZARR}/{work.layout.array_name}/{shard_name(n)}": s for n, s in enumerate(shards)},
-        **{segment_name(n): segment.table for n, segment in enumerate(segments)},
-    }
-    identity = {
-        "kind": "zarr_store",
-        "algorithm": SHARDS,
-        "encoding": encoding,
-        "channels": assembly.channels,
-        "calendar": assembly.times.calendar,
-        "times": array_digest(assembly.times.seconds),
-        "grid": assembly.grid.digest,
-        "values": digest(shards, 32),  # A shard's name hashes its values.
-        "static": {"names": static.names, "values": array_digest(static.values)},
-    }
-    write = partial(_write, Pool(cache.folder), assembly, work, segments, static, links)
-    artifact, reused = publish(cache.folder.artifact_dir("zarr_store"), identity, write, links)
-    notes = found.notes + assembly.notes + static.notes
+    """Make the store of these files, or find it. Also returns which file gave which frames.
+
+    `fingerprints` is the version of the files' `file_fingerprints`. With `again`, as in a repair,
+    the shards that the pool lacks are written even if the store seems whole.
+    """
+    cache = context.cache
+    existing = None if again else built_store(cache, selection, encoding, fingerprints)
+    if existing:
+        artifact, origins = existing
+        return StageResult(artifact, reused=True, warnings=origins.notes), origins
+
+    inventory = take_inventory(context, files, selection)
+    assembly = assemble(inventory, selection)
+    bytes_compared = check_overlaps(context, assembly.overlaps)
+    static = read_static(inventory, selection, assembly.grid, cache)
+    pending = PendingShards(cache, assembly, encoding)
+    written = pending.write(context.workers)
+
+    contents = _StoreContents(
+        assembly, static, pending.layout, written.segments, pending.shard_cache, Pool(cache.folder)
+    )
+    artifact, reused = publish(
+        cache.folder.artifact_dir("zarr_store"),
+        contents.identity(encoding),
+        contents.write,
+        contents.links(),
+    )
+
+    notes = inventory.notes + assembly.notes + static.notes
     origins = Origins.of(artifact.version, assembly, static.files, notes)
     remember_store(cache, artifact, assembly)
-    cache.put("stores", _key(selection, encoding, fingerprints), origins.model_dump_json().encode())
+    key = _cache_key(selection, encoding, fingerprints)
+    cache.put("stores", key, origins.model_dump_json().encode())
     cache.keep_for(artifact)
-    spent = compared + work.bytes_read, work.bytes_written
-    return StageResult(artifact, reused, *spent, warnings=origins.notes), origins
+    result = StageResult(
+        artifact,
+        reused,
+        source_bytes_read=bytes_compared + written.bytes_read,
+        pool_bytes_written=written.bytes_written,
+        warnings=origins.notes,
+    )
+    return result, origins
 
 
-def _key(selection: Selection, encoding: str, fingerprints: str) -> list[Any]:
+def built_store(
+    cache: Cache, selection: Selection, encoding: str, fingerprints: str
+) -> tuple[Artifact, Origins] | None:
+    """Find the store that these files and settings gave before, if it is still whole."""
+    cached = cache.get("stores", _cache_key(selection, encoding, fingerprints))
+    if not cached:
+        return None
+    origins = Origins.model_validate_json(bytes(cached))
+    artifact = Artifact.find(cache.folder.artifact_dir("zarr_store") / origins.store)
+    return (artifact, origins) if artifact else None
+
+
+def _cache_key(selection: Selection, encoding: str, fingerprints: str) -> list[Any]:
     return [DECODING, SHARDS, fingerprints, selection.selection_settings(), encoding]
 
 
-def _write(
-    pool: Pool,
-    assembly: Assembly,
-    work: Work,
-    segments: list[Segment],
-    static: Static,
-    links: dict[str, str],
-    staging: Path,
-) -> dict[str, Any]:
-    layout, grid, details = work.layout, assembly.grid, {}
-    hashes = []
-    columns = {name: list[Any]() for name in ("scale", "offset", "error") if layout.is_packed}
-    for rows in map(work.finished.rows, segments):
-        hashes.append(frame_hashes(rows))
-        for name, column in columns.items():
-            column.append(rows[name].astype(np.float32))
-    packing = {name: np.concatenate(column) for name, column in columns.items()}
-    if layout.is_packed:
-        details["largest_error"] = packing.pop("error").max(0).tolist()
-        np.savez(staging / PACKING, allow_pickle=False, **packing)
-    write_metadata(staging / ZARR, assembly, layout, static, packing)
-    seconds = assembly.times.seconds
-    np.savez(staging / AXES, time=seconds, lat=grid.lat, lon=grid.lon, hash=np.concatenate(hashes))
-    missing = mask_bits(merge_masks(segment.mask for segment in segments))
-    np.savez_compressed(staging / MAPS, static=static.values, missing=missing)
-    for place, name in links.items():
-        pool.link(name, staging / place)
-    return {
-        "layout": asdict(layout),
-        "steps": len(seconds),
-        "shards": len(links) - len(segments),
-        "segment_steps": shards_in_segment(layout) * layout.steps,
-        **details,
-    }
+@dataclass(frozen=True)
+class _StoreContents:
+    """All that goes into the artifact, once its shards and its table are in the pool."""
+
+    assembly: Assembly
+    static: Static
+    layout: ShardLayout
+    segments: list[Segment]
+    shard_cache: ShardCache
+    pool: Pool
+
+    def identity(self, encoding: str) -> dict[str, Any]:
+        """What the store's version hashes."""
+        return {
+            "kind": "zarr_store",
+            "algorithm": SHARDS,
+            "encoding": encoding,
+            "channels": self.assembly.channels,
+            "calendar": self.assembly.times.calendar,
+            "times": array_digest(self.assembly.times.seconds),
+            "grid": self.assembly.grid.digest,
+            "values": digest(self._shards(), 32),  # A shard's name hashes its values.
+            "static": {"names": self.static.names, "values": array_digest(self.static.values)},
+        }
+
+    def links(self) -> dict[str, str]:
+        """For each path in the artifact that is a link, the name of its file in the pool."""
+        links = {}
+        for number, name in enumerate(self._shards()):
+            links[f"{ZARR}/{self.layout.array_name}/{shard_name(number)}"] = name
+        for number, segment in enumerate(self.segments):
+            links[segment_name(number)] = segment.table
+        return links
+
+    def write(self, staging: Path) -> dict[str, Any]:
+        """Fill the artifact's folder, and return the details for its manifest."""
+        layout = self.layout
+        grid = self.assembly.grid
+        seconds = self.assembly.times.seconds
+        details = {
+            "layout": asdict(layout),
+            "steps": len(seconds),
+            "shards": len(self._shards()),
+            "segment_steps": shards_in_segment(layout) * layout.steps,
+        }
+        hashes, packing = self._read_table()
+        if layout.is_packed:
+            details["largest_error"] = packing.pop("error").max(0).tolist()
+            np.savez(staging / PACKING, allow_pickle=False, **packing)
+        write_metadata(staging / ZARR, self.assembly, layout, self.static, packing)
+        np.savez(staging / AXES, time=seconds, lat=grid.lat, lon=grid.lon, hash=hashes)
+        missing = mask_bits(merge_masks(segment.mask for segment in self.segments))
+        np.savez_compressed(staging / MAPS, static=self.static.values, missing=missing)
+        for path, name in self.links().items():
+            self.pool.link(name, staging / path)
+        return details
+
+    def _shards(self) -> list[str]:
+        """The shards' names in the pool, in order of time."""
+        names = []
+        for segment in self.segments:
+            names += segment.order
+        return names
+
+    def _read_table(self) -> tuple[NDArray[np.uint64], dict[str, NDArray[np.float32]]]:
+        """Each frame's hash, and for int16 the scale, offset and error, each (time, channel)."""
+        names = ("scale", "offset", "error") if self.layout.is_packed else ()
+        hashes = []
+        columns: dict[str, list[NDArray[np.float32]]] = {name: [] for name in names}
+        for segment in self.segments:
+            rows = self.shard_cache.rows(segment)
+            hashes.append(frame_hashes(rows))
+            for name in names:
+                columns[name].append(rows[name].astype(np.float32))
+        return np.concatenate(hashes), {name: np.concatenate(columns[name]) for name in names}
