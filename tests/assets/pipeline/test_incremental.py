@@ -20,6 +20,7 @@ from hypothesis.stateful import (
 
 from wx_assets.pipeline.repair import verify
 from wx_assets.pipeline.status import status
+from wx_catalog.hashing import digest, file_hash
 from wx_catalog.upkeep.tags import set_tag
 
 SLOTS = st.integers(0, 5)  # Each is a file of seven steps. They cross a month and a year.
@@ -51,6 +52,7 @@ class Archive(RuleBasedStateMachine):
         self.root = Path(tempfile.mkdtemp())
         self.site, self.files, self.settings = Site(self.root / "site"), {}, {}
         self.seen, self.held, self.names = {}, set(), 0
+        self.fresh_builds = {}
         self.write(2, 0)
 
     def teardown(self):
@@ -97,12 +99,21 @@ class Archive(RuleBasedStateMachine):
         self.seen = {version: self.seen[version] for version in kept}
         assert self.site.folder.versions("dataset") == sorted(kept)
 
+    def built_from_nothing(self):
+        """The present files and settings in a catalog of their own, built once for each state."""
+        hashes = {path.name: file_hash(path) for path, _ in self.files.values()}
+        state = digest([self.settings, hashes])
+        if state not in self.fresh_builds:
+            site = Site(self.root / state)
+            self.fresh_builds[state] = site.built(**self.settings, source=str(self.site.data))
+        return self.fresh_builds[state]
+
     @invariant()
     def equals_a_build_from_nothing(self):
         ds = self.site.built()
-        assert status(self.site.project, "era5")["up_to_date"]
-        shutil.rmtree(self.root / "fresh", ignore_errors=True)
-        fresh = Site(self.root / "fresh").built(**self.settings, source=str(self.site.data))
+        project = self.site.project
+        assert status(project, "era5")["up_to_date"]
+        fresh = self.built_from_nothing()
         assert ds.version == fresh.version
         xr.testing.assert_identical(ds.stats, fresh.stats)
         xr.testing.assert_identical(values := ds.to_xarray().load(), fresh.to_xarray())
@@ -113,10 +124,11 @@ class Archive(RuleBasedStateMachine):
         self.seen[ds.version] = values
         for version, expected in self.seen.items():
             xr.testing.assert_identical(self.site.open(version=version).to_xarray(), expected)
-        assert verify(self.site.project, "era5", mend=False)["damaged"] == []
+        assert verify(project, "era5", mend=False)["damaged"] == []
 
 
 def test_an_incremental_build_always_equals_a_build_from_nothing(monkeypatch):
+    monkeypatch.setattr("os.fsync", lambda _: None)  # Nothing crashes here, and flushing is slow.
     monkeypatch.setattr("wx_catalog.frames.shards.MOST_STEPS", 4)
     monkeypatch.setattr("wx_catalog.artifacts.table._SEGMENT_ROWS", 30)
     run_state_machine_as_test(Archive, settings=settings(max_examples=6, stateful_step_count=14))

@@ -1,6 +1,7 @@
 """Every statistic against brute force in float64, and what a changed split costs."""
 
 import json
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,11 +14,24 @@ from wx_catalog.upkeep.export import export
 from wx_training import Stream, WxError
 
 
+def weighted_mean_and_std(values, row_weights):
+    """For each channel of (time, channel, lat, lon), by the textbook's two passes."""
+    means, stds = [], []
+    for fields in values.swapaxes(0, 1):
+        present = ~np.isnan(fields)
+        weights = np.broadcast_to(row_weights[:, None], fields.shape)[present]
+        points = fields[present]
+        mean = np.average(points, weights=weights)
+        means.append(mean)
+        stds.append(np.sqrt(np.average((points - mean) ** 2, weights=weights)))
+    return np.array(means), np.array(stds)
+
+
 def assert_matches_brute_force(stats, train, weights):
     """`train` has every step of its period, with NaN for those that are absent."""
     train, over = train.astype(np.float64), ("time", "lat", "lon")
-    std = train.weighted(weights).std(over)
-    np.testing.assert_allclose(stats["mean"], train.weighted(weights).mean(over), 1e-9, 1e-9)
+    mean, std = weighted_mean_and_std(train.values, weights.values)
+    np.testing.assert_allclose(stats["mean"], mean, 1e-9, 1e-9)
     np.testing.assert_allclose(stats["std"], std, 1e-6)
     np.testing.assert_allclose(stats["time_mean"], train.mean("time"), 1e-9, 1e-9)
     for name in ("min", "max", "count"):
@@ -25,19 +39,21 @@ def assert_matches_brute_force(stats, train, weights):
     present = train.notnull().any(("channel", "lat", "lon"))
     for stride in stats["stride"].values:
         unbroken = present.rolling(time=stride + 1).sum() == stride + 1
-        change = (train - train.shift(time=stride)).where(unbroken).weighted(weights)
-        np.testing.assert_allclose(stats.diff_std.sel(stride=stride), change.std(over), 1e-6)
-        assert (abs(stats.diff_mean.sel(stride=stride) - change.mean(over)) <= 1e-9 * std).all()
+        change = (train - train.shift(time=stride)).where(unbroken)
+        change_mean, change_std = weighted_mean_and_std(change.values, weights.values)
+        np.testing.assert_allclose(stats.diff_std.sel(stride=stride), change_std, 1e-6)
+        assert (abs(stats.diff_mean.sel(stride=stride) - change_mean) <= 1e-9 * std).all()
     assert stats["quantiles"].dims == ("quantile", "channel")
     levels = np.linspace(0, 1, 1001)
     for at in range(train.sizes["channel"]):
-        values = train.values[:, at]
+        values = np.ascontiguousarray(train.values[:, at])
         order = np.argsort(values, None)[: np.isfinite(values).sum()]
-        ranks = np.broadcast_to(weights.values[:, None], values.shape).flat[order].cumsum()
-        ranks, found = np.insert(ranks / ranks[-1], 0, 0), stats["quantiles"].values[:, at]
-        below, up_to = (
-            ranks[np.searchsorted(values.flat[order], found, s)] for s in ("left", "right")
-        )
+        ascending = values.ravel()[order]
+        ranks = np.broadcast_to(weights.values[:, None], values.shape).ravel()[order].cumsum()
+        ranks = np.insert(ranks / ranks[-1], 0, 0)
+        found = stats["quantiles"].values[:, at]
+        below = ranks[np.searchsorted(ascending, found, "left")]
+        up_to = ranks[np.searchsorted(ascending, found, "right")]
         assert np.maximum(below - levels, levels - up_to).max() <= 0.002
         assert (np.diff(found) >= 0).all()
 
@@ -59,6 +75,7 @@ def test_real_era5(site, europe, real_data, weighting):
     np.testing.assert_allclose(between, ds.stats["quantiles"][-2:].mean("quantile"))
 
 
+@mock.patch("os.fsync", lambda _: None)  # Nothing crashes here, and flushing is slow.
 @settings(max_examples=15)
 @given(
     seed=st.integers(0, 99),
