@@ -1,8 +1,11 @@
-"""The one error that users catch, and phrases that its messages share."""
+"""The error that users catch, and the phrases that its messages share."""
 
 import difflib
 from collections.abc import Iterable, Mapping
 from typing import Any
+
+# The advice that ends a message about a damaged catalog.
+REPAIR = "Run `wx verify --repair`, or restore the catalog from a copy."
 
 
 class WxError(Exception):
@@ -17,9 +20,12 @@ class SettingNeededError(WxError):
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:
+    """Join names with commas. Past `most` of them, the rest are only counted."""
     words = [str(name) for name in names]
-    rest = f" and {len(words) - most} more" if len(words) > most else ""
-    return (", ".join(words[:most]) or "none") + rest
+    text = ", ".join(words[:most]) or "none"
+    if len(words) > most:
+        text += f" and {len(words) - most} more"
+    return text
 
 
 def suggestion(name: object, known: Iterable[str]) -> str:
@@ -39,9 +45,7 @@ def differences(saved: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
 
 
 def missing_extra(what: str, extra: str) -> WxError:
+    """The error for a feature whose optional packages are not installed."""
     return WxError(
         f"{what} needs wx's extra {extra!r}. In a clone of wx, run `pip install '.[{extra}]'`."
     )
-
-
-REPAIR = "Run `wx verify --repair`, or restore the catalog from a copy."

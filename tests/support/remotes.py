@@ -1,5 +1,8 @@
-"""Servers on loopback: a web server that can also answer as Google Cloud Storage, SeaweedFS as S3,
-and a proxy that drops connections."""
+"""Servers on the loopback address, for the tests of remote sources and catalogs.
+
+There is a web server that can also answer as Google Cloud Storage, SeaweedFS as S3, and a proxy
+that drops connections.
+"""
 
 import json
 import os
@@ -22,7 +25,9 @@ KEY, SECRET = "tester", "not-a-real-secret"
 
 @contextmanager
 def serving(server):
-    server.daemon_threads, server.handle_error = True, lambda *_: None
+    """Run a server in a thread for the length of the block."""
+    server.daemon_threads = True
+    server.handle_error = lambda *_: None  # Clients hang up, which would print a traceback.
     threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
     with server:
         try:
@@ -42,20 +47,26 @@ class Files(SimpleHTTPRequestHandler):
 
     def do_GET(self):
         self.server.asked.append(self.path)
-        if code := self.server.refuses(self.path):
-            return self.send_error(code)
-        if match := re.match(r"(/download)?/storage/v1/b/([^/]+)/o/?([^?]*)\??(.*)", self.path):
-            return self.as_google(*map(urllib.parse.unquote, match.groups("")[1:3]), match[4])
+        refusal = self.server.refuses(self.path)
+        if refusal:
+            return self.send_error(refusal)
+        match = re.match(r"(?:/download)?/storage/v1/b/([^/]+)/o/?([^?]*)\??(.*)", self.path)
+        if match:
+            bucket, name, query = match.groups()
+            return self.as_google(urllib.parse.unquote(bucket), urllib.parse.unquote(name), query)
         path = Path(self.translate_path(self.path))
         return super().do_GET() if self.server.plain or not path.is_file() else self.send_file(path)
 
     def send_file(self, path):
-        content, headers, code = path.read_bytes(), {"ETag": f'"{path.stat().st_mtime_ns}"'}, 200
-        if match := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", "")):
-            first, size = int(match[1]), len(content)
-            content, code = content[first : int(match[2]) + 1], 206 if first < size else 416
-            headers["Content-Range"] = f"bytes {first}-{first + len(content) - 1}/{size}"
-        self.reply(code, content, headers)
+        content = path.read_bytes()
+        headers = {"ETag": f'"{path.stat().st_mtime_ns}"'}
+        match = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
+        if not match:
+            return self.reply(200, content, headers)
+        first, last = map(int, match.groups())
+        part = content[first : last + 1]
+        headers["Content-Range"] = f"bytes {first}-{first + len(part) - 1}/{len(content)}"
+        return self.reply(206 if first < len(content) else 416, part, headers)
 
     def reply(self, code, content, headers):
         self.send_response(code)
@@ -66,25 +77,27 @@ class Files(SimpleHTTPRequestHandler):
 
     def as_google(self, bucket, name, query):
         """The JSON API's objects.get and objects.list, in pages of 7."""
-        home, query = Path(self.directory, bucket), dict(urllib.parse.parse_qsl(query))
+        folder = Path(self.directory, bucket)
+        query = dict(urllib.parse.parse_qsl(query))
 
         def facts(key):
-            found = (home / key).stat()
+            status = (folder / key).stat()
             return {
                 "kind": "storage#object",
                 "name": key,
-                "size": found.st_size,
-                "generation": found.st_mtime_ns,
+                "size": status.st_size,
+                "generation": status.st_mtime_ns,
             }
 
-        if name and not (home / name).is_file():
+        if name and not (folder / name).is_file():
             return self.reply(404, b"{}", {})
         if query.get("alt") == "media":
-            return self.send_file(home / name)
+            return self.send_file(folder / name)
         if name:
             return self.reply(200, json.dumps(facts(name)).encode(), {})
-        prefix, first = query.get("prefix", ""), int(query.get("pageToken", 0))
-        keys = (str(path.relative_to(home)) for path in home.rglob("*") if path.is_file())
+        prefix = query.get("prefix", "")
+        first = int(query.get("pageToken", 0))
+        keys = (str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
         rests = {key.removeprefix(prefix) for key in keys if key.startswith(prefix)}
         if query.get("delimiter"):
             rests = {"".join(rest.partition("/")[:2]) for rest in rests}
@@ -99,11 +112,15 @@ class Files(SimpleHTTPRequestHandler):
 
 
 def web_server(folder):
+    """Serve a folder. `asked` lists the requests, and `refuses` maps a path to an error code."""
+
     class Server(ThreadingHTTPServer):
         request_queue_size = 128
 
     server = Server(("127.0.0.1", 0), partial(Files, directory=folder))
-    server.asked, server.plain, server.refuses = [], False, lambda _: None
+    server.asked = []
+    server.plain = False
+    server.refuses = lambda _: None
     server.address = f"http://127.0.0.1:{server.server_port}"
     return serving(server)
 
@@ -120,7 +137,8 @@ class Relay(socketserver.BaseRequestHandler):
                 waiting.register(one, selectors.EVENT_READ, other)
             while True:
                 for key, _ in waiting.select():
-                    if not (content := key.fileobj.recv(1 << 16)):
+                    content = key.fileobj.recv(1 << 16)
+                    if not content:
                         return
                     if key.fileobj is far and next(proxy.reads) % proxy.every == 0:
                         proxy.dropped += 1
@@ -130,11 +148,16 @@ class Relay(socketserver.BaseRequestHandler):
 
 
 def dropping_proxy(target, every):
+    """A proxy to the port `target`, which counts in `dropped` the connections that it cuts."""
+
     class Proxy(socketserver.ThreadingTCPServer):
         request_queue_size = 128
 
     proxy = Proxy(("127.0.0.1", 0), Relay)
-    proxy.target, proxy.every, proxy.reads, proxy.dropped = target, every, count(1), 0
+    proxy.target = target
+    proxy.every = every
+    proxy.reads = count(1)
+    proxy.dropped = 0
     proxy.address = f"http://127.0.0.1:{proxy.server_address[1]}"
     return serving(proxy)
 

@@ -1,81 +1,111 @@
-"""The content of one file, local or remote."""
+"""Fingerprinting and opening one real source file, local or remote."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
 from wx_assets.config.sources import ReadOptions
 from wx_assets.sources.formats.custom import CustomReader
 from wx_assets.sources.formats.detect import open_format
 from wx_assets.sources.formats.virtual import linked_files
 from wx_assets.sources.model.found import ChangedError
-from wx_assets.sources.model.places import Place, hash_of, joint_status, open_binary, status_of
 from wx_assets.sources.model.protocol import Source
 from wx_catalog.errors import WxError
 from wx_catalog.hashing import digest
-from wx_catalog.storage.client import FileStatus
-from wx_catalog.storage.url import Url
+from wx_catalog.storage.local import LocalPath
+from wx_catalog.storage.location import Location, content_hash
+from wx_catalog.storage.status import FileStatus, joint_status
+
+
+class LinkedFile(NamedTuple):
+    """Another file in which an HDF5 file keeps some of its values."""
+
+    location: Location
+    status: FileStatus | None  # None if it is missing.
 
 
 @dataclass(frozen=True)
 class File:
-    place: Place
-    own: FileStatus
-    reader: CustomReader | None = None
-    linked: tuple[tuple[Path, FileStatus | None], ...] = ()  # The files that it keeps values in.
-    contents = None
+    """The `FileContent` of one file, together with any files that it links to."""
+
+    location: Location
+    own_status: FileStatus
+    reader: CustomReader | None = None  # The user's own, in place of wx's formats.
+    linked: tuple[LinkedFile, ...] = ()
+    contents = None  # Finding a file does not describe it.
 
     @cached_property
     def status(self) -> FileStatus:
+        """A status that also changes with the linked files, and with a custom reader's code."""
         if not self.linked and not self.reader:
-            return self.own
-        salt = self.reader and self.reader.hash
-        return joint_status(salt, [self.own, *(status for _, status in self.linked)])
+            return self.own_status
+        salt = self.reader.hash if self.reader else None
+        return joint_status(salt, [self.own_status, *(link.status for link in self.linked)])
 
     @property
     def is_tagged(self) -> bool:
-        return isinstance(self.place, Url) and bool(self.own.stamp)
+        """Whether a remote store's stamp stands in for a hash of the bytes."""
+        return self.location.trusts_stamps and bool(self.own_status.stamp)
 
     def find_links(self, options: ReadOptions) -> list[str]:
-        """Opens the file, so the answer is worth keeping beside its hash."""
-        if isinstance(self.place, Url) or self.reader or not self.own.size:
+        """The paths of the files that it keeps values in. Only a local file can have any.
+
+        This opens the file, so the answer is worth keeping beside its hash.
+        """
+        path = self.location.local_path
+        if path is None or self.reader or not self.own_status.size:
             return []
-        return [*map(str, linked_files(self.place, options))]
+        return [str(link) for link in linked_files(path, options)]
 
     def with_links(self, links: list[str]) -> "File":
-        return replace(self, linked=tuple((path, status_of(path)) for path in map(Path, links)))
+        """A copy that knows these linked files, in their present state."""
+        locations = [LocalPath(Path(link)) for link in links]
+        linked = tuple(LinkedFile(location, location.status()) for location in locations)
+        return replace(self, linked=linked)
 
     def hash(self, advance: Callable[[int], None]) -> str:
+        """The fingerprint of the file, its linked files and its custom reader."""
         if self.is_tagged:
-            return "tag-" + digest([str(self.place), self.status[:2]], 28)
-        with self._unchanged():
-            hashes = [hash_of(self.place, self.own, advance)]
-            hashes += [hash_of(path, status, advance) for path, status in self.linked if status]
-        hashes += [self.reader.hash] if self.reader else []
-        return digest(hashes, 32) if hashes[1:] else hashes[0]
+            return "tag-" + digest([str(self.location), [self.status.size, self.status.stamp]], 28)
+        with self._checking_unchanged():
+            hashes = [content_hash(self.location, self.own_status, advance)]
+            for link in self.linked:
+                if link.status:
+                    hashes.append(content_hash(link.location, link.status, advance))
+        if self.reader:
+            hashes.append(self.reader.hash)
+        return hashes[0] if len(hashes) == 1 else digest(hashes, 32)
 
     @contextmanager
     def opened(self, options: ReadOptions) -> Iterator[Source]:
-        for other, status in self.linked:
-            if status is None:
-                raise WxError(f"keeps values in {other}, which is missing. Put that file back.")
-        with self._unchanged(), open_binary(self.place, self.own) as file:
-            path = self.place if isinstance(self.place, Path) else None
-            with (
-                self.reader.opened(file)
-                if self.reader
-                else open_format(file, self.place.name, options, path, self.own)
-            ) as source:
-                yield source
+        """Open the file with the reader for its format."""
+        for link in self.linked:
+            if link.status is None:
+                raise WxError(
+                    f"keeps values in {link.location}, which is missing. Put that file back."
+                )
+        with (
+            self._checking_unchanged(),
+            self.location.open(self.own_status) as file,
+            self._source(file, options) as source,
+        ):
+            yield source
+
+    def _source(self, file: BinaryIO, options: ReadOptions) -> AbstractContextManager[Source]:
+        if self.reader:
+            return self.reader.opened(file)
+        location = self.location
+        return open_format(file, location.name, options, location.local_path, self.own_status)
 
     @contextmanager
-    def _unchanged(self) -> Iterator[None]:
-        """What was read counts only if the files stayed the same. So does a failure to read."""
+    def _checking_unchanged(self) -> Iterator[None]:
+        """Raise ChangedError after the block if a file has changed, even if the block failed."""
         try:
             yield
         finally:
-            pairs = [(self.place, self.own), *self.linked]
-            if any(status_of(place) != status for place, status in pairs):
-                raise ChangedError(self.place)
+            expected = [(self.location, self.own_status), *self.linked]
+            if any(location.status() != status for location, status in expected):
+                raise ChangedError(str(self.location))

@@ -1,4 +1,11 @@
-"""Where one dataset's artifacts, records and runs lie in a catalog."""
+"""The layout of one dataset's folder in a catalog, and finding a version in it.
+
+<catalog>/datasets/<name>/
+    latest.json          the version that last passed its checks
+    <kind>/<version>/    an artifact, such as zarr_store/3fa1.../
+    provenance/          a record of each build
+    tags/  runs/  locks/
+"""
 
 import os
 import re
@@ -9,16 +16,16 @@ from typing import Any
 from wx_catalog.artifacts.manifest import Artifact, read_document
 from wx_catalog.errors import WxError, listing, suggestion
 
+# The kinds of artifact that a build makes, in its order.
+DATA_ASSETS = ("file_fingerprints", "zarr_store", "event_index", "normalization_stats", "dataset")
+
+Place = str | os.PathLike[str]  # A folder, as a user gives it.
+
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
-Place = str | os.PathLike[str]
-
-
-def _absolute(place: Place) -> Path:
-    return Path(place).expanduser().absolute()
 
 
 def check_name(name: str, what: str) -> str:
-    """Names become folders, so none may hold a path."""
+    """Return the name of a dataset, run or tag, if it is safe as the name of a file or folder."""
     if not isinstance(name, str) or not _NAME.fullmatch(name):
         raise WxError(
             f"{name!r} cannot name a {what}. Use at most 100 letters, digits, '_', '-' and '.', "
@@ -29,34 +36,38 @@ def check_name(name: str, what: str) -> str:
 
 @dataclass(frozen=True)
 class DatasetFolder:
-    """`output` takes runs and what they make, in place of a catalog that may be read-only."""
+    """One dataset's folder in a local catalog."""
 
     catalog: Path
     name: str
-    output: Path | None = None
+    output: Path | None = None  # Takes runs and what they make, as a catalog may be read-only.
 
     def __post_init__(self) -> None:
         check_name(self.name, "dataset")
 
     @classmethod
     def at(cls, catalog: Place, name: str, output: Place | None = None) -> "DatasetFolder":
+        """Make one from a user's paths, which may be relative or start with `~`."""
         return cls(_absolute(catalog), name, None if output is None else _absolute(output))
 
     @property
     def results(self) -> "DatasetFolder":
-        """Where runs, models and scores go."""
+        """The folder where runs, models and scores go."""
         return DatasetFolder(self.output or self.catalog, self.name)
 
     @property
     def path(self) -> Path:
+        """The folder itself."""
         return self.catalog / "datasets" / self.name
 
     @property
     def latest_file(self) -> Path:
+        """The file that names the latest good version."""
         return self.path / "latest.json"
 
     @property
     def records(self) -> Path:
+        """The folder of provenance records."""
         return self.path / "provenance"
 
     def artifact_dir(self, kind: str) -> Path:
@@ -64,24 +75,29 @@ class DatasetFolder:
         return self.path / kind
 
     def artifact(self, kind: str, version: str) -> Artifact:
+        """Open one version of an asset."""
         return Artifact.open(self.artifact_dir(kind) / version)
 
     def run(self, name: str) -> Path:
+        """The folder of a training run."""
         return self.results.path / "runs" / check_name(name, "run")
 
     def tag(self, name: str) -> Path:
+        """The file of a tag."""
         return self.path / "tags" / f"{check_name(name, 'tag')}.json"
 
+    def lock(self, name: str) -> Path:
+        """The file of a lock."""
+        return self.path / "locks" / f"{name}.lock"
+
     def versions(self, kind: str) -> list[str]:
+        """Every published version of one asset, in the order of their names."""
         return sorted(path.name for path in self.artifact_dir(kind).glob("[0-9a-f]*"))
 
     def tags(self) -> dict[str, str]:
         """The version that each tag names."""
         paths = sorted((self.path / "tags").glob("[!.]*.json"))
         return {path.stem: read_document(path, "Tag it again.")["version"] for path in paths}
-
-    def lock(self, name: str) -> Path:
-        return self.path / "locks" / f"{name}.lock"
 
     def latest(self) -> dict[str, Any] | None:
         """The `version` that last passed its checks, and its provenance `record`."""
@@ -90,30 +106,37 @@ class DatasetFolder:
         return read_document(self.latest_file, "Delete it and run `wx build`.")
 
     def resolve(self, version: str | None) -> str:
-        """The full version for a tag or a unique prefix, or the latest for None."""
-        version = None if version == "latest" else version
-        if version is None and (latest := self.latest()):
-            return latest["version"]
-        known, tags = self.versions("dataset"), self.tags()
+        """The full version for a tag or a unique prefix, or the latest for None or "latest"."""
+        if version is None or version == "latest":
+            latest = self.latest()
+            if latest:
+                return latest["version"]
+            version = None
+        versions = self.versions("dataset")
+        tags = self.tags()
         if version in tags:
             return tags[version]
-        if version is None or not known:
-            raise WxError(self._not_built())
-        matches = [full for full in known if version and full.startswith(str(version))]
+        if version is None or not versions:
+            raise self._not_built()
+        matches = [full for full in versions if version and full.startswith(str(version))]
         if len(matches) != 1:
             raise WxError(
                 f"{self.path}: {len(matches) or 'no'} versions start with {version!r}. "
-                f"Choose from: {listing(matches or [*tags, *known])}."
+                f"Choose from: {listing(matches or [*tags, *versions])}."
             )
         return matches[0]
 
     def newest_record(self, version: str) -> str | None:
+        """The name of the provenance record of the last build that gave this version."""
         return max((path.stem for path in self.records.glob(f"*-{version}.json")), default=None)
 
-    def _not_built(self) -> str:
+    def _not_built(self) -> WxError:
         built = sorted(path.parent.name for path in self.path.parent.glob("*/latest.json"))
         advice = f" Or open another. {suggestion(self.name, built)}" if built else ""
-        return f"{self.catalog}: holds no built dataset {self.name!r}. Run `wx build`.{advice}"
+        return WxError(
+            f"{self.catalog}: holds no built dataset {self.name!r}. Run `wx build`.{advice}"
+        )
 
 
-DATA_ASSETS = ("file_fingerprints", "zarr_store", "event_index", "normalization_stats", "dataset")
+def _absolute(path: Place) -> Path:
+    return Path(path).expanduser().absolute()

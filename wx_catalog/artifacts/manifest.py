@@ -1,4 +1,8 @@
-"""Artifacts: immutable folders, named by a hash of what they mean."""
+"""Artifacts: the folders that a build makes, which never change once they are published.
+
+An artifact's name is its version, a hash of its *identity*: all that decides what it holds. Beside
+its data lie a manifest, with that identity, and an inventory of its files.
+"""
 
 import os
 import shutil
@@ -15,32 +19,36 @@ from numpy.typing import NDArray
 
 from wx_catalog.errors import REPAIR, WxError
 from wx_catalog.hashing import digest, file_hash
-from wx_catalog.storage.atomic import fetch, read_json, sync, temporary_beside, write_json
+from wx_catalog.storage.atomic import download, read_json, sync, temporary_beside, write_json
 from wx_catalog.storage.local import LocalPath
 from wx_catalog.storage.location import Location
 from wx_catalog.storage.url import Url
 
-FORMAT = 1
+FORMAT = 1  # Of the JSON files in a catalog.
 MANIFEST = "manifest.json"
 INVENTORY = "inventory.json"
 
+# Fills a folder with an artifact's files, and returns its details.
+Writer = Callable[[Path], dict[str, Any]]
+
 
 class NewerFormatError(WxError):
-    """Not damage: what a newer wx wrote must never be replaced."""
+    """A file was written by a newer wx. That is not damage, so it must never be replaced."""
 
 
 def check_format(document: Any, origin: object) -> None:
-    found = document.get("format") if isinstance(document, Mapping) else None
-    if not isinstance(found, int):
+    """Refuse a document whose format this wx does not know. `origin` names it in the error."""
+    number = document.get("format") if isinstance(document, Mapping) else None
+    if not isinstance(number, int):
         raise WxError(f"{origin}: has no format number, so it is damaged or not from wx.")
-    if found > FORMAT:
+    if number > FORMAT:
         raise NewerFormatError(
-            f"{origin}: has format {found}, but this wx reads up to {FORMAT}. Upgrade wx."
+            f"{origin}: has format {number}, but this wx reads up to {FORMAT}. Upgrade wx."
         )
 
 
 def read_document(path: Path, advice: str = "Restore it from a copy.") -> dict[str, Any]:
-    """A JSON file of wx's own, in a format that this wx knows."""
+    """Read a JSON file that wx wrote, and check its format."""
     document = read_json(path, advice)
     check_format(document, path)
     return document
@@ -48,34 +56,41 @@ def read_document(path: Path, advice: str = "Restore it from a copy.") -> dict[s
 
 @dataclass(frozen=True)
 class Inventory:
-    """An artifact's files by relative path, each with its size and what names its content."""
+    """The list of an artifact's files, by relative path."""
 
-    own: dict[str, tuple[int, str]]  # XXH3-128.
-    linked: dict[str, tuple[int, str]]  # The name in the pool.
+    own: dict[str, tuple[int, str]]  # The files that only it has: size and XXH3-128.
+    linked: dict[str, tuple[int, str]]  # Its links to shared shards: size and name in the pool.
 
     @classmethod
     def read(cls, folder: Path) -> "Inventory":
-        stored = read_json(folder / INVENTORY, REPAIR)
-        lists: Any = [stored.get("own"), stored.get("linked")] if isinstance(stored, dict) else None
-        if lists is None or digest(lists) != stored.get("checksum"):
-            raise WxError(f"{folder / INVENTORY}: was changed after it was written. {REPAIR}")
-        return cls(*lists)
+        """Read the inventory in an artifact's folder, and verify its checksum."""
+        path = folder / INVENTORY
+        stored = read_json(path, REPAIR)
+        if isinstance(stored, dict):
+            checksum = digest([stored.get("own"), stored.get("linked")])
+            if checksum == stored.get("checksum"):
+                return cls(stored["own"], stored["linked"])
+        raise WxError(f"{path}: was changed after it was written. {REPAIR}")
 
     def write(self, folder: Path) -> None:
-        write_json(folder / INVENTORY, {**vars(self), "checksum": digest([self.own, self.linked])})
+        """Write it into an artifact's folder, with a checksum."""
+        checksum = digest([self.own, self.linked])
+        document = {"own": self.own, "linked": self.linked, "checksum": checksum}
+        write_json(folder / INVENTORY, document)
 
 
 @dataclass(frozen=True)
 class Artifact:
-    """`identity` is all that the version hashes; `details` follow from it."""
+    """One published version of an asset."""
 
-    path: Path
-    identity: dict[str, Any]
-    details: dict[str, Any]
-    origin: Url | None = None  # Where its files are, if `path` holds copies of some.
+    path: Path  # Its folder. For a remote catalog, a folder of copies of its small files.
+    identity: dict[str, Any]  # All that the version hashes.
+    details: dict[str, Any]  # Facts that follow from the identity.
+    origin: Url | None = None  # Its folder in a remote catalog.
 
     @property
     def version(self) -> str:
+        """The hash of its identity, which names its folder."""
         return self.path.name
 
     @property
@@ -85,16 +100,20 @@ class Artifact:
 
     @property
     def place(self) -> Path | Url:
+        """As `location`, but a plain path if it is local."""
         return self.origin or self.path
 
     @cached_property
     def inventory(self) -> Inventory:
+        """The list of its files."""
         return Inventory.read(self.path)
 
     @classmethod
     def open(cls, path: Path) -> "Artifact":
+        """Read the manifest in a folder, and verify it against its checksum and the version."""
         manifest: Any = read_document(path / MANIFEST, REPAIR)
-        identity, details = manifest.get("identity"), manifest.get("details")
+        identity = manifest.get("identity")
+        details = manifest.get("details")
         if digest(identity) != path.name or digest(details) != manifest.get("checksum"):
             raise WxError(f"{path / MANIFEST}: was changed after it was written. {REPAIR}")
         return cls(path, identity, details)
@@ -104,35 +123,43 @@ class Artifact:
         """The artifact, if it is there with each of its files at full size."""
         try:
             artifact = cls.open(path)
-            files = artifact.inventory.own | artifact.inventory.linked
-            whole = all(os.stat(f"{path}/{n}").st_size == s for n, (s, _) in files.items())  # noqa: PTH116
+            return artifact if artifact._has_full_sizes() else None
         except NewerFormatError:
             raise
         except (WxError, OSError):
             return None
-        return artifact if whole else None
 
     def checked(self, name: str) -> Path:
-        """The path of one of the artifact's own files, once its hash is verified."""
+        """The local path of one of the artifact's own files, once its hash is verified."""
         with suppress(OSError):
-            if file_hash(self._local(name)) == self.inventory.own[name][1]:
-                return self.path / name
-        raise WxError(f"{self.place / name}: is missing, or fails its checksum. {REPAIR}")
+            path = self._local_copy(name)
+            actual_hash = file_hash(path)
+            _, listed_hash = self.inventory.own[name]
+            if actual_hash == listed_hash:
+                return path
+        raise WxError(f"{self.location / name}: is missing, or fails its checksum. {REPAIR}")
 
     def arrays(self, name: str) -> dict[str, NDArray[Any]]:
         """Load one of the artifact's `.npz` files, whose checksums NumPy verifies."""
         try:
-            with np.load(self._local(name)) as archive:
+            with np.load(self._local_copy(name)) as archive:
                 return dict(archive)
         except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
-            raise WxError(f"{self.place / name}: cannot be read ({error}). {REPAIR}") from error
+            raise WxError(f"{self.location / name}: cannot be read ({error}). {REPAIR}") from error
 
-    def _local(self, name: str) -> Path:
+    def _has_full_sizes(self) -> bool:
+        files = self.inventory.own | self.inventory.linked
+        for name, (size, _) in files.items():
+            # A store has many thousands of files, and making a Path takes longer than `stat`.
+            if os.stat(f"{self.path}/{name}").st_size != size:  # noqa: PTH116
+                return False
+        return True
+
+    def _local_copy(self, name: str) -> Path:
         path = self.path / name
-        return fetch(self.origin / name, path) if self.origin and not path.exists() else path
-
-
-Writer = Callable[[Path], dict[str, Any]]
+        if self.origin and not path.exists():
+            download(self.origin / name, path)
+        return path
 
 
 def publish(
@@ -141,19 +168,23 @@ def publish(
     write: Writer,
     links: Mapping[str, str] | None = None,
 ) -> tuple[Artifact, bool]:
-    """Return the artifact with this identity, and whether it was there already.
+    """Make the artifact with this identity if need be. Return it, and whether it was there.
 
-    `write` fills a staging folder and returns the details. `links` gives the pool's name for each
-    file that it links there. The caller holds the shelf's lock.
+    `write` fills a staging folder, which takes the artifact's name only once it is whole and on
+    the disk. `links` gives the pool's name for each file that `write` links there. The caller
+    holds the lock on `artifact_dir`.
     """
     path = artifact_dir / digest(identity)
-    if existing := Artifact.find(path):
+    existing = Artifact.find(path)
+    if existing:
         return existing, True
-    staging, damaged = temporary_beside(path), temporary_beside(path)
+    staging = temporary_beside(path)
+    damaged = temporary_beside(path)
     staging.mkdir(parents=True)
     try:
         details = write(staging)
-        _sync_and_list(staging, links or {}).write(staging)
+        inventory = _sync_and_list(staging, links or {})
+        inventory.write(staging)
         manifest = {"format": FORMAT, "identity": identity, "details": details}
         write_json(staging / MANIFEST, {**manifest, "checksum": digest(details)})
         if path.exists():
@@ -167,7 +198,8 @@ def publish(
 
 
 def _sync_and_list(folder: Path, links: Mapping[str, str]) -> Inventory:
-    inventory = Inventory({}, {})
+    """Flush all that is in a folder to the disk, and list its files."""
+    inventory = Inventory(own={}, linked={})
     for path in sorted(folder.rglob("*")):
         name = path.relative_to(folder).as_posix()
         if name in links:  # Its target was flushed when it was written.

@@ -1,23 +1,30 @@
-"""What this process may use of the machine."""
+"""How many cores and how much memory this process may use.
 
+A container or a scheduler's job usually gets less than the machine has. Its limit may be set on
+any control group (version 1 or 2) above the process, so `proclimits` looks at all of them.
+"""
+
+import math
 import os
-from contextlib import suppress
-from pathlib import Path
+
+import proclimits
 
 
 def usable_cores() -> int:
-    """The cores that a scheduler's CPU set leaves us, where the system tells."""
+    """The number of cores that the process's affinity and any CPU quota leave it.
+
+    A quota of part of a core is rounded up.
+    """
     if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+        cores = len(os.sched_getaffinity(0))
+    else:
+        cores = os.cpu_count() or 1
+    quota = proclimits.get_cpu_limit()
+    return min(cores, math.ceil(quota)) if quota else cores
 
 
 def usable_memory() -> int:
     """The machine's bytes of memory, or fewer if a container or a scheduler's job limits them."""
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    with suppress(OSError):
-        own = Path(Path("/proc/self/cgroup").read_text().strip().rpartition("::/")[2])
-        for group in (own, *own.parents):
-            with suppress(OSError, ValueError):
-                limits.append(int(("/sys/fs/cgroup" / group / "memory.max").read_text()))
-    return min(limits)
+    installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    budget = proclimits.get_memory_budget()
+    return installed if budget is None else min(installed, budget.limit)

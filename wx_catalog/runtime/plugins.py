@@ -10,28 +10,35 @@ from typing import Any
 from wx_catalog.errors import WxError
 
 
-def resolve(setting: str, path: str, home: Path) -> Any:
-    if str(home) not in sys.path:
-        sys.path.append(str(home))
+def resolve(setting: str, path: str, folder: Path) -> Any:
+    """Import what `path` names, from an installed module or one that lies in `folder`.
+
+    `setting` is the key in wx.yaml that gave the path, for the error message.
+    """
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
     try:
         return pkgutil.resolve_name(path)
     except (ImportError, AttributeError, ValueError, SyntaxError) as error:
         raise WxError(
             f"`{setting}: {path}` cannot be imported ({error}). Write it as `module:name`, "
-            f"for a module that is installed or lies in {home}."
+            f"for a module that is installed or lies in {folder}."
         ) from error
 
 
 def call(
-    setting: str, path: str | None, default: Callable[..., Any], *given: Any, **options: Any
+    setting: str, path: str | None, default: Callable[..., Any], *arguments: Any, **options: Any
 ) -> Any:
-    """Modules are also looked for in the working folder, which `wx` sets to that of wx.yaml."""
-    maker = default if path is None else resolve(setting, path, Path.cwd())
+    """Call what `path` names, or `default` without one, after checking that the arguments fit.
+
+    Modules are also looked for in the working folder, which `wx` sets to that of wx.yaml.
+    """
+    function = default if path is None else resolve(setting, path, Path.cwd())
     try:
-        inspect.signature(maker).bind(*given, **options)
+        inspect.signature(function).bind(*arguments, **options)
     except TypeError as error:
         raise WxError(
             f"`{setting}`: {path or 'the default'} cannot take its arguments ({error}). "
             f"Check `{setting}_options`."
         ) from None
-    return maker(*given, **options)
+    return function(*arguments, **options)

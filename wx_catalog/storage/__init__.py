@@ -1,1 +1,5 @@
-"""Files on a local disk or in an object store: reading, atomic writes and locks."""
+"""Files on a local disk, in a bucket or on a web server.
+
+`location` is the one interface for reading them, which `local` and `url` implement. `url` sends
+its requests through `cloud` or `web`. Writing is local only: see `atomic` and `locks`.
+"""

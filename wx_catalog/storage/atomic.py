@@ -1,4 +1,4 @@
-"""Writes that a kill cannot tear."""
+"""Writing and removing local files so that a kill or a power cut never leaves half of one."""
 
 import json
 import os
@@ -10,12 +10,15 @@ from pathlib import Path
 from typing import IO, Any
 
 from wx_catalog.errors import WxError
-from wx_catalog.storage.url import Url
+from wx_catalog.storage.location import Location
 
 TEMPORARY_PREFIX = ".tmp-"
+_BUFFER_BYTES = 1 << 18
+_MOST_INDENTED_CHARACTERS = 1 << 16
 
 
 def temporary_beside(path: Path) -> Path:
+    """A new hidden name in the same folder, so that renaming it to `path` is atomic."""
     return path.with_name(f"{TEMPORARY_PREFIX}{uuid.uuid4().hex}")
 
 
@@ -32,11 +35,15 @@ def sync(path: Path) -> None:
 def atomic_write(
     path: Path, *, durable: bool = True, temporary: Path | None = None
 ) -> Iterator[IO[bytes]]:
-    """Readers see the old file or the whole new one. Only a cache may skip `durable`."""
+    """Open a file that replaces `path` when the block ends without an error.
+
+    Readers see the old file or the whole new one. `durable` flushes it to the disk, which only a
+    cache may skip. `temporary` is where it is written, and must be on the same file system.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = temporary or temporary_beside(path)
     try:
-        with temporary.open("xb", buffering=1 << 18) as file:
+        with temporary.open("xb", buffering=_BUFFER_BYTES) as file:
             yield file
         if durable:
             sync(temporary)
@@ -47,25 +54,24 @@ def atomic_write(
         temporary.unlink(missing_ok=True)
 
 
-def fetch(origin: Url, path: Path) -> Path:
-    content = origin.read_bytes()
+def download(source: Location, path: Path) -> None:
+    """Copy a small file to `path`, as a cached copy that need not survive a power cut."""
+    content = source.read_bytes()
     with atomic_write(path, durable=False) as file:
         file.write(content)
-    return path
 
 
 def write_json(path: Path, value: Any) -> None:
+    """Write a JSON file atomically. It is indented for people to read, unless it is long."""
+    text = json.dumps(value)
+    if len(text) <= _MOST_INDENTED_CHARACTERS:  # Only compact JSON is encoded in C.
+        text = json.dumps(value, indent=1)
     with atomic_write(path) as file:
-        file.write(_as_json(value).encode() + b"\n")
-
-
-def _as_json(value: Any) -> str:
-    """Indented for people, unless it is long: only compact JSON is encoded in C."""
-    compact = json.dumps(value)
-    return compact if len(compact) > 1 << 16 else json.dumps(value, indent=1)
+        file.write(text.encode() + b"\n")
 
 
 def read_json(path: Path, advice: str) -> Any:
+    """Read a JSON file. If that fails, the error's message ends with `advice`."""
     try:
         return json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
@@ -73,5 +79,6 @@ def read_json(path: Path, advice: str) -> Any:
 
 
 def remove_tree(path: Path) -> None:
-    """Take a folder's name away first, so that a kill never leaves half of it in view."""
-    shutil.rmtree(path.rename(temporary_beside(path)))
+    """Delete a folder. It is renamed first, so that a kill never leaves half of it in view."""
+    hidden = path.rename(temporary_beside(path))
+    shutil.rmtree(hidden)

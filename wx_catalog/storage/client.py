@@ -19,8 +19,8 @@ class Client(Protocol):
     def entries(self, address: str) -> Entries:
         """What lies directly in a folder."""
 
-    def objects(self, address: str) -> dict[str, FileStatus] | None:
+    def file_statuses(self, address: str) -> dict[str, FileStatus] | None:
         """All files under a folder, if the store can list them with their statuses."""
 
-    def read(self, address: str, span: tuple[int, int] | None) -> bytes:
-        """The bytes from the start of `span` up to its end, or else the whole file."""
+    def read(self, address: str, span: range | None) -> bytes:
+        """The bytes at the positions in `span`, or else the whole file."""

@@ -10,12 +10,16 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import BinaryIO, Protocol, Self, TypeVar
 
+import xxhash
+
 from wx_catalog.storage.local import LocalPath
 from wx_catalog.storage.status import Entries, FileStatus
 from wx_catalog.storage.url import Url, is_url
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_MOST_HASHED_BYTES = 32 << 20  # At once. Each thread that hashes holds this much.
 
 
 class PositionedReader(Protocol):
@@ -58,10 +62,15 @@ class Location(Protocol):
         """How many bytes are worth asking for at once, in one read or in one `run_reads`."""
 
     @property
+    def reads_are_cheap(self) -> bool:
+        """Whether a listing or a small read is quick enough to make just as a check."""
+
+    @property
     def trusts_stamps(self) -> bool:
         """Whether a file's stamp stands in for a hash of its bytes, which are dear to fetch."""
 
-    def __truediv__(self, name: str) -> Self: ...
+    def __truediv__(self, name: str) -> Self:
+        """The file or folder of this name or relative path, in this folder."""
 
     def __str__(self) -> str:
         """The name for messages and labels, without a password or a signed query."""
@@ -114,3 +123,15 @@ def locate(
         return Url.parse(str(address), anonymous=anonymous)
     path = Path(address).expanduser()
     return LocalPath(path if root is None else root / path)
+
+
+def content_hash(location: Location, status: FileStatus, advance: Callable[[int], None]) -> str:
+    """Hash a file's bytes with XXH3-128. `advance` is told the size of each block that is read."""
+    hasher = xxhash.xxh3_128()
+    block_bytes = min(status.size + 1, location.batch_bytes, _MOST_HASHED_BYTES)
+    block = memoryview(bytearray(block_bytes))
+    with location.open(status) as file:
+        while size := file.readinto(block):  # type: ignore[attr-defined]
+            hasher.update(block[:size])
+            advance(size)
+    return hasher.hexdigest()

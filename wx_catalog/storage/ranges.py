@@ -45,17 +45,21 @@ class RangeFile(io.RawIOBase):
         return io.BufferedReader(cls(name, size, fetch))
 
     def readable(self) -> bool:
+        """True: it can be read."""
         return True
 
     def seekable(self) -> bool:
+        """True: it can be read at any position."""
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        """Move to a position, which fetches nothing."""
         origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}
         self._position = min(origins[whence] + offset, sys.maxsize)
         return self._position
 
     def readinto(self, buffer: Any) -> int:
+        """Fill the buffer, as far as the file goes. Raises EOFError if a fetch falls short."""
         out = memoryview(buffer).cast("B")
         wanted = max(min(len(out), self._size - self._position), 0)
         filled = 0

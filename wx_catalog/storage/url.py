@@ -1,11 +1,11 @@
-"""A remote object or folder, with the few operations of a path that wx needs, each retried."""
+"""A `Location` in a bucket or on a web server, whose requests are tried again after a fault."""
 
 import os
 import re
 import threading
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from time import sleep
@@ -13,120 +13,140 @@ from typing import Any, BinaryIO, ClassVar, TypeVar
 from urllib.parse import quote, unquote
 
 from wx_catalog.errors import WxError
-from wx_catalog.storage.client import Client, Entries, FileStatus
+from wx_catalog.storage.client import Client
 from wx_catalog.storage.ranges import RangeFile
+from wx_catalog.storage.status import Entries, FileStatus
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_SCHEMES = ("s3", "gs", "https", "http")
 _PAUSES = (0.1, 0.4, 1.5, 4.0)  # Seconds before each new try.
-_AT_ONCE = 32
-_starting = threading.Lock()
+_CONCURRENT_REQUESTS = 32
+_SECRETS = re.compile(r"(?<=://)[^/]*@|\?.*")  # `user:password@`, and a query.
+_client_lock = threading.Lock()
 
 
 def is_url(text: object) -> bool:
+    """Whether this is text that starts with a scheme, even one that wx cannot read."""
     return isinstance(text, str) and bool(re.match(r"[A-Za-z][A-Za-z0-9+.-]*://", text))
 
 
 @dataclass(frozen=True)
 class Url:
+    """A remote file or folder."""
+
     address: str
-    anonymous: bool = False
+    anonymous: bool = False  # Whether to send a bucket no credentials, even if there are some.
 
     local_path: ClassVar[None] = None
     batch_bytes: ClassVar[int] = 64 << 20
+    reads_are_cheap: ClassVar[bool] = False
     trusts_stamps: ClassVar[bool] = True
 
     @classmethod
     def parse(cls, text: str, *, anonymous: bool = False) -> "Url":
+        """Make one from a user's text, and refuse a scheme that wx cannot read."""
         url = cls(text.rstrip("/"), anonymous)
-        if url.scheme not in ("s3", "gs", "https", "http") or "://" not in url.address:
+        if url.scheme not in _SCHEMES or "://" not in url.address:
             raise WxError(f"{text}: wx reads s3://, gs:// and https://. Use one, or a local path.")
         return url
 
     @property
     def scheme(self) -> str:
+        """What comes before "://"."""
         return self.address.partition("://")[0]
 
     @property
     def is_web(self) -> bool:
+        """Whether it is on a web server, where names are percent-encoded, and not in a bucket."""
         return self.scheme.startswith("http")
 
     @property
     def name(self) -> str:
+        """The last part of the path, without a query."""
         return str(self).rpartition("/")[2]
 
     @property
     def parent(self) -> "Url":
-        above = self.address.rpartition("/")[0]
-        return self if above.endswith("/") else replace(self, address=above)
-
-    def __str__(self) -> str:
-        """Without a password or a query, which may be secret."""
-        if not self.is_web:
-            return self.address
-        return unquote(re.sub(r"(?<=://)[^/]*@|\?.*", "", self.address))
+        """The folder that holds it. A bucket or a host is its own parent."""
+        above, _, _ = self.address.rpartition("/")
+        is_top = above.endswith("/")
+        return self if is_top else replace(self, address=above)
 
     def __truediv__(self, name: str) -> "Url":
-        name = (quote(name) if self.is_web else name).rstrip("/")
+        if self.is_web:
+            name = quote(name)
+        name = name.rstrip("/")
         return replace(self, address=f"{self.address}/{name}") if name else self
 
+    def __str__(self) -> str:
+        return unquote(_SECRETS.sub("", self.address)) if self.is_web else self.address
+
     def status(self) -> FileStatus | None:
-        """None if nothing is there."""
+        """The file's status, or None if the store says that it is not there."""
         try:
-            return self._retried(lambda client: client.status(self.address))
+            return self._request(lambda client: client.status(self.address))
         except FileNotFoundError:
             return None
 
     def is_file(self) -> bool:
-        """For a guess at what lies here. Some servers deny access to a name that they lack."""
+        """Whether a file is here that may be read. It serves for a guess at what a URL names."""
         try:
             return self.status() is not None
-        except (IsADirectoryError, PermissionError):
+        except (IsADirectoryError, PermissionError):  # Some servers deny a name that they lack.
             return False
 
     def entries(self) -> Entries:
+        """The folder's listing, which is empty if the folder is not there."""
         try:
-            return self._retried(lambda client: client.entries(self.address))
+            return self._request(lambda client: client.entries(self.address))
         except FileNotFoundError:
             return {}
 
-    def objects(self) -> dict[str, FileStatus] | None:
-        return self._retried(lambda client: client.objects(self.address))
+    def file_statuses(self) -> dict[str, FileStatus] | None:
+        """Every object under a bucket's folder, by relative path. None on a web server."""
+        return self._request(lambda client: client.file_statuses(self.address))
 
     def read_bytes(self) -> bytes:
-        return self._retried(lambda client: client.read(self.address, None))
+        """The whole file, in one request."""
+        return self._request(lambda client: client.read(self.address, None))
 
     def read_range(self, start: int, end: int) -> bytes:
-        return self._retried(lambda client: client.read(self.address, (start, end)))
-
-    def file_statuses(self) -> dict[str, FileStatus] | None:
-        return self.objects()
+        """The bytes from `start` up to `end`, in one request. Fewer if the file ends first."""
+        return self._request(lambda client: client.read(self.address, range(start, end)))
 
     def open(self, status: FileStatus) -> BinaryIO:
+        """Open the file as a seekable one, whose blocks are fetched as they are read."""
         return RangeFile.open(str(self), status.size, self.read_range)
 
     def open_positioned(self) -> nullcontext["_RequestReader"]:
+        """A reader that makes one request for each read. Opening it makes none."""
         return nullcontext(_RequestReader(self))
 
     def run_reads(self, read: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """Call `read` on the items in many threads, as each call mostly waits."""
         return at_once(read, items)
 
     def read_cached(self, read: Callable[..., Result], *arguments: Hashable) -> Result:
+        """Return `read(self, *arguments)`, and keep the result to save later requests."""
         return _cached_call(read, self, *arguments)
 
-    def _retried(self, attempt: Callable[[Client], Result]) -> Result:
-        pauses = iter(_PAUSES)
-        while True:
-            try:
-                with _starting:
-                    client = _client(os.getpid(), self.scheme, self.anonymous)
-                return attempt(client)
-            except OSError as error:
-                if not isinstance(error, ConnectionError) or not (pause := next(pauses, None)):
-                    error.filename = str(self)
-                    raise
+    def _request(self, send: Callable[[Client], Result]) -> Result:
+        """Send a request, and again after a fault that may pass. An error names this URL."""
+        try:
+            for pause in _PAUSES:
+                with suppress(ConnectionError):
+                    return send(self._connect())
                 sleep(pause)
+            return send(self._connect())
+        except OSError as error:
+            error.filename = str(self)
+            raise
+
+    def _connect(self) -> Client:
+        with _client_lock:
+            return _client(os.getpid(), self.scheme, self.anonymous)
 
 
 @dataclass(frozen=True)
@@ -136,7 +156,7 @@ class _RequestReader:
     url: Url
 
     def size(self) -> int:
-        return self.url._retried(lambda client: client.status(self.url.address)).size
+        return self.url._request(lambda client: client.status(self.url.address)).size
 
     def read_into(self, buffers: Sequence[memoryview], start: int) -> int:
         wanted = sum(len(buffer) for buffer in buffers)
@@ -149,32 +169,34 @@ class _RequestReader:
         return len(content)
 
 
-@lru_cache(4096)
-def _cached_call(function: Callable[..., Any], *arguments: Hashable) -> Any:
-    return function(*arguments)
+def at_once(read: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Run many requests together, as each of them mostly waits."""
+    return list(request_threads().map(read, items))
 
 
-def at_once(work: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
-    """Many requests, each of which mostly waits."""
-    return list(waiting_threads().map(work, items))
-
-
-def waiting_threads() -> ThreadPoolExecutor:
+def request_threads() -> ThreadPoolExecutor:
+    """This process's threads for requests. There are more than cores, as they mostly wait."""
     return _threads(os.getpid())
 
 
 @cache
-def _threads(process: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_AT_ONCE, "wx-remote")
+def _threads(process_id: int) -> ThreadPoolExecutor:
+    """One pool for each process, as threads do not survive a fork."""
+    return ThreadPoolExecutor(_CONCURRENT_REQUESTS, "wx-remote")
 
 
 @cache
-def _client(process: int, scheme: str, anonymous: bool) -> Client:
-    """One for each process, as connections must not cross a fork."""
+def _client(process_id: int, scheme: str, anonymous: bool) -> Client:
+    """One client for each process, as connections must not cross a fork."""
     if scheme.startswith("http"):
-        from wx_catalog.storage.web import Web
+        from wx_catalog.storage.web import WebClient
 
-        return Web()
-    from wx_catalog.storage.cloud import Cloud
+        return WebClient()
+    from wx_catalog.storage.cloud import CloudClient
 
-    return Cloud(scheme, anonymous)
+    return CloudClient(scheme, anonymous)
+
+
+@lru_cache(4096)
+def _cached_call(function: Callable[..., Any], *arguments: Hashable) -> Any:
+    return function(*arguments)

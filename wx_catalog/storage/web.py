@@ -1,7 +1,10 @@
-"""`https://` and `http://`.
+"""Requests to `https://` and `http://`, for the plain web servers that host weather archives.
 
-fsspec's client is not used: it reports any failure as a missing file, and returns a whole file
-where a server ignores a range.
+Ready-made clients do not fit such servers. fsspec's reports any failure as a missing file, and
+returns a whole file where a server ignores a range. obstore's (0.12) refuses such a server and
+any chunked reply, and lists folders only by WebDAV.
+
+`requests` brings in proxies, `user:password@` and ~/.netrc.
 """
 
 import errno
@@ -11,97 +14,129 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from email.utils import parsedate_to_datetime
+from http import HTTPStatus
 from urllib.parse import unquote, urljoin
 
 import requests
 
-from wx_catalog.storage.client import Entries, FileStatus
+from wx_catalog.storage.status import Entries, FileStatus
 
-_TIMEOUTS = 10, 60  # Seconds to connect, and of silence.
-_MOST_SKIPPED = 256 << 20
+_CONNECT_SECONDS = 10
+_SILENCE_SECONDS = 60
+_MOST_SKIPPED_BYTES = 256 << 20  # To reach a range, on a server that sends only whole files.
 _MOST_PAGE_BYTES = 64 << 20
+_BLOCK_BYTES = 1 << 18
+_PAST_THE_END = HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE
 _LINK = re.compile(r"""href\s*=\s*["']([^"'?#]+)["']""", re.IGNORECASE)
 
 
-class Web:
+class WebClient:
+    """A `Client` for web servers. Each thread keeps connections of its own."""
+
     def __init__(self) -> None:
-        self._own = threading.local()
+        self._per_thread = threading.local()
 
     def status(self, address: str) -> FileStatus:
-        """By a GET of one byte, as signed addresses and some servers refuse HEAD."""
-        with self._get(address, (0, 1)) as reply:
-            headers = reply.headers
-            if reply.status_code == 206:
+        """Ask by a GET of one byte, as signed addresses and some servers refuse HEAD."""
+        with self._get(address, range(1)) as reply:
+            if reply.status_code == HTTPStatus.PARTIAL_CONTENT:
                 reply.content  # noqa: B018 - Once it is read, the connection can be used again.
-        if reply.url.endswith("/") or "text/html" in headers.get("Content-Type", ""):
+        if reply.url.endswith("/") or "text/html" in reply.headers.get("Content-Type", ""):
             raise IsADirectoryError(errno.EISDIR, "the server answers with a web page")
-        whole = headers.get("Content-Range", "").rpartition("/")[2]
-        size = "0" if reply.status_code == 416 else whole or headers.get("Content-Length", "")
-        if not size.isdigit():
-            raise OSError(errno.EIO, "the server does not tell its size: download it")
-        if (tag := headers.get("ETag")) or not (time := headers.get("Last-Modified")):
-            return FileStatus(int(size), tag or "")
-        return FileStatus(int(size), time, int(parsedate_to_datetime(time).timestamp()) * 10**9)
+        size = _file_size(reply)
+        tag = reply.headers.get("ETag", "")
+        modified = reply.headers.get("Last-Modified")
+        if tag or not modified:
+            return FileStatus(size, stamp=tag)
+        seconds = int(parsedate_to_datetime(modified).timestamp())
+        return FileStatus(size, stamp=modified, changed=seconds * 10**9)
 
     def entries(self, address: str) -> Entries:
         """The links on the folder's index page that lead one level down."""
         with self._get(f"{address}/", None) as reply:
-            page = _body(reply, 0, _MOST_PAGE_BYTES).decode(errors="replace")
-        base = unquote(reply.url).rpartition("/")[0] + "/"
-        links = (unquote(urljoin(reply.url, html.unescape(link))) for link in _LINK.findall(page))
-        names = (link.removeprefix(base) for link in links if link.startswith(base))
-        return dict.fromkeys(name for name in names if re.fullmatch(r"[^/]+/?", name))
+            page = _read_part(reply, range(_MOST_PAGE_BYTES)).decode(errors="replace")
+        folder = unquote(reply.url).rpartition("/")[0] + "/"
+        entries: Entries = {}
+        for link in _LINK.findall(page):
+            target = unquote(urljoin(reply.url, html.unescape(link)))
+            name = target.removeprefix(folder)
+            if target.startswith(folder) and re.fullmatch(r"[^/]+/?", name):
+                entries[name] = None
+        return entries
 
-    def objects(self, address: str) -> None:
-        return None
+    def file_statuses(self, address: str) -> None:
+        """None, as an index page gives no statuses."""
 
-    def read(self, address: str, span: tuple[int, int] | None) -> bytes:
+    def read(self, address: str, span: range | None) -> bytes:
+        """A span of a file's bytes, or all of them, even if the server ignores ranges."""
         with self._get(address, span) as reply:
-            if span is None or reply.status_code == 206:
+            if span is None or reply.status_code == HTTPStatus.PARTIAL_CONTENT:
                 return reply.content
-            if reply.status_code == 416:
+            if reply.status_code == _PAST_THE_END:
                 return b""
-            if span[0] > _MOST_SKIPPED:
+            # The server ignored the range, and is sending the whole file.
+            if span.start > _MOST_SKIPPED_BYTES:
                 raise OSError(errno.EIO, "the server does not send parts of a file: download it")
-            return _body(reply, *span)
+            return _read_part(reply, span)
 
     @contextmanager
-    def _get(self, address: str, span: tuple[int, int] | None) -> Iterator[requests.Response]:
-        if not hasattr(self._own, "session"):
-            self._own.session = requests.Session()
+    def _get(self, address: str, span: range | None) -> Iterator[requests.Response]:
+        """Yield a good reply, whose body is still to be read."""
+        if not hasattr(self._per_thread, "session"):
+            self._per_thread.session = requests.Session()
         headers = {"Accept-Encoding": "identity"}
-        if span:
-            headers["Range"] = f"bytes={span[0]}-{span[1] - 1}"
+        if span is not None:
+            headers["Range"] = f"bytes={span.start}-{span.stop - 1}"
         try:
-            with self._own.session.get(
-                address, headers=headers, stream=True, timeout=_TIMEOUTS
+            with self._per_thread.session.get(
+                address, headers=headers, stream=True, timeout=(_CONNECT_SECONDS, _SILENCE_SECONDS)
             ) as reply:
-                _check(reply)
+                _check_status_code(reply)
+                _check_tells_length(reply)
                 yield reply
         except requests.RequestException as error:
             raise ConnectionError(errno.EIO, f"no whole reply: {type(error).__name__}") from error
 
 
-def _check(reply: requests.Response) -> None:
+def _check_status_code(reply: requests.Response) -> None:
     code = reply.status_code
-    if code in (200, 206, 416):
-        # Where only a closed connection ends a reply, a dropped one would pass for it.
-        is_chunked = reply.headers.get("Transfer-Encoding", "").lower() == "chunked"
-        if not is_chunked and not reply.headers.get("Content-Length", "").isdigit():
-            raise ConnectionError(errno.EIO, "no whole reply: it does not tell its length")
+    if code in (HTTPStatus.OK, HTTPStatus.PARTIAL_CONTENT, _PAST_THE_END):
         return
     cause = f"the server answers {code} {reply.reason}"
-    if code in (404, 410):
+    if code in (HTTPStatus.NOT_FOUND, HTTPStatus.GONE):
         raise FileNotFoundError(errno.ENOENT, cause)
-    if code in (401, 403):
+    if code in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
         raise PermissionError(errno.EACCES, f"{cause}: check the address, or your ~/.netrc")
-    raise (ConnectionError if code >= 500 or code in (408, 429) else OSError)(errno.EIO, cause)
+    if code >= 500 or code in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS):
+        raise ConnectionError(errno.EIO, cause)
+    raise OSError(errno.EIO, cause)
 
 
-def _body(reply: requests.Response, start: int, end: int) -> bytes:
-    kept, at = [], 0
-    for block in reply.iter_content(1 << 18):
-        kept.append(block[max(start - at, 0) : end - at])
-        if (at := at + len(block)) >= end:
+def _check_tells_length(reply: requests.Response) -> None:
+    """Where only a closed connection ends a reply, a dropped one would pass for its end."""
+    is_chunked = reply.headers.get("Transfer-Encoding", "").lower() == "chunked"
+    if not is_chunked and not reply.headers.get("Content-Length", "").isdigit():
+        raise ConnectionError(errno.EIO, "no whole reply: it does not tell its length")
+
+
+def _file_size(reply: requests.Response) -> int:
+    """The size of the whole file, from the reply to a request for its first byte."""
+    if reply.status_code == _PAST_THE_END:
+        return 0
+    _, _, total = reply.headers.get("Content-Range", "").rpartition("/")
+    size = total or reply.headers.get("Content-Length", "")
+    if not size.isdigit():
+        raise OSError(errno.EIO, "the server does not tell its size: download it")
+    return int(size)
+
+
+def _read_part(reply: requests.Response, span: range) -> bytes:
+    """Read the body as far as the end of `span`, and keep what lies in it."""
+    parts = []
+    position = 0
+    for block in reply.iter_content(_BLOCK_BYTES):
+        parts.append(block[max(span.start - position, 0) : span.stop - position])
+        position += len(block)
+        if position >= span.stop:
             break
-    return b"".join(kept)
+    return b"".join(parts)

@@ -19,7 +19,12 @@ from wx_catalog.storage import url
 from wx_catalog.upkeep.tags import set_tag
 from wx_training import Stream, WxError, open_dataset
 
+pytestmark = pytest.mark.integration
+
 NAMES = ["msl", "t2m"]
+# Builds start at this step, to save requests. The chunks that a listing of `msl` gives after its
+# first 1,000 (those of steps 990 to 999, in the order of their names) are still among those read.
+FIRST_STEP = 880
 
 
 @pytest.fixture(autouse=True)
@@ -48,11 +53,15 @@ def many(tmp_path_factory):
     write_zip(folder / "d.zip", {"d.nc": truth[1035:1040]})
     write_hdf5(folder / "e.h5", truth[1040:].assign_coords(channel=["x", "y"]))
     (folder / "data.json").write_text(json.dumps({"coords": {"channel": NAMES}}))
-    (folder / "README.md").write_text("Litter.")
+    (folder / "README.md").write_text("Not data.")
     return folder, truth
 
 
-def _read(site):
+def _late_period(truth):
+    return [np.datetime_as_string(truth.time.values[FIRST_STEP], "m"), None]
+
+
+def _bytes_read_by_a_build(site):
     return sum(outcome.source_bytes_read for outcome in site.build().values())
 
 
@@ -68,7 +77,7 @@ def _assert_streams(ds, truth):
 def test_s3(site, many, plain, tmp_path_factory, monkeypatch, subtests):
     """In one test, as the server takes seconds to start."""
     folder, truth = many
-    with s3_server(tmp_path_factory.mktemp("s3")) as (port, s3), dropping_proxy(port, 150) as proxy:
+    with s3_server(tmp_path_factory.mktemp("s3")) as (port, s3), dropping_proxy(port, 50) as proxy:
         s3.put(str(folder), "private/era5", recursive=True)
         s3.put(str(plain[0].catalog), "public/catalog", recursive=True)
         monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.address)
@@ -80,13 +89,15 @@ def test_s3(site, many, plain, tmp_path_factory, monkeypatch, subtests):
         monkeypatch.setenv("AWS_ACCESS_KEY_ID", KEY)
         monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
         with subtests.test("over 1,000 objects, through dropped connections"):
-            assert_holds(site.built(source="s3://private/era5"), truth)
+            ds = site.built(source="s3://private/era5", period=_late_period(truth))
+            assert_holds(ds, truth[FIRST_STEP:])
             assert proxy.dropped > 10
-            assert _read(site) == 0
+            assert _bytes_read_by_a_build(site) == 0
         with subtests.test("a changed chunk has its block read again"):
             s3.copy("private/era5/z.zarr/msl/1009.0.0", "private/era5/z.zarr/msl/1008.0.0")
-            assert _read(site) == (1010 - 896) * truth[0, 0].nbytes
-            np.testing.assert_array_equal(site.open().to_xarray()[1008, 0], truth[1009, 0])
+            assert _bytes_read_by_a_build(site) == (1010 - 896) * truth[0, 0].nbytes
+            changed = site.open().to_xarray()[1008 - FIRST_STEP, 0]
+            np.testing.assert_array_equal(changed, truth[1009, 0])
         with subtests.test("patterns and mistakes"):
             assert_holds(site.built(source="s3://private/**/*b.nc"), truth[1010:1030])
             with pytest.raises(WxError, match="s3://private/nothing: no data files"):
@@ -96,8 +107,9 @@ def test_s3(site, many, plain, tmp_path_factory, monkeypatch, subtests):
 def test_a_web_server_that_drops_connections(site, web, many):
     folder, truth = many
     (web.folder / folder.name).symlink_to(folder)
-    with dropping_proxy(web.server_port, 100) as proxy:
-        assert_holds(site.built(source=f"{proxy.address}/era5%20%C3%A9/"), truth)
+    with dropping_proxy(web.server_port, 50) as proxy:
+        ds = site.built(source=f"{proxy.address}/era5%20%C3%A9/", period=_late_period(truth))
+    assert_holds(ds, truth[FIRST_STEP:])
     assert proxy.dropped > 10
 
 

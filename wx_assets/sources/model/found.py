@@ -1,4 +1,8 @@
-"""A source file as a build knows it: a label, the options to read it with, and its content."""
+"""A source file as a build knows it, and the errors that name a file that cannot be read.
+
+A "file" here is whatever is fingerprinted and read as one unit: a real file, or a block of time
+steps in a Zarr store or in another wx dataset.
+"""
 
 import struct
 import zipfile
@@ -11,13 +15,53 @@ from typing import NamedTuple, Protocol
 from wx_assets.config.sources import ReadOptions
 from wx_assets.sources.model.protocol import Contents, Source
 from wx_catalog.errors import SettingNeededError, WxError
-from wx_catalog.storage.client import FileStatus
+from wx_catalog.storage.status import FileStatus
 
 # What libraries raise for a file that is not as they expect.
 DAMAGE = (
     *(OSError, EOFError, ValueError, LookupError, TypeError, RuntimeError, OverflowError),
     *(AttributeError, NotImplementedError, struct.error, zipfile.BadZipFile, zlib.error),
 )
+
+
+class FileContent(Protocol):
+    """The data of a source file, in the state in which it was found.
+
+    Hashing or reading raises ChangedError, unless `status` still holds afterwards.
+    """
+
+    @property
+    def status(self) -> FileStatus:
+        """Its size and stamp when it was found."""
+
+    @property
+    def is_tagged(self) -> bool:
+        """Whether its hash comes from a store's own records, so that no bytes are read for it."""
+
+    @property
+    def contents(self) -> Contents | None:
+        """Its description, if finding it has already given one."""
+
+    def hash(self, advance: Callable[[int], None]) -> str:
+        """Its fingerprint. `advance` is told the size of each block of bytes that is read."""
+
+    def opened(self, options: ReadOptions) -> AbstractContextManager[Source]:
+        """Open it, to describe it or to read values."""
+
+
+@dataclass(frozen=True, eq=False)
+class FoundFile:
+    """A source file, with the options to read it with."""
+
+    label: str  # The path as the user would write it in wx.yaml.
+    options: ReadOptions
+    content: FileContent
+
+    @contextmanager
+    def opened(self) -> Iterator[Source]:
+        """Open the file. Any error in the block names it."""
+        with naming_file(self.label), self.content.opened(self.options) as source:
+            yield source
 
 
 class FileFault(NamedTuple):
@@ -49,37 +93,6 @@ class ChangedError(WxError):
         return f"{self.args[0]}: keeps changing while it is read. Build again once it is complete."
 
 
-class FileContent(Protocol):
-    """Hashing or reading raises ChangedError, unless `status` still holds afterwards."""
-
-    @property
-    def status(self) -> FileStatus: ...
-
-    @property
-    def is_tagged(self) -> bool:
-        """Whether its hash comes from a store's own records, so that no bytes are read for it."""
-
-    @property
-    def contents(self) -> Contents | None:
-        """Where finding it has already described it."""
-
-    def hash(self, advance: Callable[[int], None]) -> str: ...
-
-    def opened(self, options: ReadOptions) -> AbstractContextManager[Source]: ...
-
-
-@dataclass(frozen=True, eq=False)
-class FoundFile:
-    label: str  # The path as the user would write it in wx.yaml.
-    options: ReadOptions
-    content: FileContent
-
-    @contextmanager
-    def opened(self) -> Iterator[Source]:
-        with naming_file(self.label), self.content.opened(self.options) as source:
-            yield source
-
-
 def needs_setting(error: WxError) -> bool:
     """Whether a setting in wx.yaml settles this refusal, or that of one of the files in it."""
     if isinstance(error, UnreadableError):
@@ -89,26 +102,21 @@ def needs_setting(error: WxError) -> bool:
 
 @contextmanager
 def naming_file(label: str) -> Iterator[None]:
-    """Whatever goes wrong in the block becomes an error that names the file."""
+    """Turn whatever goes wrong in the block into an error that names the file."""
     try:
         yield
     except ChangedError:
         raise ChangedError(label) from None
     except WxError as error:
-        fault = FileFault(label, f"{str(error).removesuffix('.')}.", needs_setting(error))
-        raise UnreadableError([fault]) from error
+        cause = f"{str(error).removesuffix('.')}."
+        raise UnreadableError([FileFault(label, cause, needs_setting(error))]) from error
     except (ConnectionError, PermissionError) as error:
-        raise UnreadableError(
-            [FileFault(label, f"cannot be read ({error.strerror}). Fix that, and build again.")]
-        ) from error
+        cause = f"cannot be read ({error.strerror}). Fix that, and build again."
+        raise UnreadableError([FileFault(label, cause)]) from error
     except DAMAGE as error:
-        cause = " ".join(str(getattr(error, "strerror", None) or error).split())
-        raise UnreadableError(
-            [
-                FileFault(
-                    label,
-                    f"cannot be read ({cause}). If it is damaged or cut short, "
-                    "fetch it again or move it out of the source.",
-                )
-            ]
-        ) from error
+        reason = str(getattr(error, "strerror", None) or error)
+        cause = (
+            f"cannot be read ({' '.join(reason.split())}). If it is damaged or cut short, "
+            "fetch it again or move it out of the source."
+        )
+        raise UnreadableError([FileFault(label, cause)]) from error

@@ -1,25 +1,35 @@
-"""What lies among data files and is not data.
+"""The names of files and folders that lie among data files and are not data.
 
 Every other file counts, so that one in an unknown format is refused and not overlooked.
 """
 
-from pathlib import PurePosixPath
+import os
 
-_UNFINISHED = {".part", ".partial", ".crdownload", ".download", ".tmp", ".bak", ".lock", ".aria2"}
-_OTHER = {
+_UNFINISHED_SUFFIXES = {
+    *(".part", ".partial", ".crdownload", ".download", ".tmp", ".bak", ".lock", ".aria2")
+}
+_NON_DATA_SUFFIXES = {
     *(".idx", ".index", ".md", ".txt", ".rst", ".pdf", ".html", ".xml", ".csv", ".log", ".out"),
     *(".err", ".json", ".yaml", ".yml", ".toml", ".ini", ".lst", ".md5", ".sha256", ".npy"),
     *(".npz", ".py", ".pyc", ".ipynb", ".sh", ".png", ".jpg", ".db", ".ctl"),
 }
-_NAMES = ("README", "LICEN", "MAKEFILE", "MD5SUM", "SHA256SUM")
+_NON_DATA_PREFIXES = ("README", "LICEN", "MAKEFILE", "MD5SUM", "SHA256SUM")
+_SYSTEM_FOLDERS = ("__MACOSX", "lost+found", "__pycache__")
 
 
 def is_hidden(name: str) -> bool:
-    return name.startswith(".") or name.rstrip("/") in ("__MACOSX", "lost+found", "__pycache__")
+    """Whether a file or folder is hidden, or belongs to the system or a tool."""
+    return name.startswith(".") or name.rstrip("/") in _SYSTEM_FOLDERS
 
 
 def is_ignored(name: str, *, any_format: bool = False) -> bool:
-    """With `any_format`, as for a user's own reader, a suffix such as `.npy` may be data."""
-    suffix = PurePosixPath(name).suffix.lower()
-    named_so = is_hidden(name) or name.upper().startswith(_NAMES) or name.endswith("~")
-    return named_so or suffix in _UNFINISHED or (suffix in _OTHER and not any_format)
+    """Whether a file's name shows that it is no data, or is not yet whole.
+
+    With `any_format`, as for a user's own reader, a suffix such as `.npy` may be data.
+    """
+    if is_hidden(name) or name.upper().startswith(_NON_DATA_PREFIXES) or name.endswith("~"):
+        return True
+    _, suffix = os.path.splitext(name.lower())  # noqa: PTH122 - Quicker, for many files.
+    if suffix in _UNFINISHED_SUFFIXES:
+        return True
+    return suffix in _NON_DATA_SUFFIXES and not any_format

@@ -1,4 +1,8 @@
-"""An anemoi-datasets store as CF arrays, where its flattened grid has rows and columns."""
+"""Reading a store of anemoi-datasets as CF arrays.
+
+anemoi keeps all values in one array (time, variable, ensemble, cell), with the grid flattened into
+cells. wx can read it if those cells are the rows of a grid, one after another.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,62 +15,89 @@ from wx_assets.sources.cf.arrays import Array
 from wx_assets.sources.cf.plane import UNSTRUCTURED
 from wx_catalog.errors import WxError
 
+_ANEMOI_ARRAYS = {"data", "dates", "latitudes", "longitudes"}
 _DIMS = ("time", "channel", "member", "y", "x")
 
 
-class Folding(NamedTuple):
+class FlattenedGrid(NamedTuple):
+    """The shape of the grid whose rows make up the cells. Fingerprints hash it, as a pair."""
+
     height: int
     width: int
 
-    def unfold(self, flat: Array) -> Array:
-        """(time, variable, ensemble, cell) with rows and columns for its cells."""
+    def unflatten(self, flat: Array) -> Array:
+        """View (time, variable, ensemble, cell) as (time, channel, member, y, x)."""
 
         def read(index: tuple[slice, ...]) -> NDArray[Any]:
-            *others, rows, columns = index
+            *leading, rows, columns = index
             top, bottom, _ = rows.indices(self.height)
-            cells = flat.read((*others, slice(top * self.width, bottom * self.width)))
-            return cells.reshape(*cells.shape[:3], -1, self.width)[..., columns]
+            cells = flat.read((*leading, slice(top * self.width, bottom * self.width)))
+            whole_rows = cells.reshape(*cells.shape[:3], -1, self.width)
+            return whole_rows[..., columns]
 
-        chunks = flat.chunks and (*flat.chunks[:3], *self)
+        shape = (*flat.shape[:3], self.height, self.width)
+        chunks = (*flat.chunks[:3], self.height, self.width) if flat.chunks else None
         attrs = {key: value for key, value in flat.attrs.items() if key != "_FillValue"}
-        shape = (*flat.shape[:3], *self)
         return replace(flat, dims=_DIMS, shape=shape, attrs=attrs, read=read, chunks=chunks)
 
-    def fold(self, index: list[Any]) -> list[Any]:
-        *others, rows, _ = index
-        return [*others, (rows[:, None] * self.width + np.arange(self.width)).ravel()]
+    def flatten_indices(self, indices: list[Any]) -> list[Any]:
+        """Turn the indices along each axis of the view into those of the stored array.
+
+        They cover whole rows, as a read does.
+        """
+        *leading, rows, _ = indices
+        cells = rows[:, None] * self.width + np.arange(self.width)
+        return [*leading, cells.ravel()]
 
 
 def anemoi_arrays(
     attrs: Mapping[str, Any], arrays: dict[str, Array]
-) -> tuple[dict[str, Array], Folding | None]:
-    """The arrays of any other store stay as they are."""
-    if not {"data", "dates", "latitudes", "longitudes"} <= arrays.keys():
+) -> tuple[dict[str, Array], FlattenedGrid | None]:
+    """An anemoi store's arrays with CF names and axes, and its grid.
+
+    The arrays of any other store are returned as they are, with None.
+    """
+    if not _ANEMOI_ARRAYS.issubset(arrays):
         return arrays, None
-    lat, lon = arrays["latitudes"].values, arrays["longitudes"].values
-    folding = _folding(lat, lon, attrs.get("field_shape"))
-    numbers = attrs.get("name_to_index", {})
-    names = attrs.get("variables") or sorted(numbers, key=numbers.get)
-    found = {
-        "data": folding.unfold(arrays["data"]),
+    lat = arrays["latitudes"].values
+    lon = arrays["longitudes"].values
+    grid = _find_grid(lat, lon, attrs.get("field_shape"))
+    positions = attrs.get("name_to_index", {})
+    names = attrs.get("variables") or sorted(positions, key=positions.get)
+    converted = {
+        "data": grid.unflatten(arrays["data"]),
         "time": replace(arrays["dates"], dims=("time",)),
-        "lat": _held(("y", "x"), lat.reshape(folding)),
-        "lon": _held(("y", "x"), lon.reshape(folding)),
+        "lat": _in_memory(("y", "x"), lat.reshape(grid)),
+        "lon": _in_memory(("y", "x"), lon.reshape(grid)),
     }
-    return found | ({"channel": _held(("channel",), np.array(names))} if names else {}), folding
+    if names:
+        converted["channel"] = _in_memory(("channel",), np.array(names))
+    return converted, grid
 
 
-def _folding(lat: NDArray[Any], lon: NDArray[Any], shape: list[int] | None) -> Folding:
-    if shape and len(shape) == 2 and shape[0] * shape[1] == len(lat):
-        return Folding(*shape)
-    for slow, fast in ((lat, lon), (lon, lat)):
-        width = int((slow != slow[0]).argmax()) or len(slow)
-        if width > 1 and len(slow) % width == 0:
-            slow, fast = slow.reshape(-1, width), fast.reshape(-1, width)
-            if (slow == slow[:, :1]).all() and (fast == fast[:1]).all():
-                return Folding(*slow.shape)
-    raise WxError(UNSTRUCTURED)
+def _find_grid(lat: NDArray[Any], lon: NDArray[Any], shape: list[int] | None) -> FlattenedGrid:
+    """Take the shape that the store declares, or else infer it from the cells' coordinates."""
+    if shape and len(shape) == 2:
+        declared = FlattenedGrid(*shape)
+        if declared.height * declared.width == len(lat):
+            return declared
+    grid = _regular_grid(slow=lat, fast=lon) or _regular_grid(slow=lon, fast=lat)
+    if grid is None:
+        raise WxError(UNSTRUCTURED)
+    return grid
 
 
-def _held(dims: tuple[str, ...], values: NDArray[Any]) -> Array:
+def _regular_grid(slow: NDArray[Any], fast: NDArray[Any]) -> FlattenedGrid | None:
+    """The grid on which `slow` is constant along each row and `fast` along each column, if any."""
+    first_change = int((slow != slow[0]).argmax())
+    width = first_change or len(slow)
+    if width <= 1 or len(slow) % width:
+        return None
+    slow = slow.reshape(-1, width)
+    fast = fast.reshape(-1, width)
+    is_regular = (slow == slow[:, :1]).all() and (fast == fast[:1]).all()
+    return FlattenedGrid(len(slow), width) if is_regular else None
+
+
+def _in_memory(dims: tuple[str, ...], values: NDArray[Any]) -> Array:
     return Array(dims, values.shape, values.dtype, {}, values.__getitem__)

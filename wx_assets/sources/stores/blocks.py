@@ -1,4 +1,4 @@
-"""What the stores share: cutting a piece into blocks, and a file that only describes."""
+"""What all stores share: cutting a variable into blocks of time steps, and describing them."""
 
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -13,43 +13,56 @@ from wx_assets.config.sources import ReadOptions
 from wx_assets.sources.model.protocol import Box, Contents, Piece
 from wx_catalog.errors import WxError
 from wx_catalog.hashing import array_digest, digest
-from wx_catalog.storage.client import FileStatus
+from wx_catalog.storage.status import FileStatus
 
-BLOCK_STEPS = 128  # At least. One changed chunk has its block read again.
+BLOCK_STEPS = 128  # At least. One changed chunk has its whole block read again.
 
 
-def cut(piece: Piece, steps: NDArray[np.intp]) -> Piece:
-    own = steps.tolist()
-    numbers = [piece.steps[at] for at in own] if piece.steps else own
-    lists = {key: getattr(piece, key) for key in ("preliminary", "sums_from")}
-    parts = {key: [each[at] for at in own] for key, each in lists.items() if isinstance(each, list)}
-    return piece.model_copy(update=parts | {"steps": numbers, "times": piece.times[steps]})
+def select_steps(piece: Piece, steps: NDArray[np.intp]) -> Piece:
+    """The piece with only these of its time steps, which keep their numbers in the store."""
+    positions = steps.tolist()
+    numbers = [piece.steps[position] for position in positions] if piece.steps else positions
+    update = {"steps": numbers, "times": piece.times[steps]}
+    for field in ("preliminary", "sums_from"):
+        per_step = getattr(piece, field)
+        if isinstance(per_step, list):
+            update[field] = [per_step[position] for position in positions]
+    return piece.model_copy(update=update)
 
 
 def contents_digest(contents: Contents) -> str:
-    pieces = [[each.plain(), array_digest(each.lat, each.lon)] for each in contents.pieces]
+    """A hash of a description, with its coordinates."""
+    pieces = [[piece.plain(), array_digest(piece.lat, piece.lon)] for piece in contents.pieces]
     return digest([pieces, contents.refused, contents.notes], 32)
 
 
 @dataclass(frozen=True, eq=False)
-class Description:
-    """Stands for a store itself: what it holds besides the blocks that are chosen."""
+class StoreDescription:
+    """The `FileContent`, and its `Source`, for what a store holds besides the chosen blocks.
+
+    It has no values to read. It carries the store's notes, and the names of other variables.
+    """
 
     contents: Contents
     is_tagged = True
 
     @cached_property
     def status(self) -> FileStatus:
-        return FileStatus(0, contents_digest(self.contents))
+        """A status whose stamp changes with the description."""
+        return FileStatus(size=0, stamp=contents_digest(self.contents))
 
     def hash(self, advance: Callable[[int], None]) -> str:
+        """A fingerprint of its stamp, for which nothing is read."""
         return digest(self.status.stamp, 32)
 
     def opened(self, options: ReadOptions) -> nullcontext[Self]:
+        """Itself, as nothing needs opening."""
         return nullcontext(self)
 
     def describe(self) -> Contents:
+        """The description that was made when it was found."""
         return self.contents
 
     def read(self, piece: Any, box: Box, out: NDArray[np.float32]) -> None:
+        """Refuse, as a description has no values."""
         raise WxError("was only described, so its values cannot be read")

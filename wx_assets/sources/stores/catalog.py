@@ -3,104 +3,148 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wx_assets.config.sources import ReadOptions, SourceConfig
 from wx_assets.sources.model.found import FoundFile
-from wx_assets.sources.model.places import Place, entries_of
 from wx_assets.sources.model.protocol import Box, Contents, Piece
-from wx_assets.sources.stores.blocks import BLOCK_STEPS, Description, contents_digest, cut
-from wx_catalog.artifacts.dataset import DatasetArtifacts, open_folder
+from wx_assets.sources.stores.blocks import (
+    BLOCK_STEPS,
+    StoreDescription,
+    contents_digest,
+    select_steps,
+)
+from wx_catalog.artifacts.dataset import DatasetArtifacts
+from wx_catalog.artifacts.remote_folder import open_folder
 from wx_catalog.errors import SettingNeededError, listing
 from wx_catalog.hashing import array_digest, digest
-from wx_catalog.storage.client import FileStatus
-from wx_catalog.storage.url import Url
+from wx_catalog.storage.location import Location
+from wx_catalog.storage.status import FileStatus
 
 _FORMAT = "wx dataset"
+_STATIC = "static"  # Names the piece, and the block, of the fields that have no time axis.
+
+
+class _DatasetAddress(NamedTuple):
+    """All that another process needs to open the same version of a dataset."""
+
+    catalog: str
+    name: str
+    version: str
 
 
 @dataclass(frozen=True, eq=False)
-class CatalogBlock(Description):
-    where: tuple[str, str, str]  # The catalog, the dataset and its version.
-    values: str  # A digest of them.
-    size: int
+class CatalogBlock(StoreDescription):
+    """Some time steps of all channels of a wx dataset, or else its static fields."""
+
+    dataset: _DatasetAddress
+    values_digest: str
+    size: int  # In bytes, as float32.
 
     @cached_property
     def status(self) -> FileStatus:
-        return FileStatus(self.size, digest([contents_digest(self.contents), self.values], 32))
+        """A status whose stamp changes with the description and with the values."""
+        stamp = digest([contents_digest(self.contents), self.values_digest], 32)
+        return FileStatus(self.size, stamp)
 
     def read(self, piece: Any, box: Box, out: NDArray[np.float32]) -> None:
-        store = _parts(*self.where).store
-        if piece == "static":
-            out[0] = np.stack([*store.static().values()])[box.channels, box.rows, box.columns]
+        """Fill `out` (time, channel, lat, lon) with verified values from the dataset's store."""
+        store = _open_dataset(self.dataset).store
+        if piece == _STATIC:
+            fields = np.stack(list(store.static().values()))
+            out[0] = fields[box.channels, box.rows, box.columns]
             return
-        for frame, into in zip(range(box.steps.stop)[box.steps], out, strict=True):
-            into[...] = store.read([frame], box.channels)[0, :, box.rows, box.columns]
+        frames = range(box.steps.stop)[box.steps]
+        for frame, target in zip(frames, out, strict=True):
+            target[...] = store.read([frame], box.channels)[0, :, box.rows, box.columns]
 
 
-def is_catalog(place: Place) -> bool:
-    """Or one dataset's folder in a catalog."""
-    return _is_dataset(place) or bool(_datasets(place))
+def is_catalog(location: Location) -> bool:
+    """Whether this is a catalog with a built dataset, or one such dataset's folder."""
+    return _is_dataset(location) or bool(_dataset_names(location))
 
 
 def catalog_blocks(
-    place: Place, label: str, source: SourceConfig, options: ReadOptions
+    location: Location, label: str, source: SourceConfig, options: ReadOptions
 ) -> Iterator[FoundFile]:
-    names = [source.dataset] if source.dataset else _datasets(place)
-    if _is_dataset(place):
-        place, names = place.parent.parent, [place.name]
+    """Cut the dataset that a source names into blocks, and add one for any static fields."""
+    dataset = _choose_dataset(location, source)
+    artifacts = _open_dataset(dataset)
+    store = artifacts.store
+
+    def block(name: str, piece: Piece, values_digest: str, field_count: int) -> FoundFile:
+        contents = Contents(pieces=[piece], notes=options.unused(set(), _FORMAT), format=_FORMAT)
+        size = 4 * field_count * store.grid.areas.size
+        content = CatalogBlock(contents, dataset, values_digest, size)
+        return FoundFile(f"{label}/{dataset.name}#{name}", options, content)
+
+    all_steps = Piece(
+        name="fields",
+        channels=list(store.channels),
+        units=list(artifacts.units),
+        times=store.times.seconds,
+        calendar=store.times.calendar,
+        chunks=(1, *store.layout.chunk_shape),
+        lat=store.grid.lat,
+        lon=store.grid.lon,
+    )
+    for first in range(0, len(store.times), BLOCK_STEPS):
+        steps = np.arange(first, min(first + BLOCK_STEPS, len(store.times)))
+        values_digest = f"{array_digest(store.hashes[steps])} {store.layout.is_packed}"
+        field_count = len(steps) * len(store.channels)
+        yield block(str(first), select_steps(all_steps, steps), values_digest, field_count)
+
+    static = store.artifact.identity["static"]
+    names = static["names"]
+    if names:
+        piece = Piece(
+            name=_STATIC,
+            channels=names,
+            units=[""] * len(names),
+            times=None,
+            lat=store.grid.lat,
+            lon=store.grid.lon,
+        )
+        yield block(_STATIC, piece, static["values"], len(names))
+
+
+def _choose_dataset(location: Location, source: SourceConfig) -> _DatasetAddress:
+    if _is_dataset(location):
+        catalog = str(location.parent.parent.address)
+        names = [location.name]
+    else:
+        catalog = str(location.address)
+        names = [source.dataset] if source.dataset else _dataset_names(location)
     if len(names) != 1:
         raise SettingNeededError(
             f"holds the datasets {listing(names)}. Set `dataset` on its source"
         )
-    catalog = place.address if isinstance(place, Url) else str(place)
-    where = catalog, names[0], open_folder(catalog, names[0]).resolve(source.version)
-    parts = _parts(*where)
-    store, label = parts.store, f"{label}/{names[0]}"
-    grid: dict[str, Any] = {"lat": store.grid.lat, "lon": store.grid.lon}
-    whole = Piece(
-        name="fields",
-        channels=list(store.channels),
-        units=list(parts.units),
-        times=store.times.seconds,
-        calendar=store.times.calendar,
-        chunks=(1, *store.layout.chunk_shape),
-        **grid,
-    )
-
-    def block(name: str, piece: Piece, values: str, fields: int) -> FoundFile:
-        contents = Contents(pieces=[piece], notes=options.unused(set(), _FORMAT), format=_FORMAT)
-        size = 4 * fields * store.grid.areas.size
-        return FoundFile(f"{label}#{name}", options, CatalogBlock(contents, where, values, size))
-
-    for first in range(0, len(store.times), BLOCK_STEPS):
-        steps = np.arange(first, min(first + BLOCK_STEPS, len(store.times)))
-        values = f"{array_digest(store.hashes[steps])} {store.layout.is_packed}"
-        yield block(str(first), cut(whole, steps), values, len(steps) * len(store.channels))
-    if static := (known := store.artifact.identity["static"])["names"]:
-        piece = Piece(name="static", channels=static, units=[""] * len(static), times=None, **grid)
-        yield block("static", piece, known["values"], len(static))
+    (name,) = names
+    return _DatasetAddress(catalog, name, open_folder(catalog, name).resolve(source.version))
 
 
-def _is_dataset(place: Place) -> bool:
-    return place.parent.name == "datasets" and (place / "latest.json").is_file()
+def _is_dataset(folder: Location) -> bool:
+    return folder.parent.name == "datasets" and (folder / "latest.json").is_file()
 
 
-def _datasets(place: Place) -> list[str]:
-    if isinstance(place, Url) and any(mark in place.address for mark in "*?["):
-        return []
+def _dataset_names(catalog: Location) -> list[str]:
+    """The built datasets in a folder, of which there are none unless it is a catalog."""
+    address = catalog.address
+    if isinstance(address, str) and any(mark in address for mark in "*?["):
+        return []  # A URL with a pattern or a query is no folder.
+    datasets = catalog / "datasets"
     try:
-        names = entries_of(place / "datasets")
+        entries = datasets.entries()
     except ConnectionError:
         raise
     except OSError:
         return []
-    return sorted(name[:-1] for name in names if _is_dataset(place / "datasets" / name))
+    return sorted(name.removesuffix("/") for name in entries if _is_dataset(datasets / name))
 
 
 @lru_cache(4)
-def _parts(catalog: str, name: str, version: str) -> DatasetArtifacts:
-    return DatasetArtifacts(open_folder(catalog, name), version)
+def _open_dataset(dataset: _DatasetAddress) -> DatasetArtifacts:
+    return DatasetArtifacts(open_folder(dataset.catalog, dataset.name), dataset.version)

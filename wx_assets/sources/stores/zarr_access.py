@@ -1,4 +1,4 @@
-"""Opening Zarr, version 2 or 3, at any place, and its arrays as CF arrays."""
+"""Opening a Zarr store, version 2 or 3, at any `Location`, and viewing its arrays as CF arrays."""
 
 import asyncio
 import base64
@@ -6,54 +6,53 @@ import json
 import warnings
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import zarr
-from zarr.abc.store import Store
+from zarr.abc.store import ByteRequest, OffsetByteRequest, RangeByteRequest, Store
 from zarr.buffer import default_buffer_prototype
 
 from wx_assets.sources.cf.arrays import Array
 from wx_assets.sources.model.found import DAMAGE, ChangedError
-from wx_assets.sources.model.places import Place, entries_of, read_exactly, status_of
 from wx_catalog.errors import WxError
-from wx_catalog.storage.client import FileStatus
-from wx_catalog.storage.url import waiting_threads
+from wx_catalog.storage.location import Location
+from wx_catalog.storage.status import FileStatus
+from wx_catalog.storage.url import request_threads
 
-Chunks = Mapping[str, FileStatus | None]  # By key. None: the chunk was never written.
+ChunkStatuses = Mapping[str, FileStatus | None]  # By key. None: the chunk was never written.
 
 _BLOSC_KEYS = {"cname", "clevel", "shuffle", "typesize", "blocksize"}
+_LEAST_UNPHYSICAL_VALUE = 1e19  # Fill values such as 1e20 and 9.97e36 lie above it.
 
 
 class ReadOnlyStore(Store):
-    """With `documents` and `chunks`, it gives nothing else, and only as it was fingerprinted."""
+    """A store for zarr-python that reads from a `Location`."""
 
-    supports_writes = supports_deletes = False
+    supports_writes = False
+    supports_deletes = False
     supports_listing = True
 
-    def __init__(
-        self,
-        place: Place,
-        documents: Mapping[str, bytes] | None = None,
-        chunks: Chunks | None = None,
-    ) -> None:
+    def __init__(self, location: Location) -> None:
         super().__init__(read_only=True)
-        self._place, self._documents, self._chunks = place, documents, chunks or {}
+        self._location = location
 
     def __eq__(self, other: object) -> bool:
         return self is other
 
     async def get(self, key: str, prototype: Any = None, byte_range: Any = None) -> Any:
+        """The bytes of a key, or a range of them. None if the key is not there."""
         loop = asyncio.get_running_loop()
-        content = await loop.run_in_executor(waiting_threads(), self._read, key, byte_range)
+        content = await loop.run_in_executor(request_threads(), self._read, key, byte_range)
         prototype = prototype or default_buffer_prototype()
         return None if content is None else prototype.buffer.from_bytes(content)
 
     async def get_partial_values(self, prototype: Any, key_ranges: Any) -> list[Any]:
-        return [await self.get(key, prototype, span) for key, span in key_ranges]
+        """As `get`, for each key and range."""
+        return [await self.get(key, prototype, byte_range) for key, byte_range in key_ranges]
 
     async def exists(self, key: str) -> bool:
+        """Whether a key is there."""
         return await self.get(key) is not None
 
     async def _refuse(self, *_: Any) -> None:
@@ -62,109 +61,158 @@ class ReadOnlyStore(Store):
     set = delete = _refuse  # type: ignore[assignment]
 
     async def list_dir(self, prefix: str = "") -> AsyncIterator[str]:
-        for name in await asyncio.to_thread(entries_of, self._place / prefix):
+        """The names directly under a prefix."""
+        for name in await asyncio.to_thread((self._location / prefix).entries):
             yield name.rstrip("/")
 
     list = list_prefix = list_dir
 
-    def _read(self, key: str, byte_range: Any) -> bytes | None:
-        if self._documents is None:
-            with suppress(FileNotFoundError, NotADirectoryError):
-                content = self._fetch(
-                    key, byte_range, status_of(self._place / key) if byte_range else None
-                )
-                return _tidied(content) if key.endswith("zarr.json") else content
+    def _read(self, key: str, byte_range: ByteRequest | None) -> bytes | None:
+        """The bytes of a key, or None if it is not there."""
+        file = self._location / key
+        try:
+            status = file.status() if byte_range else None
+            content = _read_part(file, byte_range, status)
+        except (FileNotFoundError, NotADirectoryError):
             return None
+        return _without_unknown_blosc_keys(content) if key.endswith("zarr.json") else content
+
+
+class FingerprintedStore(ReadOnlyStore):
+    """A store of one array, which gives only what was fingerprinted.
+
+    The metadata come from `documents`. A chunk whose status is no longer the one in `chunks`
+    raises ChangedError.
+    """
+
+    def __init__(
+        self, location: Location, documents: Mapping[str, bytes], chunks: ChunkStatuses
+    ) -> None:
+        super().__init__(location)
+        self._documents = documents
+        self._chunks = chunks
+
+    def _read(self, key: str, byte_range: ByteRequest | None) -> bytes | None:
         if key in self._documents or key.startswith((".z", "zarr.json")):
             return self._documents.get(key)
-        if (status := self._chunks[key]) is None:
+        status = self._chunks[key]
+        if status is None:
             return None
+        chunk = self._location / key
         try:
-            return self._fetch(key, byte_range, status)
+            return _read_part(chunk, byte_range, status)
         finally:
-            if status_of(self._place / key) != status:
+            if chunk.status() != status:
                 raise ChangedError(key)
 
-    def _fetch(self, key: str, byte_range: Any, status: FileStatus | None) -> bytes:
-        place = self._place / key
-        if byte_range is None or status is None:
-            return place.read_bytes()
-        start = getattr(byte_range, "start", getattr(byte_range, "offset", None))
-        start = max(status.size - byte_range.suffix, 0) if start is None else start
-        end = getattr(byte_range, "end", status.size)
-        if not isinstance(place, Path):
-            return place.read_range(start, end)
-        with place.open("rb") as file:
-            return read_exactly(file, start, end - start)
+
+def _read_part(file: Location, byte_range: ByteRequest | None, status: FileStatus | None) -> bytes:
+    if byte_range is None or status is None:
+        return file.read_bytes()
+    if isinstance(byte_range, RangeByteRequest):
+        return file.read_range(byte_range.start, byte_range.end)
+    if isinstance(byte_range, OffsetByteRequest):
+        return file.read_range(byte_range.offset, status.size)
+    return file.read_range(max(status.size - byte_range.suffix, 0), status.size)
 
 
-def _tidied(document: bytes) -> bytes:
+def _without_unknown_blosc_keys(document: bytes) -> bytes:
     """R adds settings to Blosc that zarr-python refuses. Decoding needs none of them."""
 
     def tidy(node: dict[str, Any]) -> dict[str, Any]:
-        if node.get("name") == "blosc" and isinstance(given := node.get("configuration"), dict):
-            node["configuration"] = {key: given[key] for key in given.keys() & _BLOSC_KEYS}
+        settings = node.get("configuration")
+        if node.get("name") == "blosc" and isinstance(settings, dict):
+            node["configuration"] = {key: settings[key] for key in settings.keys() & _BLOSC_KEYS}
         return node
 
     return json.dumps(json.loads(document, object_hook=tidy)).encode()
 
 
 @contextmanager
-def quietly() -> Iterator[None]:
-    """zarr-python warns of what a store's writer chose, which its reader cannot change."""
+def without_warnings() -> Iterator[None]:
+    """Silence zarr-python, which warns of what a store's writer chose and no reader can change."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         yield
 
 
-def find_arrays(place: Place) -> tuple[dict[str, Any], dict[str, Any], dict[str, str]]:
-    """The root's attributes, each array by its path, and why any cannot be opened."""
-    # Consolidated metadata can be out of date, so it is used only where listing is dear.
-    consolidated = False if isinstance(place, Path) else None
-    store, arrays, refused = ReadOnlyStore(place), {}, {}
-    try:
-        root = zarr.open_group(store, mode="r", use_consolidated=consolidated)
-    except (zarr.errors.GroupNotFoundError, zarr.errors.ContainsArrayError):
-        raise WxError("is one Zarr array. Point `source` at the group above it.") from None
-    waiting = [root]
-    while waiting:
-        group = waiting.pop()
-        for name in _children(place, group):
+class ZarrListing(NamedTuple):
+    """What a Zarr store holds."""
+
+    attrs: dict[str, Any]  # Of the root group.
+    arrays: dict[str, Any]  # zarr-python's arrays, by their paths in the store.
+    refused: dict[str, str]  # By name: why an array or a group cannot be opened.
+
+
+def list_arrays(location: Location) -> ZarrListing:
+    """Open every array of a store, in all of its groups."""
+    root = _open_root(location)
+    arrays = {}
+    refused = {}
+    groups = [root]
+    while groups:
+        group = groups.pop()
+        for name in _member_names(location, group):
             try:
-                node = group[name]
+                member = group[name]
             except (ConnectionError, PermissionError):
                 raise
-            except KeyError:
+            except KeyError:  # A folder that is not Zarr.
                 continue
             except DAMAGE as error:
                 refused[name] = f"its metadata cannot be read ({error}). Write it again"
                 continue
-            if isinstance(node, zarr.Group):
-                waiting.append(node)
+            if isinstance(member, zarr.Group):
+                groups.append(member)
             else:
-                arrays[node.path] = node
+                arrays[member.path] = member
     if not arrays and not refused:
         raise WxError("is Zarr, but lists no arrays. On a web server, consolidate its metadata.")
-    return dict(root.attrs), dict(sorted(arrays.items())), refused
+    return ZarrListing(dict(root.attrs), dict(sorted(arrays.items())), refused)
 
 
-def _children(place: Place, group: Any) -> list[str]:
-    if known := group.metadata.consolidated_metadata:
-        return list(known.metadata)
-    return [name[:-1] for name in entries_of(place / group.path) if name.endswith("/")]
+def _open_root(location: Location) -> zarr.Group:
+    # Consolidated metadata can be out of date, so they are used only where listing is slow.
+    use_consolidated = False if location.reads_are_cheap else None
+    try:
+        return zarr.open_group(ReadOnlyStore(location), mode="r", use_consolidated=use_consolidated)
+    except (zarr.errors.GroupNotFoundError, zarr.errors.ContainsArrayError):
+        raise WxError("is one Zarr array. Point `source` at the group above it.") from None
 
 
-def as_array(stored: Any) -> Array:
-    attrs, metadata = dict(stored.attrs), stored.metadata
-    names = attrs.pop("_ARRAY_DIMENSIONS", None) or getattr(metadata, "dimension_names", None)
-    dims = tuple(name or f"dim_{at}" for at, name in enumerate(names or [None] * stored.ndim))
-    fill, kind = stored.fill_value, stored.dtype.kind
-    if isinstance(encoded := attrs.get("_FillValue"), str) and kind == "f":  # As xarray writes it.
+def _member_names(root: Location, group: zarr.Group) -> list[str]:
+    consolidated = group.metadata.consolidated_metadata
+    if consolidated:
+        return list(consolidated.metadata)
+    entries = (root / group.path).entries()
+    return [name.removesuffix("/") for name in entries if name.endswith("/")]
+
+
+def as_cf_array(stored: Any) -> Array:
+    """View one of zarr-python's arrays with named axes, and with `_FillValue` as CF means it."""
+    attrs = dict(stored.attrs)
+    version_2_names = attrs.pop("_ARRAY_DIMENSIONS", None)
+    names = version_2_names or getattr(stored.metadata, "dimension_names", None)
+    names = names or [None] * stored.ndim
+    dims = tuple(name or f"dim_{axis}" for axis, name in enumerate(names))
+
+    marker = attrs.get("_FillValue")
+    if isinstance(marker, str) and stored.dtype.kind == "f":  # xarray writes it in base64.
         with suppress(ValueError):
-            attrs["_FillValue"] = np.frombuffer(base64.b64decode(encoded, validate=True), "<f8")[0]
-    # In version 2, xarray takes the fill value for a missing one. For a coordinate, 0 never is.
-    if fill is not None and kind in "fiu":
-        is_map = stored.ndim > 1 and metadata.zarr_format == 2
-        if (is_map and "degree" not in str(attrs.get("units"))) or abs(float(fill)) > 1e19:
-            attrs.setdefault("_FillValue", fill)
+            attrs["_FillValue"] = np.frombuffer(base64.b64decode(marker, validate=True), "<f8")[0]
+    if _fill_means_missing(stored):
+        attrs.setdefault("_FillValue", stored.fill_value)
     return Array(dims, stored.shape, stored.dtype, attrs, stored.__getitem__, stored.chunks)
+
+
+def _fill_means_missing(stored: Any) -> bool:
+    """Whether Zarr's own fill value marks missing points.
+
+    In version 2, xarray takes it so. But a coordinate's fill value of 0 is never a missing one.
+    """
+    if stored.fill_value is None or stored.dtype.kind not in "fiu":
+        return False
+    is_field = stored.ndim > 1 and "degree" not in str(stored.attrs.get("units"))
+    if is_field and stored.metadata.zarr_format == 2:
+        return True
+    return abs(float(stored.fill_value)) > _LEAST_UNPHYSICAL_VALUE
