@@ -69,6 +69,8 @@ class Location(Protocol):
     def trusts_stamps(self) -> bool:
         """Whether a file's stamp stands in for a hash of its bytes, which are dear to fetch."""
 
+    def __hash__(self) -> int: ...
+
     def __truediv__(self, name: str) -> Self:
         """The file or folder of this name or relative path, in this folder."""
 
