@@ -1,4 +1,4 @@
-"""Choosing channels by name or by index."""
+"""Choosing channels by name or by index. A channel is one field at one level, such as `z_500`."""
 
 from collections.abc import Sequence
 from numbers import Integral
@@ -9,11 +9,11 @@ ChannelChoice = Sequence[str | int] | str | None
 
 
 def channel_indices(known: Sequence[str], chosen: ChannelChoice) -> list[int]:
-    """The places in `known` of the chosen channels, in the order asked for. None means all."""
+    """The indices in `known` of the chosen channels, in the order asked for. None means all."""
     if chosen is None:
         return list(range(len(known)))
     wanted = [chosen] if isinstance(chosen, str | Integral) else chosen
-    indices = [_index(known, channel) for channel in wanted]
+    indices = [_channel_index(known, channel) for channel in wanted]
     if not indices:
         raise WxError("The list of channels is empty. Name at least one, or leave it out for all.")
     for index in indices:
@@ -22,7 +22,7 @@ def channel_indices(known: Sequence[str], chosen: ChannelChoice) -> list[int]:
     return indices
 
 
-def _index(known: Sequence[str], channel: object) -> int:
+def _channel_index(known: Sequence[str], channel: object) -> int:
     if isinstance(channel, Integral) and not isinstance(channel, bool):
         if not 0 <= int(channel) < len(known):
             raise WxError(f"There is no channel {channel}: indices run from 0 to {len(known) - 1}.")

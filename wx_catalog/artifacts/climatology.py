@@ -1,9 +1,12 @@
-"""The `climatology` artifact: at each point, a few harmonics of the year times a few of the day.
+"""The `climatology` artifact: the mean state for each time of year and of day.
 
-It is a least-squares fit to the training split, made when it is first asked for.
+At each point it is a least-squares fit to the training split, made when it is first asked for. The
+terms of the fit are the products of a few harmonics of the year with a few of the day.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -22,14 +25,17 @@ from wx_catalog.runtime.progress import progress
 from wx_catalog.storage.locks import locked
 from wx_catalog.times import DAY, TimeAxis
 
-ALGORITHM = 1
-COEFFICIENTS = "coefficients.npy"  # (channel, term, lat, lon)
-_YEARLY, _DAILY = 3, 2  # The most harmonics.
-_PIECE_BYTES = 16 << 20
+ALGORITHM = 1  # Part of the version. Raise it if the same data would give another fit.
+COEFFICIENTS = "coefficients.npy"  # float32 (channel, term, lat, lon)
+_MOST_YEARLY_HARMONICS = 3
+_MOST_DAILY_HARMONICS = 2
+_READ_BYTES = 16 << 20  # About how much of the store is in memory at once.
 
 
 @dataclass(frozen=True)
 class Climatology:
+    """A fitted climatology, with its coefficients mapped from the disk."""
+
     artifact: Artifact
     coefficients: NDArray[np.float32]
 
@@ -37,14 +43,15 @@ class Climatology:
     def of(
         cls, folder: DatasetFolder, store: Store, index: EventIndex, stats: Statistics
     ) -> "Climatology":
+        """Open the climatology of this training split, and first fit it if nobody has."""
         identity = {"kind": "climatology", "algorithm": ALGORITHM, "train": index.digest("train")}
-        if not (artifact := Artifact.find(folder.artifact_dir("climatology") / digest(identity))):
+        artifact = Artifact.find(folder.artifact_dir("climatology") / digest(identity))
+        if artifact is None:
+            write = partial(_write_fit, store, index, stats)
             with locked(folder.results.lock("climatology")):
                 artifact_dir = folder.results.artifact_dir("climatology")
                 try:
-                    artifact, _ = publish(
-                        artifact_dir, identity, lambda at: _fit(store, index, stats, at)
-                    )
+                    artifact, _ = publish(artifact_dir, identity, write)
                 except OSError as error:
                     raise WxError(
                         f"{artifact_dir}: cannot be written ({error}). Free space."
@@ -52,50 +59,56 @@ class Climatology:
         return cls(artifact, np.load(artifact.checked(COEFFICIENTS), mmap_mode="r"))
 
     def at(self, times: TimeAxis) -> NDArray[np.float32]:
-        """(time, channel, lat, lon) in physical units."""
-        terms = _terms(times, **self.artifact.details).astype(np.float32)
-        channels, count, *grid = self.coefficients.shape
-        flat = terms @ self.coefficients.reshape(channels, count, -1)
-        return flat.swapaxes(0, 1).reshape(len(times), channels, *grid)
+        """The climatology at these times, as (time, channel, lat, lon) in physical units."""
+        harmonics = self.artifact.details
+        terms = _terms(times, harmonics["yearly"], harmonics["daily"]).astype(np.float32)
+        channel_count, term_count, *grid_shape = self.coefficients.shape
+        by_channel = terms @ self.coefficients.reshape(channel_count, term_count, -1)
+        return by_channel.swapaxes(0, 1).reshape(len(times), channel_count, *grid_shape)
 
 
 def _terms(times: TimeAxis, yearly: int, daily: int) -> NDArray[np.float64]:
-    """(time, term). The first term is the constant."""
-    of_year, of_day = (
-        np.stack(
-            [phase * 0 + 1, *(f(n * phase) for n in range(1, count + 1) for f in (np.cos, np.sin))],
-            1,
-        )
-        for phase, count in (
-            (2 * np.pi * times.year_progress, yearly),
-            (2 * np.pi * (times.seconds % DAY) / DAY, daily),
-        )
-    )
+    """The fit's terms, (time, term), for so many harmonics. The first term is the constant."""
+    of_year = _fourier_basis(2 * np.pi * times.year_progress, yearly)
+    of_day = _fourier_basis(2 * np.pi * (times.seconds % DAY) / DAY, daily)
     return (of_year[:, :, None] * of_day[:, None, :]).reshape(len(times), -1)
 
 
-def _harmonics(times: TimeAxis) -> dict[str, int]:
-    """Fewer where a part of the year or the day has no data: a fit would swing wildly there."""
-
-    def most(progress: NDArray[np.float64], limit: int) -> int:
-        seen = np.unique(progress)
-        return min(int(0.501 / np.diff(seen, append=seen[0] + 1).max()), limit)
-
-    return {
-        "yearly": most(times.year_progress, _YEARLY),
-        "daily": most(times.seconds % DAY / DAY, _DAILY) if times.step[1] == "seconds" else 0,
-    }
+def _fourier_basis(phase: NDArray[np.float64], harmonics: int) -> NDArray[np.float64]:
+    """Columns of 1, and then of the cosine and the sine of each multiple of the phase."""
+    columns = [np.ones_like(phase)]
+    for multiple in range(1, harmonics + 1):
+        columns.append(np.cos(multiple * phase))
+        columns.append(np.sin(multiple * phase))
+    return np.stack(columns, axis=1)
 
 
-def _fit(store: Store, index: EventIndex, stats: Statistics, staging: Path) -> dict[str, Any]:
-    """A point that is missing at some steps counts as its time mean there."""
-    frames, together = index.frames("train"), store.layout.chunk_channels
+def _resolved_harmonics(fractions: NDArray[np.float64], most: int) -> int:
+    """How many harmonics can be fitted to samples at these fractions of a year or a day.
+
+    No gap may be longer than half of a wave, because the fit would swing wildly there.
+    """
+    sampled = np.unique(fractions)
+    longest_gap = np.diff(sampled, append=sampled[0] + 1).max()
+    return min(int(0.501 / longest_gap), most)
+
+
+def _write_fit(store: Store, index: EventIndex, stats: Statistics, staging: Path) -> dict[str, Any]:
+    """Write the coefficients into `staging`, and return the numbers of harmonics."""
+    frames = index.frames("train")
     times = TimeAxis(store.times.seconds[frames], store.times.calendar)
-    harmonics, means = _harmonics(times), stats.time_mean()
-    solver = np.linalg.pinv(_terms(times, **harmonics), rcond=1e-3)
-    count = max(_PIECE_BYTES // (4 * together * prod(store.grid.shape)), 8)
-    shape = (len(store.channels), len(solver), *store.grid.shape)
-    groups = [range(at, at + together) for at in range(0, shape[0], together)]
+    yearly = _resolved_harmonics(times.year_progress, _MOST_YEARLY_HARMONICS)
+    daily = 0
+    _, step_unit = times.step
+    if step_unit == "seconds":
+        daily = _resolved_harmonics(times.seconds % DAY / DAY, _MOST_DAILY_HARMONICS)
+    time_mean = stats.time_mean()
+    pseudoinverse = np.linalg.pinv(_terms(times, yearly, daily), rcond=1e-3)
+
+    # Channels that share a chunk are fitted together, so that each chunk is read once.
+    per_chunk = store.layout.chunk_channels
+    groups = [range(first, first + per_chunk) for first in range(0, len(store.channels), per_chunk)]
+    shape = (len(store.channels), len(pseudoinverse), *store.grid.shape)
     with (
         (staging / COEFFICIENTS).open("wb") as file,
         progress("Fitting the climatology", len(frames) * len(groups)) as advance,
@@ -103,11 +116,29 @@ def _fit(store: Store, index: EventIndex, stats: Statistics, staging: Path) -> d
         header = {"descr": "<f4", "fortran_order": False, "shape": shape}
         np.lib.format.write_array_header_1_0(file, header)
         for channels in groups:
-            mean, fitted = means[channels], np.zeros((shape[1], together, *shape[2:]))
-            for span in (slice(at, at + count) for at in range(0, len(frames), count)):
-                anomalies = np.nan_to_num(store.read(frames[span].tolist(), channels) - mean)
-                fitted += np.tensordot(solver[:, span], anomalies, 1)
-                advance(len(anomalies))
-            fitted[0] += mean
+            fitted = _fit(store, frames, channels, time_mean[channels], pseudoinverse, advance)
             file.write(fitted.swapaxes(0, 1).astype(np.float32).tobytes())
-    return harmonics
+    return {"yearly": yearly, "daily": daily}
+
+
+def _fit(
+    store: Store,
+    frames: NDArray[np.int64],
+    channels: range,
+    time_mean: NDArray[np.float64],
+    pseudoinverse: NDArray[np.float64],
+    advance: Callable[[int], None],
+) -> NDArray[np.float64]:
+    """The coefficients of some channels, (term, channel, lat, lon), from a few frames at a time.
+
+    A point that is missing at some steps counts as its time mean there.
+    """
+    frames_per_read = max(_READ_BYTES // (4 * len(channels) * prod(store.grid.shape)), 8)
+    coefficients = np.zeros((len(pseudoinverse), len(channels), *store.grid.shape))
+    for start in range(0, len(frames), frames_per_read):
+        span = slice(start, start + frames_per_read)
+        anomalies = np.nan_to_num(store.read(frames[span].tolist(), channels) - time_mean)
+        coefficients += np.tensordot(pseudoinverse[:, span], anomalies, 1)
+        advance(len(anomalies))
+    coefficients[0] += time_mean
+    return coefficients

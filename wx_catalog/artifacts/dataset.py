@@ -1,4 +1,8 @@
-"""One fixed version of a dataset: its store, splits and statistics."""
+"""`open_dataset` and `Dataset`: one fixed version of a dataset, as a user sees it.
+
+A version names three artifacts: the store of values, the event index with the splits, and the
+statistics. wx's own modules reach them through `artifacts_of`.
+"""
 
 import os
 from collections.abc import Callable
@@ -28,42 +32,58 @@ if TYPE_CHECKING:
 
 
 class DatasetArtifacts:
-    """The artifacts that one dataset version pins."""
+    """The artifacts that make up one version of a dataset, opened for reading."""
 
     def __init__(self, folder: DatasetFolder, version: str) -> None:
-        pinned = folder.artifact("dataset", version).identity
-        self.units: tuple[str, ...] = tuple(pinned["units"])
-        self.store = Store(folder.artifact("zarr_store", pinned["zarr_store"]))
+        identity = folder.artifact("dataset", version).identity
+        self.folder = folder
+        self.units: tuple[str, ...] = tuple(identity["units"])
+        self.store = Store(folder.artifact("zarr_store", identity["zarr_store"]))
         self.index = EventIndex(
-            folder.artifact("event_index", pinned["event_index"]), self.store.times
+            folder.artifact("event_index", identity["event_index"]), self.store.times
         )
         self.stats = Statistics(
-            folder.artifact("normalization_stats", pinned["normalization_stats"])
+            folder.artifact("normalization_stats", identity["normalization_stats"])
         )
-        self.folder = folder
 
     @cached_property
     def climatology(self) -> Climatology:
+        """The climatology of the training split, which is fitted if the catalog lacks it."""
         return Climatology.of(self.folder, self.store, self.index, self.stats)
 
 
 class Dataset:
-    """Made by `open_dataset`. Later builds never change what it reads."""
+    """One version of a dataset: its values, splits and statistics. Get one from `open_dataset`.
+
+    Later builds never change what it reads. Pass it to `Stream` for batches, or look at the values
+    with `to_xarray`.
+
+    Attributes:
+        name: The dataset's name in wx.yaml.
+        version: The hash that names this version.
+        channels: The names along the channel axis of every array.
+        units: Each channel's physical units.
+        splits: The names of the splits, such as "train" and "val".
+        lat: Degrees north, (lat,), or (lat, lon) on a curvilinear grid.
+        lon: Degrees east, (lon,), or (lat, lon) on a curvilinear grid.
+        store_path: The path or URL of the Zarr store, which other tools can open too.
+    """
 
     def __init__(self, folder: DatasetFolder, version: str) -> None:
-        self._parts = parts = DatasetArtifacts(folder, version)
+        self._artifacts = DatasetArtifacts(folder, version)
+        store = self._artifacts.store
         self.name: str = folder.name
         self.version: str = version
-        self.channels: tuple[str, ...] = parts.store.channels
-        self.units: tuple[str, ...] = parts.units
-        self.splits: tuple[str, ...] = parts.index.splits
-        self.lat: NDArray[np.float64] = parts.store.grid.lat.copy()
-        self.lon: NDArray[np.float64] = parts.store.grid.lon.copy()
-        path = parts.store.path
+        self.channels: tuple[str, ...] = store.channels
+        self.units: tuple[str, ...] = self._artifacts.units
+        self.splits: tuple[str, ...] = self._artifacts.index.splits
+        self.lat: NDArray[np.float64] = store.grid.lat.copy()
+        self.lon: NDArray[np.float64] = store.grid.lon.copy()
+        path = store.path
         self.store_path: Path | str = path if isinstance(path, Path) else path.address
 
     def __repr__(self) -> str:
-        steps, channels, height, width = self._parts.store.shape
+        steps, channels, height, width = self._artifacts.store.shape
         return (
             f"<wx dataset {self.name} {self.version}: "
             f"{steps} steps, {channels} channels, {height}x{width}>"
@@ -71,88 +91,115 @@ class Dataset:
 
     @cached_property
     def stats(self) -> "xr.Dataset":
-        """Statistics of the training split, in physical units."""
-        return self._parts.stats.to_xarray(self._parts.store)
+        """Statistics of the training split, in physical units.
+
+        `mean`, `std`, `min`, `max` and `count` are (channel,). `diff_mean` and `diff_std`, of the
+        changes in time, are (stride, channel). `quantiles` is (quantile, channel), and `time_mean`
+        is (channel, lat, lon).
+        """
+        return self._artifacts.stats.to_xarray(self._artifacts.store)
 
     @cached_property
     def events(self) -> "pd.DataFrame":
-        """A row for each episode (a calendar month) and named event, in each of its splits."""
-        return self._parts.index.to_pandas()
+        """A row for each episode (a calendar month) and named event, in each of its splits.
+
+        The columns are `id`, `kind`, `start`, `end` (which is included), `steps` and `split`.
+        """
+        return self._artifacts.index.to_pandas()
 
     @cached_property
     def area_weights(self) -> NDArray[np.float32]:
         """Each point's area, (lat, lon), scaled to mean 1."""
-        return self._parts.store.grid.areas.astype(np.float32, order="C")
+        return self._artifacts.store.grid.areas.astype(np.float32, order="C")
 
     @cached_property
     def static(self) -> dict[str, NDArray[np.float32]]:
-        """The source's fields that have no time axis, each (lat, lon), in physical units."""
-        return self._parts.store.static()
+        """The fields without a time axis, such as orography, each (lat, lon) in physical units."""
+        return self._artifacts.store.static()
 
     @cached_property
     def missing(self) -> NDArray[np.bool_]:
-        """(channel, lat, lon): True where a point is missing at any step that is not blank."""
-        return self._parts.store.missing()
+        """Whether each point is missing at any step that is not blank, as (channel, lat, lon)."""
+        return self._artifacts.store.missing()
 
     def to_xarray(self) -> "xr.DataArray":
-        """All values, read lazily, as (time, channel, lat, lon) in physical units."""
+        """All values, read lazily, as float32 (time, channel, lat, lon) in physical units."""
         from wx_catalog.artifacts.lazy import lazy_array
 
-        return lazy_array(self._parts.store, self.units)
+        return lazy_array(self._artifacts.store, self.units)
 
     def climatology(self, times: Any) -> NDArray[np.float32]:
-        """The training split's usual state at these times, as (time, channel, lat, lon).
+        """The training split's mean state for these times of year and day.
 
-        The first call for a version reads that split once, and keeps the result in the catalog.
+        The first call for a version reads that split once, and keeps the fit in the catalog.
+
+        Args:
+            times: One time or several, as ISO text in UTC, datetimes, datetime64 or cftime dates.
+                They need not be in the dataset.
+
+        Returns:
+            (time, channel, lat, lon) in physical units.
         """
-        axis = self._parts.store.times
+        axis = self._artifacts.store.times
         seconds = np.array([axis.parse(time) for time in np.atleast_1d(times)], np.int64)
-        return self._parts.climatology.at(TimeAxis(seconds, axis.calendar))
+        return self._artifacts.climatology.at(TimeAxis(seconds, axis.calendar))
 
     def vocabulary(self, channel: str | int) -> "pd.DataFrame":
-        """A categorical channel's values in the training split, each with its count and class."""
-        (at,) = channel_indices(self.channels, [channel])
-        if not self._parts.stats.is_categorical[at]:
+        """A categorical channel's values in the training split, the commonest first.
+
+        The columns are `value`, `count`, and the `class` that the value is normalized to.
+        """
+        (index,) = channel_indices(self.channels, [channel])
+        if not self._artifacts.stats.is_categorical[index]:
             raise WxError(
-                f"{self.channels[at]!r} is not categorical. Set it so under `stats.normalize`."
+                f"{self.channels[index]!r} is not categorical. Set it so under `stats.normalize`."
             )
-        return self._parts.stats.vocabulary(at)
+        return self._artifacts.stats.vocabulary(index)
 
     def normalize(self, x: Any, channels: ChannelChoice = None) -> Any:
-        """Physical units to what a stream yields. Works under `jit`.
+        """Convert physical units to what a stream yields. NaN stays NaN. Works under `jit`.
 
-        The channel axis is -3. With one channel's name in place of a list, any shape will do.
+        Args:
+            x: A NumPy or JAX array, [..., channel, lat, lon].
+            channels: Names or indices of the channels that `x` holds, by default all. With one
+                name in place of a list, `x` is all of that channel and may have any shape.
         """
         return self._convert(Normalizer.forward, x, channels)
 
     def denormalize(self, x: Any, channels: ChannelChoice = None) -> Any:
-        """The inverse of `normalize`."""
+        """Convert normalized values back to physical units, with the arguments of `normalize`.
+
+        A categorical channel's class for all other values becomes NaN.
+        """
         return self._convert(Normalizer.backward, x, channels)
 
     def _convert(
-        self, how: Callable[[Normalizer, Any], Any], x: Any, channels: ChannelChoice
+        self, direction: Callable[[Normalizer, Any], Any], values: Any, channels: ChannelChoice
     ) -> Any:
         indices = channel_indices(self.channels, channels)
-        normalizer = self._parts.stats.normalizer.select(indices)
+        normalizer = self._artifacts.stats.normalizer.select(indices)
         if isinstance(channels, str):
-            x = x if hasattr(x, "reshape") else np.asarray(x)
-            return how(normalizer, x[..., None, None, None])[..., 0, 0, 0]
-        if x.ndim < 3 or x.shape[-3] != len(indices):
+            if not hasattr(values, "reshape"):
+                values = np.asarray(values)
+            as_fields = values[..., None, None, None]  # Each of one channel at one point.
+            return direction(normalizer, as_fields)[..., 0, 0, 0]
+        if values.ndim < 3 or values.shape[-3] != len(indices):
             raise WxError(
                 f"Expected [..., {len(indices)}, lat, lon], but the array has shape "
-                f"{tuple(x.shape)}. Pass `channels=[...]` to say which channels it holds."
+                f"{tuple(values.shape)}. Pass `channels=[...]` to say which channels it holds."
             )
-        return how(normalizer, x)
+        return direction(normalizer, values)
 
 
 def artifacts_of(dataset: Dataset) -> DatasetArtifacts:
-    """For wx's own modules, so that the artifacts stay out of `Dataset`'s public names."""
+    """The artifacts behind a dataset. As a function, it stays out of `Dataset`'s public names."""
     if not isinstance(dataset, Dataset):
         raise WxError(f"Expected the result of `open_dataset`, not a {type(dataset).__name__}.")
-    return dataset._parts
+    return dataset._artifacts
 
 
 def open_folder(catalog: Place, name: str, output: Place | None = None) -> DatasetFolder:
+    """The folder of one dataset, in a catalog that is local or at a URL."""
     if is_url(catalog):
         return RemoteDatasetFolder.of(str(catalog), name, output)
     return DatasetFolder.at(catalog, name, output)
@@ -166,10 +213,18 @@ def open_dataset(
     run: str | None = None,
     output: str | os.PathLike[str] | None = None,
 ) -> Dataset:
-    """Open the latest good version, or the one that has the tag or starts with `version`.
+    """Open one version of a dataset that `wx build` made. It needs only the catalog.
 
-    With `run`, the first call pins that version to the name, and later calls reopen it. The pin
-    goes under `output` if that is given, as a read-only catalog needs. `catalog` may be a URL.
+    Args:
+        catalog: The catalog's folder, or its URL in object storage or on the web.
+        name: The dataset's name in wx.yaml.
+        version: A tag, or the first characters of a version. By default the latest good one.
+        run: A name for a training run. The first call pins the version to that name and later
+            calls reopen it, so that a requeued job sees the same data.
+        output: A folder for what wx writes, such as that pin, if the catalog is read-only.
+
+    Raises:
+        WxError: If the dataset or the version is not there, or is damaged.
     """
     folder = open_folder(catalog, name, output)
     if run is None:

@@ -1,4 +1,7 @@
-"""The `event_index` artifact, for reading: which frames each split may use, and events."""
+"""Reading the `event_index` artifact: which frames each split may use, and the events in them.
+
+A frame is one time step of the store, known by its index.
+"""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -14,30 +17,39 @@ from wx_catalog.times import TimeAxis
 if TYPE_CHECKING:
     import pandas as pd
 
-FRAMES, EVENTS = "frames.npz", "events.npz"
+# The artifact's files.
+FRAMES = "frames.npz"
+EVENTS = "events.npz"
+
 UNUSED = -1  # The split number of a frame that is blank, or in no split.
 
 
 class Event(NamedTuple):
+    """The part of an event that lies in one split. Events sort by their first frame."""
+
     first: int  # Frames of the store, both included.
     last: int
     id: str
     kind: str
-    steps: int
+    steps: int  # How many of the frames from `first` to `last` are in the split.
     split: str
 
 
 class EventIndex:
+    """One version of the splits and events, over the time axis of its store."""
+
     def __init__(self, artifact: Artifact, times: TimeAxis) -> None:
         self.artifact = artifact
         self.times = times
         self.splits: tuple[str, ...] = tuple(artifact.details["splits"])
-        self._split_of: NDArray[np.int16] = artifact.arrays(FRAMES)["split"]
+        # For each frame, an index into `splits`, or `UNUSED`.
+        self._split_numbers: NDArray[np.int16] = artifact.arrays(FRAMES)["split"]
 
     def frames(self, split: str) -> NDArray[np.int64]:
+        """The frames that a split may use, in order of time."""
         if split not in self.splits:
             raise WxError(f"This dataset has no split {split!r}. {suggestion(split, self.splits)}")
-        return np.flatnonzero(self._split_of == self.splits.index(split))
+        return np.flatnonzero(self._split_numbers == self.splits.index(split))
 
     def digest(self, split: str) -> str:
         """A hash of this split's values, times and grid alone."""
@@ -46,24 +58,30 @@ class EventIndex:
     def window_starts(self, split: str, reach: int) -> NDArray[np.int64]:
         """The frames that `reach` more steps follow with no gap, blank step or change of split."""
         frames = self.frames(split)
-        unbroken = self.times.joined & (self._split_of[:-1] == self._split_of[1:])
-        run_of = np.concatenate([[0], np.cumsum(~unbroken)])
-        frames = frames[frames < len(run_of) - reach]
-        return frames[run_of[frames] == run_of[frames + reach]]
+        same_split_as_next = self._split_numbers[:-1] == self._split_numbers[1:]
+        breaks_after = ~(self.times.joined & same_split_as_next)
+        breaks_before = np.concatenate([[0], np.cumsum(breaks_after)])  # A count for each frame.
+        frames = frames[frames < len(breaks_before) - reach]
+        return frames[breaks_before[frames] == breaks_before[frames + reach]]
 
     @cached_property
     def events(self) -> list[Event]:
-        """Episodes, which are calendar months, and named events. Each is listed once for each
-        split that it lies in."""
-        episodes = (event for split in self.splits for event in self._episodes(split))
-        return sorted([*episodes, *self._named()])
+        """The episodes, which are calendar months, and the named events, in order of time.
+
+        Each is listed once for each split that it lies in.
+        """
+        events = list(self._named_events())
+        for split in self.splits:
+            events.extend(self._episodes(split))
+        return sorted(events)
 
     @property
     def kinds(self) -> list[str]:
-        """Those of named events, also where none was found."""
+        """The kinds of named events, including those of which none was found."""
         return self.artifact.details["kinds"]
 
     def to_pandas(self) -> "pd.DataFrame":
+        """The events as `Dataset.events` gives them, with times in place of frames."""
         import pandas as pd
 
         table = pd.DataFrame(self.events)
@@ -73,16 +91,22 @@ class EventIndex:
 
     def _episodes(self, split: str) -> Iterator[Event]:
         frames = self.frames(split)
-        months, firsts = np.unique(self.times.months[frames], return_index=True)
-        for month, own in zip(months.tolist(), np.split(frames, firsts[1:]), strict=True):
-            name = f"episode-{month // 12:04}-{month % 12 + 1:02}"
-            yield Event(int(own[0]), int(own[-1]), name, "episode", len(own), split)
+        months, month_starts = np.unique(self.times.months[frames], return_index=True)
+        frames_by_month = np.split(frames, month_starts[1:])
+        for month, month_frames in zip(months.tolist(), frames_by_month, strict=True):
+            year, month_of_year = divmod(month, 12)
+            event_id = f"episode-{year:04}-{month_of_year + 1:02}"
+            yield _event_over(month_frames, event_id, "episode", split)
 
-    def _named(self) -> Iterator[Event]:
-        columns = self.artifact.arrays(EVENTS)
-        rows = (columns[name].tolist() for name in ("first", "last", "id", "kind"))
-        for first, last, name, kind in zip(*rows, strict=True):
-            split_of = self._split_of[first : last + 1]
-            for number in set(split_of.tolist()) - {UNUSED}:
-                own = (first + np.flatnonzero(split_of == number)).tolist()
-                yield Event(own[0], own[-1], name, kind, len(own), self.splits[number])
+    def _named_events(self) -> Iterator[Event]:
+        table = self.artifact.arrays(EVENTS)
+        columns = [table[name].tolist() for name in ("first", "last", "id", "kind")]
+        for first, last, event_id, kind in zip(*columns, strict=True):
+            split_numbers = self._split_numbers[first : last + 1]
+            for number in set(split_numbers.tolist()) - {UNUSED}:
+                frames = first + np.flatnonzero(split_numbers == number)
+                yield _event_over(frames, event_id, kind, self.splits[number])
+
+
+def _event_over(frames: NDArray[np.int64], event_id: str, kind: str, split: str) -> Event:
+    return Event(int(frames[0]), int(frames[-1]), event_id, kind, len(frames), split)

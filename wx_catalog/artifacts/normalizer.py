@@ -1,4 +1,8 @@
-"""Between physical units and what a model sees. Every function takes NumPy's or JAX's arrays."""
+"""Normalization: converting between physical units and the values that a model sees.
+
+Each channel is shifted and scaled. Some are first transformed, by a logarithm or into classes.
+Everything here takes NumPy's or JAX's arrays, and works under `jit`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,62 +13,82 @@ from numpy.typing import NDArray
 
 
 def safe_divisor(deviation: Any) -> NDArray[np.float64]:
-    """A constant channel is shifted and not scaled."""
+    """The deviation, or 1 where it is about zero: a constant channel is shifted and not scaled."""
     return np.where(deviation > np.finfo(np.float32).tiny, deviation, 1.0)
 
 
 @dataclass(frozen=True)
 class Logarithm:
-    """log(1 + x / epsilon), mirrored below zero, where packing leaves rain a little negative."""
+    """The transform log(1 + x / epsilon), for skewed channels such as precipitation.
 
-    epsilon: float
+    It is mirrored below zero, where packing leaves rain a little negative.
+    """
 
-    def forward(self, x: Any) -> Any:
-        numpy = x.__array_namespace__()
-        return numpy.sign(x) * numpy.log1p(abs(x) / self.epsilon)
+    epsilon: float  # In the channel's units.
 
-    def exact(self, x: NDArray[np.float32]) -> NDArray[np.float64]:
-        return self.forward(x.astype(np.float64))
+    def forward(self, physical: Any) -> Any:
+        """The logarithm, in the precision of its argument."""
+        numpy = physical.__array_namespace__()
+        return numpy.sign(physical) * numpy.log1p(abs(physical) / self.epsilon)
 
-    def backward(self, y: Any) -> Any:
-        numpy = y.__array_namespace__()
-        return numpy.sign(y) * numpy.expm1(abs(y)) * self.epsilon
+    def exact(self, physical: NDArray[np.float32]) -> NDArray[np.float64]:
+        """The logarithm in float64, for statistics."""
+        return self.forward(physical.astype(np.float64))
+
+    def backward(self, logarithm: Any) -> Any:
+        """The physical values that have this logarithm."""
+        numpy = logarithm.__array_namespace__()
+        return numpy.sign(logarithm) * numpy.expm1(abs(logarithm)) * self.epsilon
 
 
 @dataclass(frozen=True)
 class Classes:
-    """Class `n` is `values[n]`. The last class, one past them, holds all other values."""
+    """The transform of a categorical channel, such as soil type, into class numbers.
+
+    Class `n` is `values[n]`. The last class, one past them, holds all other values.
+    """
 
     values: tuple[int, ...]
 
-    def forward(self, x: Any) -> Any:
-        numpy, order = x.__array_namespace__(), np.argsort(self.values)
-        ascending = numpy.asarray(np.array(self.values)[order], dtype=x.dtype)
-        places = numpy.searchsorted(ascending, numpy.rint(x)).clip(max=len(order) - 1)
-        known = ascending[places] == numpy.rint(x)
-        classes = numpy.where(known, numpy.asarray(order)[places], len(order)).astype(x.dtype)
-        return numpy.where(numpy.isnan(x), x, classes)
+    def forward(self, physical: Any) -> Any:
+        """Each value's class, as a float. NaN stays NaN."""
+        numpy = physical.__array_namespace__()
+        other = len(self.values)
+        class_by_rank = np.argsort(self.values)
+        ascending = numpy.asarray(np.array(self.values)[class_by_rank], dtype=physical.dtype)
+        rounded = numpy.rint(physical)
+        ranks = numpy.searchsorted(ascending, rounded).clip(max=other - 1)
+        is_listed = ascending[ranks] == rounded
+        classes = numpy.where(is_listed, numpy.asarray(class_by_rank)[ranks], other)
+        return numpy.where(numpy.isnan(physical), physical, classes.astype(physical.dtype))
 
-    def backward(self, y: Any) -> Any:
-        numpy, other = y.__array_namespace__(), len(self.values)
-        places = numpy.where((y > -0.5) & (y < other), numpy.rint(y), other).astype(np.int32)
-        return numpy.asarray([*self.values, np.nan], dtype=y.dtype)[places]
+    def backward(self, classes: Any) -> Any:
+        """The value of the nearest class. NaN for the class of other values, or for no class."""
+        numpy = classes.__array_namespace__()
+        other = len(self.values)
+        in_range = (classes > -0.5) & (classes < other)
+        indices = numpy.where(in_range, numpy.rint(classes), other).astype(np.int32)
+        return numpy.asarray([*self.values, np.nan], dtype=classes.dtype)[indices]
 
 
 Transform = Logarithm | Classes
 
 
 def transform_of(method: dict[str, Any]) -> Transform | None:
+    """The transform for a channel's method as the statistics record it, if it has one."""
     if method["method"] == "categorical":
         return Classes(tuple(method["values"][: method["top"]]))
-    return Logarithm(method["epsilon"]) if method["method"] == "log" else None
+    if method["method"] == "log":
+        return Logarithm(method["epsilon"])
+    return None
 
 
 @dataclass(frozen=True)
 class Normalizer:
-    """`(warp(x) - offset) * factor` in float32, for some channels along axis -3.
+    """Normalizes arrays (..., channel, lat, lon) as `(transform(x) - offset) * factor`, in float32.
 
-    Division would not do: NumPy and XLA round it differently.
+    Each field has an entry for each channel. `factor` is `1 / scale`: dividing by `scale` would not
+    do, because NumPy and XLA round a division differently.
     """
 
     offset: NDArray[np.float32]
@@ -74,41 +98,61 @@ class Normalizer:
 
     @classmethod
     def of(cls, offset: Any, scale: Any, transforms: Sequence[Transform | None]) -> "Normalizer":
+        """Make one from float64 statistics, such as the means and standard deviations."""
         scale = safe_divisor(scale)
-        numbers: Any = np.array([offset, 1 / scale, scale], np.float32)
-        return cls(numbers[0], numbers[1], numbers[2], tuple(transforms))
+        return cls(
+            offset=np.array(offset, np.float32),
+            factor=np.array(1 / scale, np.float32),
+            scale=np.array(scale, np.float32),
+            transforms=tuple(transforms),
+        )
 
     @classmethod
     def identity(cls, channels: int) -> "Normalizer":
+        """One that leaves this many channels in physical units."""
         return cls.of(np.zeros(channels), np.ones(channels), [None] * channels)
 
     @property
     def is_linear(self) -> bool:
+        """Whether every channel is only shifted and scaled."""
         return not any(self.transforms)
 
     def select(self, channels: Sequence[int]) -> "Normalizer":
-        at, transforms = list(channels), tuple(self.transforms[channel] for channel in channels)
-        return Normalizer(self.offset[at], self.factor[at], self.scale[at], transforms)
+        """The same for only these channels, in this order."""
+        chosen = list(channels)
+        transforms = tuple(self.transforms[channel] for channel in chosen)
+        return Normalizer(self.offset[chosen], self.factor[chosen], self.scale[chosen], transforms)
 
-    def forward(self, x: Any) -> Any:
-        return (self.transform(x) - spread(self.offset, x)) * spread(self.factor, x)
+    def forward(self, physical: Any) -> Any:
+        """Normalize values in physical units."""
+        offset = along_channels(self.offset, physical)
+        factor = along_channels(self.factor, physical)
+        return (self.transform(physical) - offset) * factor
 
-    def backward(self, y: Any) -> Any:
-        return self.transform(y * spread(self.scale, y) + spread(self.offset, y), undo=True)
+    def backward(self, normalized: Any) -> Any:
+        """Bring normalized values back to physical units."""
+        scale = along_channels(self.scale, normalized)
+        offset = along_channels(self.offset, normalized)
+        return self.transform(normalized * scale + offset, undo=True)
 
-    def transform(self, x: Any, *, undo: bool = False) -> Any:
+    def transform(self, values: Any, *, undo: bool = False) -> Any:
+        """Apply or undo each channel's transform alone, with no shift or scaling."""
         if self.is_linear:
-            return x
-        x = x if hasattr(x, "__array_namespace__") else np.asarray(x)
-        fields = [x[..., at, :, :] for at in range(len(self.transforms))]
-        for at, transform in enumerate(self.transforms):
-            if transform:
-                fields[at] = (
-                    transform.backward(fields[at]) if undo else transform.forward(fields[at])
-                )
-        return x.__array_namespace__().stack(fields, axis=-3)
+            return values
+        if not hasattr(values, "__array_namespace__"):
+            values = np.asarray(values)
+        fields = []
+        for channel, transform in enumerate(self.transforms):
+            field = values[..., channel, :, :]
+            if transform is not None:
+                field = transform.backward(field) if undo else transform.forward(field)
+            fields.append(field)
+        return values.__array_namespace__().stack(fields, axis=-3)
 
 
-def spread(per_channel: NDArray[Any], like: Any) -> NDArray[Any]:
-    """With the full rank, which JAX's strict mode asks for."""
+def along_channels(per_channel: NDArray[Any], like: Any) -> NDArray[Any]:
+    """Reshape a number for each channel to broadcast against `like`, (..., channel, lat, lon).
+
+    The result has the full rank, which JAX's strict mode asks for.
+    """
     return per_channel.reshape((1,) * (like.ndim - 3) + (-1, 1, 1))

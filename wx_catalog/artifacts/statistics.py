@@ -1,4 +1,4 @@
-"""The `normalization_stats` artifact, for reading."""
+"""Reading the `normalization_stats` artifact: the training split's statistics for each channel."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -14,15 +14,38 @@ if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
-VALUES, TIME_MEAN = "stats.npz", "time_mean.npy"
-_AXES = {
-    **dict.fromkeys(("mean", "std", "min", "max", "count"), ("channel",)),
-    **dict.fromkeys(("diff_mean", "diff_std"), ("stride", "channel")),
+# The artifact's files.
+VALUES = "stats.npz"
+TIME_MEAN = "time_mean.npy"
+
+# Each statistic's `.npy` file in NVIDIA Modulus' layout, which wx can both borrow and export.
+MODULUS_FILES = {"mean": "global_means", "std": "global_stds", "min": "mins", "max": "maxs"}
+# These have a file for each stride, whose number follows the name.
+MODULUS_STRIDE_FILES = {"diff_mean": "time_diff_means_dt", "diff_std": "time_diff_stds_dt"}
+
+# The arrays of `VALUES` that users see, with their axes.
+_PUBLIC_AXES = {
+    "mean": ("channel",),
+    "std": ("channel",),
+    "min": ("channel",),
+    "max": ("channel",),
+    "count": ("channel",),
+    "diff_mean": ("stride", "channel"),
+    "diff_std": ("stride", "channel"),
     "quantiles": ("quantile", "channel"),
 }
 
 
 class Statistics:
+    """One version of the statistics, and the normalization that follows from them.
+
+    Attributes:
+        values: The arrays of `VALUES` by name, each with channels on its last axis.
+        strides: The numbers of time steps over which changes were measured.
+        methods: Each channel's method of normalization, with its options.
+        normalizer: Normalizes states of all channels.
+    """
+
     def __init__(self, artifact: Artifact) -> None:
         self.artifact = artifact
         self.values: dict[str, NDArray[Any]] = artifact.arrays(VALUES)
@@ -31,8 +54,17 @@ class Statistics:
         transforms = [transform_of(method) for method in self.methods]
         self.normalizer = Normalizer.of(self.values["offset"], self.values["scale"], transforms)
 
-    def changes(self, stride: int) -> Normalizer:
-        """For the change of a warped channel over `stride` steps. Classes are left as they are."""
+    @property
+    def is_categorical(self) -> NDArray[np.bool_]:
+        """Whether each channel is normalized into classes."""
+        transforms = self.normalizer.transforms
+        return np.array([isinstance(transform, Classes) for transform in transforms])
+
+    def change_normalizer(self, stride: int) -> Normalizer:
+        """A normalizer that divides changes over `stride` steps by their standard deviation.
+
+        A log channel's change is that of its logarithm. Classes are left as they are.
+        """
         if stride not in self.strides:
             raise WxError(
                 f"Time differences were computed at strides {self.strides}, not {stride}. "
@@ -42,20 +74,16 @@ class Statistics:
         scale = np.where(self.is_categorical, 1, deviation)
         return Normalizer.of(np.zeros_like(scale), scale, [None] * len(scale))
 
-    @property
-    def is_categorical(self) -> NDArray[np.bool_]:
-        return np.array(
-            [isinstance(transform, Classes) for transform in self.normalizer.transforms]
-        )
-
     def change_scale(self, stride: int) -> NDArray[np.float32]:
         """The deviation of each channel's change over `stride` steps, in normalized units."""
-        return self.changes(stride).scale * self.normalizer.factor
+        return self.change_normalizer(stride).scale * self.normalizer.factor
 
     def time_mean(self) -> NDArray[np.float64]:
+        """Read each point's mean over time, (channel, lat, lon) in physical units."""
         return np.load(self.artifact.checked(TIME_MEAN))
 
     def vocabulary(self, channel: int) -> "pd.DataFrame":
+        """A categorical channel's values, as `Dataset.vocabulary` gives them."""
         import pandas as pd
 
         method = self.methods[channel]
@@ -65,16 +93,22 @@ class Statistics:
         )
 
     def to_xarray(self, store: Store) -> "xr.Dataset":
+        """The statistics as `Dataset.stats` gives them, with the coordinates of their store."""
         import xarray as xr
 
-        identity, train = self.artifact.identity, self.artifact.details["train"]
-        variables: Any = {name: (axes, self.values[name].copy()) for name, axes in _AXES.items()}
+        identity = self.artifact.identity
+        train = self.artifact.details["train"]
+        variables: dict[str, Any] = {
+            name: (axes, self.values[name].copy()) for name, axes in _PUBLIC_AXES.items()
+        }
+        variables["time_mean"] = (("channel", *store.grid.dims), self.time_mean())
+        quantile_count = len(self.values["quantiles"])
         return xr.Dataset(
-            variables | {"time_mean": (("channel", *store.grid.dims), self.time_mean())},
+            variables,
             coords={
                 "channel": list(store.channels),
                 "stride": self.strides,
-                "quantile": np.arange(levels := len(self.values["quantiles"])) / (levels - 1),
+                "quantile": np.arange(quantile_count) / (quantile_count - 1),
                 **store.grid.coords,
                 "units": ("channel", identity["units"]),
                 "normalization": ("channel", [method["method"] for method in self.methods]),
@@ -89,9 +123,3 @@ class Statistics:
                 "borrowed": identity["borrowed"] or "no",
             },
         )
-
-
-MODULUS_FILES = {"mean": "global_means", "std": "global_stds", "min": "mins", "max": "maxs"}
-
-
-MODULUS_STRIDE_FILES = {"diff_mean": "time_diff_means_dt", "diff_std": "time_diff_stds_dt"}

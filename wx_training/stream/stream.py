@@ -1,4 +1,4 @@
-"""`Stream`: the iterator over batches, and its position."""
+"""`Stream`: the iterator that a training loop takes its batches from."""
 
 import threading
 from collections.abc import Collection, Mapping, Sequence
@@ -12,26 +12,90 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_catalog.artifacts.dataset import Dataset, artifacts_of
+from wx_catalog.artifacts.dataset import Dataset, DatasetArtifacts, artifacts_of
 from wx_catalog.artifacts.normalizer import Normalizer
 from wx_catalog.channels import ChannelChoice, channel_indices
 from wx_catalog.errors import WxError, listing
 from wx_catalog.grids.subset import GridSubset
-from wx_training.stream import state as states
 from wx_training.stream.derived.forcings import check_forcings
 from wx_training.stream.derived.tendency import Tendency
 from wx_training.stream.loading.batch import Batch
-from wx_training.stream.loading.prefetch import Pace, Prefetcher
+from wx_training.stream.loading.prefetch import Prefetcher, PrefetchLimits, TaskGroup
 from wx_training.stream.loading.routes import choose_placement, choose_route
-from wx_training.stream.loading.threads import Job
 from wx_training.stream.reading.access import choose_access
 from wx_training.stream.sampling.order import WindowOrder
-from wx_training.stream.sampling.settings import BatchSettings, DeliverySettings, checked
+from wx_training.stream.sampling.settings import BatchSettings, DeliverySettings, check_keywords
 from wx_training.stream.sampling.windows import Weights, Windows
+from wx_training.stream.state import StreamPosition, describe_stream, restore_position, save_state
 
 
 class Stream:
-    """Shuffled, normalized windows of one split. docs/stream.md explains each keyword."""
+    """An iterator over shuffled, normalized `Batch`es from one split of a dataset.
+
+    A batch is made of windows. A window is `history` input frames and then `num_steps` target
+    frames, and never crosses a gap, a blank step or a split. Its time is that of its last input,
+    which is when the forecast starts. A pass (an epoch) has `num_windows` of them.
+
+        with Stream(ds, "train", batch_size=32) as stream:
+            batch = next(stream)
+            state = stream.state_dict()  # Keep it with the model's checkpoint.
+
+    The arguments up to `differences` decide what the batches hold. The others decide how they are
+    delivered, and never change a value. A wrong argument raises a `WxError`.
+
+    Args:
+        ds: The result of `open_dataset`.
+        split: One of `ds.splits`.
+        batch_size: Windows in a batch, over all devices of all hosts.
+        seed: Decides the shuffle and all other random draws.
+        history: Input frames in a window.
+        num_steps: Target frames in a window.
+        stride: Time steps of the dataset between a window's frames.
+        channels: Names or indices of the input channels, in the order wanted. By default all.
+        target_channels: Those of the targets. By default the same as `channels`.
+        patch_size: Drops the last rows and columns, down to a multiple of this number or pair.
+        region: Degrees, as in `{"lat": (35, 70), "lon": (-20, 40)}`. `lon` runs west to east.
+        samples_per_year: Keeps a random subset of each year's windows, the same in every pass.
+        start_hours: Keeps the windows at these hours, UTC.
+        events: Kinds or ids from `ds.events`: keeps the windows that touch one. A mapping
+            multiplies the weight of those windows instead, and 0 leaves them out.
+        weights: How often each window is drawn: a number for each in order of time, or a function
+            from their times to such numbers.
+        forcings: Any of "cos_zenith", "sin_day", "cos_day" (of local time), "sin_year" and
+            "cos_year", for `batch.forcings`.
+        fill_nan: What a missing point becomes, after normalizing.
+        shuffle: Whether each pass is in a new random order, or in order of time.
+        drop_last: Drops what is left of a pass after its last full batch. False fills that batch
+            from the next pass, or with padding after the last pass: see `Batch.mask`.
+        passes: Ends the stream after so many passes. By default it is endless.
+        normalize: False gives physical units.
+        differences: Makes each target its change from the frame before, over the standard
+            deviation of such changes.
+        num_workers: Reading threads. By default they follow the cores, up to 12.
+        prefetch_batches: Batches that are read ahead.
+        device_prefetch: How many of those are sent to the devices ahead. By default all.
+        reader: "fused", "staged", "pinned" or "gpudirect". By default chosen for the backend.
+        direct_io: Whether to read past the page cache. By default only on a local Linux disk,
+            when a pass reads over twice the memory.
+        backend: "cpu", "gpu" or "tpu" for JAX's arrays, or "numpy". By default JAX's own choice.
+        num_devices: How many of this host's devices to use. By default all.
+        sharding: A `NamedSharding` over the axes of `batch.inputs`. By default the batch axis is
+            split over the devices.
+        rank: With `backend="numpy"`, which of `world_size` equal parts of each batch to yield.
+        world_size: With `backend="numpy"`, the number of processes that divide each batch.
+        verify: When a chunk's checksum is verified: on its "first" read, "always" or "never".
+        timeout: Seconds that `next` waits for a batch. None waits for ever.
+
+    Attributes:
+        channels: The names along the channel axis of `batch.inputs`.
+        target_channels: The names along the channel axis of `batch.targets`.
+        lat: Degrees north of the batches' grid, after `region` and `patch_size`.
+        lon: Degrees east, likewise.
+        num_windows: How many windows the stream draws from.
+        steps_per_pass: Batches in a pass.
+        reader: The reader in use.
+        sharding: The sharding in use, or None with `backend="numpy"`.
+    """
 
     def __init__(
         self,
@@ -71,63 +135,129 @@ class Stream:
         verify: str = "first",
         timeout: float | None = 300,
     ) -> None:
-        keywords = dict(locals())
-        parts = artifacts_of(ds)
-        keywords["channels"] = inputs = _names(ds, channels)
-        keywords["target_channels"] = (
-            inputs if target_channels is None else _names(ds, target_channels)
+        artifacts = artifacts_of(ds)
+        input_names = _channel_names(ds, channels)
+        target_names = _channel_names(
+            ds, input_names if target_channels is None else target_channels
         )
-        content, delivery = checked(BatchSettings, keywords), checked(DeliverySettings, keywords)
-        check_forcings(content.forcings)
-        crop = GridSubset.of(parts.store.grid, content.region, content.patch_size)
-        self._store, self._content = parts.store, content
-        self._windows = Windows(parts.index, content, weights)
+        self._settings = check_keywords(
+            BatchSettings,
+            split=split,
+            batch_size=batch_size,
+            seed=seed,
+            history=history,
+            num_steps=num_steps,
+            stride=stride,
+            channels=input_names,
+            target_channels=target_names,
+            patch_size=patch_size,
+            region=region,
+            samples_per_year=samples_per_year,
+            start_hours=start_hours,
+            events=events,
+            forcings=forcings,
+            fill_nan=fill_nan,
+            shuffle=shuffle,
+            drop_last=drop_last,
+            passes=passes,
+            normalize=normalize,
+            differences=differences,
+        )
+        delivery = check_keywords(
+            DeliverySettings,
+            num_workers=num_workers,
+            prefetch_batches=prefetch_batches,
+            device_prefetch=device_prefetch,
+            reader=reader,
+            direct_io=direct_io,
+            backend=backend,
+            num_devices=num_devices,
+            sharding=sharding,
+            rank=rank,
+            world_size=world_size,
+            verify=verify,
+            timeout=timeout,
+        )
+        check_forcings(self._settings.forcings)
+        self._store = artifacts.store
+        self._crop = GridSubset.of(
+            self._store.grid, self._settings.region, self._settings.patch_size
+        )
+        self._set_up_sampling(artifacts, weights)
+        self._set_up_normalization(artifacts)
+        self._description = describe_stream(
+            artifacts, self._settings, self._windows, self._normalizer, self._tendency
+        )
+        self._set_up_loading(delivery)
+
+        self._start = StreamPosition()  # Where the stream was opened or restored.
+        self._step = 0  # The first batch not yet handed out.
+        self._prefetcher: Prefetcher | None = None
+        self._closed = False
+        self._wait_timer = _WaitTimer()
+
+        self.channels: tuple[str, ...] = tuple(input_names)
+        self.target_channels: tuple[str, ...] = tuple(target_names)
+        self.lat: NDArray[np.float64] = self._crop.grid.lat.copy()
+        self.lon: NDArray[np.float64] = self._crop.grid.lon.copy()
+        self.num_windows: int = len(self._windows)
+        self.steps_per_pass: int = self._order.steps_per_pass
+        self.reader: str = self._reader_name
+        self.sharding: Any = self._placement.sharding
+
+    def _set_up_sampling(self, artifacts: DatasetArtifacts, weights: Weights) -> None:
+        """Find the windows to draw from, and the order to draw them in."""
+        settings = self._settings
+        self._windows = Windows(artifacts.index, settings, weights)
         self._order = WindowOrder(
-            len(self._windows),
+            size=len(self._windows),
+            batch_size=settings.batch_size,
+            seed=settings.seed,
+            shuffle=settings.shuffle,
+            drop_last=settings.drop_last,
+            passes=settings.passes,
             weights=self._windows.weights,
-            **content.model_dump(include={"batch_size", "seed", "shuffle", "drop_last", "passes"}),
         )
-        how = parts.stats.normalizer if content.normalize else Normalizer.identity(len(ds.channels))
-        self._normalizer, self._change = how, None
-        if content.differences:
-            scaled = parts.stats.changes(content.stride) if content.normalize else how
-            self._change = Tendency(content.stride, how, scaled)
-        self._description = states.describe(parts, content, self._windows, how, self._change)
+
+    def _set_up_normalization(self, artifacts: DatasetArtifacts) -> None:
+        """Choose how states are scaled, and with `differences` how their changes are."""
+        settings, stats = self._settings, artifacts.stats
+        identity = Normalizer.identity(len(self._store.channels))
+        self._normalizer = stats.normalizer if settings.normalize else identity
+        self._tendency: Tendency | None = None
+        if settings.differences:
+            changes = stats.change_normalizer(settings.stride) if settings.normalize else identity
+            self._tendency = Tendency(settings.stride, states=self._normalizer, changes=changes)
+
+    def _set_up_loading(self, delivery: DeliverySettings) -> None:
+        """Choose where batches go and how they are read. No thread starts before `next`."""
+        settings = self._settings
         self._placement = choose_placement(delivery)
-        route = choose_route(delivery.reader, self._placement.platform)
-        read = {*content.channels, *content.target_channels}
+        self._reader_name = choose_route(delivery.reader, self._placement.platform)
+        channels_read = {*settings.channels, *settings.target_channels}
         access = choose_access(
-            parts.store, self._windows.frame_count(), len(read), delivery.direct_io
+            self._store, self._windows.frame_count(), len(channels_read), delivery.direct_io
         )
-        self._pace = Pace.of(delivery, route, access)
+        self._limits = PrefetchLimits.choose(delivery, self._reader_name, access)
 
         # Imported here, because Numba takes a third of a second that only streaming should pay.
         from wx_training.stream.loading.loader import Loader
         from wx_training.stream.reading.reader import KernelReader
 
-        self._shards = shards = KernelReader(
-            parts.store, how, content.fill_nan, delivery.verify, access
+        self._frame_reader = KernelReader(
+            self._store, self._normalizer, settings.fill_nan, delivery.verify, access
         )
         self._new_loader = partial(
-            Loader, shards, crop=crop, change=self._change, route=route, workers=self._pace.workers
+            Loader,
+            self._frame_reader,
+            crop=self._crop,
+            tendency=self._tendency,
+            reader_name=self._reader_name,
+            workers=self._limits.workers,
         )
         self._loader = self._new_loader(
-            content, placement=self._placement, spare=self._pace.depth + 3
+            settings, placement=self._placement, spare_buffers=self._limits.batches_ahead + 3
         )
-        self._start, self._step = states.Position(), 0
-        self._prefetcher: Prefetcher | None = None
-        self._closed = False
-        self._first_batch_at: float | None = None
-        self._waited = self._elapsed = 0.0
-
-        self.reader: str = route
-        self.channels: tuple[str, ...] = tuple(content.channels)
-        self.target_channels: tuple[str, ...] = tuple(content.target_channels)
-        self.lat: NDArray[np.float64] = crop.grid.lat.copy()
-        self.lon: NDArray[np.float64] = crop.grid.lon.copy()
-        self.sharding: Any = self._placement.sharding
-        self.num_windows: int = len(self._windows)
-        self.steps_per_pass: int = self._order.steps_per_pass
 
     @property
     def samples_seen(self) -> int:
@@ -136,53 +266,62 @@ class Stream:
 
     @property
     def window_times(self) -> NDArray[Any]:
-        """The time of each window's last input, in order of time."""
-        return self._store.times.dates(self._windows.anchors)
+        """The time of each window's last input, (num_windows,), in order of time."""
+        return self._store.times.dates(self._windows.init_frames)
 
     @property
     def wait_share(self) -> float:
-        """The share of the time, from the first batch to the latest, spent inside `next`."""
-        return self._waited / self._elapsed if self._elapsed else 0.0
+        """The fraction of the time, from the first batch to the latest, spent inside `next`."""
+        return self._wait_timer.fraction
 
     def __len__(self) -> int:
+        """The batches in all passes. An endless stream raises TypeError."""
         if self._order.steps is None:
             raise TypeError("This stream is endless. Use `steps_per_pass`, or set `passes`.")
         return self._order.steps
 
     def __bool__(self) -> bool:
+        """True, where Python would otherwise ask an endless stream for its length."""
         return True
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> Batch:
+        """The next batch. After an error or Ctrl-C, another call tries the same batch again."""
         started = perf_counter()
         if self._closed:
             raise WxError("This stream is closed. Open a new one, and load this one's state.")
         try:
             if self._prefetcher is None or self._prefetcher.is_inherited:
                 self._prefetcher = self._start_reading()
-            batch = self._prefetcher.take()
+            batch = self._prefetcher.next_batch()
         except BaseException:
             self._stop_reading()
             raise
-        self._count_wait(started)
+        self._wait_timer.record(started)
         self._step += 1
         return batch
 
     def window(self, time: Any) -> Batch:
-        """The one window whose last input is at `time`, as a batch of one on this host."""
-        frames = self._windows.frames(np.array([self._windows.anchor_at(time)]))
-        content = self._content.model_copy(update={"batch_size": 1})
-        loader = self._new_loader(content, placement=self._placement.single(), spare=0)
-        with closing(Prefetcher([partial(loader.job, frames, 1)], self._pace, self._store)) as one:
-            return one.take()
+        """Read the one window whose last input is at `time`, as a batch of one on this host.
+
+        `time` is ISO text in UTC, a datetime, a datetime64 or a cftime date. The window may be any
+        of the split, even one that the stream does not draw. The stream's position stays as it is.
+        """
+        init_frame = self._windows.init_frame_at(time)
+        frames = self._windows.frames(np.array([init_frame]))
+        settings = self._settings.model_copy(update={"batch_size": 1})
+        loader = self._new_loader(settings, placement=self._placement.unsharded(), spare_buffers=0)
+        plan = partial(loader.plan, frames, unpadded=1)
+        with closing(Prefetcher([plan], self._limits, self._store)) as prefetcher:
+            return prefetcher.next_batch()
 
     def denormalize_targets(self, targets: Any, inputs: Any = None) -> Any:
-        """Physical values from an array like `batch.targets`. Works under `jit`.
+        """Convert an array like `batch.targets`, such as a forecast, to physical units.
 
-        With `differences`, they are added up from the last of `inputs`; without `inputs`, the
-        result is each step's change.
+        With `differences`, the changes are added up from the last frame of `inputs`, which is like
+        `batch.inputs`. Without `inputs`, the result is then each step's change. Works under `jit`.
         """
         if tuple(targets.shape[-3:-2]) != (len(self.target_channels),):
             raise WxError(
@@ -190,30 +329,44 @@ class Stream:
                 f"the array has shape {tuple(targets.shape)}."
             )
         channels = channel_indices(self._store.channels, self.target_channels)
-        if self._change is None:
+        if self._tendency is None:
             return self._normalizer.select(channels).backward(targets)
+        tendency = self._tendency.select(channels)
         if inputs is None:
-            return self._change.select(channels).unscale(targets)
-        if lacking := [name for name in self.target_channels if name not in self.channels]:
+            return tendency.physical_changes(targets)
+        lacking = [name for name in self.target_channels if name not in self.channels]
+        if lacking:
             raise WxError(f"The inputs lack {listing(lacking)} to add changes to. Leave them out.")
-        places = np.array(channel_indices(self.channels, self.target_channels))
-        return self._change.select(channels).add_up(targets, inputs[..., -1:, places, :, :])
+        among_inputs = np.array(channel_indices(self.channels, self.target_channels))
+        return tendency.physical_states(targets, inputs[..., -1:, among_inputs, :, :])
 
     def state_dict(self) -> dict[str, Any]:
-        """Where the stream is: the first batch not yet handed out, whatever was prefetched."""
-        position = replace(self._start, step=self._step)
-        next_pass = self._order.next_pass(self._step)
-        return states.save(position, next_pass, self.samples_seen, self._description)
+        """The stream's position, as under 1 kB of JSON values, for `load_state_dict`.
+
+        It names the first batch not yet handed out, whatever has been prefetched.
+        """
+        return save_state(
+            replace(self._start, step=self._step),
+            next_pass=self._order.next_pass(self._step),
+            samples_seen=self.samples_seen,
+            description=self._description,
+        )
 
     def load_state_dict(self, state: Mapping[str, Any], *, allow: Collection[str] = ()) -> None:
-        """Carry on from `state`. If something named in `allow` changed, start a new pass."""
-        changes = [allow] if isinstance(allow, str) else allow
-        position = states.restore(state, self._description, changes)
+        """Carry on from a result of `state_dict`, on any number of devices or hosts.
+
+        A state of a stream with other batches is refused, unless `allow` names what changed: any
+        of "data", "batch_size" and "num_steps". The stream then starts its next pass.
+        """
+        allowed = [allow] if isinstance(allow, str) else allow
+        position = restore_position(state, self._description, allowed)
         self._stop_reading()
-        self._start, self._step = position, position.step
+        self._start = position
+        self._step = position.step
         self._order = replace(self._order, first_pass=position.first_pass)
 
     def close(self) -> None:
+        """Stop the reading threads. Batches already handed out stay valid."""
         self._closed = True
         self._stop_reading()
 
@@ -224,20 +377,43 @@ class Stream:
         self.close()
 
     def _start_reading(self) -> Prefetcher:
-        """The threads hold nothing that leads back here, so that dropping a stream stops them."""
-        order, windows, loader = replace(self._order), self._windows, self._loader
-        one_at_a_time = threading.Lock()
-        self._shards.forget_cache()
+        # The threads hold nothing that leads back to `self`, so that dropping a stream stops them.
+        windows = self._windows
+        loader = self._loader
+        order = replace(self._order)  # With a cache of passes that no earlier thread still uses.
+        order_lock = threading.Lock()
+        self._frame_reader.forget_cache()
 
-        def plan(step: int) -> Job[Any]:
-            with one_at_a_time:
-                chosen, real = order.batch(step)
-            return loader.job(windows.frames(windows.anchors[chosen]), real)
+        def plan(step: int) -> TaskGroup[Any]:
+            with order_lock:
+                chosen, unpadded = order.batch(step)
+            return loader.plan(windows.frames(windows.init_frames[chosen]), unpadded)
 
         steps = count(self._step) if order.steps is None else range(self._step, order.steps)
-        return Prefetcher((partial(plan, step) for step in steps), self._pace, self._store)
+        plans = (partial(plan, step) for step in steps)
+        return Prefetcher(plans, self._limits, self._store)
 
-    def _count_wait(self, started: float) -> None:
+    def _stop_reading(self) -> None:
+        prefetcher = self._prefetcher
+        self._prefetcher = None
+        if prefetcher:
+            prefetcher.close()
+
+
+class _WaitTimer:
+    """Measures how long a loop waits for batches. The first wait is start-up, and is left out."""
+
+    def __init__(self) -> None:
+        self._first_batch_at: float | None = None
+        self._waited = 0.0
+        self._elapsed = 0.0
+
+    @property
+    def fraction(self) -> float:
+        return self._waited / self._elapsed if self._elapsed else 0.0
+
+    def record(self, started: float) -> None:
+        """Count a wait that began at `started` and has just ended."""
         now = perf_counter()
         if self._first_batch_at is None:
             self._first_batch_at = now
@@ -245,11 +421,6 @@ class Stream:
             self._waited += now - started
             self._elapsed = now - self._first_batch_at
 
-    def _stop_reading(self) -> None:
-        prefetcher, self._prefetcher = self._prefetcher, None
-        if prefetcher:
-            prefetcher.close()
 
-
-def _names(ds: Dataset, chosen: ChannelChoice) -> list[str]:
+def _channel_names(ds: Dataset, chosen: ChannelChoice) -> list[str]:
     return [ds.channels[index] for index in channel_indices(ds.channels, chosen)]

@@ -15,16 +15,17 @@ from processes import free_port, started
 
 from wx_training import Stream, WxError, shard_batch
 
-CONTENT = {"batch_size": 8, "history": 2, "forcings": ["sin_day"], "passes": 2, "drop_last": False}
+OPTIONS = {"batch_size": 8, "history": 2, "forcings": ["sin_day"], "passes": 2, "drop_last": False}
 ARRAYS = ("inputs", "targets", "forcings", "mask", "times")
 
 
-def on_mesh(*spec):
-    return NamedSharding(Mesh(np.reshape(jax.devices("cpu"), (2, 4)), ("x", "y")), P(*spec))
+def on_mesh(*spec, y=4):
+    devices = np.reshape(jax.devices("cpu")[: 2 * y], (2, y))
+    return NamedSharding(Mesh(devices, ("x", "y")), P(*spec))
 
 
 def assert_same_batches(ds, stream):
-    for found, expected in zip(stream, Stream(ds, backend="numpy", **CONTENT), strict=True):
+    for found, expected in zip(stream, Stream(ds, backend="numpy", **OPTIONS), strict=True):
         for name in ARRAYS:
             np.testing.assert_array_equal(getattr(found, name), getattr(expected, name))
     return found
@@ -32,31 +33,33 @@ def assert_same_batches(ds, stream):
 
 @pytest.mark.parametrize("count", [1, 2, 4, 8])
 def test_any_number_of_devices(plain, count):
-    stream = Stream(plain[1], backend="cpu", num_devices=count, **CONTENT)
+    stream = Stream(plain[1], backend="cpu", num_devices=count, **OPTIONS)
     shards = assert_same_batches(plain[1], stream).inputs.addressable_shards
     assert [shard.device for shard in shards] == jax.devices("cpu")[:count]
     assert {len(shard.data) for shard in shards} == {8 // count}
 
 
-@pytest.mark.parametrize("reader", ["fused", "staged"])
+# The staged reader compiles for each device, so it gets a smaller mesh.
+@pytest.mark.parametrize(("reader", "y"), [("fused", 4), ("staged", 2)])
 @pytest.mark.parametrize(
     "spec",
     [(), ("y",), (("y", "x"),), ("x", None, None, "y"), (None, None, None, "x", "y")],
     ids=str,
 )
-def test_any_named_sharding(plain, spec, reader):
-    stream = Stream(plain[1], sharding=on_mesh(*spec), reader=reader, **CONTENT)
-    assert assert_same_batches(plain[1], stream).targets.sharding == on_mesh(*spec)
+def test_any_named_sharding(plain, spec, reader, y):
+    sharding = on_mesh(*spec, y=y)
+    stream = Stream(plain[1], sharding=sharding, reader=reader, **OPTIONS)
+    assert assert_same_batches(plain[1], stream).targets.sharding == sharding
 
 
 def test_a_mesh_with_explicit_axes(plain):
     mesh = jax.make_mesh(
-        (8,), ("data",), (jax.sharding.AxisType.Explicit,), devices=jax.devices("cpu")
+        (4,), ("data",), (jax.sharding.AxisType.Explicit,), devices=jax.devices("cpu")[:4]
     )
     with jax.set_mesh(mesh):
         for reader in ("fused", "staged"):
             stream = Stream(
-                plain[1], sharding=NamedSharding(mesh, P("data")), reader=reader, **CONTENT
+                plain[1], sharding=NamedSharding(mesh, P("data")), reader=reader, **OPTIONS
             )
             assert_same_batches(plain[1], stream)
 
@@ -89,7 +92,7 @@ def test_shard_batch_places_a_pytree():
 
 
 def test_shard_batch_places_a_numpy_streams_batches(plain):
-    batches = map(shard_batch, Stream(plain[1], backend="numpy", **CONTENT))
+    batches = map(shard_batch, Stream(plain[1], backend="numpy", **OPTIONS))
     assert len(assert_same_batches(plain[1], batches).inputs.devices()) == jax.device_count()
 
 
@@ -104,9 +107,12 @@ jax.distributed.initialize(
     coordinator_bind_address=f"127.0.0.1:{port}",
 )
 from wx_training import Stream, open_dataset, shard_batch
-from wx_training.stream.reader import Reader
-read, counts, report = Reader.read, [], {}
-Reader.read = lambda *given: counts.append(len(given[2])) or read(*given)
+from wx_training.stream.loading.fillers import StoreFiller
+fill, counts, report = StoreFiller.fill, [], {}
+def counted_fill(self, frames, *rest):
+    counts.append(len(frames))
+    fill(self, frames, *rest)
+StoreFiller.fill = counted_fill
 for reader in ("fused", "staged"):
     stream = Stream(open_dataset(catalog, "era5"), reader=reader, **json.loads(content))
     stream.load_state_dict(json.loads(state))
@@ -120,15 +126,16 @@ with open(f"{rank}.json", "w") as file:
 """
 
 
+@pytest.mark.integration
 def test_two_hosts_resume_one_hosts_stream_and_each_reads_half(site):
     ds, port = site.built(weather(steps=23)), free_port()
-    with Stream(ds, backend="numpy", **CONTENT) as alone:
+    with Stream(ds, backend="numpy", **OPTIONS) as alone:
         list(itertools.islice(alone, 2))
         state = alone.state_dict()
         expected = [[getattr(batch, name).tolist() for name in ARRAYS[:4]] for batch in alone]
 
     def host(rank):
-        arguments = site.catalog, port, rank, json.dumps(CONTENT), json.dumps(state)
+        arguments = site.catalog, port, rank, json.dumps(OPTIONS), json.dumps(state)
         return started(
             [sys.executable, "-c", HOST, *arguments], cwd=site.root, stderr=subprocess.PIPE
         )

@@ -1,6 +1,7 @@
 """The order of windows, as pure arithmetic."""
 
 from collections import Counter
+from unittest import mock
 
 import numpy as np
 from hypothesis import given, settings
@@ -65,11 +66,11 @@ def test_each_window_once_a_pass_and_never_twice_in_a_batch(shape, shuffle, pass
     order = WindowOrder(*shape, shuffle=shuffle, drop_last=False, passes=passes)
     seen = []
     for step in range(order.steps):
-        windows, real = order.batch(step)
+        windows, unpadded = order.batch(step)
         assert len(windows) == order.batch_size
-        assert len(set(windows)) == real
-        assert real == order.batch_size or step == order.steps - 1
-        seen.extend(windows[:real])
+        assert len(set(windows)) == unpadded
+        assert unpadded == order.batch_size or step == order.steps - 1
+        seen.extend(windows[:unpadded])
     by_pass = np.sort(np.reshape(seen, (passes, order.size)))
     assert (by_pass == np.arange(order.size)).all()
 
@@ -88,11 +89,12 @@ def test_any_step_can_be_reached_directly(shape, drop_last, weighted):
     assert [WindowOrder(*shape, **options).batch(step)[0].tolist() for step in range(30)] == in_turn
 
 
-def test_a_far_step_shuffles_no_more_than_a_near_one(monkeypatch):
-    drawn, draw = [], WindowOrder._drawn
-    monkeypatch.setattr(WindowOrder, "_drawn", lambda self, n: drawn.append(n) or draw(self, n))
-    WindowOrder(1001, 32, drop_last=False).batch(10**7)
-    assert len(drawn) <= 4
+def test_a_far_step_shuffles_no_more_than_a_near_one():
+    with mock.patch.object(
+        WindowOrder, "_draw", autospec=True, side_effect=WindowOrder._draw
+    ) as draw:
+        WindowOrder(1001, 32, drop_last=False).batch(10**7)
+    assert 0 < draw.call_count <= 4
 
 
 def test_every_window_is_as_likely_in_every_place():

@@ -1,14 +1,19 @@
+"""Saving a stream's state and carrying on from it, also across releases."""
+
 import itertools
 import json
 
 import numpy as np
 import pytest
-from archives import weather
+from archives import Site, weather
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from wx_catalog.grids.region import Region
 from wx_training import Stream, WxError
+from wx_training.stream import stream as stream_module
 from wx_training.stream.derived.forcings import FORCINGS
+from wx_training.stream.sampling import settings as stream_settings
 
 
 def open_stream(ds, state=None, allow=(), **options):
@@ -50,7 +55,8 @@ def test_a_resume_at_every_position_and_a_resume_of_that(plain, content, workers
             states.append(stream.state_dict())
     for at, state in enumerate(states):
         with open_stream(ds, state, num_workers=workers, prefetch_batches=depth, **content) as once:
-            batches = take(once, middle := (total - at) // 2)
+            middle = (total - at) // 2
+            batches = take(once, middle)
             with open_stream(ds, once.state_dict(), **content) as twice:
                 assert batches + take(twice, total - at - middle) == unbroken[at:]
                 assert twice.samples_seen == stream.samples_seen
@@ -132,3 +138,127 @@ def test_an_allowed_change_starts_the_next_pass(plain, change):
     with open_stream(plain[1], **change) as fresh:
         take(fresh, 2 * fresh.steps_per_pass)
         assert batches == take(fresh, 6)
+
+
+# Every keyword that a state records, and the state that the first release saved after five batches.
+RELEASED_OPTIONS = {
+    "batch_size": 4,
+    "seed": 3,
+    "history": 2,
+    "num_steps": 2,
+    "stride": 2,
+    "target_channels": ["tp", "soil"],
+    "patch_size": 2,
+    "region": {"lat": (-50, 50)},
+    "samples_per_year": 15,
+    "start_hours": [0, 6, 12],
+    "events": {"episode": 2},
+    "forcings": ["cos_zenith", "sin_day", "cos_day", "sin_year"],
+    "fill_nan": np.nan,
+    "drop_last": False,
+    "passes": 3,
+    "differences": True,
+}
+RELEASED_STATE = {
+    "format": 1,
+    "step": 5,
+    "first_pass": 0,
+    "samples_before": 0,
+    "next_pass": 2,
+    "samples_seen": 20,
+    "stream": {
+        "split": "train",
+        "batch_size": 4,
+        "seed": 3,
+        "history": 2,
+        "num_steps": 2,
+        "stride": 2,
+        "channels": ["t2m", "tp", "soil"],
+        "target_channels": ["tp", "soil"],
+        "patch_size": [2, 2],
+        "region": {"lat": [-50.0, 50.0], "lon": None},
+        "samples_per_year": 15,
+        "start_hours": [0, 6, 12],
+        "events": {"episode": 2.0},
+        "forcings": "4 long #41466007341c",
+        "fill_nan": "nan",
+        "shuffle": True,
+        "drop_last": False,
+        "passes": 3,
+        "normalize": True,
+        "differences": True,
+        "data": "653928a1cff9bdd3",
+        "statistics": "104d9861358f4c31",
+        "windows": "15 #36576050f304",
+    },
+}
+RELEASED_NEXT_TIMES = ["2001-01-03T12", "2001-01-06T12", "2001-01-07T00", "2001-01-02T12"]
+
+
+@pytest.fixture(scope="module")
+def released(tmp_path_factory):
+    """The dataset of `RELEASED_STATE`, which has a channel with each kind of transform."""
+    data = weather(steps=30, channels=["t2m", "tp", "soil"])
+    data.values[...] = np.arange(data.size).reshape(data.shape) ** 2 % 7
+    methods = {"tp": {"method": "log", "epsilon": 0.5}, "soil": {"method": "categorical", "top": 3}}
+    site = Site(tmp_path_factory.mktemp("released"))
+    return site.built(data, stats={"normalize": methods, "strides": [2]})
+
+
+def assert_as_released(ds):
+    """A stream saves the released state to the byte, and carries on from it as the release did."""
+    with open_stream(ds, **RELEASED_OPTIONS) as stream:
+        take(stream, 5)
+        assert json.dumps(stream.state_dict()) == json.dumps(RELEASED_STATE)
+    with open_stream(ds, RELEASED_STATE, **RELEASED_OPTIONS) as stream:
+        init_times = next(stream).times[:, 1]
+    np.testing.assert_array_equal(init_times, np.array(RELEASED_NEXT_TIMES, "datetime64[s]"))
+
+
+def test_golden_state(released):
+    """Users have saved states like this one. It must never change."""
+    assert_as_released(released)
+
+
+class FurtherRegion(Region):
+    land_only: bool = False
+
+
+class FurtherSettings(stream_settings.BatchSettings):
+    region: FurtherRegion | None
+    crop: tuple[int, int] | None = None
+    jitter: int | None = 0
+
+
+def use_further_settings(monkeypatch, **further):
+    """Make `Stream` act as a later release would, which has more keywords and is given these."""
+
+    def check_keywords(model, **keywords):
+        if model is stream_settings.BatchSettings:
+            return stream_settings.check_keywords(FurtherSettings, **keywords | further)
+        return stream_settings.check_keywords(model, **keywords)
+
+    monkeypatch.setattr(stream_module, "check_keywords", check_keywords)
+
+
+@pytest.mark.parametrize("further", [{}, {"crop": None, "jitter": 0}], ids=["left out", "given"])
+def test_a_further_setting_at_its_default_changes_no_state(released, monkeypatch, further):
+    use_further_settings(monkeypatch, **further)
+    assert_as_released(released)
+
+
+@pytest.mark.parametrize(
+    "further",
+    [{"crop": (2, 4)}, {"jitter": None}, {"region": {"lat": (-50, 50), "land_only": True}}],
+    ids=str,
+)
+def test_a_further_setting_in_use_is_compared(released, monkeypatch, further):
+    (name,) = further
+    use_further_settings(monkeypatch, **further)
+    with pytest.raises(WxError, match=f"{name}: was"):
+        open_stream(released, RELEASED_STATE, **RELEASED_OPTIONS)
+    state = open_stream(released, **RELEASED_OPTIONS).state_dict()
+    open_stream(released, state, **RELEASED_OPTIONS)
+    monkeypatch.undo()
+    with pytest.raises(WxError, match=f"{name}: was"):
+        open_stream(released, state, **RELEASED_OPTIONS)

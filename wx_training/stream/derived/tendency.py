@@ -1,4 +1,4 @@
-"""Targets as scaled differences: each frame less the one before it, over its usual size."""
+"""Tendencies: the targets of `Stream(differences=True)`, and the way back to physical units."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,40 +6,50 @@ from typing import Any
 
 import numpy as np
 
-from wx_catalog.artifacts.normalizer import Classes, Logarithm, Normalizer, spread
+from wx_catalog.artifacts.normalizer import Classes, Logarithm, Normalizer, along_channels
 from wx_catalog.errors import WxError
 
 
 @dataclass(frozen=True)
 class Tendency:
-    """A log channel's change is that of its logarithm. A categorical one stays its class."""
+    """Turns each frame into its change from an earlier one, over the deviation of such changes.
 
-    stride: int
-    states: Normalizer
-    scaled: Normalizer
+    A log channel's change is that of its logarithm. A categorical channel has none, and stays its
+    class. Arrays are (..., channel, lat, lon).
+    """
+
+    stride: int  # Time steps between the two frames.
+    states: Normalizer  # That of the inputs.
+    changes: Normalizer  # Scales the changes.
 
     def select(self, channels: Sequence[int]) -> "Tendency":
-        return Tendency(self.stride, self.states.select(channels), self.scaled.select(channels))
+        """The same for only these channels, in this order."""
+        return Tendency(self.stride, self.states.select(channels), self.changes.select(channels))
 
     def forward(self, later: Any, earlier: Any) -> Any:
-        """From physical values."""
-        before = np.where(self._is_class(later), np.float32(0), self.states.transform(earlier))
-        return self.scaled.forward(self.states.transform(later) - before)
+        """The scaled change between two NumPy arrays in physical units."""
+        start = np.where(self._is_categorical(later), np.float32(0), self.states.transform(earlier))
+        return self.changes.forward(self.states.transform(later) - start)
 
-    def unscale(self, targets: Any) -> Any:
+    def physical_changes(self, targets: Any) -> Any:
+        """Each step's change in physical units, from scaled changes."""
         if any(isinstance(transform, Logarithm) for transform in self.states.transforms):
             raise WxError("A log channel's change depends on where it starts. Pass `inputs` too.")
-        return self.states.transform(self.scaled.backward(targets), undo=True)
+        return self.states.transform(self.changes.backward(targets), undo=True)
 
-    def add_up(self, targets: Any, last: Any) -> Any:
-        """Physical states from (..., time, channel, lat, lon) and the normalized `last` input."""
-        changes, how = self.scaled.backward(targets), self.states
-        start = last * spread(how.scale, last) + spread(how.offset, last)
+    def physical_states(self, targets: Any, last_input: Any) -> Any:
+        """Add scaled changes (..., time, channel, lat, lon) up to states in physical units.
+
+        They start from `last_input`, which is normalized and has a time axis of length 1.
+        """
+        changes = self.changes.backward(targets)
+        scale = along_channels(self.states.scale, last_input)
+        offset = along_channels(self.states.offset, last_input)
+        totals = last_input * scale + offset + changes.cumsum(-4)
         numpy = changes.__array_namespace__()
-        warped = numpy.where(self._is_class(changes), changes, start + changes.cumsum(-4))
-        return how.transform(warped, undo=True)
+        transformed = numpy.where(self._is_categorical(changes), changes, totals)
+        return self.states.transform(transformed, undo=True)
 
-    def _is_class(self, like: Any) -> Any:
-        return spread(
-            np.array([isinstance(transform, Classes) for transform in self.states.transforms]), like
-        )
+    def _is_categorical(self, like: Any) -> Any:
+        flags = [isinstance(transform, Classes) for transform in self.states.transforms]
+        return along_channels(np.array(flags), like)

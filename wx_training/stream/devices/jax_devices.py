@@ -1,4 +1,4 @@
-"""Batches as JAX arrays: each device gets its own block, straight from the host."""
+"""Batches as sharded JAX arrays: each device gets its own block, straight from the host."""
 
 from collections.abc import Sequence
 from math import prod
@@ -10,100 +10,25 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from numpy.typing import NDArray
 
 from wx_catalog.errors import WxError
-from wx_training.stream.devices.placement import Block, Layout, Placement
+from wx_training.stream.devices.placement import ArrayLayout, BlockIndex, Placement
 
 _AXES = ("batch", "time", "channel", "lat", "lon")
-
-
-def choose_sharding(backend: str | None, num_devices: int | None, given: Any) -> NamedSharding:
-    """`given`, or else the batch axis over the first `num_devices` devices of every host."""
-    if given is not None:
-        if not isinstance(given, NamedSharding):
-            raise WxError(f"`sharding` must be a NamedSharding, not a {type(given).__name__}.")
-        local = list(given.addressable_devices)
-        if num_devices not in (None, len(local)) or not (
-            backend is None or set(local) <= set(_devices(backend))
-        ):
-            raise WxError("`sharding` names its own devices. Drop `backend` and `num_devices`.")
-        return given
-    by_host: dict[int, list[Any]] = {}
-    for device in _devices(backend):
-        by_host.setdefault(device.process_index, []).append(device)
-    fewest = min(by_host.values(), key=len)
-    if (num_devices or 0) > len(fewest):
-        raise WxError(
-            f"`num_devices` is {num_devices}, but this host has {len(fewest)} "
-            f"({fewest[0].platform}). Lower it, or on a CPU set JAX_NUM_CPU_DEVICES={num_devices}."
-        )
-    devices = [device for host in sorted(by_host) for device in by_host[host][:num_devices]]
-    return batch_sharding(devices)
-
-
-def batch_sharding(devices: Sequence[Any]) -> NamedSharding:
-    return NamedSharding(Mesh(np.array(devices), ("batch",)), PartitionSpec("batch"))
-
-
-def _devices(backend: str | None) -> list[Any]:
-    try:
-        return jax.devices(backend)
-    except RuntimeError as error:
-        raise WxError(
-            f"JAX has no backend {backend!r} here. Leave `backend` out to use "
-            f'{jax.default_backend()!r}, choose "numpy", or install JAX for that hardware.'
-        ) from error
-
-
-def check_divisible(name: str, shape: tuple[int, ...], sharding: NamedSharding) -> None:
-    if len(sharding.spec) > len(shape):
-        raise WxError(f"`sharding` has {len(sharding.spec)} axes, but {name} has {len(shape)}.")
-    for axis, size, names in zip(_AXES, shape, sharding.spec, strict=False):
-        mesh_axes = (names,) if isinstance(names, str) else names or ()
-        if size % (ways := prod(sharding.mesh.shape[each] for each in mesh_axes)):
-            keyword = {"batch": "`batch_size`", "lat": "`patch_size`", "lon": "`patch_size`"}
-            raise WxError(
-                f"The {axis} axis of {name} has length {size}, which does not divide over {ways} "
-                f"devices. Change {keyword.get(axis, 'that length')}, `num_devices` or `sharding`."
-            )
-
-
-class DeviceLayout:
-    def __init__(self, shape: tuple[int, ...], sharding: NamedSharding) -> None:
-        self._shape, self._sharding = shape, sharding
-        indices = sharding.addressable_devices_indices_map(shape)
-        wanted = {device: self._block(index or ()) for device, index in indices.items()}
-        everyone = list(wanted.values())
-        # Devices that hold the same block share one read.
-        self.blocks = [block for at, block in enumerate(everyone) if block not in everyone[:at]]
-        self.holders = [[d for d, own in wanted.items() if own == block] for block in self.blocks]
-
-    def put(self, blocks: Sequence[NDArray[Any]]) -> jax.Array:
-        """Waits, because JAX returns before it has read the host's memory."""
-
-        def block_at(index: Any) -> NDArray[Any]:
-            return blocks[self.blocks.index(self._block(index)) if len(blocks) > 1 else 0]
-
-        # This takes a third of the time of `device_put`, which shows on small batches.
-        array = jax.make_array_from_callback(self._shape, self._sharding, block_at)
-        return array.block_until_ready()
-
-    def join(self, shards: Sequence[jax.Array]) -> jax.Array:
-        """The array, from a shard that is already on each device."""
-        return jax.make_array_from_single_device_arrays(self._shape, self._sharding, list(shards))
-
-    def _block(self, index: Block) -> Block:
-        spans = zip(index, self._shape, strict=True)
-        return tuple(slice(*span.indices(size)[:2]) for span, size in spans)
+_KEYWORD_FOR_LENGTH = {"batch": "`batch_size`", "lat": "`patch_size`", "lon": "`patch_size`"}
 
 
 class OnDevices:
+    """The placement on JAX's devices, by a sharding over (batch, time, channel, lat, lon)."""
+
     def __init__(self, sharding: NamedSharding) -> None:
         self.sharding = sharding
         self.platform: str = sharding.mesh.devices.flat[0].platform
 
-    def rows(self, batch_size: int) -> slice:
+    def windows(self, batch_size: int) -> slice:
+        """All of them, as a JAX array stands for the global batch on every host."""
         return slice(0, batch_size)
 
-    def layout(self, name: str, shape: tuple[int, ...]) -> Layout:
+    def layout(self, name: str, shape: tuple[int, ...]) -> ArrayLayout:
+        """Shard one array on those axes that it has in common with `inputs`."""
         spec = list(self.sharding.spec)
         if name == "mask":
             spec = spec[:1]
@@ -113,5 +38,105 @@ class OnDevices:
         check_divisible(name, shape, sharding)
         return DeviceLayout(shape, sharding)
 
-    def single(self) -> Placement:
-        return OnDevices(batch_sharding(self.sharding.mesh.local_devices[:1]))
+    def unsharded(self) -> Placement:
+        """The placement on this host's first device."""
+        return OnDevices(_shard_batch_axis(self.sharding.mesh.local_devices[:1]))
+
+
+class DeviceLayout:
+    """The blocks of one sharded array that this host's devices hold."""
+
+    def __init__(self, shape: tuple[int, ...], sharding: NamedSharding) -> None:
+        self._shape = shape
+        self._sharding = sharding
+        self.blocks: list[BlockIndex] = []
+        self.devices: list[list[Any]] = []
+        for device, index in sharding.addressable_devices_indices_map(shape).items():
+            block = self._with_bounds(index or ())
+            if block not in self.blocks:  # Devices that hold the same block share one read.
+                self.blocks.append(block)
+                self.devices.append([])
+            self.devices[self.blocks.index(block)].append(device)
+
+    def put(self, blocks: Sequence[NDArray[Any]]) -> jax.Array:
+        """Send each block to its devices, and wait: JAX returns before it has read the memory."""
+
+        def block_at(index: Any) -> NDArray[Any]:
+            if len(blocks) == 1:
+                return blocks[0]
+            return blocks[self.blocks.index(self._with_bounds(index))]
+
+        # This takes a third of the time of `device_put`, which shows on small batches.
+        array = jax.make_array_from_callback(self._shape, self._sharding, block_at)
+        return array.block_until_ready()
+
+    def join(self, shards: Sequence[jax.Array]) -> jax.Array:
+        """Make the array from a shard that is already on each device."""
+        return jax.make_array_from_single_device_arrays(self._shape, self._sharding, list(shards))
+
+    def _with_bounds(self, index: BlockIndex) -> BlockIndex:
+        """The same block with every start and stop as a number, where JAX may give None."""
+        spans = zip(index, self._shape, strict=True)
+        return tuple(slice(*span.indices(size)[:2]) for span, size in spans)
+
+
+def choose_sharding(backend: str | None, num_devices: int | None, sharding: Any) -> NamedSharding:
+    """The user's `sharding`, or else the batch axis over `num_devices` devices of every host."""
+    if sharding is not None:
+        _check_sharding(sharding, backend, num_devices)
+        return sharding
+    by_host: dict[int, list[Any]] = {}
+    for device in _backend_devices(backend):
+        by_host.setdefault(device.process_index, []).append(device)
+    fewest = min(by_host.values(), key=len)
+    if num_devices is not None and num_devices > len(fewest):
+        raise WxError(
+            f"`num_devices` is {num_devices}, but this host has {len(fewest)} "
+            f"({fewest[0].platform}). Lower it, or on a CPU set JAX_NUM_CPU_DEVICES={num_devices}."
+        )
+    devices = []
+    for host in sorted(by_host):
+        devices.extend(by_host[host][:num_devices])
+    return _shard_batch_axis(devices)
+
+
+def check_divisible(name: str, shape: tuple[int, ...], sharding: NamedSharding) -> None:
+    """Refuse an array with an axis that does not divide evenly over its devices."""
+    if len(sharding.spec) > len(shape):
+        raise WxError(f"`sharding` has {len(sharding.spec)} axes, but {name} has {len(shape)}.")
+    for axis, size, mesh_axes in zip(_AXES, shape, sharding.spec, strict=False):
+        if isinstance(mesh_axes, str):
+            mesh_axes = (mesh_axes,)
+        device_count = prod(sharding.mesh.shape[mesh_axis] for mesh_axis in mesh_axes or ())
+        if size % device_count:
+            keyword = _KEYWORD_FOR_LENGTH.get(axis, "that length")
+            raise WxError(
+                f"The {axis} axis of {name} has length {size}, which does not divide over "
+                f"{device_count} devices. Change {keyword}, `num_devices` or `sharding`."
+            )
+
+
+def _check_sharding(sharding: Any, backend: str | None, num_devices: int | None) -> None:
+    """Refuse a sharding that the other two keywords contradict."""
+    if not isinstance(sharding, NamedSharding):
+        raise WxError(f"`sharding` must be a NamedSharding, not a {type(sharding).__name__}.")
+    local_devices = set(sharding.addressable_devices)
+    agrees = num_devices in (None, len(local_devices))
+    if agrees and backend is not None:
+        agrees = local_devices <= set(_backend_devices(backend))
+    if not agrees:
+        raise WxError("`sharding` names its own devices. Drop `backend` and `num_devices`.")
+
+
+def _shard_batch_axis(devices: Sequence[Any]) -> NamedSharding:
+    return NamedSharding(Mesh(np.array(devices), ("batch",)), PartitionSpec("batch"))
+
+
+def _backend_devices(backend: str | None) -> list[Any]:
+    try:
+        return jax.devices(backend)
+    except RuntimeError as error:
+        raise WxError(
+            f"JAX has no backend {backend!r} here. Leave `backend` out to use "
+            f'{jax.default_backend()!r}, choose "numpy", or install JAX for that hardware.'
+        ) from error

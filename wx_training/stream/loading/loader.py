@@ -1,6 +1,7 @@
-"""Turning a batch's frames into jobs for threads, and their results into a `Batch`."""
+"""Planning one batch: the tasks that fill its buffers, and the step that makes them a `Batch`."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -9,113 +10,152 @@ import numpy as np
 from wx_catalog.grids.subset import GridSubset
 from wx_training.stream.derived.tendency import Tendency
 from wx_training.stream.devices.placement import Placement
-from wx_training.stream.loading.batch import Batch
-from wx_training.stream.loading.feeds import (
-    DifferenceFeed,
-    Feed,
-    ForcingFeed,
-    StoreFeed,
-    WarpedFeed,
+from wx_training.stream.loading.batch import (
+    Batch,
+    BatchPart,
+    PartRows,
+    cut_into_parts,
+    divide_into_tasks,
 )
-from wx_training.stream.loading.slabs import Frames, Share, Slab, cut, share_out
-from wx_training.stream.loading.threads import Cursor, Job
+from wx_training.stream.loading.fillers import (
+    Filler,
+    ForcingFiller,
+    StoreFiller,
+    TendencyFiller,
+    TransformFiller,
+)
+from wx_training.stream.loading.prefetch import CurrentFrame, TaskGroup
 from wx_training.stream.reading.reader import KernelReader
 from wx_training.stream.sampling.settings import BatchSettings
+from wx_training.stream.sampling.windows import Frames
 
 
 class Loader:
-    """On the fused route a job gives the batch. On the others it gives a job of transfers."""
+    """Turns the frames of a batch into tasks for threads. It starts no thread itself.
+
+    All that is the same for every batch is worked out once, here in the constructor.
+    """
 
     def __init__(
         self,
         reader: KernelReader,
-        content: BatchSettings,
+        settings: BatchSettings,
         crop: GridSubset,
         placement: Placement,
         *,
-        change: Tendency | None,
-        route: str,
+        tendency: Tendency | None,
+        reader_name: str,
         workers: int,
-        spare: int,
+        spare_buffers: int,
     ) -> None:
-        self._reader, self._route, self._change = reader, route, change
-        size = content.batch_size
-        arrays = {
-            "inputs": (0, content.history, content.channels),
-            "targets": (content.history, content.num_steps, content.target_channels),
-        }
-        if content.forcings:
-            arrays["forcings"] = (0, content.length, content.forcings)
-        self._rows = placement.rows(size)
+        self._reader = reader
+        self._reader_name = reader_name
+        self._tendency = tendency
+        self._local_windows = placement.windows(settings.batch_size)
         self._layouts: dict[str, Any] = {}
-        self._slabs: list[Slab] = []
-        for array, (first, steps, names) in arrays.items():
-            layout = placement.layout(array, (size, steps, len(names), *crop.grid.shape))
+        self._parts: list[BatchPart] = []
+
+        def add_array(array: str, first_time: int, time_count: int, names: list[str]) -> None:
+            shape = (settings.batch_size, time_count, len(names), *crop.grid.shape)
+            layout = placement.layout(array, shape)
             self._layouts[array] = layout
-            self._slabs += cut(array, layout, first, names, crop)
-        self._mask_layout = placement.layout("mask", (size,)) if content.passes else None
-        self._feeds = [self._feed(slab, spare) for slab in self._slabs]
-        self._shares = list(share_out(self._slabs, workers))
-        if route != "fused":
+            self._parts.extend(cut_into_parts(array, layout, first_time, names, crop))
+
+        add_array("inputs", 0, settings.history, settings.channels)
+        add_array("targets", settings.history, settings.num_steps, settings.target_channels)
+        if settings.forcings:
+            add_array("forcings", 0, settings.window_length, settings.forcings)
+        self._mask_layout = None
+        if settings.passes:
+            self._mask_layout = placement.layout("mask", (settings.batch_size,))
+
+        self._fillers = [self._choose_filler(part, spare_buffers) for part in self._parts]
+        self._task_rows = divide_into_tasks(self._parts, workers)
+        if reader_name != "fused":
             from wx_training.stream.loading.staging import Stager
 
+            in_pieces = reader_name == "staged"
             self._stagers = [
-                Stager(slab, reader, raw=self._is_plain(slab), in_pieces=route == "staged")
-                for slab in self._slabs
+                Stager(part, reader, raw=self._is_only_scaled(part), in_pieces=in_pieces)
+                for part in self._parts
             ]
 
-    def job(self, frames: Frames, real: int) -> Job[Any]:
-        """`frames` is [window, time] of the global batch, whose first `real` windows count."""
-        buffers = [feed.take() for feed in self._feeds]
-        tasks = [partial(self._fill, share, frames, buffers) for share in self._shares]
-        finish = self._deliver if self._route == "fused" else self._stage
-        return Job(tasks, partial(finish, frames, real, buffers))
+    def plan(self, frames: Frames, unpadded: int) -> TaskGroup[Any]:
+        """The tasks that read one batch.
 
-    def _feed(self, slab: Slab, spare: int) -> Feed:
-        pin = self._route == "pinned"
-        if slab.array == "forcings":
-            return ForcingFeed(slab, self._reader.store.times, spare, pin=pin)
-        if self._change and slab.array == "targets":
-            return DifferenceFeed(slab, self._reader, spare, self._change, pin=pin)
-        if not self._is_plain(slab):
-            return WarpedFeed(slab, self._reader, spare, pin=pin)
-        if self._route == "gpudirect":
+        `frames` is (window, time) of the global batch, whose windows after the first `unpadded`
+        are padding. With the fused reader the group's result is the `Batch`. With the others it is
+        a second group, of transfers to the devices, whose result is the `Batch`.
+        """
+        buffers = [filler.take() for filler in self._fillers]
+        tasks = [partial(self._fill, rows, frames, buffers) for rows in self._task_rows]
+        finish = self._deliver if self._reader_name == "fused" else self._stage
+        return TaskGroup(tasks, partial(finish, frames, unpadded, buffers))
+
+    def _choose_filler(self, part: BatchPart, spare_buffers: int) -> Filler:
+        reader = self._reader
+        pin = self._reader_name == "pinned"
+        if part.array == "forcings":
+            return ForcingFiller(part, reader.store.times, spare_buffers, pin=pin)
+        if self._tendency and part.array == "targets":
+            return TendencyFiller(part, reader, spare_buffers, self._tendency, pin=pin)
+        if not self._is_only_scaled(part):
+            return TransformFiller(part, reader, spare_buffers, pin=pin)
+        if self._reader_name == "gpudirect":
             from wx_training.stream.loading.gpudirect import DirectFeed
 
-            return DirectFeed(slab, self._reader)
-        return StoreFeed(slab, self._reader, spare, raw=self._route != "fused", pin=pin)
+            return DirectFeed(part, reader)
+        return StoreFiller(part, reader, spare_buffers, raw=self._reader_name != "fused", pin=pin)
 
-    def _is_plain(self, slab: Slab) -> bool:
-        """Whether it is stored values, shifted and scaled, which a device can do too."""
-        if slab.array == "forcings" or (self._change and slab.array == "targets"):
+    def _is_only_scaled(self, part: BatchPart) -> bool:
+        """Whether a part is just stored values, shifted and scaled, which a device can do too."""
+        if part.array == "forcings" or (self._tendency and part.array == "targets"):
             return False
-        return self._reader.normalizer.select(self._reader.indices(slab.names)).is_linear
+        return self._reader.normalizer.select(self._reader.indices(part.names)).is_linear
 
-    def _fill(self, share: Share, frames: Frames, buffers: list[Any], cursor: Cursor) -> None:
-        for at, span in share:
-            self._feeds[at].fill(self._slabs[at].frames(frames)[span], buffers[at][span], cursor)
+    def _fill(
+        self,
+        task_rows: list[PartRows],
+        frames: Frames,
+        buffers: list[Any],
+        current_frame: CurrentFrame,
+    ) -> None:
+        """Do one thread's task."""
+        for number, rows in task_rows:
+            part_frames = self._parts[number].frames(frames)
+            self._fillers[number].fill(part_frames[rows], buffers[number][rows], current_frame)
 
-    def _deliver(self, frames: Frames, real: int, buffers: list[Any]) -> Batch:
+    def _deliver(self, frames: Frames, unpadded: int, buffers: list[Any]) -> Batch:
+        """Make the batch from buffers that hold its final values."""
         blocks: dict[str, list[Any]] = defaultdict(list)
-        for slab, buffer in zip(self._slabs, buffers, strict=True):
-            blocks[slab.array].append(buffer.reshape(slab.shape))
+        for part, buffer in zip(self._parts, buffers, strict=True):
+            blocks[part.array].append(buffer.reshape(part.shape))
         arrays = {array: layout.put(blocks[array]) for array, layout in self._layouts.items()}
-        return self._batch(frames, real, arrays)
+        return self._batch(frames, unpadded, arrays)
 
-    def _stage(self, frames: Frames, real: int, buffers: list[Any]) -> Job[Batch]:
-        staged = [s.stage(b, frames) for s, b in zip(self._stagers, buffers, strict=True)]
+    def _stage(self, frames: Frames, unpadded: int, buffers: list[Any]) -> TaskGroup[Batch]:
+        """Plan the transfer of filled buffers to the devices, and their decoding there."""
+        transfers: list[Callable[[CurrentFrame], None]] = []
+        decoders = []
+        for stager, buffer in zip(self._stagers, buffers, strict=True):
+            part_transfers, decode = stager.stage(buffer, frames)
+            transfers.extend(part_transfers)
+            decoders.append(decode)
 
         def finish() -> Batch:
             shards: dict[str, list[Any]] = defaultdict(list)
-            for slab, (_, decode) in zip(self._slabs, staged, strict=True):
-                shards[slab.array] += decode()
+            for part, decode in zip(self._parts, decoders, strict=True):
+                shards[part.array].extend(decode())
             arrays = {array: layout.join(shards[array]) for array, layout in self._layouts.items()}
-            return self._batch(frames, real, arrays)
+            return self._batch(frames, unpadded, arrays)
 
-        return Job([move for moves, _ in staged for move in moves], finish)
+        return TaskGroup(transfers, finish)
 
-    def _batch(self, frames: Frames, real: int, arrays: dict[str, Any]) -> Batch:
-        if layout := self._mask_layout:
-            mask = np.arange(len(frames)) < real
+    def _batch(self, frames: Frames, unpadded: int, arrays: dict[str, Any]) -> Batch:
+        """Add the times and the mask to the arrays of values."""
+        layout = self._mask_layout
+        if layout is not None:
+            mask = np.arange(len(frames)) < unpadded
             arrays["mask"] = layout.put([mask[block] for block in layout.blocks])
-        return Batch(times=self._reader.store.times.dates(frames[self._rows]), **arrays)
+        times = self._reader.store.times.dates(frames[self._local_windows])
+        return Batch(times=times, **arrays)

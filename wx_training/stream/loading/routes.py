@@ -1,4 +1,9 @@
-"""Choosing where batches go, and the `reader`: their route there from a shard."""
+"""Choosing where batches go, and the `reader` that brings values there from the store.
+
+"fused" reads and normalizes in one pass on the host. The others send values as they are stored,
+and normalize them on the device: "staged" from ordinary memory, "pinned" from pinned memory, and
+"gpudirect" straight from the disk.
+"""
 
 from importlib.util import find_spec
 
@@ -6,15 +11,16 @@ from wx_catalog.errors import WxError, missing_extra
 from wx_training.stream.devices.placement import OnHost, Placement
 from wx_training.stream.sampling.settings import DeliverySettings
 
-_EXTRAS = {"pinned": ("cupyx", "gpu"), "gpudirect": ("kvikio", "gpudirect")}
+_EXTRA_FOR_READER = {"pinned": "gpu", "gpudirect": "gpudirect"}
 
 
 def choose_placement(delivery: DeliverySettings) -> Placement:
+    """NumPy arrays or JAX's devices, as the settings ask. Only the second imports JAX."""
     if delivery.backend == "numpy":
         if delivery.sharding is not None or delivery.num_devices is not None:
             raise WxError('`backend="numpy"` uses no devices. Drop `sharding` and `num_devices`.')
         return OnHost(delivery.rank, delivery.world_size)
-    if (delivery.rank, delivery.world_size) != (0, 1):
+    if delivery.rank != 0 or delivery.world_size != 1:
         raise WxError(
             '`rank` and `world_size` need `backend="numpy"`. With JAX, call '
             "`jax.distributed.initialize()`, and each host reads its own part."
@@ -25,26 +31,31 @@ def choose_placement(delivery: DeliverySettings) -> Placement:
 
 
 def usable_routes(platform: str) -> list[str]:
-    """Those that can run here, the default first."""
+    """The readers that can run on this platform with what is installed, the default first."""
     if platform == "numpy":
         return ["fused"]
     if platform == "cpu":
         return ["fused", "staged"]
-    pinned, direct = ([route] * (platform == "gpu" and _installed(route)) for route in _EXTRAS)
-    return [*pinned, "staged", *direct, "fused"]
+    readers = []
+    if platform == "gpu" and find_spec("cupyx") is not None:
+        readers.append("pinned")
+    readers.append("staged")
+    if platform == "gpu" and find_spec("kvikio") is not None:
+        readers.append("gpudirect")
+    readers.append("fused")
+    return readers
 
 
 def choose_route(asked: str | None, platform: str) -> str:
+    """The reader that was asked for, or else the default. One that cannot run is refused."""
     usable = usable_routes(platform)
-    if asked is None or asked in usable:
-        return asked or usable[0]
-    if asked in _EXTRAS and platform == "gpu":
-        raise missing_extra(f"`reader={asked!r}`", _EXTRAS[asked][1])
+    if asked is None:
+        return usable[0]
+    if asked in usable:
+        return asked
+    if asked in _EXTRA_FOR_READER and platform == "gpu":
+        raise missing_extra(f"`reader={asked!r}`", _EXTRA_FOR_READER[asked])
     raise WxError(
         f"`reader={asked!r}` does not run on the backend {platform!r}. "
         f"Choose from: {', '.join(usable)}."
     )
-
-
-def _installed(route: str) -> bool:
-    return find_spec(_EXTRAS[route][0]) is not None

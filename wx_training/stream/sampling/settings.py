@@ -1,4 +1,4 @@
-"""A stream's keywords, checked. `Content` decides the batches; `Delivery` never does."""
+"""The types and limits of a stream's keywords. The docstring of `Stream` says what each means."""
 
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -17,15 +17,15 @@ from wx_catalog.errors import WxError
 from wx_catalog.grids.region import Region
 from wx_catalog.settings.base import Settings
 
-Checked = TypeVar("Checked", bound=Settings)
+SettingsType = TypeVar("SettingsType", bound=Settings)
 
 
-def _as_list(given: Any) -> Any:
-    return [given] if isinstance(given, str | int | np.integer) else given
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | int | np.integer) else value
 
 
-def _as_pair(given: Any) -> Any:
-    return (given, given) if isinstance(given, int | np.integer) else given
+def _as_pair(value: Any) -> Any:
+    return (value, value) if isinstance(value, int | np.integer) else value
 
 
 Names = Annotated[list[str], BeforeValidator(_as_list)]
@@ -33,6 +33,12 @@ Hours = Annotated[list[Annotated[int, Field(ge=0, lt=24)]], BeforeValidator(_as_
 
 
 class BatchSettings(Settings):
+    """The keywords that decide what the batches hold. A saved state records them.
+
+    A further field needs a default here that gives the same batches as a stream without it, and
+    that default must never change: it is what a saved state means by lacking the key.
+    """
+
     split: str
     batch_size: PositiveInt
     seed: Annotated[int, Field(ge=0, lt=2**64)]
@@ -55,12 +61,14 @@ class BatchSettings(Settings):
     differences: bool
 
     @property
-    def length(self) -> int:
-        """Frames in a window."""
+    def window_length(self) -> int:
+        """Frames in a window, inputs and targets together."""
         return self.history + self.num_steps
 
 
 class DeliverySettings(Settings):
+    """The keywords that decide how batches are read and where they go, but never their values."""
+
     num_workers: PositiveInt | None
     prefetch_batches: NonNegativeInt
     device_prefetch: NonNegativeInt | None
@@ -75,11 +83,12 @@ class DeliverySettings(Settings):
     timeout: PositiveFloat | None
 
 
-def checked(model: type[Checked], keywords: dict[str, Any]) -> Checked:
-    """Build `model` from those of `keywords` that it has."""
+def check_keywords(model: type[SettingsType], **keywords: Any) -> SettingsType:
+    """Build `model` from keywords of `Stream`, or raise a WxError with a line for each bad one."""
     try:
-        return model(**{name: keywords[name] for name in model.model_fields})
+        return model(**keywords)
     except ValidationError as error:
-        causes = {str(each["loc"][0]): each["msg"] for each in reversed(error.errors())}
-        lines = (f"Stream({name}={keywords[name]!r:.80}): {why}" for name, why in causes.items())
+        # In reverse, so that a keyword with several faults keeps its first.
+        causes = {str(fault["loc"][0]): fault["msg"] for fault in reversed(error.errors())}
+        lines = [f"Stream({name}={keywords[name]!r:.80}): {why}" for name, why in causes.items()]
         raise WxError("\n".join(lines)) from None

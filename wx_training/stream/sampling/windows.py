@@ -1,4 +1,9 @@
-"""The windows that a stream draws from. A window's time is that of its last input."""
+"""The windows that a stream draws from, and their weights.
+
+A frame is one time step of the store, known by its index. A window is a few evenly spaced frames:
+inputs, then targets. It is known by its init frame, which is its last input and so the
+initialization time of the forecast.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,109 +14,145 @@ from numpy.typing import ArrayLike, NDArray
 from wx_catalog.artifacts.index import EventIndex
 from wx_catalog.errors import WxError, suggestion
 from wx_catalog.times import DAY
-from wx_training.stream.sampling.random_keys import SUBSET, random_keys
+from wx_training.stream.sampling.order import SUBSET, random_keys
 from wx_training.stream.sampling.settings import BatchSettings
 
+Frames = NDArray[np.int64]  # Indices along the store's time axis.
 Weights = ArrayLike | Callable[[NDArray[Any]], ArrayLike] | None
 
 
 class Windows:
-    def __init__(self, index: EventIndex, content: BatchSettings, weights: Weights) -> None:
+    """The windows of a split that the settings keep and that have a weight above zero.
+
+    Attributes:
+        init_frames: Each window's last input, in order of time.
+        weights: Each window's weight, the largest being 1. None if all are equal.
+    """
+
+    def __init__(self, index: EventIndex, settings: BatchSettings, weights: Weights) -> None:
         self._index = index
-        self._content = content
+        self._settings = settings
         self._times = index.times
-        self.offsets = np.arange(1 - content.history, content.num_steps + 1) * content.stride
-        anchors = self._all_anchors()
-        if content.start_hours is not None:
-            clock = self._times.seconds[anchors] % DAY
-            anchors = anchors[np.isin(clock, np.multiply(content.start_hours, 3600))]
-            self._require(anchors, f"starts at the hours {content.start_hours}", "start_hours")
-        if content.events is not None:
-            anchors = anchors[self._event_weights(anchors) > 0]
-            self._require(anchors, f"is left by events={content.events}", "events")
-        if content.samples_per_year is not None:
-            anchors = self._yearly_subset(anchors, content.samples_per_year)
-        chance = self._event_weights(anchors) * self._own_weights(anchors, weights)
-        self.anchors, chance = anchors[chance > 0], chance[chance > 0]
-        self._require(self.anchors, "has a weight above zero", "weights")
-        self.weights = None if np.ptp(chance) == 0 else chance / chance.max()
+        # From the init frame to each frame of its window.
+        self._offsets = np.arange(1 - settings.history, settings.num_steps + 1) * settings.stride
+
+        candidates = self._filtered(self._all_init_frames())
+        combined = self._event_weights(candidates) * self._user_weights(candidates, weights)
+        is_drawn = combined > 0
+        self.init_frames = candidates[is_drawn]
+        self._require_any(self.init_frames, "has a weight above zero", "weights")
+        combined = combined[is_drawn]
+        self.weights = None if np.ptp(combined) == 0 else combined / combined.max()
 
     def __len__(self) -> int:
-        return len(self.anchors)
+        return len(self.init_frames)
 
-    def frames(self, anchors: NDArray[np.int64]) -> NDArray[np.int64]:
-        return anchors[:, None] + self.offsets
+    def frames(self, init_frames: Frames) -> Frames:
+        """All frames of these windows, as (window, history + num_steps)."""
+        return init_frames[:, None] + self._offsets
 
     def frame_count(self) -> int:
         """How many frames are in at least one window."""
-        used = np.zeros(len(self._times), bool)
-        for offset in self.offsets:
-            used[self.anchors + offset] = True
-        return int(used.sum())
+        is_used = np.zeros(len(self._times), bool)
+        for offset in self._offsets:
+            is_used[self.init_frames + offset] = True
+        return int(is_used.sum())
 
-    def anchor_at(self, time: Any) -> int:
-        """Any window of the split, whether or not the stream draws it."""
-        anchors = self._all_anchors()
-        seconds, wanted = self._times.seconds[anchors], self._times.parse(time)
+    def init_frame_at(self, time: Any) -> int:
+        """Find the split's window at this time, whether or not the stream draws it."""
+        init_frames = self._all_init_frames()
+        seconds = self._times.seconds[init_frames]
+        wanted = self._times.parse(time)
         nearest = int(np.abs(seconds - wanted).argmin())
         if seconds[nearest] != wanted:
             raise WxError(
-                f"Split {self._content.split!r} has no whole window whose last input is at {time}. "
-                f"The nearest is at {self._times.iso(anchors[nearest])}."
+                f"Split {self._settings.split!r} has no whole window whose last input is at "
+                f"{time}. The nearest is at {self._times.iso(init_frames[nearest])}."
             )
-        return int(anchors[nearest])
+        return int(init_frames[nearest])
 
-    def _all_anchors(self) -> NDArray[np.int64]:
-        reach = int(np.ptp(self.offsets))
-        starts = self._index.window_starts(self._content.split, reach)
-        what = f"fits: one takes {reach + 1} steps in a row, with no gap or blank step"
-        self._require(starts, what, "history`, `num_steps` or `stride")
-        return starts - self.offsets[0]
+    def _all_init_frames(self) -> Frames:
+        reach = int(np.ptp(self._offsets))
+        first_frames = self._index.window_starts(self._settings.split, reach)
+        condition = f"fits: one takes {reach + 1} steps in a row, with no gap or blank step"
+        self._require_any(first_frames, condition, "history`, `num_steps` or `stride")
+        return first_frames - self._offsets[0]
 
-    def _require(self, anchors: NDArray[np.int64], what: str, keyword: str) -> None:
-        if not len(anchors):
-            raise WxError(f"No window of split {self._content.split!r} {what}. Change `{keyword}`.")
+    def _filtered(self, init_frames: Frames) -> Frames:
+        """Those that `start_hours`, `events` and `samples_per_year` keep, in that order."""
+        settings = self._settings
+        if settings.start_hours is not None:
+            time_of_day = self._times.seconds[init_frames] % DAY
+            init_frames = init_frames[np.isin(time_of_day, np.multiply(settings.start_hours, 3600))]
+            condition = f"starts at the hours {settings.start_hours}"
+            self._require_any(init_frames, condition, "start_hours")
+        if settings.events is not None:
+            init_frames = init_frames[self._event_weights(init_frames) > 0]
+            self._require_any(init_frames, f"is left by events={settings.events}", "events")
+        if settings.samples_per_year is not None:
+            init_frames = self._yearly_subset(init_frames, settings.samples_per_year)
+        return init_frames
 
-    def _yearly_subset(self, anchors: NDArray[np.int64], count: int) -> NDArray[np.int64]:
-        """Keyed by time, so that data added to one year never changes another's draw."""
-        years = self._times.months[anchors] // 12
-        keys = random_keys(self._times.seconds[anchors], self._content.seed, SUBSET)
-        rank_in_year = np.arange(len(anchors)) - np.searchsorted(years, years)
-        return np.sort(anchors[np.lexsort((keys, years))[rank_in_year < count]])
+    def _require_any(self, frames: Frames, condition: str, keyword: str) -> None:
+        if not len(frames):
+            raise WxError(
+                f"No window of split {self._settings.split!r} {condition}. Change `{keyword}`."
+            )
 
-    def _event_weights(self, anchors: NDArray[np.int64]) -> NDArray[np.float64]:
-        """A list keeps only the windows that it touches; a mapping multiplies their weights."""
-        events, weights = self._content.events, np.ones(len(anchors))
+    def _yearly_subset(self, init_frames: Frames, count: int) -> Frames:
+        """Draw up to `count` windows from each year.
+
+        The draw is keyed by time, so that data added to one year never changes another's.
+        """
+        years = self._times.months[init_frames] // 12
+        keys = random_keys(self._times.seconds[init_frames], self._settings.seed, SUBSET)
+        shuffled_within_years = init_frames[np.lexsort((keys, years))]
+        rank_in_year = np.arange(len(init_frames)) - np.searchsorted(years, years)
+        return np.sort(shuffled_within_years[rank_in_year < count])
+
+    def _event_weights(self, init_frames: Frames) -> NDArray[np.float64]:
+        """Each window's weight from `events`.
+
+        A list keeps only the windows that it touches; a mapping multiplies their weights.
+        """
+        events = self._settings.events
         if isinstance(events, list):
-            return weights * self._touching(anchors, events)
+            return self._touches(init_frames, events).astype(np.float64)
+        weights = np.ones(len(init_frames))
         for name, weight in sorted((events or {}).items()):
-            weights[self._touching(anchors, [name])] *= weight
+            weights[self._touches(init_frames, [name])] *= weight
         return weights
 
-    def _touching(self, anchors: NDArray[np.int64], names: list[str]) -> NDArray[np.bool_]:
+    def _touches(self, init_frames: Frames, names: list[str]) -> NDArray[np.bool_]:
+        """Whether each window has a frame in an event with one of these kinds or ids."""
         events = self._index.events
-        known = dict.fromkeys(["episode", *self._index.kinds, *(e.id for e in events)])
+        known = dict.fromkeys(["episode", *self._index.kinds, *(event.id for event in events)])
         for name in names:
             if name not in known:
                 raise WxError(f"No event has the kind or id {name!r}. {suggestion(name, known)}")
-        inside = np.zeros(len(self._times), bool)
+        in_event = np.zeros(len(self._times), bool)
         for event in events:
             if event.kind in names or event.id in names:
-                inside[event.first : event.last + 1] = True
-        return np.logical_or.reduce([inside[anchors + offset] for offset in self.offsets])
+                in_event[event.first : event.last + 1] = True
+        return np.logical_or.reduce([in_event[init_frames + offset] for offset in self._offsets])
 
-    def _own_weights(self, anchors: NDArray[np.int64], given: Weights) -> NDArray[np.float64]:
-        if given is None:
-            return np.ones(len(anchors))
-        values = np.asarray(given(self._times.dates(anchors)) if callable(given) else given)
-        if values.shape != anchors.shape or values.dtype.kind not in "fiub":
+    def _user_weights(self, init_frames: Frames, weights: Weights) -> NDArray[np.float64]:
+        """Each window's weight from the keyword `weights`, checked."""
+        if weights is None:
+            return np.ones(len(init_frames))
+        if callable(weights):
+            weights = weights(self._times.dates(init_frames))
+        values = np.asarray(weights)
+        if values.shape != init_frames.shape or values.dtype.kind not in "fiub":
             raise WxError(
-                f"`weights` must be {len(anchors)} numbers, one for each window, not "
+                f"`weights` must be {len(init_frames)} numbers, one for each window, not "
                 f"{values.dtype} of shape {values.shape}. A function gets the windows' times."
             )
-        if len(bad := np.flatnonzero(~(np.isfinite(values) & (values >= 0)))):
+        is_valid = np.isfinite(values) & (values >= 0)
+        if not is_valid.all():
+            first_invalid = is_valid.argmin()
             raise WxError(
-                f"The weight of the window at {self._times.iso(anchors[bad[0]])} is "
-                f"{values[bad[0]]}. Weights must be finite, and zero or more."
+                f"The weight of the window at {self._times.iso(init_frames[first_invalid])} is "
+                f"{values[first_invalid]}. Weights must be finite, and zero or more."
             )
         return values.astype(np.float64)
