@@ -1,50 +1,65 @@
-"""`wx demo`: from nothing to a scored model."""
+"""`wx demo`, which goes from nothing to a scored model on simulated weather."""
 
 import shlex
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from wx_assets.cli.actions import build_dataset, train_run
-from wx_assets.cli.output import note, show_build, show_scores
-from wx_assets.config.project import Project
-from wx_assets.defs.launch import run_scoring
-from wx_assets.demo.archive import DATASET, write_project
+import typer
+
+from wx_assets.cli.build import build_and_warn, show_build
+from wx_assets.cli.options import AsJson, load_project, print_result
+from wx_assets.cli.output import note
+from wx_assets.cli.runs import build_if_needed_and_train, show_scores
 
 _RUN = "demo"
 
 
-def run_demo(folder: Path, steps: int | None) -> dict[str, Any]:
+def demo(
+    folder: Annotated[Path, typer.Argument(help="Where the demo is written.")] = Path("wx-demo"),
+    steps: Annotated[int | None, typer.Option(min=1, help="The step to stop at.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Simulate a small archive, build it, train a model and score it."""
+    from wx_assets.defs.launch import run_scoring
+    from wx_assets.demo.archive import DATASET, write_project
+
     note(f"1/4 Simulating an atmosphere into {folder / 'data'} (not real weather).")
-    project = Project.load(write_project(folder))
+    project = load_project(write_project(folder))
     note("2/4 Building the dataset.")
-    built = build_dataset(project, DATASET)
+    build = build_and_warn(project, DATASET)
     note("3/4 Training a small model.")
-    trained = train_run(project, DATASET, _RUN, steps, None)
+    training = build_if_needed_and_train(project, DATASET, _RUN, steps, version=None)
     note("4/4 Scoring it on the test split.")
-    return {"build": built, "training": trained, **run_scoring(project, DATASET, {"run": _RUN})}
+    scores = run_scoring(project, DATASET, {"run": _RUN})
+    result = {"build": build, "training": training, **scores}
+    print_result(result, partial(_show_demo, folder, DATASET), as_json=as_json)
 
 
-def show_demo(result: dict[str, Any], folder: Path) -> None:
+def _show_demo(folder: Path, dataset: str, result: dict[str, Any]) -> None:
     print()
-    show_build(DATASET, result["build"])
+    show_build(dataset, result["build"])
     print()
     show_scores(result)
-    wx, config = _own_command(), f"--config {shlex.quote(str(folder / 'wx.yaml'))}"
-    more = 2 * result["training"]["step"]
+    wx = _command_to_type()
+    config = f"--config {shlex.quote(str(folder / 'wx.yaml'))}"
+    more_steps = 2 * result["training"]["step"]
     print(
         "\nTry next:\n"
         f"  {wx} ui {config}     # see the assets and these runs\n"
         f"  {wx} build {config}  # nothing changed, so all is reused\n"
-        f"  {wx} train {DATASET} --run {_RUN} --steps {more} {config}  # resume"
+        f"  {wx} train {dataset} --run {_RUN} --steps {more_steps} {config}  # resume"
     )
 
 
-def _own_command() -> str:
+def _command_to_type() -> str:
     """`wx`, or the path that started it if its environment is not active."""
-    found, script = shutil.which("wx"), Path(sys.argv[0]).absolute()
-    if found and Path(found).resolve() == script.resolve():
+    script = Path(sys.argv[0]).absolute()
+    on_path = shutil.which("wx")
+    if on_path and Path(on_path).resolve() == script.resolve():
         return "wx"
-    here = Path.cwd()
-    return shlex.quote(str(script.relative_to(here) if script.is_relative_to(here) else script))
+    if script.is_relative_to(Path.cwd()):
+        script = script.relative_to(Path.cwd())
+    return shlex.quote(str(script))

@@ -1,4 +1,4 @@
-"""What the commands share."""
+"""The options that many commands share, and what `--config`, `--json` and a dataset's name do."""
 
 import json
 from collections.abc import Callable
@@ -10,33 +10,44 @@ import typer
 if TYPE_CHECKING:
     from wx_assets.config.project import Project
 
-HERE = Path("wx.yaml")
+DEFAULT_CONFIG = Path("wx.yaml")
 Config = Annotated[Path, typer.Option(envvar="WX_CONFIG", help="The project's wx.yaml.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Datasets = Annotated[str | None, typer.Argument(help="Default: every dataset.")]
 OneDataset = Annotated[str | None, typer.Option(help="Needed if wx.yaml has several.")]
 
 
+def load_project(config: Path) -> "Project":
+    """Read wx.yaml. The code for that is imported only here, as `--help` needs none of it."""
+    from wx_assets.config.project import Project
+
+    return Project.load(config)
+
+
 def print_result(result: Any, show: Callable[[Any], None], *, as_json: bool) -> None:
+    """Print a command's result as JSON, or else for people with `show`."""
     if as_json:
         print(json.dumps(result))
     else:
         show(result)
 
 
-def each_dataset(
+def for_each_dataset(
     config: Path,
-    chosen: str | None,
-    act: Callable[["Project", str], Any],
+    dataset: str | None,
+    action: Callable[["Project", str], Any],
     show: Callable[[str, Any], None],
     *,
     as_json: bool,
 ) -> dict[str, Any]:
-    from wx_assets.config.project import Project
+    """Run `action` on one dataset, or on all for None, and print and return the results by name.
 
-    project, results = Project.load(config), {}
-    for name in project.names(chosen):
-        results[name] = act(project, name)
+    People see each result as it comes. JSON is one document at the end.
+    """
+    project = load_project(config)
+    results = {}
+    for name in project.names(dataset):
+        results[name] = action(project, name)
         if not as_json:
             show(name, results[name])
     if as_json:

@@ -1,73 +1,122 @@
-"""The commands that train a run, and that use one."""
+"""`wx train`, `wx evaluate` and `wx predict`: training a run, scoring it, and forecasting."""
 
-import json
 import os
-from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from wx_assets.cli.options import HERE, AsJson, Config, OneDataset, each_dataset, print_result
+from wx_assets.cli.build import build_and_warn
+from wx_assets.cli.options import DEFAULT_CONFIG, AsJson, Config, load_project, print_result
+from wx_assets.cli.output import note, show_table, warn
+from wx_catalog.errors import WxError
 
-commands = typer.Typer()
-command = partial(commands.command, rich_help_panel="Runs")
+if TYPE_CHECKING:
+    from wx_assets.config.project import Project
 
-Dataset = Annotated[str, typer.Argument(help="A dataset in wx.yaml.")]
-Run = Annotated[str, typer.Option(help="The run's name.")]
-Checkpoint = Annotated[str, typer.Option(help="last, best or a step.")]
+DatasetName = Annotated[str, typer.Argument(help="A dataset in wx.yaml.")]
+RunName = Annotated[str, typer.Option(help="The run's name.")]
+CheckpointName = Annotated[str, typer.Option(help="last, best or a step.")]
 LeadHours = Annotated[float | None, typer.Option(help="The longest lead. Default: 72.")]
 
 
-@command(epilog="Example: wx train era5 --run first --steps 500")
 def train(
-    dataset: Dataset,
-    run: Run,
+    dataset: DatasetName,
+    run: RunName,
     steps: Annotated[int | None, typer.Option(min=1, help="The step to stop at.")] = None,
     version: Annotated[
         str | None, typer.Option(help="The dataset version of a new run. Default: the latest.")
     ] = None,
-    config: Config = HERE,
+    config: Config = DEFAULT_CONFIG,
     as_json: AsJson = False,
 ) -> None:
     """Train a model. The same command again resumes."""
-    from wx_assets.cli.actions import train_run
-    from wx_assets.cli.output import show_training
-    from wx_assets.config.project import Project
-
-    result = train_run(Project.load(config), dataset, run, steps, version)
-    print_result(result, show_training, as_json=as_json)
+    result = build_if_needed_and_train(load_project(config), dataset, run, steps, version)
+    print_result(result, _show_training, as_json=as_json)
 
 
-@command(epilog="Example: wx evaluate era5 --run first --split val")
+def build_if_needed_and_train(
+    project: "Project", dataset: str, run: str, steps: int | None, version: str | None
+) -> dict[str, Any]:
+    """Train as a Dagster run, after building a dataset that was never built.
+
+    One that is only stale is not built again, but a new run is warned of changed settings.
+    """
+    from wx_assets.defs.launch import run_training
+    from wx_catalog.artifacts.provenance import read_record
+
+    settings = project.dataset(dataset).data_settings()
+    folder = project.folder(dataset)
+    is_new_run = not folder.run(run).exists()
+    latest = folder.latest()
+    if latest is None:
+        note(f"{dataset} is not built yet, so that comes first.")
+        build_and_warn(project, dataset)
+    elif is_new_run and not version:
+        built_with = read_record(folder, latest["record"])["settings"]
+        if built_with != settings:
+            warn(
+                f"wx.yaml has changed since {dataset} was built. This run uses version "
+                f"{latest['version']}, made with the old settings: `wx build` makes a new one."
+            )
+    return run_training(project, dataset, {"run": run, "steps": steps, "version": version})
+
+
+def _show_training(result: dict[str, Any]) -> None:
+    print(
+        f"Run {result['run']} is at step {result['step']} with loss {result['loss']:.4f}, "
+        f"on dataset version {result['dataset_version']}."
+    )
+    print(f"It waited for data {result['data_wait']:.1%} of the time.")
+    print(f"Weights: {result['path']}")
+
+
 def evaluate(
-    dataset: Dataset,
-    run: Run,
+    dataset: DatasetName,
+    run: RunName,
     split: Annotated[str | None, typer.Option(help="Default: test, else val.")] = None,
-    checkpoint: Checkpoint = "last",
+    checkpoint: CheckpointName = "last",
     lead_hours: LeadHours = None,
     start_hour: Annotated[
         list[int] | None, typer.Option(min=0, max=23, help="Start at this hour only. Repeatable.")
     ] = None,
-    config: Config = HERE,
+    config: Config = DEFAULT_CONFIG,
     as_json: AsJson = False,
 ) -> None:
     """Score a run beside persistence and climatology, and write a report."""
-    from wx_assets.cli.output import show_scores
-    from wx_assets.config.project import Project
     from wx_assets.defs.launch import run_scoring
 
-    launch = {"run": run, "split": split, "checkpoint": checkpoint, "lead_hours": lead_hours}
-    result = run_scoring(
-        Project.load(config), dataset, launch | {"start_hours": start_hour or None}
-    )
+    options = {
+        "run": run,
+        "split": split,
+        "checkpoint": checkpoint,
+        "lead_hours": lead_hours,
+        "start_hours": start_hour or None,
+    }
+    result = run_scoring(load_project(config), dataset, options)
     print_result(result, show_scores, as_json=as_json)
 
 
-@command(epilog="Example: wx predict era5 --run first --time 2024-07-01T00")
+def show_scores(result: dict[str, Any]) -> None:
+    """Print each channel's RMSE at 6 hours, 24 hours and the longest lead."""
+    print(f"RMSE of run {result['run']} at step {result['step']}, on the split {result['split']}:")
+    longest_lead = max(score["lead_hours"] for score in result["scores"])
+    # The scores of one channel and lead come in the order of the table's last three columns.
+    rows: dict[tuple[str, str], list[str]] = {}
+    for score in result["scores"]:
+        if score["lead_hours"] not in (6, 24, longest_lead):
+            continue
+        channel = f"{score['channel']} ({score['units']})" if score["units"] else score["channel"]
+        lead = f"{score['lead_hours']:g} h"
+        row = rows.setdefault((channel, lead), [channel, lead])
+        row.append(f"{score['rmse']:.4g}")
+    show_table(("channel", "lead", "model", "persistence", "climatology"), rows.values())
+    print(f"Report: {result['report']}")
+
+
 def predict(
-    dataset: Dataset,
-    run: Run,
+    dataset: DatasetName,
+    run: RunName,
     time: Annotated[
         str | None, typer.Option(help="The start, UTC. Default: the last step.")
     ] = None,
@@ -76,58 +125,28 @@ def predict(
     version: Annotated[
         str | None, typer.Option(help="Start from this version's data. Default: the run's.")
     ] = None,
-    checkpoint: Checkpoint = "last",
+    checkpoint: CheckpointName = "last",
     force: Annotated[bool, typer.Option("--force", help="Replace a file that exists.")] = False,
-    config: Config = HERE,
+    config: Config = DEFAULT_CONFIG,
     as_json: AsJson = False,
 ) -> None:
     """Write a run's forecast from one time as CF NetCDF."""
-    from wx_assets.config.project import Project
-    from wx_training import WxError, open_dataset
-    from wx_training.evaluate.predict import predict
+    from wx_training import open_dataset
+    from wx_training.evaluate.predict import predict as write_forecast
     from wx_training.evaluate.trained import TrainedModel
     from wx_training.train.listener import TrainingMonitor
 
-    project, path = Project.load(config), to.absolute()
+    project = load_project(config)
+    path = to.absolute()
     if path.exists() and not force:
         raise WxError(f"{to}: is already there. Choose another with --to, or add --force.")
     os.chdir(project.root)  # A model of the user's own is imported from there.
-    trained = TrainedModel(
-        project.folder(project.only(dataset)), run, checkpoint, TrainingMonitor().warn
-    )
-    source = open_dataset(project.catalog, dataset, version) if version else trained.ds
-    result = predict(trained, source, time, lead_hours, path)
-    message = "Wrote {steps} steps from {start} until {end} to {path}.".format_map(result)
-    print(json.dumps(result) if as_json else message)
+    folder = project.folder(project.only(dataset))
+    model = TrainedModel(folder, run, checkpoint, TrainingMonitor().warn)
+    ds = open_dataset(project.catalog, dataset, version) if version else model.ds
+    result = write_forecast(model, ds, time, lead_hours, path)
+    print_result(result, _show_forecast, as_json=as_json)
 
 
-@command(epilog="Examples: wx lineage first; wx lineage --file data/2020.nc")
-def lineage(
-    run: Annotated[str | None, typer.Argument(help="The run to trace.")] = None,
-    file: Annotated[Path | None, typer.Option(help="Or list the runs that used a file.")] = None,
-    dataset: OneDataset = None,
-    config: Config = HERE,
-    as_json: AsJson = False,
-) -> None:
-    """Trace a run back to each source file's hash, or a file forward to its runs."""
-    from wx_assets.cli.output import show_lineage, show_uses
-    from wx_assets.config.project import Project
-    from wx_catalog.artifacts.runs import lineage
-    from wx_catalog.errors import WxError
-    from wx_catalog.upkeep.file_uses import runs_that_used
-
-    if file and not run:
-        each_dataset(
-            config,
-            dataset,
-            lambda project, name: runs_that_used(project.folder(name), project.root, file),
-            show_uses,
-            as_json=as_json,
-        )
-        return
-    if file or not run:
-        raise WxError("Name either a run, or a file with --file.")
-    project = Project.load(config)
-    holders = [name for name in project.names(dataset) if project.folder(name).run(run).exists()]
-    name = holders[0] if len(holders) == 1 else project.only(dataset)
-    print_result(lineage(project.folder(name), run), show_lineage, as_json=as_json)
+def _show_forecast(result: dict[str, Any]) -> None:
+    print("Wrote {steps} steps from {start} until {end} to {path}.".format_map(result))

@@ -1,14 +1,20 @@
-"""`wx verify`, and with `--repair` making damaged files again from the sources."""
+"""`wx verify`, and with `--repair` making damaged files again from the sources.
+
+A repair takes the damaged files out of the pool, and builds each version that needs them again with
+its recorded settings. Files in the pool are named by their content, so the build puts the same
+names back, and the versions are then linked to them anew.
+"""
 
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from wx_assets.config.project import Project
 from wx_assets.config.schema import DatasetConfig
 from wx_assets.pipeline.build import BuildRequest, build_dataset
-from wx_assets.pipeline.execution.context import BuildContext
 from wx_assets.pipeline.inputs import list_source_files
+from wx_catalog.artifacts.folder import DatasetFolder
 from wx_catalog.artifacts.manifest import Artifact
 from wx_catalog.artifacts.provenance import files_of, record_of
 from wx_catalog.errors import REPAIR, WxError
@@ -17,7 +23,7 @@ from wx_catalog.storage.atomic import remove_tree, sync, temporary_beside
 from wx_catalog.storage.locks import locked
 from wx_catalog.upkeep.damage import Damage, find_damage, known_versions, parts_of_version
 
-_UNIQUE = ("model", "scores")  # No build makes these again.
+_IRREPLACEABLE_KINDS = ("model", "scores")  # No build makes these again.
 _BEYOND_REPAIR = (
     "The sources no longer give these files. Restore them from a copy of the catalog, or remove "
     "the versions with `wx gc`."
@@ -25,102 +31,130 @@ _BEYOND_REPAIR = (
 
 
 def verify(project: Project, name: str, *, mend: bool) -> dict[str, Any]:
-    context = BuildContext.for_inspecting(
-        project.folder(name), project.executor(project.dataset(name))
-    )
-    if not known_versions(context.folder):
+    """Check every file of a dataset, and with `mend` repair what the sources still give.
+
+    Returns what `wx verify --json` prints, where `damaged` is what is still damaged at the end.
+    """
+    folder = project.folder(name)
+    threads = project.executor(project.dataset(name)).workers
+    if not known_versions(folder):
         raise WxError(f"{project.catalog}: holds no built dataset {name!r}. Run `wx build`.")
-    threads = context.workers.config.workers
-    found, read = find_damage(context.folder, threads)
-    left, advice = found, [REPAIR]
-    if found and mend:
-        advice = [*_repair(project, context, found), _BEYOND_REPAIR]
-        left, _ = find_damage(context.folder, threads)
-    hurt = {each.artifact for each in left}
+    damage, bytes_read = find_damage(folder, threads)
+    remaining = damage
+    advice = [REPAIR]
+    if damage and mend:
+        failures = _repair(project, folder, damage)
+        advice = [*failures, _BEYOND_REPAIR]
+        remaining, _ = find_damage(folder, threads)
+
+    repaired = {file.path for file in damage} - {file.path for file in remaining}
+    versions = sorted(known_versions(folder))
     return {
-        "damaged": [{"path": str(each.path), "cause": each.cause} for each in left],
-        "repaired": sorted(map(str, {each.path for each in found} - {each.path for each in left})),
-        "versions": [
-            v
-            for v in sorted(known_versions(context.folder))
-            if hurt & parts_of_version(context.folder, v)
-        ],
-        "bytes_read": read,
-        "advice": advice if left else [],
+        "damaged": [{"path": str(file.path), "cause": file.cause} for file in remaining],
+        "repaired": sorted(str(path) for path in repaired),
+        "versions": [version for version in versions if _is_affected(folder, version, remaining)],
+        "bytes_read": bytes_read,
+        "advice": advice if remaining else [],
     }
 
 
-def _repair(project: Project, context: BuildContext, damage: list[Damage]) -> list[str]:
-    """Never moves "latest". Returns why any version could not be built again.
+def _is_affected(folder: DatasetFolder, version: str, damage: list[Damage]) -> bool:
+    parts = parts_of_version(folder, version)
+    return any(file.artifact in parts for file in damage)
 
-    A damaged shard stays until its replacement is ready, as most of it may still be readable.
+
+def _repair(project: Project, folder: DatasetFolder, damage: list[Damage]) -> list[str]:
+    """Make the damaged files again, and return why any version could not be built.
+
+    It never changes which version is the latest.
     """
-    folder, pool = context.folder, Pool(context.folder)
-    with locked(folder.lock("build")):
-        for each in damage:
-            if each.pooled and each.artifact is None:
-                _replace_in_pool(context, each.pooled, damage)
-            elif each.artifact and not each.pooled and each.artifact.parent.name not in _UNIQUE:
-                each.path.unlink(missing_ok=True)  # So that a build no longer counts it as whole.
-        for place in {each.artifact for each in damage}:
-            if place and place.parent.name == "climatology":  # It is made again on demand.
-                remove_tree(place)
-    causes = []
-    for version in sorted(known_versions(folder), key=lambda v: folder.newest_record(v) or "")[
-        ::-1
-    ]:
-        damage = _relink(context, pool, damage)
-        if {each.artifact for each in damage} & parts_of_version(folder, version):
+    _discard_damaged_files(folder, damage)
+    versions = sorted(known_versions(folder), key=lambda name: folder.newest_record(name) or "")
+    failures = []
+    for version in reversed(versions):
+        damage = _relink(folder, damage)  # The last build may have made this version's shards too.
+        if _is_affected(folder, version, damage):
             try:
-                _rebuild(project, context, version)
+                _rebuild(project, folder, version)
             except WxError as error:
-                causes.append(f"Version {version} cannot be built again: {error}")
-    _relink(context, pool, damage)
-    return causes
+                failures.append(f"Version {version} cannot be built again: {error}")
+    _relink(folder, damage)
+    return failures
 
 
-def _replace_in_pool(context: BuildContext, name: str, damage: list[Damage]) -> None:
-    """A catalog that was copied without its hard links may hold a good copy in some version."""
-    path, bad = Pool(context.folder).path(name), {each.path for each in damage}
-    path.unlink(missing_ok=True)
-    for version in context.folder.versions("zarr_store"):
+def _discard_damaged_files(folder: DatasetFolder, damage: list[Damage]) -> None:
+    """Remove what a build would otherwise take for whole.
+
+    A store's link to a damaged shard stays until its replacement is ready, as most of the shard may
+    still be readable.
+    """
+    damaged_paths = {file.path for file in damage}
+    with locked(folder.lock("build")):
+        for file in damage:
+            if file.pool_name:
+                if file.artifact is None:
+                    _replace_in_pool(folder, file.pool_name, damaged_paths)
+            elif file.artifact and file.artifact.parent.name not in _IRREPLACEABLE_KINDS:
+                file.path.unlink(missing_ok=True)
+        for artifact in {file.artifact for file in damage}:
+            if artifact and artifact.parent.name == "climatology":  # It is made again on demand.
+                remove_tree(artifact)
+
+
+def _replace_in_pool(folder: DatasetFolder, pool_name: str, damaged_paths: set[Path]) -> None:
+    """Take a damaged file out of the pool, and put a good copy in its place if a store has one.
+
+    A store may, in a catalog that was copied without its hard links.
+    """
+    pool_path = Pool(folder).path(pool_name)
+    pool_path.unlink(missing_ok=True)
+    for version in folder.versions("zarr_store"):
         with suppress(WxError, OSError):
-            store = context.folder.artifact("zarr_store", version)
-            for place, (_, pooled) in store.inventory.linked.items():
-                if pooled == name and store.path / place not in bad:
-                    path.hardlink_to(store.path / place)
+            store = folder.artifact("zarr_store", version)
+            for name, (_, linked_name) in store.inventory.linked.items():
+                if linked_name == pool_name and store.path / name not in damaged_paths:
+                    pool_path.hardlink_to(store.path / name)
 
 
-def _rebuild(project: Project, context: BuildContext, version: str) -> None:
-    """With its own settings, from those of its files that are still there."""
-    record = record_of(context.folder, version)
-    config = DatasetConfig(
-        **record["settings"], executor=project.dataset(context.folder.name).executor
-    )
-    labels = frozenset(files_of(context.folder, record) or ())
-    if not labels <= {file.label for file in list_source_files(project, config)}:
-        labels = frozenset()  # Some were renamed or removed.
-    build_dataset(
-        BuildRequest(project, context.folder.name, other_config=config, repair_from=labels)
-    )
+def _rebuild(project: Project, folder: DatasetFolder, version: str) -> None:
+    """Build a version again with its recorded settings, and its own files if all are there."""
+    record = record_of(folder, version)
+    config = DatasetConfig(**record["settings"], executor=project.dataset(folder.name).executor)
+    labels = frozenset(files_of(folder, record) or ())
+    current_labels = {file.label for file in list_source_files(project, config)}
+    if not labels <= current_labels:  # Some were renamed or removed, so any file may be needed.
+        labels = frozenset()
+    build_dataset(BuildRequest(project, folder.name, other_config=config, repair_from=labels))
 
 
-def _relink(context: BuildContext, pool: Pool, damage: list[Damage]) -> list[Damage]:
-    """Returns what is left."""
-    left = []
-    with locked(context.folder.lock("build")):
-        for each in damage:
-            if not (each.artifact and each.pooled and (size := pool.size(each.pooled))):
-                left.append(each)
-                continue
-            each.path.parent.mkdir(parents=True, exist_ok=True)
-            pool.link(each.pooled, temporary := temporary_beside(each.path))
-            temporary.replace(each.path)
-            temporary.unlink(missing_ok=True)  # Renaming a file onto itself leaves both names.
-            sync(each.path.parent)
-            inventory = Artifact.open(each.artifact).inventory
-            name = each.path.relative_to(each.artifact).as_posix()
-            if inventory.linked[name][0] != size:  # Another version of Blosc made it.
-                linked = inventory.linked | {name: (size, each.pooled)}
-                replace(inventory, linked=linked).write(each.artifact)
-    return left
+def _relink(folder: DatasetFolder, damage: list[Damage]) -> list[Damage]:
+    """Mend each damaged link whose file the pool holds, and return the other damage."""
+    pool = Pool(folder)
+    remaining = []
+    with locked(folder.lock("build")):
+        for file in damage:
+            if file.artifact and file.pool_name and (size := pool.size(file.pool_name)):
+                _replace_link(pool, file.pool_name, file.path)
+                _record_size(file.artifact, file.path, file.pool_name, size)
+            else:
+                remaining.append(file)
+    return remaining
+
+
+def _replace_link(pool: Pool, pool_name: str, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = temporary_beside(path)
+    pool.link(pool_name, temporary)
+    temporary.replace(path)
+    temporary.unlink(missing_ok=True)  # Renaming a file onto itself leaves both names.
+    sync(path.parent)
+
+
+def _record_size(artifact_path: Path, link: Path, pool_name: str, size: int) -> None:
+    """Correct the inventory if another version of Blosc has compressed a shard to another size."""
+    inventory = Artifact.open(artifact_path).inventory
+    name = link.relative_to(artifact_path).as_posix()
+    recorded_size, _ = inventory.linked[name]
+    if recorded_size != size:
+        linked = inventory.linked | {name: (size, pool_name)}
+        replace(inventory, linked=linked).write(artifact_path)

@@ -1,10 +1,14 @@
-"""`wx status`: what is stale and why, and what a build would read and write. Writes nothing."""
+"""`wx status`: which assets are stale and why, and what a build would read and write.
+
+It writes nothing, and reads as little of the sources as it can.
+"""
 
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from wx_assets.config.project import Project
+from wx_assets.config.schema import DatasetConfig
 from wx_assets.pipeline.assembly.assemble import assemble
 from wx_assets.pipeline.execution.context import BuildContext
 from wx_assets.pipeline.inputs import files_with_known_hashes, side_file_hashes
@@ -12,95 +16,123 @@ from wx_assets.pipeline.inventory.fingerprints import SourceFile, identity
 from wx_assets.pipeline.inventory.inventory import take_inventory
 from wx_assets.pipeline.store.pending_shards import Work
 from wx_assets.pipeline.store.zarr_store import built_store
-from wx_catalog.artifacts.folder import DATA_ASSETS
+from wx_catalog.artifacts.folder import DATA_ASSETS, DatasetFolder
 from wx_catalog.artifacts.manifest import Artifact
 from wx_catalog.artifacts.provenance import files_of, read_record
 from wx_catalog.errors import WxError
 from wx_catalog.hashing import digest
 from wx_catalog.upkeep.changes import Files, file_changes, setting_changes, summary
 
-# The first asset that a setting reaches, if it is not the store. A source's
-# files speak for the setting itself.
-_REACHES = {
-    **dict.fromkeys(("source", "fingerprint"), "dataset"),
-    **dict.fromkeys(("splits", "embargo", "audit", "events"), "event_index"),
+# The first asset that a setting affects. For any other setting it is the store.
+_FIRST_AFFECTED_ASSET = {
+    # These two act through the files, which are compared themselves. The record still holds them.
+    "source": "dataset",
+    "fingerprint": "dataset",
+    "splits": "event_index",
+    "embargo": "event_index",
+    "audit": "event_index",
+    "events": "event_index",
     "stats": "normalization_stats",
 }
 
 
 def status(project: Project, name: str) -> dict[str, Any]:
+    """Compare a dataset's files and settings with those of its latest version.
+
+    Returns what `wx status --json` prints. If the sources would stop a build, `problem` says why.
+    """
     config = project.dataset(name)
-    context = BuildContext.for_inspecting(project.folder(name), project.executor(config))
-    latest = context.folder.latest()
-    record = read_record(context.folder, latest["record"]) if latest else None
-    old = (record and files_of(context.folder, record)) or {}
+    folder = project.folder(name)
+    context = BuildContext.for_inspecting(folder, project.executor(config))
+    latest = folder.latest()
+    record = read_record(folder, latest["record"]) if latest else None
+    old_files = files_of(folder, record) if record else None
+
+    hashes_content = config.fingerprint == "content"
     files = files_with_known_hashes(project, name, config)
-    to_hash = sum(file.bytes_to_hash for file in files)
-    files = _settled(files, old, read=config.fingerprint == "content")
-    changed_files = file_changes(old, identity(files)["files"])
-    settings = setting_changes(record["settings"], config.data_settings()) if record else {}
-    stale = _stale(
-        context, record, changed_files, settings, side_file_hashes(project, name, config)
-    )
-    result = {
-        "version": latest and latest["version"],
+    bytes_to_hash = sum(file.bytes_to_hash for file in files) if hashes_content else 0
+    files = _with_hashes(files, old_files or {}, hashes_content=hashes_content)
+    changed_files = file_changes(old_files or {}, identity(files)["files"])
+    changed_settings = setting_changes(record["settings"], config.data_settings()) if record else {}
+    side_files = side_file_hashes(project, name, config)
+    if record:
+        stale = _stale_assets(folder, record, changed_files, changed_settings, side_files)
+    else:
+        stale = {asset: ["never built"] for asset in DATA_ASSETS}
+
+    result: dict[str, Any] = {
+        "version": latest["version"] if latest else None,
         "up_to_date": not stale,
         "stale": stale,
         "files": changed_files,
-        "settings": settings,
-        "source_bytes_to_read": to_hash if config.fingerprint == "content" else 0,
+        "settings": changed_settings,
+        "source_bytes_to_read": bytes_to_hash,
         "bytes_to_write": 0,
         "problem": None,
     }
-    if "zarr_store" in stale and not built_store(
-        context.cache, config, config.encoding, digest(identity(files))
-    ):
+    if "zarr_store" in stale and not _is_store_built(context, config, files):
         try:
             assembly = assemble(take_inventory(context, files, config), config)
         except WxError as error:
             return result | {"problem": str(error)}
-        work = Work(context.cache, assembly, config.encoding)
-        result["source_bytes_to_read"] += work.bytes_to_read  # type: ignore[operator]
-        result["bytes_to_write"] = work.bytes_to_write
+        pending = Work(context.cache, assembly, config.encoding)
+        result["source_bytes_to_read"] += pending.bytes_to_read
+        result["bytes_to_write"] = pending.bytes_to_write
     return result
 
 
-def _settled(files: list[SourceFile], old: Files, *, read: bool) -> list[SourceFile]:
-    """Hash a file only if it may be an old one, touched or renamed. Others get a stand-in."""
+def _is_store_built(context: BuildContext, config: DatasetConfig, files: list[SourceFile]) -> bool:
+    """Whether some earlier build, if not the latest, made the store for these very inputs."""
+    fingerprints_version = digest(identity(files))
+    return bool(built_store(context.cache, config, config.encoding, fingerprints_version))
+
+
+def _with_hashes(
+    files: list[SourceFile], old_files: Files, *, hashes_content: bool
+) -> list[SourceFile]:
+    """The files, each with its hash or with a stand-in that equals no hash.
+
+    A file is read only if its size shows that it may be an old one, touched or renamed.
+    """
     labels = {file.label for file in files}
-    sizes_gone = {file["size"] for label, file in old.items() if label not in labels}
-    settled = []
+    sizes_gone = {file["size"] for label, file in old_files.items() if label not in labels}
+    hashed_files = []
     for file in files:
-        size, hashed = file.size, file.hash
-        may_be_old = old[file.label]["size"] == size if file.label in old else size in sizes_gone
-        if not hashed and (file.content.is_tagged or (read and may_be_old)):
+        if file.label in old_files:
+            may_be_old = file.size == old_files[file.label]["size"]
+        else:
+            may_be_old = file.size in sizes_gone
+        content_hash = file.hash
+        if not content_hash and (file.content.is_tagged or (hashes_content and may_be_old)):
             with suppress(WxError):
-                hashed = file.content_hash(lambda _: None)
-        settled.append(replace(file, hash=hashed or f"unread {file.label}"))
-    return settled
+                content_hash = file.content_hash(lambda _: None)
+        hashed_files.append(replace(file, hash=content_hash or f"unread {file.label}"))
+    return hashed_files
 
 
-def _stale(
-    context: BuildContext,
-    record: dict[str, Any] | None,
-    files: dict[str, Any],
-    settings: dict[str, Any],
+def _stale_assets(
+    folder: DatasetFolder,
+    record: dict[str, Any],
+    changed_files: dict[str, list[Any]],
+    changed_settings: dict[str, list[Any]],
     side_files: dict[str, Any],
 ) -> dict[str, list[str]]:
     """For each asset that a build would look at again, the reasons."""
-    if record is None:
-        return {asset: ["never built"] for asset in DATA_ASSETS}
     reasons: dict[str, list[str]] = {asset: [] for asset in DATA_ASSETS}
-    reasons["file_fingerprints"] += summary(files, {})
-    for key in settings:
-        reasons[_REACHES.get(key, "zarr_store")] += summary({}, {key: []})
-    for key, files_now in side_files.items():
-        if key not in settings and files_now != record["side_files"].get(key):
-            reasons[_REACHES[key]].append(f"what `{key}` refers to has changed")
+    reasons["file_fingerprints"] += summary(changed_files, {})
+    for key, values in changed_settings.items():
+        reasons[_FIRST_AFFECTED_ASSET.get(key, "zarr_store")] += summary({}, {key: values})
+    for key, hashes in side_files.items():
+        if key not in changed_settings and hashes != record["side_files"].get(key):
+            reasons[_FIRST_AFFECTED_ASSET[key]].append(f"what `{key}` refers to has changed")
+    for asset in DATA_ASSETS:
+        if not Artifact.find(folder.artifact_dir(asset) / record["artifacts"][asset]):
+            reasons[asset].append("missing or damaged")
+
     stale: dict[str, list[str]] = {}
-    for asset, own in reasons.items():
-        if not Artifact.find(context.folder.artifact_dir(asset) / record["artifacts"][asset]):
-            own.append("missing or damaged")
-        if own or stale:
-            stale[asset] = own or [f"follows {[*stale][-1]}"]
+    upstream = None
+    for asset in DATA_ASSETS:
+        if reasons[asset] or upstream:
+            stale[asset] = reasons[asset] or [f"follows {upstream}"]
+            upstream = asset
     return stale

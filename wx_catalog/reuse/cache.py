@@ -1,4 +1,8 @@
-"""Results that can be worked out again. A damaged entry is a miss, never a failure."""
+"""A dataset's cache of intermediate results, such as file hashes, headers and partial statistics.
+
+All of it can be worked out again from the sources, so a damaged entry is a miss, never a failure.
+Each entry is one file under `cache/`: an XXH3-64 checksum, and then the value.
+"""
 
 import json
 import threading
@@ -15,15 +19,18 @@ from wx_catalog.artifacts.manifest import Artifact
 from wx_catalog.hashing import digest
 from wx_catalog.storage.atomic import atomic_write
 
-_SAVE_EVERY = 30  # Seconds of a ledger's work that a kill may cost.
 LASTING = "lasting"  # The topic of the few entries that `gc` always keeps.
+_USES = "uses"  # The topic that lists, for each artifact, the entries that it needs.
+_CHECKSUM_BYTES = 8
+_SECONDS_BETWEEN_SAVES = 30  # Of a `CachedMapping`: the most work that a kill can cost.
 
 
 @dataclass
 class Cache:
-    """Bytes by a topic and a key, which is anything that JSON can hold.
+    """Bytes stored by a topic and a key, which is anything that JSON can hold.
 
-    `gc` keeps the entries that were in use when an artifact that it keeps was made.
+    It remembers which entries it has read or written. `keep_for` ties these to an artifact, and
+    `gc` then keeps them for as long as it keeps the artifact.
     """
 
     folder: DatasetFolder
@@ -32,64 +39,95 @@ class Cache:
 
     @property
     def root(self) -> Path:
+        """The folder that holds the entries."""
         return self.folder.path / "cache"
 
     def get(self, topic: str, key: Any) -> memoryview | None:
+        """The value of an entry, or None if it is missing or damaged."""
+        path = self.root / self.use(topic, key)
         try:
-            stored = memoryview((self.root / self.use(topic, key)).read_bytes())
+            content = memoryview(path.read_bytes())
         except OSError:
             return None
-        return stored[8:] if stored[:8] == xxhash.xxh3_64_digest(stored[8:]) else None
+        checksum = content[:_CHECKSUM_BYTES]
+        value = content[_CHECKSUM_BYTES:]
+        return value if checksum == xxhash.xxh3_64_digest(value) else None
 
     def put(self, topic: str, key: Any, value: bytes | memoryview) -> None:
-        if self.writable:
-            with atomic_write(self.root / self.use(topic, key), durable=False) as file:
-                file.writelines([xxhash.xxh3_64_digest(value), value])
+        """Store an entry. A cache that is not writable drops it."""
+        if not self.writable:
+            return
+        path = self.root / self.use(topic, key)
+        with atomic_write(path, durable=False) as file:
+            file.writelines([xxhash.xxh3_64_digest(value), value])
 
     def get_json(self, topic: str, key: Any) -> Any:
-        stored = self.get(topic, key)
-        return None if stored is None else json.loads(bytes(stored))
+        """The value that `put_json` stored, or None if it is missing or damaged."""
+        content = self.get(topic, key)
+        return None if content is None else json.loads(bytes(content))
 
     def put_json(self, topic: str, key: Any, value: Any) -> None:
+        """Store a value as JSON."""
         self.put(topic, key, json.dumps(value).encode())
 
     def use(self, topic: str, key: Any) -> str:
-        """Count an entry as in use, and give its path under `root`."""
-        hashed = digest(key, 32)
-        self._used.add(name := f"{topic}/{hashed[:2]}/{hashed}")
-        return name
+        """Count an entry as in use without reading it, and return its path under `root`."""
+        key_hash = digest(key, 32)
+        entry = f"{topic}/{key_hash[:2]}/{key_hash}"
+        self._used.add(entry)
+        return entry
 
     def keep_for(self, artifact: Artifact, purpose: str = "making") -> None:
-        uses = self.get_json("uses", key := [artifact.identity["kind"], artifact.version]) or {}
-        if uses.get(purpose) != (used := sorted(self._used)):
-            self.put_json("uses", key, uses | {purpose: used})
+        """Record that `artifact` needs the entries used so far.
+
+        Each `purpose` has a list of its own, so that auditing a store does not replace the list
+        from making it.
+        """
+        key = [artifact.identity["kind"], artifact.version]
+        entries_by_purpose = self.get_json(_USES, key) or {}
+        entries = sorted(self._used)
+        if entries_by_purpose.get(purpose) != entries:
+            self.put_json(_USES, key, entries_by_purpose | {purpose: entries})
 
     def kept_for(self, kind: str, version: str) -> set[str]:
-        uses = self.get_json("uses", [kind, version]) or {}
-        return {name for used in uses.values() for name in used}
+        """The paths under `root` that `keep_for` recorded for an artifact, and the record's own."""
+        key = [kind, version]
+        entries = {self.use(_USES, key)}
+        entries_by_purpose = self.get_json(_USES, key) or {}
+        return entries.union(*entries_by_purpose.values())
 
 
 class CachedMapping:
-    """One small fact for each of many files, in a single entry. Saved as it grows, and on exit."""
+    """One small fact for each of many files, such as its hash, held in a single cache entry.
+
+    Use it in a `with` block to change it. It is saved now and then as it grows, and at the end.
+    """
 
     def __init__(self, cache: Cache, name: Any) -> None:
-        self._cache, self._name = cache, name
-        self._entries: dict[str, Any] = cache.get_json(LASTING, name) or {}
-        self._changed, self._saved_at, self._lock = False, time.monotonic(), threading.Lock()
+        self._cache = cache
+        self._name = name
+        self._values: dict[str, Any] = cache.get_json(LASTING, name) or {}
+        self._has_changed = False
+        self._saved_at = time.monotonic()
+        self._lock = threading.Lock()
 
     def get(self, key: str) -> Any:
-        return self._entries.get(key)
+        """The value for `key`, or None."""
+        return self._values.get(key)
 
     def put(self, key: str, value: Any) -> None:
+        """Set a value that JSON can hold. Several threads may call this at once."""
         with self._lock:
-            self._entries[key], self._changed = value, True
-            if time.monotonic() - self._saved_at > _SAVE_EVERY:
+            self._values[key] = value
+            self._has_changed = True
+            if time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES:
                 self._save()
 
     def keep_only(self, keys: Iterable[str]) -> None:
-        for key in self._entries.keys() - set(keys):
-            del self._entries[key]
-            self._changed = True
+        """Forget every other key."""
+        for key in self._values.keys() - set(keys):
+            del self._values[key]
+            self._has_changed = True
 
     def __enter__(self) -> Self:
         return self
@@ -99,6 +137,7 @@ class CachedMapping:
             self._save()
 
     def _save(self) -> None:
-        if self._changed:
-            self._cache.put_json(LASTING, self._name, self._entries)
-        self._changed, self._saved_at = False, time.monotonic()
+        if self._has_changed:
+            self._cache.put_json(LASTING, self._name, self._values)
+        self._has_changed = False
+        self._saved_at = time.monotonic()

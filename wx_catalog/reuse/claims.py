@@ -1,41 +1,69 @@
-"""The artifacts that a running build has finished and not yet tied to a version."""
+"""Claims, which keep `gc` from removing the artifacts of a build that is still running.
+
+Until a build has ended, no dataset version refers to the store or the index that it has made. So it
+lists them in `locks/claim-*.txt`, and holds the lock of the same name. A lock ends with its
+process, which is how `gc` tells a running build from one that was killed.
+"""
 
 import uuid
 import weakref
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
 
 from wx_catalog.artifacts.folder import DatasetFolder
 from wx_catalog.artifacts.manifest import Artifact
 from wx_catalog.storage.locks import is_held, locked
 
 
+class ArtifactId(NamedTuple):
+    """Names one artifact of a dataset."""
+
+    kind: str  # Such as "zarr_store".
+    version: str
+
+
 class Claim:
-    """Holds until it is dropped or its process ends. Callers hold the build lock, as `gc` does."""
+    """One build's list of finished artifacts.
+
+    It holds until the object is dropped or its process ends. Callers hold the dataset's build lock,
+    as `gc` does.
+    """
 
     def __init__(self, folder: DatasetFolder) -> None:
-        self._lock = folder.lock(f"claim-{uuid.uuid4().hex}")
-        self._list = self._lock.with_suffix(".txt")
-        held = ExitStack()
-        weakref.finalize(self, held.close)
-        for path in (self._lock, self._list):
-            held.callback(path.unlink, missing_ok=True)
-        held.enter_context(locked(self._lock))
+        lock = folder.lock(f"claim-{uuid.uuid4().hex}")
+        self._list_file = lock.with_suffix(".txt")
+        cleanup = ExitStack()
+        weakref.finalize(self, cleanup.close)
+        cleanup.callback(lock.unlink, missing_ok=True)
+        cleanup.callback(self._list_file.unlink, missing_ok=True)
+        cleanup.enter_context(locked(lock))
 
     def add(self, artifact: Artifact) -> None:
-        with self._list.open("a") as file:
-            file.write(f"{artifact.path.parent.name} {artifact.version}\n")
+        """Keep one more artifact from `gc`."""
+        kind = artifact.path.parent.name
+        with self._list_file.open("a") as file:
+            file.write(f"{kind} {artifact.version}\n")
 
 
-def claimed(folder: DatasetFolder, *, tidy: bool) -> set[tuple[str, str]]:
-    """The kind and version of each artifact under a live claim. `tidy` removes dead claims."""
-    found: set[tuple[str, str]] = set()
+def claimed_artifacts(folder: DatasetFolder, *, remove_dead: bool) -> set[ArtifactId]:
+    """The artifacts that running builds claim. `remove_dead` removes the claims of killed ones."""
+    artifacts: set[ArtifactId] = set()
     for lock in folder.lock("build").parent.glob("claim-*.lock"):
-        listed = lock.with_suffix(".txt")
+        list_file = lock.with_suffix(".txt")
         if is_held(lock):
-            with suppress(FileNotFoundError):
-                words = listed.read_text().split()
-                found.update(zip(words[::2], words[1::2], strict=False))
-        elif tidy:
-            listed.unlink(missing_ok=True)
+            artifacts |= _read_claim(list_file)
+        elif remove_dead:
+            list_file.unlink(missing_ok=True)
             lock.unlink(missing_ok=True)
-    return found
+    return artifacts
+
+
+def _read_claim(list_file: Path) -> set[ArtifactId]:
+    try:
+        words = list_file.read_text().split()
+    except FileNotFoundError:  # The build has claimed nothing yet, or has just ended.
+        return set()
+    kinds = words[::2]
+    versions = words[1::2]
+    return set(map(ArtifactId, kinds, versions))

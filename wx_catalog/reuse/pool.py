@@ -1,4 +1,8 @@
-"""Files named by their content, which every version that holds them links to."""
+"""The pool, which holds each shard and table segment once, however many versions share it.
+
+A file in `pool/` is named by a hash of its content, and a store only links to it. So a version that
+appends a month to forty years takes the space of that month.
+"""
 
 import errno
 import os
@@ -9,61 +13,82 @@ from pathlib import Path
 from wx_catalog.artifacts.folder import DatasetFolder
 from wx_catalog.storage.atomic import atomic_write, temporary_beside
 
+# The ways in which a file system refuses a hard link.
 _NO_HARD_LINK = {errno.EPERM, errno.EMLINK, errno.EXDEV, errno.ENOTSUP, errno.ENOSYS}
-_WRITE_BYTES = 8 << 20
-_MOST_BUFFERS = 1000  # `writev` takes 1,024.
+_BYTES_PER_WRITE = 8 << 20
+_BUFFERS_PER_WRITE = 1000  # `writev` takes at most 1,024.
 
 
 class Pool:
+    """One dataset's files that are named by their content."""
+
     def __init__(self, folder: DatasetFolder) -> None:
         self.root = folder.path / "pool"
         self.scratch = folder.path / "scratch"  # Emptied by each build that makes shards.
 
     def path(self, name: str) -> Path:
+        """Where the file of this name is, or would be."""
         return self.root / name[:2] / name
 
     def size(self, name: str) -> int | None:
+        """A file's size in bytes, or None if the pool does not hold it."""
         try:
             return self.path(name).stat().st_size
         except FileNotFoundError:
             return None
 
     def put(self, name: str, content: Iterable[memoryview]) -> int:
-        """Returns the file's size."""
+        """Write a file from consecutive buffers, all or nothing, and return its size in bytes."""
         self.scratch.mkdir(parents=True, exist_ok=True)
-        with atomic_write(self.path(name), temporary=temporary_beside(self.scratch / name)) as file:
-            waiting, done, total = [], 0, 0
-            for buffer in content:
-                waiting.append(buffer)
-                total += len(buffer)
-                if total - done >= _WRITE_BYTES or len(waiting) == _MOST_BUFFERS:
-                    _write_all(file.fileno(), waiting)
-                    _start_flushing(file.fileno(), done, total - done)
-                    done = total
-            _write_all(file.fileno(), waiting)
-        return total
+        temporary = temporary_beside(self.scratch / name)
+        with atomic_write(self.path(name), temporary=temporary) as file:
+            return _write_in_batches(file.fileno(), content)
 
     def link(self, name: str, place: Path) -> None:
-        """A hard link, else a relative symbolic one, so that the catalog can move. Never a copy."""
+        """Make `place` a link to a file of the pool, and never a copy.
+
+        Where hard links are refused it is a symbolic link, and relative, so that the catalog can
+        be moved.
+        """
+        target = self.path(name)
         try:
-            place.hardlink_to(self.path(name))
+            place.hardlink_to(target)
         except OSError as error:
             if error.errno not in _NO_HARD_LINK:
                 raise
-            place.symlink_to(os.path.relpath(self.path(name).resolve(), place.parent.resolve()))
+            place.symlink_to(os.path.relpath(target.resolve(), place.parent.resolve()))
 
 
-def _write_all(file: int, buffers: list[memoryview]) -> None:
-    """Empties `buffers`."""
+def _write_in_batches(descriptor: int, content: Iterable[memoryview]) -> int:
+    """Write many buffers in few system calls, and return their total size."""
+    batch: list[memoryview] = []
+    batch_start = 0
+    size = 0
+    for buffer in content:
+        batch.append(buffer)
+        size += len(buffer)
+        if size - batch_start >= _BYTES_PER_WRITE or len(batch) == _BUFFERS_PER_WRITE:
+            _write_and_empty(descriptor, batch)
+            _start_flushing(descriptor, batch_start, size - batch_start)
+            batch_start = size
+    _write_and_empty(descriptor, batch)
+    return size
+
+
+def _write_and_empty(descriptor: int, buffers: list[memoryview]) -> None:
+    """Write all of `buffers`, which one `writev` need not, and leave the list empty."""
     while buffers:
-        written = os.writev(file, buffers)
+        written = os.writev(descriptor, buffers)
         while buffers and written >= len(buffers[0]):
             written -= len(buffers.pop(0))
         if written:
             buffers[0] = buffers[0][written:]
 
 
-def _start_flushing(file: int, start: int, size: int) -> None:
-    """Linux starts to write dirty pages out on this advice, and keeps them cached."""
+def _start_flushing(descriptor: int, start: int, size: int) -> None:
+    """Have a range of bytes written to the disk in the background.
+
+    Linux starts to write dirty pages out on this advice, and keeps them cached.
+    """
     with suppress(AttributeError, OSError):
-        os.posix_fadvise(file, start, size, os.POSIX_FADV_DONTNEED)
+        os.posix_fadvise(descriptor, start, size, os.POSIX_FADV_DONTNEED)

@@ -1,11 +1,16 @@
-"""Finding damage: reading everything that the kept versions hold, against its recorded hash."""
+"""Finding damage for `wx verify`: reading all that a dataset holds, against its recorded hashes.
 
+The files are first listed, and then read on threads. A shard is linked from the pool and from every
+version that holds it, so it is read once, and any damage is reported under each of its paths.
+"""
+
+from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,134 +34,154 @@ from wx_catalog.reuse.pool import Pool
 from wx_catalog.runtime.machine import usable_cores
 from wx_catalog.runtime.progress import progress
 
-RESULTS = ("model", "scores", "climatology")
+_RESULT_KINDS = ("model", "scores", "climatology")  # The artifacts that are no part of a version.
+_MOST_THREADS = 16
+_QUEUED_PER_THREAD = 16  # Enough that threads find work while a large file is waited for.
 
 
 @dataclass(frozen=True)
 class Damage:
+    """A file that is missing, or does not hold what it should."""
+
     path: Path
-    cause: str
-    artifact: Path | None = None  # None for the pool's own files, and for records.
-    pooled: str | None = None  # Its name in the pool, if it is a link.
+    cause: str  # Follows the path in a message, as "is missing" does.
+    artifact: Path | None = None  # The artifact's folder. None in the pool, and for records.
+    pool_name: str | None = None  # For a file of the pool, and for a link to one.
 
 
 @dataclass(frozen=True, eq=False)
-class _Check:
-    """One file's content, which may have several names."""
+class _ExpectedFile:
+    """What an artifact's inventory says that one file holds."""
 
     path: Path
     size: int
     hash: str
-    layout: ShardLayout | None = None
-    fields: NDArray[np.uint64] | None = None  # For a shard whose table is whole.
+    artifact: Path | None  # As in `Damage`.
+    pool_name: str | None = None
+    layout: ShardLayout | None = None  # For a shard.
+    field_hashes: NDArray[np.uint64] | None = None  # (time, channel), if the table can be read.
 
-    def __call__(self) -> str | None:
+    def damage(self, cause: str) -> Damage:
+        """This file, as damaged."""
+        return Damage(self.path, cause, self.artifact, self.pool_name)
+
+    def check(self) -> str | None:
+        """Read the file, and return what is wrong with it, if anything."""
         try:
-            if (size := self.path.stat().st_size) != self.size:
+            size = self.path.stat().st_size
+            if size != self.size:
                 return f"has {size} bytes, not {self.size}"
-            if self.layout is None:
-                return None if file_hash(self.path) == self.hash else "fails its checksum"
-            return self._of_shard(self.layout)
+            if self.layout is not None:
+                return self._check_shard(self.layout)
+            return None if file_hash(self.path) == self.hash else "fails its checksum"
         except DamagedShardError as error:
             return error.args[1]
         except OSError as error:
             return f"cannot be read ({error.strerror})"
 
-    def _of_shard(self, layout: ShardLayout) -> str | None:
-        count = check_index(self.path, layout)
-        chunk, hashes = np.empty(layout.chunk_shape, layout.dtype), []
-        for number in range(count):
+    def _check_shard(self, layout: ShardLayout) -> str | None:
+        """A shard's own checksums would pass for another shard, so the table is compared too."""
+        chunk_count = check_index(self.path, layout)
+        chunk = np.empty(layout.chunk_shape, layout.dtype)
+        hashes = []
+        for number in range(chunk_count):
             read_chunk(self.path, layout, number, chunk)
             hashes.append(field_hashes(chunk))
-        if self.fields is not None and not np.array_equal(np.ravel(hashes), self.fields.ravel()):
-            return "holds other values than its store records"
-        return None
+        if self.field_hashes is None or np.array_equal(np.ravel(hashes), self.field_hashes.ravel()):
+            return None
+        return "holds other values than its store records"
+
+
+class _Content(NamedTuple):
+    """What paths have in common if they are links to one file, and should hold the same."""
+
+    device: int
+    inode: int
+    hash: str
 
 
 def find_damage(folder: DatasetFolder, threads: int | None = None) -> tuple[list[Damage], int]:
-    """Also returns the bytes read. A file that many versions share is read once."""
+    """A dataset's damaged files in the order of their paths, and the number of bytes read."""
+    damage = list(_damaged_records(folder))
+    links: dict[_Content, dict[Path, _ExpectedFile]] = {}
     pool = Pool(folder)
-    damage = list(_of_records(folder))
-    checks: dict[Any, _Check] = {}
-    names: dict[_Check, dict[Path, tuple[Path | None, str | None]]] = {}
-    for place in _artifacts(folder):
+    for artifact_path in _artifact_paths(folder):
         try:
-            wanted = list(_checks(Artifact.open(place)))
+            files = list(_expected_files(Artifact.open(artifact_path), pool))
         except NewerFormatError:
             raise
         except WxError:
-            name = INVENTORY if _opens(place) else MANIFEST
-            damage.append(Damage(place / name, "is missing or changed", place))
+            damage.append(_damaged_description(artifact_path))
             continue
-        for check, pooled in wanted:
-            copies = [(check.path, place), *([(pool.path(pooled), None)] if pooled else [])]
-            for path, owner in copies:
-                try:
-                    key = (status := path.stat()).st_dev, status.st_ino, check.hash
-                except OSError:
-                    damage += [Damage(path, "is missing", owner, pooled)] if owner else []
-                    continue
-                own = checks.setdefault(key, replace(check, path=path))
-                names.setdefault(own, {})[path] = owner, pooled
-    for check, cause in _run_checks([*names], threads):
-        damage += (
-            [Damage(path, cause, *rest) for path, rest in names[check].items()] if cause else []
-        )
-    return sorted(damage, key=lambda each: each.path), sum(check.size for check in names)
+        for file in files:
+            try:
+                status = file.path.stat()
+            except OSError:
+                if file.artifact:  # A version is whole without the pool's name for a file.
+                    damage.append(file.damage("is missing"))
+                continue
+            content = _Content(status.st_dev, status.st_ino, file.hash)
+            links.setdefault(content, {}).setdefault(file.path, file)
 
-
-def _run_checks(checks: list[_Check], threads: int | None) -> Iterator[tuple[_Check, str | None]]:
-    # One more than the cores, because a thread spends part of its time waiting for the disk.
-    threads = threads or min(usable_cores() + 1, 16)
-    with (
-        ThreadPoolExecutor(threads, "wx-verify") as pool,
-        progress("Verifying", sum(check.size for check in checks), in_bytes=True) as advance,
-    ):
-        for check, cause in zip(checks, pool.map(_Check.__call__, checks), strict=True):
-            advance(check.size)
-            yield check, cause
-
-
-def parts_of_version(folder: DatasetFolder, version: str) -> set[Path]:
-    """From its manifest, or else from its record."""
-    pinned: dict[str, Any] = {}
-    with suppress(WxError):
-        pinned = read_record(folder, folder.newest_record(version) or "")["artifacts"]
-    with suppress(WxError):
-        pinned = pinned | folder.artifact("dataset", version).identity
-    pinned = pinned | {"dataset": version}
-    return {folder.artifact_dir(kind) / pinned[kind] for kind in DATA_ASSETS if kind in pinned}
+    distinct_files = [next(iter(same_file.values())) for same_file in links.values()]
+    causes = _run_checks(distinct_files, threads)
+    for same_file, cause in zip(links.values(), causes, strict=True):
+        if cause:
+            damage += [file.damage(cause) for file in same_file.values()]
+    damage.sort(key=lambda file: file.path)
+    return damage, sum(file.size for file in distinct_files)
 
 
 def known_versions(folder: DatasetFolder) -> set[str]:
-    """Those that are there, and those that should be."""
+    """The dataset versions that are there, and those that "latest", a run or a tag names."""
     versions = set(folder.versions("dataset"))
     with suppress(WxError):
-        versions.update(pin["version"] for pin in (folder.latest(), *pins(folder).values()) if pin)
+        pointers = [folder.latest(), *pins(folder).values()]
+        versions.update(pointer["version"] for pointer in pointers if pointer)
         versions.update(folder.tags().values())
     return versions
 
 
-def _artifacts(folder: DatasetFolder) -> list[Path]:
-    places = {place for v in known_versions(folder) for place in parts_of_version(folder, v)}
-    for home in {folder, folder.results}:
-        places.update(home.artifact_dir(kind) / v for kind in RESULTS for v in home.versions(kind))
-    return sorted(places)
+def parts_of_version(folder: DatasetFolder, version: str) -> set[Path]:
+    """The folders of the artifacts that make up a dataset version.
 
-
-def _opens(place: Path) -> bool:
+    Both its record and its manifest name them, so either may be damaged. The manifest prevails.
+    """
+    versions: dict[str, Any] = {}
     with suppress(WxError):
-        return bool(Artifact.open(place))
-    return False
+        versions |= read_record(folder, folder.newest_record(version) or "")["artifacts"]
+    with suppress(WxError):
+        versions |= folder.artifact("dataset", version).identity
+    versions["dataset"] = version
+    return {folder.artifact_dir(kind) / versions[kind] for kind in DATA_ASSETS if kind in versions}
 
 
-def _of_records(folder: DatasetFolder) -> Iterator[Damage]:
-    paths = [
-        *(folder.records / f"{name}.json" for name in record_names(folder)),
-        *folder.path.glob("latest.json"),
-        *folder.path.glob("tags/[!.]*.json"),
-        *folder.results.path.glob("runs/*/pin.json"),
-    ]
+def _run_checks(files: list[_ExpectedFile], threads: int | None) -> list[str | None]:
+    """What is wrong with each file, if anything. Ctrl-C waits only for the files being read."""
+    # One more than the cores, because a thread spends part of its time waiting for the disk.
+    threads = threads or min(usable_cores() + 1, _MOST_THREADS)
+    executor = ThreadPoolExecutor(threads, "wx-verify")
+    unqueued = deque(files)
+    queued: deque[Future[str | None]] = deque()
+    causes = []
+    try:
+        with progress("Verifying", sum(file.size for file in files), in_bytes=True) as advance:
+            for file in files:
+                while unqueued and len(queued) < _QUEUED_PER_THREAD * threads:
+                    queued.append(executor.submit(unqueued.popleft().check))
+                causes.append(queued.popleft().result())
+                advance(file.size)
+    finally:
+        executor.shutdown(cancel_futures=True)
+    return causes
+
+
+def _damaged_records(folder: DatasetFolder) -> Iterator[Damage]:
+    """Of the JSON files outside the artifacts, which have no hash, those that do not parse."""
+    paths = [folder.records / f"{name}.json" for name in record_names(folder)]
+    paths += folder.path.glob("latest.json")
+    paths += folder.path.glob("tags/[!.]*.json")
+    paths += folder.results.path.glob("runs/*/pin.json")
     for path in paths:
         try:
             read_document(path)
@@ -166,26 +191,61 @@ def _of_records(folder: DatasetFolder) -> Iterator[Damage]:
             yield Damage(path, "cannot be read")
 
 
-def _checks(artifact: Artifact) -> Iterator[tuple[_Check, str | None]]:
-    for name, (size, hashed) in artifact.inventory.own.items():
-        yield _Check(artifact.path / name, size, hashed), None
-    tables: dict[int, Any] = {}
-    for name, (size, pooled) in artifact.inventory.linked.items():
-        check = _Check(artifact.path / name, size, pooled)
+def _damaged_description(artifact_path: Path) -> Damage:
+    """Why an artifact's files cannot be listed: its manifest, or else its inventory."""
+    try:
+        Artifact.open(artifact_path)
+        name = INVENTORY
+    except WxError:
+        name = MANIFEST
+    return Damage(artifact_path / name, "is missing or changed", artifact_path)
+
+
+def _artifact_paths(folder: DatasetFolder) -> list[Path]:
+    """The folders of all artifacts that should be whole."""
+    paths: set[Path] = set()
+    for version in known_versions(folder):
+        paths |= parts_of_version(folder, version)
+    for holder in {folder, folder.results}:
+        for kind in _RESULT_KINDS:
+            paths.update(holder.artifact_dir(kind) / version for version in holder.versions(kind))
+    return sorted(paths)
+
+
+def _expected_files(artifact: Artifact, pool: Pool) -> Iterator[_ExpectedFile]:
+    """Each file of an artifact, and after each link the pool's file that it should lead to."""
+    for name, (size, content_hash) in artifact.inventory.own.items():
+        yield _ExpectedFile(artifact.path / name, size, content_hash, artifact.path)
+    table = _TableHashes(artifact)
+    for name, (size, pool_name) in artifact.inventory.linked.items():
+        link = _ExpectedFile(artifact.path / name, size, pool_name, artifact.path, pool_name)
         if name.startswith(ZARR):
             layout = ShardLayout(**artifact.details["layout"])
-            first = int(check.path.name.split(".")[1]) * layout.steps
-            number, start = divmod(first, artifact.details["segment_steps"])
-            if number not in tables:
-                tables[number] = _hashes(artifact, number)
-            fields = (
-                None if tables[number] is None else tables[number][start : start + layout.steps]
-            )
-            check = replace(check, layout=layout, fields=fields)
-        yield check, pooled
+            shard_number = int(link.path.name.split(".")[1])  # Of a name such as c.12.0.0.0.
+            hashes = table.of_steps(shard_number * layout.steps, layout.steps)
+            link = replace(link, layout=layout, field_hashes=hashes)
+        yield link
+        yield replace(link, path=pool.path(pool_name), artifact=None)
 
 
-def _hashes(artifact: Artifact, number: int) -> NDArray[np.uint64] | None:
-    with suppress(WxError):
-        return stored_hashes(read_segment(artifact, number)).copy()
-    return None
+class _TableHashes:
+    """The hash that a store's table records for each field. Each segment is read once."""
+
+    def __init__(self, store: Artifact) -> None:
+        self._store = store
+        self._segments: dict[int, NDArray[np.uint64] | None] = {}
+
+    def of_steps(self, first: int, count: int) -> NDArray[np.uint64] | None:
+        """Hashes (time, channel) of one shard's steps, or None if their segment is damaged."""
+        number, start = divmod(first, self._store.details["segment_steps"])
+        if number not in self._segments:
+            self._segments[number] = self._read(number)
+        hashes = self._segments[number]
+        return None if hashes is None else hashes[start : start + count]
+
+    def _read(self, number: int) -> NDArray[np.uint64] | None:
+        try:
+            # A copy, so that the table's other columns do not stay in memory.
+            return stored_hashes(read_segment(self._store, number)).copy()
+        except WxError:
+            return None

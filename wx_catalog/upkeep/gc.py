@@ -1,26 +1,33 @@
-"""`wx gc`: removing versions that nothing needs, and then whatever only they used."""
+"""`wx gc`: removing the dataset versions that nothing needs, and whatever only they used.
+
+It works in three steps: choose the versions to keep, mark the artifacts that these need, and remove
+every other artifact, pool file and cache entry. Provenance records, runs and models always stay.
+"""
 
 import os
 import shutil
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from wx_catalog.artifacts.folder import DATA_ASSETS, DatasetFolder
+from wx_catalog.artifacts.manifest import Artifact
 from wx_catalog.artifacts.pins import pins
 from wx_catalog.artifacts.provenance import read_record, record_names
 from wx_catalog.reuse.cache import LASTING, Cache
-from wx_catalog.reuse.claims import claimed
+from wx_catalog.reuse.claims import ArtifactId, claimed_artifacts
 from wx_catalog.reuse.pool import Pool
 from wx_catalog.runtime.progress import progress
 from wx_catalog.storage.atomic import TEMPORARY_PREFIX, remove_tree
 from wx_catalog.storage.locks import locked
 
-Kept = set[tuple[str, str]]  # Kinds and versions.
+_SECONDS_PER_DAY = 86_400
+# The artifacts that a dataset version names in its manifest.
+_PINNED_KINDS = ("zarr_store", "event_index", "normalization_stats")
 
 
 def collect_garbage(
@@ -30,123 +37,202 @@ def collect_garbage(
     dry_run: bool,
     in_use: Sequence[tuple[str, str]] = (),
 ) -> dict[str, Any]:
-    """Marks from manifests and pins. If one of them cannot be read, nothing is removed."""
-    since = time.time() - 86_400 * keep_days
-    with ExitStack() as locks:
-        if folder.path.exists() and not dry_run:
-            for lock in dict.fromkeys(
-                (folder.lock("build"), folder.lock("pins"), folder.results.lock("pins"))
-            ):
-                locks.enter_context(locked(lock))
-        live = claimed(folder, tidy=not dry_run)
-        reasons = _reasons(in_use, folder, live, since)
-        kept = _mark(folder, reasons, live, since)
+    """Remove what nothing needs, and return which versions went and why the others stayed.
+
+    What was made, or was the latest, in the last `keep_days` stays. `in_use` names more versions to
+    keep, each with its reason. If a manifest or a pin cannot be read, nothing is removed.
+    """
+    cutoff = time.time() - _SECONDS_PER_DAY * keep_days
+    needs_locks = folder.path.exists() and not dry_run
+    with _locked_against_builds_and_pins(folder) if needs_locks else nullcontext():
+        claimed = claimed_artifacts(folder, remove_dead=not dry_run)
+        reasons = _reasons_to_keep(folder, in_use, claimed, cutoff)
+        kept = _artifacts_to_keep(folder, reasons.keys(), claimed, cutoff)
         removed = [version for version in folder.versions("dataset") if version not in reasons]
-        doomed = list(_sweep(folder, kept, since))
-        freed = _freed(doomed)
-        with progress("Removing", 0 if dry_run else len(doomed)) as advance:
-            for path in () if dry_run else doomed:
-                _remove(path)
-                advance(1)
-    return {"dry_run": dry_run, "removed": removed, "kept": reasons, "bytes_freed": freed}
+        garbage = [
+            *_unused_artifacts(folder, kept),
+            *_unfinished_writes(folder),
+            *_unused_pool_files(folder, kept, cutoff),
+            *_unused_cache_entries(folder, kept, cutoff),
+        ]
+        bytes_freed = _bytes_freed(garbage)
+        if not dry_run:
+            _remove_all(garbage)
+    return {"dry_run": dry_run, "removed": removed, "kept": reasons, "bytes_freed": bytes_freed}
 
 
-def _reasons(
-    in_use: Sequence[tuple[str, str]], folder: DatasetFolder, live: Kept, since: float
+@contextmanager
+def _locked_against_builds_and_pins(folder: DatasetFolder) -> Iterator[None]:
+    """Keep any build, tag or new run from taking up a version while it is being removed."""
+    locks = [folder.lock("build"), folder.lock("pins"), folder.results.lock("pins")]
+    with ExitStack() as held:
+        for lock in dict.fromkeys(locks):  # The last two are one, unless `output` is set.
+            held.enter_context(locked(lock))
+        yield
+
+
+def _reasons_to_keep(
+    folder: DatasetFolder,
+    in_use: Sequence[tuple[str, str]],
+    claimed: set[ArtifactId],
+    cutoff: float,
 ) -> dict[str, list[str]]:
-    """Why each version that stays does."""
-    found = [(latest["version"], "latest")] if (latest := folder.latest()) else []
-    found += [(version, f"tag {tag}") for tag, version in folder.tags().items()]
-    for home in dict.fromkeys((folder, DatasetFolder(folder.catalog, folder.name))):
-        found += [(pin["version"], f"run {run}") for run, pin in pins(home).items()]
-    found += [(version, "being built") for kind, version in live if kind == "dataset"]
-    found += [(folder.resolve(version), reason) for version, reason in in_use]
-    found += [(version, "recent") for version in _recent(folder, since)]
+    """For each dataset version that stays, the reasons."""
+    holds = []
+    latest = folder.latest()
+    if latest:
+        holds.append((latest["version"], "latest"))
+    holds += [(version, f"tag {tag}") for tag, version in folder.tags().items()]
+    # Runs may be in the `output` folder, and in the catalog itself.
+    for holder in dict.fromkeys([folder, DatasetFolder(folder.catalog, folder.name)]):
+        holds += [(pin["version"], f"run {run}") for run, pin in pins(holder).items()]
+    holds += [(version, "being built") for kind, version in claimed if kind == "dataset"]
+    holds += [(folder.resolve(version), reason) for version, reason in in_use]
+    holds += [(version, "recent") for version in _recent_versions(folder, cutoff)]
+
     reasons: dict[str, list[str]] = {}
-    for version, reason in dict.fromkeys(found):
+    for version, reason in dict.fromkeys(holds):
         if (folder.artifact_dir("dataset") / version).exists():
             reasons.setdefault(version, []).append(reason)
     return reasons
 
 
-def _recent(folder: DatasetFolder, since: float) -> Iterator[str]:
-    """Made, or still the latest, since then: a reader that pinned nothing may have it open."""
-    current = None
-    for record in (read_record(folder, name) for name in record_names(folder)):
-        version = record["artifacts"]["dataset"]
-        if datetime.fromisoformat(record["built"]).timestamp() > since:
-            yield from filter(None, (version, current if record["latest"] else None))
-        current = version if record["latest"] else current
+def _recent_versions(folder: DatasetFolder, cutoff: float) -> Iterator[str]:
+    """The versions that were made, or were still the latest, after `cutoff`.
 
-
-def _mark(folder: DatasetFolder, versions: dict[str, Any], live: Kept, since: float) -> Kept:
-    kept = live | {("dataset", version) for version in versions}
-    for version in versions:
-        pinned = folder.artifact("dataset", version).identity
-        kept |= {(kind, pinned[kind]) for kind in DATA_ASSETS[1:-1]}
+    A reader that pinned nothing may have any of them open.
+    """
+    latest_until_then = None
     for name in record_names(folder):
-        if name.partition("-")[2] in versions:
-            kept.add(
-                ("file_fingerprints", read_record(folder, name)["artifacts"]["file_fingerprints"])
-            )
-    for kind in DATA_ASSETS[:-1]:  # What a build that failed or was killed can still use.
-        kept |= {
-            (kind, v)
-            for v in folder.versions(kind)
-            if _is_newer(folder.artifact_dir(kind) / v, since)
-        }
-    indexes = (folder.artifact(*each) for each in kept if each[0] == "event_index")
-    trained = {index.details["splits"]["train"]["digest"] for index in indexes}
+        record = read_record(folder, name)
+        version = record["artifacts"]["dataset"]
+        if datetime.fromisoformat(record["built"]).timestamp() > cutoff:
+            yield version
+            if record["latest"] and latest_until_then:
+                yield latest_until_then
+        if record["latest"]:
+            latest_until_then = version
+
+
+def _artifacts_to_keep(
+    folder: DatasetFolder, versions: Collection[str], claimed: set[ArtifactId], cutoff: float
+) -> set[ArtifactId]:
+    """All that these dataset versions need, and all that is claimed or recent."""
+    kept = set(claimed)
+    for version in versions:
+        kept.add(ArtifactId("dataset", version))
+        pinned = folder.artifact("dataset", version).identity
+        kept.update(ArtifactId(kind, pinned[kind]) for kind in _PINNED_KINDS)
+
+    # Many sets of files can give one version, so only its records name their fingerprints.
+    for name in record_names(folder):
+        _, _, version = name.partition("-")
+        if version in versions:
+            artifacts = read_record(folder, name)["artifacts"]
+            kept.add(ArtifactId("file_fingerprints", artifacts["file_fingerprints"]))
+
+    # The next build can still use what one that failed or was killed had finished.
+    for kind in ("file_fingerprints", *_PINNED_KINDS):
+        for version in folder.versions(kind):
+            if _is_recent(folder.artifact_dir(kind) / version, cutoff):
+                kept.add(ArtifactId(kind, version))
+
+    # A climatology belongs to the training split that it was computed from.
+    indexes = _open_all(folder, kept, "event_index")
+    train_digests = {index.details["splits"]["train"]["digest"] for index in indexes}
     for version in folder.versions("climatology"):
-        if folder.artifact("climatology", version).identity["train"] in trained:
-            kept.add(("climatology", version))
+        if folder.artifact("climatology", version).identity["train"] in train_digests:
+            kept.add(ArtifactId("climatology", version))
     return kept
 
 
-def _sweep(folder: DatasetFolder, kept: Kept, since: float) -> Iterator[Path]:
-    """Versions come before their parts, so that a kill never leaves one without them."""
-    pool, cache = Pool(folder), Cache(folder, writable=False)
-    stores = (folder.artifact(*each) for each in kept if each[0] == "zarr_store")
-    pooled = {name for store in stores for _, name in store.inventory.linked.values()}
-    cached = {name for each in kept for name in cache.kept_for(*each)}
-    cached |= {cache.use("uses", list(each)) for each in kept}
-    for kind in (*DATA_ASSETS[::-1], "climatology"):
-        yield from (
-            folder.artifact_dir(kind) / v for v in folder.versions(kind) if (kind, v) not in kept
-        )
-    for home in (*map(folder.artifact_dir, DATA_ASSETS), folder.records, folder.path):
-        yield from home.glob(f"{TEMPORARY_PREFIX}*")
-    yield from folder.path.glob(pool.scratch.name)
-    for path in pool.root.glob("*/*"):
-        if path.name not in pooled and not _is_newer(path, since):
+def _open_all(folder: DatasetFolder, artifacts: set[ArtifactId], kind: str) -> Iterator[Artifact]:
+    """Those of `artifacts` that are of one kind."""
+    for artifact in artifacts:
+        if artifact.kind == kind:
+            yield folder.artifact(kind, artifact.version)
+
+
+def _unused_artifacts(folder: DatasetFolder, kept: set[ArtifactId]) -> Iterator[Path]:
+    """Dataset versions come before their parts, so that a kill never leaves one without them."""
+    for kind in (*reversed(DATA_ASSETS), "climatology"):
+        for version in folder.versions(kind):
+            if ArtifactId(kind, version) not in kept:
+                yield folder.artifact_dir(kind) / version
+
+
+def _unfinished_writes(folder: DatasetFolder) -> Iterator[Path]:
+    """The temporary files and folders that killed processes have left."""
+    artifact_dirs = [folder.artifact_dir(kind) for kind in DATA_ASSETS]
+    for parent in (*artifact_dirs, folder.records, folder.path):
+        yield from parent.glob(f"{TEMPORARY_PREFIX}*")
+    scratch = Pool(folder).scratch
+    if scratch.exists():
+        yield scratch
+
+
+def _unused_pool_files(
+    folder: DatasetFolder, kept: set[ArtifactId], cutoff: float
+) -> Iterator[Path]:
+    needed: set[str] = set()
+    for store in _open_all(folder, kept, "zarr_store"):
+        needed.update(pool_name for _, pool_name in store.inventory.linked.values())
+    for path in Pool(folder).root.glob("*/*"):
+        if path.name not in needed and not _is_recent(path, cutoff):
             yield path
+
+
+def _unused_cache_entries(
+    folder: DatasetFolder, kept: set[ArtifactId], cutoff: float
+) -> Iterator[Path]:
+    cache = Cache(folder, writable=False)
+    needed: set[str] = set()
+    for artifact in kept:
+        needed |= cache.kept_for(artifact.kind, artifact.version)
     for path in cache.root.glob("*/*/*"):
-        name = path.relative_to(cache.root).as_posix()
-        lasting = name.startswith(LASTING) and not path.name.startswith(TEMPORARY_PREFIX)
-        if not (name in cached or lasting or _is_newer(path, since)):
+        entry = path.relative_to(cache.root).as_posix()
+        is_lasting = entry.startswith(LASTING) and not path.name.startswith(TEMPORARY_PREFIX)
+        if not (entry in needed or is_lasting or _is_recent(path, cutoff)):
             yield path
 
 
-def _is_newer(path: Path, since: float) -> bool:
-    return path.stat().st_mtime > since
+def _is_recent(path: Path, cutoff: float) -> bool:
+    return path.stat().st_mtime > cutoff
 
 
-def _freed(doomed: list[Path]) -> int:
-    """A file's bytes come free only with its last name."""
-    names, facts = Counter[int](), {}
-    for top in doomed:
-        below = (Path(home, name) for home, _, files in os.walk(top) for name in files)
-        for path in below if top.is_dir() else [top]:
-            status = path.lstat()
-            names[status.st_ino] += 1
-            facts[status.st_ino] = status.st_nlink, status.st_size
-    return sum(size for inode, (links, size) in facts.items() if names[inode] >= links)
+def _bytes_freed(garbage: list[Path]) -> int:
+    """The space that removing these paths frees. A file frees none until its last link goes."""
+    links_removed = Counter[int]()
+    status_by_inode = {}
+    for path in garbage:
+        for file in _files_at(path):
+            status = file.lstat()
+            links_removed[status.st_ino] += 1
+            status_by_inode[status.st_ino] = status
+    freed = 0
+    for inode, status in status_by_inode.items():
+        if links_removed[inode] >= status.st_nlink:
+            freed += status.st_size
+    return freed
 
 
-def _remove(path: Path) -> None:
+def _files_at(path: Path) -> Iterator[Path]:
+    """Every file below a folder, or the file itself."""
     if not path.is_dir():
-        path.unlink()
-    elif path.name.startswith(TEMPORARY_PREFIX):
-        shutil.rmtree(path)
-    else:
-        remove_tree(path)
+        yield path
+        return
+    for parent, _, names in os.walk(path):
+        for name in names:
+            yield Path(parent, name)
+
+
+def _remove_all(garbage: list[Path]) -> None:
+    with progress("Removing", len(garbage)) as advance:
+        for path in garbage:
+            if not path.is_dir():
+                path.unlink()
+            elif path.name.startswith(TEMPORARY_PREFIX):
+                shutil.rmtree(path)
+            else:
+                remove_tree(path)
+            advance(1)

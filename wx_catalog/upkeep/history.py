@@ -1,6 +1,6 @@
-"""`wx log`: each recorded build, and what it changed."""
+"""`wx log`: each recorded build of a dataset, and what it changed."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from wx_catalog.artifacts.folder import DatasetFolder
 from wx_catalog.artifacts.pins import pins
@@ -8,35 +8,51 @@ from wx_catalog.artifacts.provenance import files_of, read_record, record_names
 from wx_catalog.upkeep.changes import Files, file_changes, setting_changes, summary
 
 
+class _RecordedInputs(NamedTuple):
+    """What a build was made from."""
+
+    files: Files | None  # None once `gc` has removed their list.
+    settings: dict[str, Any]
+
+
 def history(folder: DatasetFolder) -> list[dict[str, Any]]:
-    """Newest first. A build with other settings is compared with the latest of its time."""
-    latest, tags, runs = folder.latest() or {}, folder.tags(), pins(folder)
-    kept, entries = set(folder.versions("dataset")), []
-    before: tuple[Files | None, dict[str, Any]] | None = None
+    """An entry for each build, newest first.
+
+    Its `changes` are from the build that was the latest at the time. So a build with other
+    settings, which never becomes the latest, is not what the next one is compared with.
+    """
+    latest = folder.latest() or {}
+    tags = folder.tags()
+    runs = pins(folder)
+    kept_versions = set(folder.versions("dataset"))
+    entries = []
+    previous = None
     for name in record_names(folder):
         record = read_record(folder, name)
-        version, files, changes = (
-            record["artifacts"]["dataset"],
-            files_of(folder, record),
-            ["first build"],
-        )
-        if before:
-            among_files = file_changes(before[0], files) if before[0] and files else {}
-            changes = summary(among_files, setting_changes(before[1], record["settings"]))
-        if record["latest"]:
-            before = files, record["settings"]
+        version = record["artifacts"]["dataset"]
+        inputs = _RecordedInputs(files_of(folder, record), record["settings"])
         entries.append(
             {
                 "version": version,
                 "built": record["built"],
                 "latest": name == latest.get("record"),
-                "kept": version in kept,
-                "tags": [tag for tag, named in tags.items() if named == version],
+                "kept": version in kept_versions,
+                "tags": [tag for tag, tagged in tags.items() if tagged == version],
                 "runs": [run for run, pin in runs.items() if pin["record"] == name],
                 "steps": 1 + max(origin["last"] for origin in record["frames"]),
-                "changes": changes,
+                "changes": _describe_changes(previous, inputs),
                 "artifacts": record["artifacts"],
                 "git_revision": record["git_revision"],
             }
         )
-    return entries[::-1]
+        if record["latest"]:
+            previous = inputs
+    entries.reverse()
+    return entries
+
+
+def _describe_changes(old: _RecordedInputs | None, new: _RecordedInputs) -> list[str]:
+    if old is None:
+        return ["first build"]
+    files = file_changes(old.files, new.files) if old.files and new.files else {}
+    return summary(files, setting_changes(old.settings, new.settings))

@@ -1,18 +1,26 @@
-"""A Dask `distributed` cluster as a build's executor."""
+"""Running a build's tasks on a Dask `distributed` cluster, which `executor: {dask: ...}` names."""
 
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, Executor
 from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from wx_catalog.errors import WxError, missing_extra
 
-_LEAST_AHEAD = 32  # Tasks, so that a cluster that is still growing finds work.
+if TYPE_CHECKING:
+    import distributed
+
+_LEAST_PARALLELISM = 32  # Tasks, so that a cluster that is still growing finds work.
 
 
 @contextmanager
-def on_cluster(address: str, shared: Path) -> Iterator[tuple[Executor, int]]:
+def on_cluster(address: str, shared_folder: Path) -> Iterator[tuple[Executor, int]]:
+    """Connect to a scheduler, and yield its executor and how many tasks to run at once.
+
+    Workers write shards themselves, so each must see `shared_folder` and have this version of wx.
+    """
     try:
         import distributed
     except ImportError:
@@ -27,15 +35,9 @@ def on_cluster(address: str, shared: Path) -> Iterator[tuple[Executor, int]]:
     with client:
         try:
             client.wait_for_workers(1)
-            for worker, found in client.run(_setting, shared, on_error="return").items():
-                # A worker that has just died is no reason to stop.
-                if found != _setting(shared) and not isinstance(found, OSError):
-                    raise WxError(
-                        f"The Dask worker {worker} has {found}, but this build has "
-                        f"{_setting(shared)}. Give every worker the same wx and the same paths."
-                    )
-            width = max(sum(client.nthreads().values()), _LEAST_AHEAD)
-            yield client.get_executor(pure=False), width
+            _check_workers(client, shared_folder)
+            threads = sum(client.nthreads().values())
+            yield client.get_executor(pure=False), max(threads, _LEAST_PARALLELISM)
         except (distributed.KilledWorker, CancelledError) as error:
             raise WxError(
                 f"{address}: the cluster gave up on a task ({error}). Check the workers' logs and "
@@ -43,5 +45,20 @@ def on_cluster(address: str, shared: Path) -> Iterator[tuple[Executor, int]]:
             ) from error
 
 
-def _setting(shared: Path) -> str:
-    return f"wx {metadata.version('wx')} and {'' if shared.is_dir() else 'no '}folder {shared}"
+def _check_workers(client: "distributed.Client", shared_folder: Path) -> None:
+    expected = _describe_environment(shared_folder)
+    environments = client.run(_describe_environment, shared_folder, on_error="return")
+    for worker, environment in environments.items():
+        if isinstance(environment, OSError):  # A worker that has just died is no reason to stop.
+            continue
+        if environment != expected:
+            raise WxError(
+                f"The Dask worker {worker} has {environment}, but this build has {expected}. "
+                "Give every worker the same wx and the same paths."
+            )
+
+
+def _describe_environment(shared_folder: Path) -> str:
+    """This process's version of wx and whether it sees the folder, in words for a message."""
+    folder = "folder" if shared_folder.is_dir() else "no folder"
+    return f"wx {metadata.version('wx')} and {folder} {shared_folder}"

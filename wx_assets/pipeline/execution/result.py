@@ -7,16 +7,20 @@ from wx_catalog.artifacts.manifest import Artifact
 
 @dataclass(frozen=True)
 class StageResult:
+    """A stage's artifact, with the reading, writing and time that this build spent on it."""
+
     artifact: Artifact
-    reused: bool
+    reused: bool  # The artifact was there already.
     source_bytes_read: int = 0
-    pool_bytes_written: int = 0
+    pool_bytes_written: int = 0  # New shards and table segments.
     store_bytes_read: int = 0
     warnings: list[str] = field(default_factory=list)
     seconds: float = 0.0
 
     @property
     def bytes_written(self) -> int:
-        """New shards, and the artifact's own files. Links to the pool cost nothing."""
-        own = () if self.reused else self.artifact.inventory.own.values()
-        return self.pool_bytes_written + sum(size for size, _ in own)
+        """The bytes of new files in the pool and in the artifact. Links to the pool cost none."""
+        if self.reused:
+            return self.pool_bytes_written
+        own_bytes = sum(size for size, _ in self.artifact.inventory.own.values())
+        return self.pool_bytes_written + own_bytes

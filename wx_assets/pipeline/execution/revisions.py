@@ -1,15 +1,16 @@
-"""Raise a number here when the same input would give another result.
+"""A revision number for each part of the build's code.
 
-Versions and cache keys include them, and Dagster shows them as code versions.
+Raise one when a change to that code would give another result for the same input. Versions and
+cache keys include them, so old results are then made again.
 """
 
 DECODING = 1  # How a file's bytes are described and decoded.
 SHARDS = 1  # The shards and the table that the same values give.
-AUDIT = 1
-INDEX = 1
-STATS = 1
+AUDIT = 1  # The faults that are found in a store's values.
+INDEX = 1  # Splits and events.
+STATS = 1  # Normalization statistics.
 
-_OF_ASSET = {
+_REVISIONS_OF_ASSET = {
     "zarr_store": (DECODING, SHARDS),
     "event_index": (AUDIT, INDEX),
     "normalization_stats": (STATS,),
@@ -17,4 +18,6 @@ _OF_ASSET = {
 
 
 def code_version(asset: str) -> str:
-    return ".".join(map(str, _OF_ASSET.get(asset, (1,))))
+    """The revisions behind an asset, such as "1.1", which Dagster shows as its code version."""
+    revisions = _REVISIONS_OF_ASSET.get(asset, (1,))
+    return ".".join(str(revision) for revision in revisions)

@@ -1,4 +1,9 @@
-"""Running independent tasks: on threads, on processes, or on a Dask cluster."""
+"""Running a build's independent tasks: on threads, on processes, or on a Dask cluster.
+
+A stage describes its tasks with a `Workload` and hands them to `Workers.run`, which picks the
+executor and runs as many at once as the cores and the memory allow. A task's function and its
+argument must be picklable, unless the workload is `local`.
+"""
 
 import multiprocessing
 import os
@@ -18,11 +23,12 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from rich.filesize import decimal
 
 from wx_assets.config.schema import ExecutorConfig
+from wx_assets.pipeline.execution.cluster import on_cluster
 from wx_assets.sources.model.found import FileFault, UnreadableError
 from wx_catalog.errors import WxError
 from wx_catalog.runtime.machine import usable_cores, usable_memory
@@ -32,26 +38,30 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _MOST_THREADS = 16
-_PROCESS_BYTES = 250 << 20  # Python and the libraries, once more.
+_BYTES_PER_PROCESS = 250 << 20  # Each process loads Python and the libraries once more.
 
 
 @dataclass(frozen=True)
 class Workload:
     """What one kind of task asks of a machine."""
 
-    title: str
-    memory: int = 0  # For the largest task.
-    serial: bool = False  # It holds a lock of its process for long enough to pay for another.
-    local: bool = False  # It cannot leave this process.
+    title: str  # Of the progress bar. An empty one shows no bar.
+    memory: int = 0  # Bytes that the largest task needs.
+    # Threads would take turns at a lock, such as HDF5's, for long enough that processes pay off.
+    serial: bool = False
+    local: bool = False  # The tasks cannot leave this process, so no cluster is used.
 
 
 @dataclass(frozen=True)
 class Workers:
+    """Runs tasks as the `executor` settings of wx.yaml say."""
+
     config: ExecutorConfig
-    shared: Path  # A folder that every worker must see.
+    shared_folder: Path  # Every worker of a cluster must see it.
 
     @property
     def budget(self) -> int:
+        """The bytes that all running tasks together may use: by default, a quarter of memory."""
         return self.config.memory or usable_memory() // 4
 
     def run(
@@ -61,75 +71,94 @@ class Workers:
         load: Workload,
         size: Callable[[Task], int] | None = None,
     ) -> Iterator[tuple[Task, Result]]:
-        """Results as they come. Unreadable files are named together, after all other tasks."""
+        """Call `work` on each task, and yield each task with its result as it finishes.
+
+        With `size`, progress is counted in each task's bytes. A task that meets an unreadable file
+        does not stop the others: one `UnreadableError` at the end names all such files.
+        """
         if not tasks:
             return
-        unreadable: set[FileFault] = set()
+        faults: set[FileFault] = set()
         total = sum(map(size, tasks)) if size else len(tasks)
         with (
-            self._executor(load, len(tasks)) as (executor, width),
+            self._open_executor(load, len(tasks)) as (executor, parallelism),
             progress(load.title, total, in_bytes=size is not None) as advance,
         ):
-            for task, future in _as_completed(executor, work, tasks, 2 * width):
+            for task, future in _as_completed(executor, work, tasks, 2 * parallelism):
                 advance(size(task) if size else 1)
-                if isinstance(error := future.exception(), UnreadableError):
-                    unreadable.update(error.faults)
+                error = future.exception()
+                if isinstance(error, UnreadableError):
+                    faults.update(error.faults)
                 else:
                     yield task, future.result()
-        if unreadable:
-            raise UnreadableError(sorted(unreadable, key=str))
+        if faults:
+            raise UnreadableError(sorted(faults, key=str))
 
-    def _executor(self, load: Workload, count: int) -> AbstractContextManager[tuple[Executor, int]]:
+    def _open_executor(
+        self, load: Workload, task_count: int
+    ) -> AbstractContextManager[tuple[Executor, int]]:
+        """The executor that suits a workload, and how many tasks it runs at once."""
         if self.config.dask and not load.local:
-            from wx_assets.pipeline.execution.cluster import on_cluster
-
-            return on_cluster(self.config.dask, self.shared)
-        if load.memory > (most := self.config.memory or usable_memory()):
-            raise WxError(
-                f"{load.title} needs {decimal(load.memory)} for one task, more than "
-                f"{decimal(most)}. Raise `executor: {{memory: ...}}` in wx.yaml, choose fewer "
-                "`channels`, or give the source smaller chunks."
-            )
-        count, cores = min(self.config.workers or count, count), self.config.workers
-        processes = min(
-            count, cores or usable_cores(), self.budget // (load.memory + _PROCESS_BYTES)
-        )
+            return on_cluster(self.config.dask, self.shared_folder)
+        self._check_one_task_fits(load)
+        processes = min(task_count, self._most_processes(load))
         if load.serial and processes > 1:
             return _on_processes(processes)
+        return _on_threads(min(task_count, self._most_threads(load)))
+
+    def _check_one_task_fits(self, load: Workload) -> None:
+        """A task above the default budget runs alone. One above a limit that is set is refused."""
+        limit = self.config.memory or usable_memory()
+        if load.memory > limit:
+            raise WxError(
+                f"{load.title} needs {decimal(load.memory)} for one task, more than "
+                f"{decimal(limit)}. Raise `executor: {{memory: ...}}` in wx.yaml, choose fewer "
+                "`channels`, or give the source smaller chunks."
+            )
+
+    def _most_processes(self, load: Workload) -> int:
+        by_cores = self.config.workers or usable_cores()
+        by_memory = self.budget // (load.memory + _BYTES_PER_PROCESS)
+        return min(by_cores, by_memory)
+
+    def _most_threads(self, load: Workload) -> int:
         # One more than the cores, because a thread spends part of its time waiting for the disk.
-        threads = cores or min(usable_cores() + 1, _MOST_THREADS)
-        return _on_threads(max(min(count, threads, self.budget // max(load.memory, 1)), 1))
+        by_cores = self.config.workers or min(usable_cores() + 1, _MOST_THREADS)
+        by_memory = self.budget // max(load.memory, 1)
+        return max(min(by_cores, by_memory), 1)
 
 
 def _as_completed(
-    executor: Executor, work: Callable[[Any], Any], tasks: Sequence[Any], ahead: int
-) -> Iterator[tuple[Any, Future[Any]]]:
-    waiting, running = iter(tasks), dict[Future[Any], Any]()
+    executor: Executor, work: Callable[[Task], Result], tasks: Sequence[Task], most_submitted: int
+) -> Iterator[tuple[Task, Future[Result]]]:
+    """Yield tasks as they finish. Only a few are submitted at a time, so results cannot pile up."""
+    unsubmitted = iter(tasks)
+    submitted: dict[Future[Result], Task] = {}
     try:
         while True:
-            for task in islice(waiting, ahead - len(running)):
-                running[executor.submit(work, task)] = task
-            if not running:
+            for task in islice(unsubmitted, most_submitted - len(submitted)):
+                submitted[executor.submit(work, task)] = task
+            if not submitted:
                 return
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                yield running.pop(future), future
+            for future in wait(submitted, return_when=FIRST_COMPLETED).done:
+                yield submitted.pop(future), future
     finally:
-        for future in running:
+        for future in submitted:
             future.cancel()
 
 
 @contextmanager
 def _on_threads(count: int) -> Iterator[tuple[Executor, int]]:
-    with ThreadPoolExecutor(count, "wx-build") as threads:
-        yield threads, count
+    with ThreadPoolExecutor(count, "wx-build") as executor:
+        yield executor, count
 
 
 @contextmanager
 def _on_processes(count: int) -> Iterator[tuple[Executor, int]]:
-    """Spawned, because an HDF5 handle must never cross a fork."""
+    spawning = multiprocessing.get_context("spawn")  # An HDF5 handle must never cross a fork.
     try:
-        with ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _follow) as processes:
-            yield processes, count
+        with ProcessPoolExecutor(count, spawning, initializer=_tie_to_parent) as executor:
+            yield executor, count
     except BrokenExecutor:
         raise WxError(
             "A worker process died, perhaps for lack of memory. Lower `executor: {memory: ...}` "
@@ -137,13 +166,14 @@ def _on_processes(count: int) -> Iterator[tuple[Executor, int]]:
         ) from None
 
 
-def _follow() -> None:
-    """End with the build, even one that was killed. Ctrl-C is the build's to handle."""
-
-    def watch() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-        os._exit(1)
-
+def _tie_to_parent() -> None:
+    """Make a worker process end with the build, even a killed one, and leave Ctrl-C to it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=_exit_after_parent, daemon=True).start()
+
+
+def _exit_after_parent() -> None:
+    parent = multiprocessing.parent_process()
+    if parent:
+        parent.join()
+    os._exit(1)
