@@ -18,9 +18,10 @@ def truth(europe):
 
 @pytest.fixture(scope="module")
 def era5(real_data, tmp_path_factory):
+    """A site built from the real files, and what that first `wx build --json` printed."""
     site = Site(tmp_path_factory.mktemp("era5"))
     site.configure(source=str(real_data / "era5_europe"), splits=SPLITS)
-    return site, site.wx_json("build")["era5"]
+    return site, site.command_json("build")["era5"]
 
 
 def test_stored_values_equal_xarrays(era5, truth):
@@ -50,7 +51,7 @@ def test_yearly_hdf5_gives_the_same_store(era5, truth, site):
 
 def test_a_second_build_reuses_everything(era5):
     site, first = era5
-    second = site.wx_json("build")["era5"]
+    second = site.command_json("build")["era5"]
     assert [each["reused"] for each in first["artifacts"].values()] == [False] * 5
     assert [each["reused"] for each in second["artifacts"].values()] == [True] * 5
     assert second["version"] == first["version"]

@@ -1,15 +1,20 @@
-"""The commands, as real processes."""
+"""The commands as a user types them: mistakes, interruptions, the demo and the benchmark."""
 
 import json
 import os
 import signal
 import subprocess
+import sys
 
 import pytest
 import xarray as xr
+from absl.logging import get_absl_handler
 from archives import WX, weather, write_netcdf
 from processes import group_has_ended, started, wait_until
 from runs import TINY
+
+# Dagster closes all logging handlers, and absl's would then close pytest's captured stream.
+get_absl_handler().python_handler.stream = sys.__stderr__
 
 SMALL = TINY | {"checkpoint_every": 50, "rollout": 1}
 
@@ -25,12 +30,21 @@ SMALL = TINY | {"checkpoint_every": 50, "rollout": 1}
     ],
 )
 def test_a_mistake_gives_a_message_and_no_traceback(site, arguments, message):
-    done = site.wx(*arguments, "--json")
+    done = site.command(*arguments, "--json")
     assert (done.returncode, done.stdout) == (1, "")
     assert message in done.stderr
     assert "Traceback" not in done.stderr
 
 
+@pytest.mark.integration
+def test_a_real_process_exits_with_the_message(site):
+    done = site.wx("build", "--config", "elsewhere.yaml", "--json")
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "elsewhere.yaml: no such file" in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+@pytest.mark.integration
 def test_training_survives_ctrl_c_sigterm_and_a_killed_command(site):
     write_netcdf(site.data / "f.nc", weather())
     site.configure(training=SMALL)
@@ -49,14 +63,17 @@ def test_training_survives_ctrl_c_sigterm_and_a_killed_command(site):
             assert process.wait() != 0
             assert number == signal.SIGKILL or "Traceback" not in process.stderr.read()
     steps = saved() + 20
-    results = [site.wx_json("train", "era5", "--run", r, "--steps", steps) for r in ("broken", "b")]
+    results = [
+        site.command_json("train", "era5", "--run", r, "--steps", steps) for r in ("broken", "b")
+    ]
     assert results[0]["params_hash"] == results[1]["params_hash"]
     logs = [(site.home / "runs" / run / "metrics.csv").read_text() for run in ("broken", "b")]
     assert logs[0] == logs[1]
 
 
+@pytest.mark.integration
 def test_the_demo_beats_persistence_on_labelled_simulated_data(site):
-    done = site.wx("demo", "my demo", "--steps", 80)
+    done = site.command("demo", "my demo", "--steps", 80)
     assert done.returncode == 0, done.stderr
     rows = [line.split() for line in done.stdout.splitlines() if " 6 h " in line]
     assert len(rows) == 3
@@ -65,15 +82,17 @@ def test_the_demo_beats_persistence_on_labelled_simulated_data(site):
     assert (site.root / "my demo/catalog/datasets/simulated/runs/demo/report-test.html").exists()
     with xr.open_dataset(site.root / "my demo/data/simulated_2001.nc") as file:
         assert "Simulated" in file.attrs["title"]
-    again = json.loads(site.wx("demo", "my demo", "--steps", 80, "--json").stdout)
+    again = json.loads(site.command("demo", "my demo", "--steps", 80, "--json").stdout)
     assert all(each["reused"] for each in again["build"]["artifacts"].values())
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("cache", ["warm", "cold"])
 def test_bench_times_each_reader_beside_the_limit(plain, cache):
     if cache == "cold" and not hasattr(os, "posix_fadvise"):
         pytest.skip("this system cannot drop files from its cache")
-    flags = ["--cold"] * (cache == "cold")
+    flags = ["--cold"] if cache == "cold" else []
+    # In a process of its own, which has one device where this one has eight.
     result = plain[0].wx_json("bench", "--batch-size", 4, "--passes", 3, *flags)["era5"]
     assert result["cache"] == cache
     assert {"fused", "staged"} <= {each["reader"] for each in result["readers"]}

@@ -24,8 +24,8 @@ from wx_training import WxError, open_dataset
 pytestmark = pytest.mark.usefixtures("short_shards")
 
 
-def rebuilt(outcomes):
-    return [asset for asset, outcome in outcomes.items() if not outcome.reused]
+def rebuilt(stages):
+    return [asset for asset, stage in stages.items() if not stage.reused]
 
 
 def first_shard(ds):
@@ -38,9 +38,9 @@ def test_new_bytes_with_the_same_values_stop_at_the_fingerprints(site, truth):
     assert rebuilt(site.build()) == []
     (site.data / "0.nc").rename(site.data / "renamed.nc")
     write_netcdf(site.data / "1.nc", truth[20:40], format="NETCDF3_CLASSIC")
-    outcomes = site.build()
-    assert rebuilt(outcomes) == ["file_fingerprints"]
-    assert outcomes["zarr_store"].bytes_written == 0
+    stages = site.build()
+    assert rebuilt(stages) == ["file_fingerprints"]
+    assert stages["zarr_store"].bytes_written == 0
 
 
 def test_a_correction_redoes_its_shards_and_the_old_version_stays(site, truth):
@@ -72,9 +72,9 @@ def test_an_append_equals_a_build_from_nothing(site, truth, tmp_path):
 
 def test_new_splits_read_no_source(site, truth):
     site.build()
-    outcomes = site.configure(splits={"train": [None, "2001-01-09"]}).build()
-    assert rebuilt(outcomes) == ["event_index", "normalization_stats", "dataset"]
-    assert sum(outcome.source_bytes_read for outcome in outcomes.values()) == 0
+    stages = site.configure(splits={"train": [None, "2001-01-09"]}).build()
+    assert rebuilt(stages) == ["event_index", "normalization_stats", "dataset"]
+    assert sum(stage.source_bytes_read for stage in stages.values()) == 0
 
 
 def test_a_vanished_source_is_an_error(site, truth):
@@ -136,13 +136,13 @@ def test_a_damaged_old_store_gives_way_to_the_sources(site, truth):
 def test_stat_mode_reads_each_file_once_and_rehash_reads_all(site, truth):
     sizes = sum(path.stat().st_size for path in site.data.iterdir())
     first = site.configure(fingerprint="stat").build()
-    assert sum(outcome.source_bytes_read for outcome in first.values()) == truth.nbytes
+    assert sum(stage.source_bytes_read for stage in first.values()) == truth.nbytes
     assert rebuilt(site.build()) == []
     write_netcdf(site.data / "0.nc", truth[:20] + 1)
     assert site.built().version != first["dataset"].artifact.version
     assert site.configure().build()["file_fingerprints"].source_bytes_read == sizes
     assert site.build()["file_fingerprints"].source_bytes_read == 0
-    assert site.wx_json("build", "--rehash")["era5"]["source_bytes_read"] == sizes
+    assert site.command_json("build", "--rehash")["era5"]["source_bytes_read"] == sizes
 
 
 def test_a_file_from_a_clock_ahead_of_ours_is_hashed_each_time(site, truth, monkeypatch):

@@ -4,7 +4,6 @@ import errno
 import fcntl
 import json
 import os
-import resource
 import shutil
 import signal
 import stat
@@ -14,6 +13,7 @@ from types import SimpleNamespace
 
 import pytest
 import xarray as xr
+from absl.logging import get_absl_handler
 from archives import WX, Site, assert_holds, run_python, weather, write_hdf5, write_netcdf
 from runs import TINY
 
@@ -22,57 +22,104 @@ from wx_assets.pipeline.repair import verify
 from wx_catalog.storage import locks
 from wx_training import WxError
 
+# Dagster closes all logging handlers, and absl's would then close pytest's captured stream.
+get_absl_handler().python_handler.stream = sys.__stderr__
+
 # Forks a build or a gc for each step in turn, which kills itself just before that step. A step is
 # a call that flushes, names or removes something. Then prints what an unharmed process finds.
 KILLS = """
-import itertools, json, os, pathlib, shutil, signal, subprocess, sys, warnings
-import numpy as np
-from wx_assets.pipeline.build import BuildRequest, build_dataset
+import gc, itertools, json, os, pathlib, re, shutil, signal, subprocess, sys
 from wx_assets.config.project import Project
-from wx_catalog.upkeep.gc import collect_garbage
+from wx_assets.pipeline.build import BuildRequest, build_dataset
 from wx_assets.pipeline.repair import verify
-from wx_training import open_dataset
 from wx_catalog.frames import shards
+from wx_catalog.upkeep.gc import collect_garbage
+from wx_training import open_dataset
 
+root, action, *calls = sys.argv[1:]
+os.chdir(root)
 shards.MOST_STEPS = 10
-os.chdir(sys.argv[1])
+os.fsync = lambda descriptor: None  # It guards against a power cut. A kill leaves the same files.
 project = Project.load(pathlib.Path("wx.yaml"))
-actions = {
-    "build": lambda: build_dataset(BuildRequest(project, "era5")),
-    "gc": lambda: collect_garbage(project.folder("era5"), 0, dry_run=False),
-}
-subprocess.run(["cp", "-a", "catalog", "before"], check=True)
-build_dataset(BuildRequest(project, "era5"))  # Loads what the forks would each load again.
-for moment in itertools.count():
-    shutil.rmtree("catalog")
-    subprocess.run(["cp", "-a", "before", "catalog"], check=True)
-    if (child := os.fork()) == 0:
-        steps = itertools.count()
-        def deadly(call):
-            def wrapped(*arguments, **options):
-                if next(steps) == moment:
-                    os.kill(os.getpid(), signal.SIGKILL)
-                return call(*arguments, **options)
-            return wrapped
-        for name in sys.argv[3:]:
-            setattr(os, name, deadly(getattr(os, name)))
-        actions[sys.argv[2]]()
-        os._exit(0)
-    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    version = open_dataset("catalog", "era5").version
-    damaged = verify(project, "era5", mend=False)["damaged"]
-    build = build_dataset(BuildRequest(project, "era5"))
-    facts = [code, version, damaged, build.version]
-    facts.append(build.stages["zarr_store"].source_bytes_read)
+catalog = pathlib.Path("catalog")
+
+def build():
+    return build_dataset(BuildRequest(project, "era5"))
+
+def collect():
     collect_garbage(project.folder("era5"), 0, dry_run=False)
-    left = [str(path) for path in pathlib.Path("catalog").rglob(".tmp-*")]
-    print(json.dumps([*facts, verify(project, "era5", mend=False)["damaged"] + left]))
+
+def damaged():
+    return verify(project, "era5", mend=False)["damaged"]
+
+def run_until_killed(last_step):
+    child = os.fork()
+    if child:
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    steps = itertools.count()
+    def deadly(call):
+        def wrapped(*arguments, **options):
+            if next(steps) == last_step:
+                os.kill(os.getpid(), signal.SIGKILL)
+            return call(*arguments, **options)
+        return wrapped
+    for name in calls:
+        setattr(os, name, deadly(getattr(os, name)))
+    {"build": build, "gc": collect}[action]()
+    os._exit(0)
+
+def catalog_content():
+    content = []
+    for parent, _, names in os.walk(catalog):
+        content.append((parent, b""))
+        for name in names:
+            path = pathlib.Path(parent, name)
+            content.append((str(path), path.read_bytes()))
+    return sorted((re.sub(r"(tmp|claim)-\\w+", "random", name), data) for name, data in content)
+
+def recover():
+    facts = [open_dataset(catalog, "era5").version, damaged()]
+    result = build()
+    facts += [result.version, result.stages["zarr_store"].source_bytes_read]
+    collect()
+    return [*facts, damaged() + [str(path) for path in catalog.rglob(".tmp-*")]]
+
+subprocess.run(["cp", "-a", "catalog", "before"], check=True)
+build()  # Loads what the forks would each load again.
+gc.freeze()  # Or a collection in a fork would copy every page.
+last_content = None
+for step in itertools.count():
+    shutil.rmtree(catalog)
+    subprocess.run(["cp", "-a", "before", "catalog"], check=True)
+    code = run_until_killed(step)
+    content = catalog_content()
+    if content != last_content:  # Kills between two flushes often leave the very same bytes.
+        facts = recover()
+    last_content = content
+    print(json.dumps([code, *facts]))
     if code != -signal.SIGKILL:
         break
 """
 
+# Builds each project under its own limit on the size of a file, and prints the error.
+LIMITED_BUILDS = """
+import pathlib, resource, sys
+from wx_assets.config.project import Project
+from wx_assets.pipeline.build import BuildRequest, build_dataset
+from wx_catalog.errors import WxError
+
+_, hard_limit = resource.getrlimit(resource.RLIMIT_FSIZE)
+for limit, config in zip(sys.argv[1::2], sys.argv[2::2]):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (int(limit), hard_limit))
+    try:
+        build_dataset(BuildRequest(Project.load(pathlib.Path(config)), "era5"))
+    except WxError as error:
+        print(error)
+"""
+
 
 def kill_at_each_step(site, action, *calls):
+    """For each kill: the latest version, the next build's version, and the bytes that it read."""
     rows = [*map(json.loads, run_python(KILLS, site.root, action, *calls).splitlines())]
     codes, versions, damaged, rebuilt, read, damaged_later = zip(*rows, strict=True)
     assert codes == (-signal.SIGKILL,) * (len(rows) - 1) + (0,)
@@ -80,6 +127,7 @@ def kill_at_each_step(site, action, *calls):
     return versions, rebuilt, read
 
 
+@pytest.mark.integration
 def test_a_kill_at_each_step_of_publishing_loses_nothing(site, short_shards):
     data = weather(steps=30)
     write_hdf5(site.data / "0.h5", data[:10])
@@ -94,6 +142,7 @@ def test_a_kill_at_each_step_of_publishing_loses_nothing(site, short_shards):
     assert sorted(set(read)) == [0, data[:10].nbytes, data[10:].nbytes]  # Shard by shard.
 
 
+@pytest.mark.integration
 def test_a_kill_at_each_step_of_gc_loses_nothing(site, truth, short_shards):
     site.build()
     (site.data / "2.nc").unlink()
@@ -103,27 +152,28 @@ def test_a_kill_at_each_step_of_gc_loses_nothing(site, truth, short_shards):
     assert ({*versions, *rebuilt}, set(read)) == ({latest}, {0})
 
 
-@pytest.mark.parametrize("limit", [0, 300, 3000, 20_000])
-def test_a_write_that_fails_leaves_the_last_version(site, truth, limit):
+@pytest.mark.integration
+def test_a_write_that_fails_leaves_the_last_version(site, truth, tmp_path_factory):
     old = site.built()
-    write_netcdf(site.data / "3.nc", more := weather("2001-01-16", 15, seed=1))
-    code = f"""
-import pathlib, resource, sys
-from wx_assets.pipeline.build import BuildRequest, Project, WxError, build_dataset
-resource.setrlimit({resource.RLIMIT_FSIZE}, ({limit}, {limit}))
-try:
-    build_dataset(BuildRequest(Project.load(pathlib.Path(sys.argv[1])), "era5"))
-except WxError as error:
-    print(error)
-"""
-    assert "cannot be written (File too large). Free some space" in run_python(code, site.config)
-    assert site.open().version == old.version
-    assert verify(site.project, "era5", mend=False)["damaged"] == []
-    assert_holds(site.built(), xr.concat([truth, more], "time"))
+    more = weather("2001-01-16", 15, seed=1)
+    write_netcdf(site.data / "3.nc", more)
+    copies, arguments = [], []
+    for limit in (0, 300, 3000, 20_000):
+        root = tmp_path_factory.mktemp("limited")
+        subprocess.run(["cp", "-a", f"{site.root}/.", root], check=True)
+        copies.append(Site(root))
+        arguments += [limit, root / "wx.yaml"]
+    errors = run_python(LIMITED_BUILDS, *arguments).splitlines()
+    for copy, error in zip(copies, errors, strict=True):
+        assert "cannot be written (File too large). Free some space" in error
+        assert copy.open().version == old.version
+        assert verify(copy.project, "era5", mend=False)["damaged"] == []
+        assert_holds(copy.built(), xr.concat([truth, more], "time"))
 
 
+@pytest.mark.integration
 def test_the_command_explains_a_failed_write_too(site, truth):
-    site.wx_json("build")
+    site.command_json("build")
     write_netcdf(site.data / "3.nc", weather("2001-01-16", 15, seed=1))
     for limit in (1000, 33_000):
         limiting = f"import resource as r; r.setrlimit(r.RLIMIT_FSIZE, ({limit}, {limit})); "
@@ -132,7 +182,7 @@ def test_the_command_explains_a_failed_write_too(site, truth):
         assert done.returncode == 1
         assert "cannot be written" in done.stderr
         assert "Traceback" not in done.stderr
-    assert site.wx_json("build")["era5"]["version"] == site.open().version
+    assert site.command_json("build")["era5"]["version"] == site.open().version
 
 
 def test_space_is_checked_before_writing(site, truth, monkeypatch):
@@ -145,6 +195,7 @@ def test_space_is_checked_before_writing(site, truth, monkeypatch):
         site.build()
 
 
+@pytest.mark.integration
 def test_two_commands_at_once_both_succeed_and_share_the_work(site, truth):
     both = [
         subprocess.Popen([*WX, "build", "--json"], cwd=site.root, stdout=subprocess.PIPE)
@@ -164,10 +215,15 @@ def test_gc_spares_what_a_build_has_finished_so_far(site, truth):
     assert_holds(site.open(), truth)
 
 
+@pytest.mark.integration
 def test_a_group_can_share_all_that_wx_writes(site, truth):
     site.root.chmod(0o2775)
     site.configure(training=TINY)
-    assert site.wx("train", "era5", "--run", "a", "--steps", 1, umask=0o002).returncode == 0
+    old_umask = os.umask(0o002)
+    try:
+        site.command_json("train", "era5", "--run", "a", "--steps", 1)
+    finally:
+        os.umask(old_umask)
     modes = {path: path.stat().st_mode for path in site.catalog.rglob("*")}
     # Each run of Dagster has a database of its own, which only that run writes.
     private = [p for p, mode in modes.items() if not mode & stat.S_IWGRP and len(p.stem) != 36]
@@ -176,6 +232,7 @@ def test_a_group_can_share_all_that_wx_writes(site, truth):
     assert sys.platform != "linux" or all(m & stat.S_ISGID for p, m in modes.items() if p.is_dir())
 
 
+@pytest.mark.integration
 def test_a_read_only_catalog_trains_into_another_folder(site, truth, tmp_path):
     def state():
         return {p: (p.stat().st_mtime_ns, p.stat().st_size) for p in site.catalog.rglob("*")}
@@ -185,12 +242,12 @@ def test_a_read_only_catalog_trains_into_another_folder(site, truth, tmp_path):
     subprocess.run(["chmod", "-R", "a-w", site.catalog, site.data], check=True)
     before = state()  # The modes do not stop root, so this is compared too.
     try:
-        assert site.wx_json("train", "era5", "--run", "a", "--steps", 1)["step"] == 1
+        assert site.command_json("train", "era5", "--run", "a", "--steps", 1)["step"] == 1
         ds = site.open(run="own", output=tmp_path / "mine")
         assert ds.climatology("2001-01-02").shape == (1, *truth.shape[1:])
-        assert site.wx_json("status")["era5"]["up_to_date"]
-        assert site.wx_json("log")["era5"][0]["runs"] == ["a", "own"]
-        assert site.wx_json("verify")["era5"]["damaged"] == []
+        assert site.command_json("status")["era5"]["up_to_date"]
+        assert site.command_json("log")["era5"][0]["runs"] == ["a", "own"]
+        assert site.command_json("verify")["era5"]["damaged"] == []
         assert state() == before
     finally:
         subprocess.run(["chmod", "-R", "u+w", site.root], check=True)
@@ -233,4 +290,4 @@ def test_node_local_locks_are_named(tmp_path, monkeypatch, mount, named):
     (mounts := tmp_path / "mountinfo").write_text(lines)
     monkeypatch.setattr(locks, "_MOUNTS", mounts)
     write_netcdf(site.data / "a.nc", weather())
-    assert [named in warning for warning in site.warnings()] == [True] * bool(named)
+    assert [named in warning for warning in site.warnings()] == ([True] if named else [])

@@ -2,12 +2,17 @@
 
 import json
 import shutil
+import signal
+import threading
+import time
 
 import pytest
-from archives import assert_holds, weather, write_netcdf
+from archives import Site, assert_holds, weather, write_netcdf
 
 from wx_assets.pipeline.repair import verify
 from wx_assets.pipeline.status import status
+from wx_catalog.frames import shards
+from wx_catalog.upkeep import damage
 from wx_catalog.upkeep.diff import diff
 from wx_catalog.upkeep.tags import set_tag
 from wx_training import WxError
@@ -16,9 +21,9 @@ pytestmark = pytest.mark.usefixtures("short_shards")
 
 
 def size_on_disk(folder):
-    return sum(
-        {s.st_ino: s.st_size for p in folder.rglob("*") if p.is_file() and (s := p.stat())}.values()
-    )
+    """In bytes. A file with several hard links counts once."""
+    statuses = [path.stat() for path in folder.rglob("*") if path.is_file()]
+    return sum({file.st_ino: file.st_size for file in statuses}.values())
 
 
 def flip(path, at=100):
@@ -37,16 +42,16 @@ def test_status_predicts_a_build_and_writes_nothing(site, truth):
     write_netcdf(site.data / "1.nc", truth[20:40] + 1)
     write_netcdf(site.data / "3.nc", weather("2001-01-16", 15, seed=1))
     (site.data / "2.nc").rename(site.data / "two.nc")
-    foreseen, outcomes = status(site.project, "era5"), site.build()
+    foreseen, stages = status(site.project, "era5"), site.build()
     assert foreseen["files"] == {
         "added": ["data/3.nc"],
         "removed": [],
         "changed": ["data/1.nc"],
         "renamed": [["data/2.nc", "data/two.nc"]],
     }
-    assert foreseen["source_bytes_to_read"] == sum(o.source_bytes_read for o in outcomes.values())
-    shards = (site.open().store_path / f"fields/c.{n}.0.0.0" for n in (2, 3, 6, 7))
-    assert foreseen["bytes_to_write"] == sum(path.stat().st_size for path in shards)
+    assert foreseen["source_bytes_to_read"] == sum(o.source_bytes_read for o in stages.values())
+    new_shards = (site.open().store_path / f"fields/c.{n}.0.0.0" for n in (2, 3, 6, 7))
+    assert foreseen["bytes_to_write"] == sum(path.stat().st_size for path in new_shards)
 
 
 def test_status_names_a_setting_a_side_file_and_a_coming_failure(site, truth):
@@ -109,9 +114,9 @@ def test_gc_keeps_the_latest_the_pinned_the_tagged_and_the_recent(site, truth):
     assert_holds(site.open(run="mine"), truth)
     assert site.open(version="paper").version == versions[1]
     write_netcdf(site.data / "3.nc", more := weather("2001-03-01", 10, seed=1))
-    outcomes = site.build()  # The caches that the next build needs are still there.
-    assert outcomes["zarr_store"].source_bytes_read == more.nbytes
-    assert outcomes["normalization_stats"].store_bytes_read == more.nbytes
+    stages = site.build()  # The caches that the next build needs are still there.
+    assert stages["zarr_store"].source_bytes_read == more.nbytes
+    assert stages["normalization_stats"].store_bytes_read == more.nbytes
 
 
 def test_gc_spares_an_old_version_that_was_the_latest_until_lately(site, truth):
@@ -152,6 +157,24 @@ def test_a_repair_mends_every_version_that_shares_a_shard(site, truth, encoding)
     assert shard.samefile(new.store_path / shard.relative_to(old.store_path))
 
 
+@pytest.fixture(scope="module")
+def two_versions(tmp_path_factory):
+    """A site with two versions, and the older one's truth, version and files.
+
+    Each test that damages it also repairs it.
+    """
+    site = Site(tmp_path_factory.mktemp("two_versions"))
+    truth = weather(steps=60)
+    for number in range(3):
+        write_netcdf(site.data / f"{number}.nc", truth[20 * number :][:20])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(shards, "MOST_STEPS", 10)
+        old = site.built().version
+        old_files = set(site.home.rglob("*"))
+        site.configure(channels=["b"], splits={"train": [None, "2001-01-09"]}).build()
+    return site, truth, old, old_files
+
+
 @pytest.mark.parametrize(
     "pattern",
     [
@@ -165,10 +188,11 @@ def test_a_repair_mends_every_version_that_shares_a_shard(site, truth, encoding)
         "file_fingerprints/*/manifest.json",
     ],
 )
-def test_any_file_of_an_old_version_is_verified_and_repaired(site, truth, pattern):
-    old = site.built().version
-    (path,) = site.home.glob(pattern)
-    new = site.configure(channels=["b"], splits={"train": [None, "2001-01-09"]}).built().version
+def test_any_file_of_an_old_version_is_verified_and_repaired(two_versions, pattern):
+    site, truth, old, old_files = two_versions
+    new = site.open().version
+    assert new != old
+    (path,) = old_files.intersection(site.home.glob(pattern))
     flip(path)
     assert str(path) in {
         each["path"] for each in verify(site.project, "era5", mend=False)["damaged"]
@@ -176,6 +200,23 @@ def test_any_file_of_an_old_version_is_verified_and_repaired(site, truth, patter
     assert verify(site.project, "era5", mend=True)["damaged"] == []
     assert_holds(site.open(version=old), truth)
     assert site.open().version == new
+
+
+def test_ctrl_c_ends_a_verify_without_reading_the_other_files(plain, monkeypatch):
+    files_read = []
+
+    def interrupted_hash(path):
+        files_read.append(path)
+        if len(files_read) == 1:
+            time.sleep(0.1)  # The other files are queued meanwhile.
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        time.sleep(0.3)
+
+    monkeypatch.setattr(damage, "file_hash", interrupted_hash)
+    site, _, _ = plain
+    with pytest.raises(KeyboardInterrupt):
+        damage.find_damage(site.folder, threads=1)
+    assert len(files_read) <= 3
 
 
 def test_what_the_sources_no_longer_give_stays_damaged(site, truth):
@@ -188,27 +229,26 @@ def test_what_the_sources_no_longer_give_stays_damaged(site, truth):
     assert "no longer give these files" in found["advice"][-1]
 
 
-def test_the_commands_as_a_user_types_them(site, truth, monkeypatch):
-    monkeypatch.undo()
+def test_the_commands_as_a_user_types_them(site, truth):
     first = site.built().version
     write_netcdf(site.data / "[red]new.nc", weather("2001-01-16", 15, seed=1))
-    assert "files added: data/[red]new.nc" in site.wx("status").stdout
+    assert "files added: data/[red]new.nc" in site.command("status").stdout
     second = site.built().version
-    assert first in site.wx("tag", "paper", first[:4]).stdout
-    assert "wx tag --force" in site.wx("tag", "paper").stderr
-    assert "could be taken for a version" in site.wx("tag", "2024").stderr
-    lines = site.wx("log").stdout.splitlines()[2:]
+    assert first in site.command("tag", "paper", first[:4]).stdout
+    assert "wx tag --force" in site.command("tag", "paper").stderr
+    assert "could be taken for a version" in site.command("tag", "2024").stderr
+    lines = site.command("log").stdout.splitlines()[2:]
     assert [(line.split()[0], line.split()[-1]) for line in lines] == [
         (second, "latest"),
         (first, "paper"),
     ]
     assert (
         "times added (15): 2001-01-16T00:00 to 2001-01-19T12:00"
-        in site.wx("diff", "paper", second).stdout
+        in site.command("diff", "paper", second).stdout
     )
-    assert site.wx("tag", "paper", "--delete").returncode == 0
-    assert site.wx_json("gc", "--keep-days", 0)["era5"]["removed"] == [first]
+    assert site.command("tag", "paper", "--delete").returncode == 0
+    assert site.command_json("gc", "--keep-days", 0)["era5"]["removed"] == [first]
     shutil.rmtree(site.open().store_path / "fields")
-    done = site.wx("verify")
+    done = site.command("verify")
     assert (done.returncode, "c.0.0.0.0: is missing" in done.stdout) == (1, True)
-    assert [site.wx("verify", *flags).returncode for flags in (["--repair"], [])] == [0, 0]
+    assert [site.command("verify", *flags).returncode for flags in (["--repair"], [])] == [0, 0]
