@@ -126,7 +126,7 @@ def _fit(
     frames: NDArray[np.int64],
     channels: range,
     time_mean: NDArray[np.float64],
-    pseudoinverse: NDArray[np.float64],
+    pseudoinverse: NDArray[np.floating],
     advance: Callable[[int], None],
 ) -> NDArray[np.float64]:
     """The coefficients of some channels, (term, channel, lat, lon), from a few frames at a time.
