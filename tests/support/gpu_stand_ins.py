@@ -14,6 +14,8 @@ from wx_training.stream.loading import routes
 
 
 class DeviceArray:
+    """Stands in for `cupy.ndarray`."""
+
     def __init__(self, values):
         self.values, self.nbytes = values, values.nbytes
         self.__dlpack__, self.__dlpack_device__ = values.__dlpack__, values.__dlpack_device__
@@ -26,6 +28,8 @@ class DeviceArray:
 
 
 class CuFile:
+    """Stands in for `kvikio.CuFile`, and counts the reads of all files."""
+
     reads = 0
 
     def __init__(self, path, flags):
@@ -44,6 +48,7 @@ class CuFile:
 
 
 def install(monkeypatch):
+    """Make the pinned and GPUDirect readers usable on the CPU, for one test."""
     cuda = SimpleNamespace(
         Device=nullcontext, get_current_stream=lambda: SimpleNamespace(synchronize=lambda: None)
     )

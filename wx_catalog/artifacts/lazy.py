@@ -1,5 +1,9 @@
-"""A store as a lazy xarray array that fails on a missing shard, where Zarr would give NaN."""
+"""A store as an xarray array that reads its values only when they are asked for.
 
+It reads through wx and not through Zarr, so a missing shard is an error where Zarr would give NaN.
+"""
+
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -13,7 +17,22 @@ from wx_catalog.artifacts.store import Store
 _PIECE_BYTES = 32 << 20
 
 
+def lazy_array(store: Store, units: tuple[str, ...]) -> xr.DataArray:
+    """Return a store's physical values (time, channel, lat, lon), given each channel's units."""
+    data = indexing.LazilyIndexedArray(_StoreArray(store))
+    coords = {
+        "time": store.times.dates(),
+        "channel": list(store.channels),
+        **store.grid.coords,
+        "units": ("channel", list(units)),
+    }
+    variable = xr.Variable(("time", "channel", *store.grid.dims), data)
+    return xr.DataArray(variable, coords=coords, name="fields")
+
+
 class _StoreArray(BackendArray):
+    """What xarray indexes to get values."""
+
     def __init__(self, store: Store) -> None:
         self.store = store
         self.shape = store.shape
@@ -24,24 +43,15 @@ class _StoreArray(BackendArray):
         return indexing.explicit_indexing_adapter(key, self.shape, support, self._read)
 
     def _read(self, key: tuple[Any, ...]) -> NDArray[np.float32]:
-        chosen = [np.arange(size)[part] for size, part in zip(self.shape, key, strict=True)]
-        frames, channels, rows, columns = (np.atleast_1d(axis) for axis in chosen)
+        """Read what `key` picks. It has a slice, an array or a single index for each axis."""
+        indices = [np.arange(size)[part] for size, part in zip(self.shape, key, strict=True)]
+        frames, channels, rows, columns = (np.atleast_1d(index) for index in indices)
         out = np.empty((len(frames), len(channels), len(rows), len(columns)), np.float32)
         # In pieces, so that one point's long series never holds all of its frames at once.
-        count = max(_PIECE_BYTES // (4 * int(np.prod(self.shape[1:]))), 1)
-        for at in range(0, len(frames), count):
-            whole = self.store.read(frames[at : at + count].tolist(), channels.tolist())
-            out[at : at + count] = whole.take(rows, 2).take(columns, 3)
-        return out.reshape([axis.size for axis in chosen if axis.ndim])
-
-
-def lazy_array(store: Store, units: tuple[str, ...]) -> xr.DataArray:
-    data = indexing.LazilyIndexedArray(_StoreArray(store))
-    coords = {
-        "time": store.times.dates(),
-        "channel": list(store.channels),
-        **store.grid.coords,
-        "units": ("channel", list(units)),
-    }
-    variable = xr.Variable(("time", "channel", *store.grid.dims), data)
-    return xr.DataArray(variable, coords=coords, name="fields")
+        frames_at_once = max(_PIECE_BYTES // (4 * prod(self.shape[1:])), 1)
+        for start in range(0, len(frames), frames_at_once):
+            span = slice(start, start + frames_at_once)
+            fields = self.store.read(frames[span].tolist(), channels.tolist())
+            out[span] = fields.take(rows, axis=2).take(columns, axis=3)
+        shape_without_single_indices = [index.size for index in indices if index.ndim]
+        return out.reshape(shape_without_single_indices)

@@ -1,28 +1,49 @@
-"""The `zarr_store` artifact, for reading."""
+"""The `zarr_store` artifact, opened for reading: a dataset's values, with their times and grid.
 
-from collections.abc import Sequence
+A frame is all channels at one time, and is known by its place along the time axis. Physical values
+are float32 in the channel's units. Stored values are what the encoding keeps, and may be packed.
+"""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from math import prod
-from pathlib import Path
-from typing import Any
+from time import sleep
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wx_catalog.artifacts.manifest import Artifact
 from wx_catalog.errors import WxError
-from wx_catalog.frames.packing import unpack
-from wx_catalog.frames.shards import ShardLayout, read_chunk, shard_name
+from wx_catalog.frames.reader import FrameCallback, FrameReadError, open_frame_reader
+from wx_catalog.frames.shards import DamagedShardError, ShardLayout, shard_name
 from wx_catalog.grids.grid import make_grid
-from wx_catalog.storage.url import Url
+from wx_catalog.runtime.memory import pageable
+from wx_catalog.storage.location import Location
 from wx_catalog.times import TimeAxis
 
 ZARR = "data.zarr"
-# The Zarr's small arrays again, so that training opens a store without importing Zarr.
-AXES, PACKING, MAPS = "axes.npz", "packing.npz", "maps.npz"
+# These hold the Zarr's small arrays again, so that training opens a store without importing Zarr.
+AXES = "axes.npz"
+PACKING = "packing.npz"
+MAPS = "maps.npz"
+
+_PAUSES = (0.0, 0.1, 0.4, 1.5)  # Seconds before each new try at a frame.
+_per_thread = threading.local()
+
+
+class StoredPiece(NamedTuple):
+    """Some of the frames and channels that were asked for, as they are stored."""
+
+    frames: slice  # Among those asked for.
+    channels: slice
+    values: NDArray[Any]  # (frame, channel, lat, lon)
 
 
 class Store:
+    """One version of a store, in a local or a remote catalog. Every read verifies checksums."""
+
     def __init__(self, artifact: Artifact) -> None:
         axes = artifact.arrays(AXES)
         self.artifact = artifact
@@ -30,57 +51,137 @@ class Store:
         self.times = TimeAxis(axes["time"], artifact.identity["calendar"])
         self.grid = make_grid(axes["lat"], axes["lon"])
         self.hashes: NDArray[np.uint64] = axes["hash"]  # Of all channels, for each time.
-        self.layout = ShardLayout(**artifact.details["layout"])
-        self.path = artifact.place / ZARR
-        self.shard_folder = self.path / self.layout.array_name
-        self.is_remote = artifact.origin is not None
+        self.layout = ShardLayout.from_record(artifact.details["layout"])
         self.shape = (len(self.times), *self.layout.frame_shape)
+        self.path = artifact.place / ZARR
+        self.location = artifact.location / ZARR
+        self.shard_folder = self.location / self.layout.array_name
+        self.frame_reader = open_frame_reader(self.shard_folder, self.layout)
 
     @cached_property
-    def packing(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        """The scale and offset (time, channel) of an int16 store. Empty for others."""
-        if not self.layout.is_packed:
-            return np.empty((0, 0), np.float32), np.empty((0, 0), np.float32)
+    def packing(self) -> tuple[NDArray[np.float32], ...]:
+        """An array (time, channel) for each of the encoding's packing columns.
+
+        For int16 they are the scale and the offset. A lossless encoding has none.
+        """
+        columns = self.layout.encoder.packing_columns
+        if not columns:
+            return ()
         arrays = self.artifact.arrays(PACKING)
-        return arrays["scale"], arrays["offset"]
+        return tuple(arrays[column] for column in columns)
+
+    def packing_of(
+        self, frames: Sequence[int] | NDArray[np.int64], channels: Sequence[int]
+    ) -> list[NDArray[np.float32]]:
+        """Return `packing` for some frames and channels."""
+        fields = np.ix_(np.asarray(frames, np.intp), np.asarray(channels, np.intp))
+        return [array[fields] for array in self.packing]
 
     def static(self) -> dict[str, NDArray[np.float32]]:
+        """Return the fields (lat, lon) that do not change with time, by name."""
         values = self.artifact.arrays(MAPS)["static"]
         return dict(zip(self.artifact.identity["static"]["names"], values, strict=True))
 
     def missing(self) -> NDArray[np.bool_]:
-        bits = np.unpackbits(self.artifact.arrays(MAPS)["missing"], count=prod(self.shape[1:]))
-        return bits.view(bool).reshape(self.shape[1:])
+        """Return a mask (channel, lat, lon) of the points that are ever missing."""
+        shape = self.layout.frame_shape
+        bits = np.unpackbits(self.artifact.arrays(MAPS)["missing"], count=prod(shape))
+        return bits.view(bool).reshape(shape)
 
-    def shard_path(self, frame: int) -> Path | Url:
+    def shard_path(self, frame: int) -> Location:
+        """Return the file that holds a frame."""
         return self.shard_folder / shard_name(frame // self.layout.steps)
 
     def read(self, frames: Sequence[int], channels: Sequence[int]) -> NDArray[np.float32]:
-        """Verified physical values (frame, channel, lat, lon)."""
-        out = np.empty((len(frames), len(channels), *self.grid.shape), self.layout.dtype)
-        for place, frame in enumerate(frames):
+        """Return physical values (frame, channel, lat, lon). A fault is not tried again."""
+        encoding = self.layout.encoder
+        stored = np.empty((len(frames), len(channels), *self.grid.shape), encoding.dtype)
+        try:
+            self.frame_reader.read(frames, channels, stored)
+        except FrameReadError as error:
+            raise self._unreadable(error.frame, error.cause) from error.cause
+        if not encoding.is_lossy:
+            return stored
+        physical = np.empty(stored.shape, np.float32)
+        encoding.to_physical(stored, self.packing_of(frames, channels), physical)
+        return physical
+
+    def read_stored(
+        self,
+        frames: Sequence[int],
+        channels: Sequence[int],
+        out: NDArray[Any],
+        on_frame: FrameCallback | None = None,
+    ) -> None:
+        """Fill `out` as `FrameReader.read` does, and try again after a fault that may pass."""
+
+        def read_from(start: int) -> None:
             try:
-                self.read_frame(frame, channels, out[place])
-            except OSError as error:
-                raise self.unreadable(frame, error) from error
-        if self.layout.is_packed:
-            return unpack(out, *(each[np.ix_(frames, channels)] for each in self.packing))
-        return out
+                self.frame_reader.read(frames[start:], channels, out[start:], on_frame)
+            except DamagedShardError:  # Read once more: the bytes may have been spoilt on the way.
+                self.frame_reader.read(frames[start:], channels, out[start:], on_frame)
 
-    def read_frame(self, frame: int, channels: Sequence[int], out: NDArray[Any]) -> None:
-        """Verified values as they are stored. Raises OSError for a fault that may pass."""
-        layout, path = self.layout, self.shard_path(frame)
-        first = frame % layout.steps * layout.chunks_per_step
+        self.retry_reads(frames, read_from)
+
+    def stored_pieces(
+        self, frames: Sequence[int], channels: Sequence[int], on_frame: FrameCallback | None = None
+    ) -> Iterator[StoredPiece]:
+        """Yield what `read_stored` gives, in pieces to convert while they are in the core's cache.
+
+        A piece has whole chunks, and is valid only until this thread reads another.
+        """
+        layout = self.layout
+        chunks_at_once = max(self.frame_reader.batch_bytes // layout.chunk_bytes, 1)
         if layout.chunk_channels == 1:
-            for place, channel in enumerate(channels):
-                read_chunk(path, layout, first + channel, out[place])
+            channels_at_once = min(chunks_at_once, len(channels))
+            frames_at_once = chunks_at_once // channels_at_once
         else:
-            chunk = np.empty(layout.chunk_shape, layout.dtype)
-            read_chunk(path, layout, first, chunk)
-            out[:] = chunk[list(channels)]
+            channels_at_once = len(channels)
+            frames_at_once = chunks_at_once
+        for frame_span in _spans(len(frames), frames_at_once):
+            for channel_span in _spans(len(channels), channels_at_once):
+                piece_frames, piece_channels = frames[frame_span], channels[channel_span]
+                shape = (len(piece_frames), len(piece_channels), layout.height, layout.width)
+                values = _thread_scratch(shape, layout.dtype)
+                self.read_stored(piece_frames, piece_channels, values, on_frame)
+                yield StoredPiece(frame_span, channel_span, values)
 
-    def unreadable(self, frame: int, cause: object) -> WxError:
+    def retry_reads(
+        self, frames: Sequence[int] | NDArray[np.int64], read_from: Callable[[int], None]
+    ) -> None:
+        """Call `read_from(start)`, which reads `frames[start:]`, until it has read them all.
+
+        After a FrameReadError it goes on from the frame that failed, and gives each frame 5 tries.
+        """
+        start = retries = 0
+        while True:
+            try:
+                return read_from(start)
+            except FrameReadError as error:
+                frames_read = list(frames[start:]).index(error.frame)
+                if frames_read:
+                    start += frames_read
+                    retries = 0
+                if retries == len(_PAUSES):
+                    cause = f"{error.cause.strerror}, in {retries + 1} tries"
+                    raise self._unreadable(error.frame, cause) from error.cause
+            sleep(_PAUSES[retries])
+            retries += 1
+
+    def _unreadable(self, frame: int, cause: object) -> WxError:
         return WxError(
             f"{self.shard_path(frame)}: cannot read {self.times.iso(frame)} ({cause}). "
             "Check the disk, the mount or the connection, and the permissions, then try again."
         )
+
+
+def _spans(length: int, size: int) -> Iterator[slice]:
+    return (slice(start, start + size) for start in range(0, length, size))
+
+
+def _thread_scratch(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Return an array on memory that this thread keeps, as fresh pages cost as much as a read."""
+    size = prod(shape) * dtype.itemsize
+    if len(getattr(_per_thread, "scratch", b"")) < size:
+        _per_thread.scratch = pageable(size)
+    return np.ndarray(shape, dtype, _per_thread.scratch)

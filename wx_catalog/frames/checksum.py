@@ -7,28 +7,31 @@ import google_crc32c
 import numpy as np
 from numpy.typing import NDArray
 
-_Extend = ctypes.CFUNCTYPE(ctypes.c_uint32, ctypes.c_uint32, ctypes.c_void_p, ctypes.c_size_t)
+CRC_BYTES = 4
+
+# uint32_t crc32c_extend(uint32_t crc_so_far, const void *address, size_t size)
+_ExtendCrc = ctypes.CFUNCTYPE(ctypes.c_uint32, ctypes.c_uint32, ctypes.c_void_p, ctypes.c_size_t)
 
 
-def _through_python(crc: int, address: int, size: int) -> int:
+def _extend_in_python(crc: int, address: int, size: int) -> int:
     return google_crc32c.extend(crc, ctypes.string_at(address, size))
 
 
 def _find_extend() -> Any:
-    """`crc32c_extend` from the C library in the wheel, or its slower Python binding."""
+    """Return `crc32c_extend` from the C library in the wheel, or its slower Python binding."""
     try:
         from google_crc32c import _crc32c
 
-        return _Extend(("crc32c_extend", ctypes.CDLL(_crc32c.__file__)))
+        return _ExtendCrc(("crc32c_extend", ctypes.CDLL(_crc32c.__file__)))
     except (ImportError, OSError, AttributeError):
-        return _Extend(_through_python)
+        return _ExtendCrc(_extend_in_python)
 
 
 _extend = _find_extend()
-EXTEND_ADDRESS = ctypes.cast(_extend, ctypes.c_void_p).value or 0
+EXTEND_ADDRESS = ctypes.cast(_extend, ctypes.c_void_p).value or 0  # For compiled code to call.
 
 
 def crc32c(array: NDArray[Any]) -> bytes:
-    """The four bytes that follow these values in a shard."""
+    """Return the checksum of an array, as the four bytes that follow it in a shard."""
     values = np.ascontiguousarray(array)
-    return _extend(0, values.ctypes.data, values.nbytes).to_bytes(4, "little")
+    return _extend(0, values.ctypes.data, values.nbytes).to_bytes(CRC_BYTES, "little")

@@ -1,182 +1,263 @@
-"""The bytes of a shard: Zarr v3 sharding, with chunks in order and a CRC-32C after each.
+"""The bytes of a shard, which is one file that holds some consecutive frames of a store.
 
-Unless they are compressed, chunks have one size, so a reader finds one by arithmetic. Zarr's index
-follows them.
+This is Zarr v3 sharding, with the chunks in order, a CRC-32C after each, and Zarr's index last:
+
+    chunk 0, checksum, chunk 1, checksum, ..., index, checksum
+
+A chunk is one time step of one channel, or on a small grid of all channels. Where the encoding
+gives chunks a fixed size, a reader finds one by arithmetic and needs no index.
 """
 
-import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wx_catalog.errors import REPAIR, WxError
-from wx_catalog.frames.checksum import crc32c
-from wx_catalog.storage.url import Url
+from wx_catalog.frames.checksum import CRC_BYTES, crc32c
+from wx_catalog.frames.encodings import Encoding, encoding_named
+from wx_catalog.storage.local import LocalPath
+from wx_catalog.storage.location import Location, PositionedReader
 
-CRC_BYTES = 4
-LZ4_LEVEL = 5
-_ABSENT = np.iinfo(np.uint64).max
 SHARD_BYTES = 64 << 20
 MOST_STEPS = 4096  # Bounds the index of a tiny grid, and what an append writes again.
 LARGE_FIELD_BYTES = 128 << 10  # From here, reading one channel alone is worth a call of its own.
 
-_Read = Callable[[list[memoryview], int], int]
+_ABSENT = np.iinfo(np.uint64).max  # In the index, for a chunk past the store's last step.
+_INDEX_ENTRY_BYTES = 16  # A chunk's start and size.
 
 
 class DamagedShardError(WxError):
+    """A shard is missing, cut short or changed. Its arguments are the shard and the cause."""
+
     def __str__(self) -> str:
-        path, cause = self.args
-        return f"{path}: {cause}. {REPAIR}"
+        shard, cause = self.args
+        return f"{shard}: {cause}. {REPAIR}"
 
 
 @dataclass(frozen=True)
 class ShardLayout:
+    """How a store's frames are cut into shards and chunks, and how those are encoded."""
+
     channels: int
     height: int
     width: int
-    chunk_channels: int
-    steps: int
+    chunk_channels: int  # Either 1 or `channels`.
+    steps: int  # In each shard but the last, which may have fewer.
     encoding: str
 
     @classmethod
-    def choose(cls, channels: int, height: int, width: int, encoding: str) -> "ShardLayout":
+    def choose(cls, channels: int, height: int, width: int, encoding: str) -> Self:
+        """Return the layout for a new store with frames of this shape."""
         field_bytes = 4 * height * width  # As float32, which is how a build holds a shard.
         chunk_channels = 1 if field_bytes >= LARGE_FIELD_BYTES else channels
         steps = min(max(SHARD_BYTES // (channels * field_bytes), 1), MOST_STEPS)
         return cls(channels, height, width, chunk_channels, steps, encoding)
 
+    def to_record(self) -> dict[str, Any]:
+        """Return what a manifest stores, and what shard names and the shard cache's keys hash.
+
+        Any change here changes every version. So write the key of a new field only where its value
+        differs from how stores behaved without it, and make that the default in `from_record`.
+        """
+        return {
+            "channels": self.channels,
+            "height": self.height,
+            "width": self.width,
+            "chunk_channels": self.chunk_channels,
+            "steps": self.steps,
+            "encoding": self.encoding,
+        }
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> Self:
+        """Undo `to_record`. Every release has written these keys; a later one needs a default."""
+        return cls(
+            channels=record["channels"],
+            height=record["height"],
+            width=record["width"],
+            chunk_channels=record["chunk_channels"],
+            steps=record["steps"],
+            encoding=record["encoding"],
+        )
+
+    @property
+    def encoder(self) -> Encoding:
+        """The `Encoding` that `encoding` names."""
+        return encoding_named(self.encoding)
+
     @property
     def is_packed(self) -> bool:
-        return self.encoding == "int16"
+        """The same as `encoder.is_lossy`."""
+        return self.encoder.is_lossy
 
     @property
     def is_compressed(self) -> bool:
-        return self.encoding == "lz4"
+        """The opposite of `encoder.has_fixed_size`."""
+        return not self.encoder.has_fixed_size
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(np.int16 if self.is_packed else np.float32)
+        """The type of the stored values."""
+        return self.encoder.dtype
 
     @property
     def array_name(self) -> str:
-        """Packed numbers get another name, so that nobody takes them for physical values."""
-        return "packed" if self.is_packed else "fields"
+        """The name of the Zarr array, and so of the folder that holds the shards."""
+        return self.encoder.array_name
 
     @property
     def frame_shape(self) -> tuple[int, int, int]:
+        """The shape (channel, lat, lon) of one frame."""
         return self.channels, self.height, self.width
 
     @property
     def chunk_shape(self) -> tuple[int, int, int]:
+        """The shape (channel, lat, lon) of one chunk."""
         return self.chunk_channels, self.height, self.width
 
     @property
     def chunks_per_step(self) -> int:
+        """How many chunks make one frame."""
         return self.channels // self.chunk_channels
 
     @property
+    def chunks_per_shard(self) -> int:
+        """How many chunks a full shard has."""
+        return self.steps * self.chunks_per_step
+
+    @property
+    def chunk_bytes(self) -> int:
+        """The size of one chunk's stored values, without compression."""
+        return self.dtype.itemsize * self.chunk_channels * self.height * self.width
+
+    @property
     def chunk_pitch(self) -> int:
-        """Bytes from the start of one uncompressed chunk to the next."""
-        return self.dtype.itemsize * self.chunk_channels * self.height * self.width + CRC_BYTES
+        """The bytes from the start of one uncompressed chunk to the next."""
+        return self.chunk_bytes + CRC_BYTES
 
     @property
     def index_bytes(self) -> int:
-        return 16 * self.steps * self.chunks_per_step + CRC_BYTES
+        """The size of a shard's index, with its checksum."""
+        return _INDEX_ENTRY_BYTES * self.chunks_per_shard + CRC_BYTES
 
     def file_size(self, steps: int) -> int:
-        """Without compression."""
+        """Return the size of a shard that has this many steps, without compression."""
         return steps * self.chunks_per_step * self.chunk_pitch + self.index_bytes
+
+    def is_possible_size(self, size: int, steps: int) -> bool:
+        """Return whether a file of `size` bytes can be a whole shard that has this many steps."""
+        return not self.encoder.has_fixed_size or size == self.file_size(steps)
 
 
 def shard_name(number: int) -> str:
+    """Return the name of a shard's file, which is its key in Zarr."""
     return f"c.{number}.0.0.0"
 
 
-def shard_bytes(layout: ShardLayout, values: NDArray[Any]) -> Iterator[memoryview]:
-    """A shard of `values` (time, channel, lat, lon). Only a store's last one has fewer steps."""
-    index = np.full((layout.steps * layout.chunks_per_step, 2), _ABSENT, "<u8")
+def shard_bytes(layout: ShardLayout, stored: NDArray[Any]) -> Iterator[memoryview]:
+    """Yield, in order, the bytes of a shard that holds `stored` (time, channel, lat, lon)."""
+    encoding = layout.encoder
+    index = np.full((layout.chunks_per_shard, 2), _ABSENT, "<u8")
     start = 0
-    for number, chunk in enumerate(values.reshape(-1, *layout.chunk_shape)):
-        if layout.is_compressed:
-            chunk = np.frombuffer(_blosc().encode(chunk), np.uint8)
-        yield chunk.data.cast("B")
-        yield memoryview(crc32c(chunk))
-        index[number] = start, chunk.nbytes + CRC_BYTES
-        start += chunk.nbytes + CRC_BYTES
+    for number, chunk in enumerate(stored.reshape(-1, *layout.chunk_shape)):
+        encoded = encoding.encode_chunk(chunk)
+        yield encoded.data.cast("B")
+        yield memoryview(crc32c(encoded))
+        size = encoded.nbytes + CRC_BYTES
+        index[number] = start, size
+        start += size
     yield memoryview(index.tobytes() + crc32c(index))
 
 
-def read_chunk(path: Path | Url, layout: ShardLayout, chunk: int, out: NDArray[Any]) -> None:
-    """Read and verify one chunk. Raises OSError for a fault that may pass."""
-    with _opened(path) as read:
-        if not layout.is_compressed:
-            _read_checked(read, path, f"chunk {chunk}", chunk * layout.chunk_pitch, out)
-            return
-        is_remote = isinstance(path, Url)
-        index = _remote_index(path, layout) if is_remote else _read_index(read, path, layout)
-        start, size = index[chunk].tolist()
-        if size > 2 * layout.chunk_pitch + 64:
-            raise DamagedShardError(path, f"this shard lacks chunk {chunk}")
-        compressed = np.empty(size - CRC_BYTES, np.uint8)
-        _read_checked(read, path, f"chunk {chunk}", start, compressed)
-    _blosc().decode(compressed, out)
+def read_chunks(
+    shard: Location, layout: ShardLayout, first: int, out: Sequence[NDArray[Any]] | NDArray[Any]
+) -> None:
+    """Read, verify and decode consecutive chunks of a shard, one into each array of `out`.
+
+    They come in a single read. Raises DamagedShardError, or OSError for a fault that may pass.
+    """
+    encoding = layout.encoder
+    numbers = range(first, first + len(out))
+    names = [f"chunk {number}" for number in numbers]
+    if encoding.has_fixed_size:
+        with _opened(shard) as file:
+            _read_verified(shard, file, first * layout.chunk_pitch, list(out), names)
+        return
+    start, encoded = _locate_chunks(shard, layout, numbers)
+    with _opened(shard) as file:
+        _read_verified(shard, file, start, encoded, names)
+    for content, chunk in zip(encoded, out, strict=True):
+        encoding.decode_chunk(content, chunk)
+
+
+def read_chunk(path: Path, layout: ShardLayout, number: int, out: NDArray[Any]) -> None:
+    """Read, verify and decode one chunk of a local shard."""
+    read_chunks(LocalPath(path), layout, number, [out])
 
 
 def check_index(path: Path, layout: ShardLayout) -> int:
-    """The number of chunks. wx reads plain ones without the index, but Zarr libraries need it."""
-    with _opened(path) as read:
-        return int((_read_index(read, path, layout)[:, 0] != _ABSENT).sum())
+    """Verify a local shard's index, and return how many chunks it lists.
+
+    wx reads chunks of a fixed size without the index, but Zarr libraries need it.
+    """
+    index = _read_index(LocalPath(path), layout)
+    return int((index[:, 0] != _ABSENT).sum())
 
 
 @contextmanager
-def _opened(path: Path | Url) -> Iterator[_Read]:
+def _opened(shard: Location) -> Iterator[PositionedReader]:
     try:
-        if isinstance(path, Url):
-            yield partial(_read_remote, path)
-            return
-        with path.open("rb", buffering=0) as file:
-            yield partial(os.preadv, file.fileno())
+        with shard.open_positioned() as file:
+            yield file
     except FileNotFoundError:
-        raise DamagedShardError(path, "this shard is missing") from None
+        raise DamagedShardError(shard, "this shard is missing") from None
 
 
-def _read_remote(url: Url, buffers: list[memoryview], start: int) -> int:
-    """As `os.preadv`, for a chunk and its checksum."""
-    body, checksum = buffers
-    content = memoryview(url.read_range(start, start + len(body) + len(checksum)))
-    if len(content) == len(body) + len(checksum):
-        body[:], checksum[:] = content[: len(body)], content[len(body) :]
-    return len(content)
+def _locate_chunks(
+    shard: Location, layout: ShardLayout, numbers: range
+) -> tuple[int, list[NDArray[np.uint8]]]:
+    """Return where the first of some compressed chunks starts, and a buffer of each one's size."""
+    index = shard.read_cached(_read_index, layout)
+    starts, sizes = index[numbers.start : numbers.stop].T.tolist()
+    largest_size = 2 * layout.chunk_pitch + 64  # No codec grows a chunk so much.
+    buffers = []
+    for number, size in zip(numbers, sizes, strict=True):
+        if size > largest_size:
+            raise DamagedShardError(shard, f"this shard lacks chunk {number}")
+        buffers.append(np.empty(size - CRC_BYTES, np.uint8))
+    return starts[0], buffers
 
 
-def _read_index(read: _Read, path: Path | Url, layout: ShardLayout) -> NDArray[np.uint64]:
-    index = np.empty((layout.steps * layout.chunks_per_step, 2), "<u8")
-    size = (path.status() or (0,))[0] if isinstance(path, Url) else path.stat().st_size
-    _read_checked(read, path, "the index", max(size - layout.index_bytes, 0), index)
+def _read_index(shard: Location, layout: ShardLayout) -> NDArray[np.uint64]:
+    """Return the start and the size, with its checksum, of each chunk."""
+    index = np.empty((layout.chunks_per_shard, 2), "<u8")
+    with _opened(shard) as file:
+        start = max(file.size() - layout.index_bytes, 0)
+        _read_verified(shard, file, start, [index], ["the index"])
     return index
 
 
-@lru_cache(4096)
-def _remote_index(url: Url, layout: ShardLayout) -> NDArray[np.uint64]:
-    return _read_index(partial(_read_remote, url), url, layout)
-
-
-def _read_checked(read: _Read, path: Path | Url, what: str, start: int, out: NDArray[Any]) -> None:
-    stored = bytearray(CRC_BYTES)
-    if read([out.data.cast("B"), memoryview(stored)], start) != out.nbytes + CRC_BYTES:
-        raise DamagedShardError(path, f"this shard is cut short at {what}")
-    if stored != crc32c(out):
-        raise DamagedShardError(path, f"{what} of this shard fails its checksum")
-
-
-@cache
-def _blosc() -> Any:
-    from numcodecs import Blosc
-
-    return Blosc("lz4", LZ4_LEVEL, Blosc.SHUFFLE)
+def _read_verified(
+    shard: Location,
+    file: PositionedReader,
+    start: int,
+    arrays: Sequence[NDArray[Any]],
+    names: Sequence[str],
+) -> None:
+    """Fill `arrays` by one scattered read, and check each against the checksum that follows it."""
+    checksums = [bytearray(CRC_BYTES) for _ in arrays]
+    buffers = []
+    for array, checksum in zip(arrays, checksums, strict=True):
+        buffers += [array.data.cast("B"), memoryview(checksum)]
+    bytes_left = file.read_into(buffers, start)
+    for array, checksum, name in zip(arrays, checksums, names, strict=True):
+        bytes_left -= array.nbytes + CRC_BYTES
+        if bytes_left < 0:
+            raise DamagedShardError(shard, f"this shard is cut short at {name}")
+        if checksum != crc32c(array):
+            raise DamagedShardError(shard, f"{name} of this shard fails its checksum")

@@ -1,90 +1,114 @@
-"""Timing passes over a sample of a dataset, with each reader that can run here."""
+"""`wx bench`: timing passes over a sample of a dataset, with each reader that can run here."""
 
 import statistics
 import time
 from collections.abc import Callable
+from math import prod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wx_catalog.artifacts.dataset import Dataset, artifacts_of
+from wx_catalog.artifacts.store import Store
 from wx_catalog.runtime.machine import usable_cores
 from wx_catalog.runtime.progress import progress
 from wx_training.bench import limits
 from wx_training.stream.loading.routes import usable_routes
 from wx_training.stream.stream import Stream
 
-
-def time_pass(stream: Stream, advance: Callable[[int], None] = lambda _: None) -> tuple[float, int]:
-    """The seconds that a finite stream's batches take to be ready, and their bytes."""
-    started, total = time.perf_counter(), 0
-    for batch in stream:
-        size = sum(array.block_until_ready().nbytes for array in (batch.inputs, batch.targets))
-        total += size
-        advance(1)
-    return time.perf_counter() - started, total
+_WINDOW_FRAMES = 2  # One input and one target.
+_MOST_MEMCPY_THREADS = 8
 
 
 def bench(
     ds: Dataset, split: str, batch_size: int, passes: int, most_bytes: float, *, cold: bool
 ) -> dict[str, Any]:
-    """Each reader makes a first pass, which verifies checksums, and then `passes` more."""
+    """Time each reader on about `most_bytes` of a split, and return what `wx bench --json` prints.
+
+    Each reader makes a first pass, which verifies checksums, and then `passes` more. With `cold`,
+    the shards are dropped from the page cache before every pass.
+    """
     import jax
 
     store = artifacts_of(ds).store
-    anchors = artifacts_of(ds).index.window_starts(split, 1)
+    window_starts = artifacts_of(ds).index.window_starts(split, 1)
+    window_bytes = _WINDOW_FRAMES * 4 * prod(store.layout.frame_shape)
+    count = max(int(most_bytes // window_bytes), batch_size)
     # Cold windows share no frame, or the second read of it would come from memory.
-    apart = np.arange(len(anchors))[:: 2 if cold else 1]
-    window_bytes = 2 * 4 * int(np.prod(store.layout.frame_shape))
-    chosen = apart[: max(int(most_bytes // window_bytes), batch_size)]
-    frames = np.union1d(anchors[chosen], anchors[chosen] + 1)
-    shards = list(dict.fromkeys(Path(str(store.shard_path(frame))) for frame in frames.tolist()))
-    weights = np.isin(np.arange(len(anchors)), chosen)
-    platform, readers = jax.default_backend(), []
+    spacing = _WINDOW_FRAMES if cold else 1
+    is_sampled = np.zeros(len(window_starts), bool)
+    is_sampled[: count * spacing : spacing] = True
+    cold_shards = _shards_of_windows(store, window_starts[is_sampled]) if cold else []
+
+    platform = jax.default_backend()
+    timings = []
     for reader in usable_routes(platform):
-        with Stream(ds, split, batch_size, weights=weights, passes=1, reader=reader) as stream:
-            readers.append(_time_reader(stream, passes, shards if cold else []))
+        with Stream(ds, split, batch_size, weights=is_sampled, passes=1, reader=reader) as stream:
+            timings.append(_time_reader(stream, passes, cold_shards))
     return {
         "version": ds.version,
         "cache": "cold" if cold else "warm",
         "platform": platform,
         "batch_size": batch_size,
-        "readers": readers,
-        "limit": _limit(platform, shards if cold else []),
+        "readers": timings,
+        "limit": _machine_limit(platform, cold_shards),
     }
 
 
-def _time_reader(stream: Stream, passes: int, to_evict: list[Path]) -> dict[str, Any]:
-    start, seconds = stream.state_dict(), []
+def _shards_of_windows(store: Store, window_starts: NDArray[np.int64]) -> list[Path]:
+    frames = np.union1d(window_starts, window_starts + 1)
+    shards = dict.fromkeys(store.shard_path(frame) for frame in frames.tolist())
+    return [Path(shard.address) for shard in shards]
+
+
+def _time_reader(stream: Stream, passes: int, cold_shards: list[Path]) -> dict[str, Any]:
+    start = stream.state_dict()
     next(stream)  # Compiles.
+    seconds = []
     with progress(f"Timing {stream.reader}", (1 + passes) * len(stream)) as advance:
         for _ in range(1 + passes):
             stream.load_state_dict(start)
-            if to_evict:
-                limits.evict(to_evict)
-            taken, size = time_pass(stream, advance)
-            seconds.append(taken)
+            if cold_shards:
+                limits.evict(cold_shards)
+            pass_seconds, pass_bytes = _time_pass(stream, advance)
+            seconds.append(pass_seconds)
     first, *later = seconds
     return {
         "reader": stream.reader,
-        "pass_bytes": size,
+        "pass_bytes": pass_bytes,
         "first_pass_seconds": first,
         "seconds": later,
         "total": sum(later),
         "median": statistics.median(later),
         "mean": statistics.mean(later),
         "deviation": statistics.stdev(later),
-        "gb_per_second": size / statistics.median(later) / 1e9,
+        "gb_per_second": pass_bytes / statistics.median(later) / 1e9,
     }
 
 
-def _limit(platform: str, cold_shards: list[Path]) -> dict[str, Any]:
+def _time_pass(stream: Stream, advance: Callable[[int], None]) -> tuple[float, int]:
+    """Return the seconds that a finite stream's batches take to be ready, and their bytes."""
+    started = time.perf_counter()
+    total_bytes = 0
+    for batch in stream:
+        total_bytes += batch.inputs.block_until_ready().nbytes
+        total_bytes += batch.targets.block_until_ready().nbytes
+        advance(1)
+    return time.perf_counter() - started, total_bytes
+
+
+def _machine_limit(platform: str, cold_shards: list[Path]) -> dict[str, Any]:
+    """Measure whichever of the disk, the bus and the memory bounds this benchmark."""
     if cold_shards:
-        name, rate = "reading the disk", limits.disk_rate(cold_shards)
+        name = "reading the disk"
+        rate = limits.disk_rate(cold_shards)
     elif "pinned" in usable_routes(platform):
-        name, rate = "a copy from pinned memory to the GPU", limits.pinned_copy_rate()
+        name = "a copy from pinned memory to the GPU"
+        rate = limits.pinned_copy_rate()
     else:
-        threads = min(usable_cores(), 8)
-        name, rate = f"memcpy on {threads} threads", limits.memcpy_rate(threads)
+        threads = min(usable_cores(), _MOST_MEMCPY_THREADS)
+        name = f"memcpy on {threads} threads"
+        rate = limits.memcpy_rate(threads)
     return {"name": name, "gb_per_second": rate / 1e9}

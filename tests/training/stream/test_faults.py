@@ -3,16 +3,19 @@
 import errno
 import gc
 import os
+import shutil
 import signal
 import threading
 
 import numpy as np
 import pytest
-from archives import frames_at, weather
+from archives import Site, frames_at, weather
 from processes import wait_until
 
+from wx_catalog.artifacts import store
+from wx_catalog.frames import shards
 from wx_training import Stream, WxError
-from wx_training.stream.reading import buffers, reader
+from wx_training.stream.reading import buffers
 
 IN_ORDER = {"batch_size": 4, "shuffle": False, "normalize": False, "num_devices": 1}
 
@@ -23,16 +26,36 @@ def stream_threads():
 
 @pytest.fixture(autouse=True)
 def _no_thread_is_left():
-    gc.collect()
+    if stream_threads():  # Of a stream that an earlier test dropped.
+        gc.collect()
     yield
     assert stream_threads() == []
 
 
+@pytest.fixture(scope="module")
+def catalogs(tmp_path_factory):
+    """The same weather in shards of 10 steps, by encoding. Tests damage copies of these."""
+    paths = {}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(shards, "MOST_STEPS", 10)
+        for encoding in ("float32", "lz4"):
+            site = Site(tmp_path_factory.mktemp(encoding))
+            site.built(weather(), encoding=encoding)
+            paths[encoding] = site.catalog
+    return paths
+
+
 @pytest.fixture
-def broken(site, short_shards):
+def encoding():
+    return "float32"
+
+
+@pytest.fixture
+def broken(site, catalogs, encoding):
     """A dataset, its truth, and the shard that batch 2 is the first to need."""
-    ds = site.built(truth := weather())
-    return ds, truth, ds.store_path / "fields" / "c.1.0.0.0"
+    shutil.copytree(catalogs[encoding], site.catalog, symlinks=True)
+    ds = site.open()
+    return ds, weather(), ds.store_path / "fields" / "c.1.0.0.0"
 
 
 def flip(shard):
@@ -94,6 +117,7 @@ def test_a_large_grid_reads_only_the_chosen_channels(site):
         next(Stream(ds, **options))
 
 
+@pytest.mark.parametrize("encoding", ["float32", "lz4"])
 @pytest.mark.parametrize("lasts", [False, True])
 def test_a_fault_that_may_pass_is_retried(broken, monkeypatch, lasts):
     ds, truth, shard = broken
@@ -105,7 +129,7 @@ def test_a_fault_that_may_pass_is_retried(broken, monkeypatch, lasts):
         if len(pauses) == 3 and not lasts:
             aside.replace(shard)
 
-    monkeypatch.setattr(reader, "sleep", pause)
+    monkeypatch.setattr(store, "sleep", pause)
     stream = Stream(ds, **IN_ORDER)
     if lasts:
         with pytest.raises(WxError, match=f"{shard}: .*{os.strerror(errno.ELOOP)}, in 5 tries"):
@@ -117,13 +141,14 @@ def test_a_fault_that_may_pass_is_retried(broken, monkeypatch, lasts):
 @pytest.mark.parametrize("reader_name", ["fused", "staged"])
 def test_a_stalled_read_times_out_and_can_be_tried_again(broken, reader_name):
     ds, truth, shard = broken
-    Stream(ds, reader=reader_name, **IN_ORDER).window("2001-01-01")  # Compiles.
+    with Stream(ds, reader=reader_name, **IN_ORDER) as stream:
+        next(stream)  # Compiles.
     aside, pipe = shard.rename(shard.with_name("aside")), shard.with_name("pipe")
     os.mkfifo(pipe)  # Opening it blocks until something writes.
     shard.symlink_to(pipe)
-    with Stream(ds, timeout=3, reader=reader_name, **IN_ORDER) as stream:
+    with Stream(ds, timeout=1, reader=reader_name, **IN_ORDER) as stream:
         next(stream), next(stream)
-        with pytest.raises(WxError, match=f"{shard}: reading took over 3 s"):
+        with pytest.raises(WxError, match=f"{shard}: reading took over 1 s"):
             next(stream)
         aside.replace(shard)
         np.testing.assert_array_equal(next(stream).inputs[:, 0], truth[8:12])
@@ -196,10 +221,11 @@ def test_buffers_are_bounded_by_the_prefetch_depth(plain, monkeypatch, options):
     assert 0 < len(made) <= 2 * 14  # Two for each of 140 batches, if none came back.
 
 
+@pytest.mark.parametrize("encoding", ["lz4"])
 @pytest.mark.parametrize("damage", DAMAGE)
-def test_a_damaged_lz4_shard_fails_at_its_own_batch(site, short_shards, damage):
-    ds = site.built(weather(), encoding="lz4")
-    DAMAGE[damage](ds.store_path / "fields" / "c.1.0.0.0")
+def test_a_damaged_lz4_shard_fails_at_its_own_batch(broken, damage):
+    ds, _, shard = broken
+    DAMAGE[damage](shard)
     with Stream(ds, **IN_ORDER) as stream:
         next(stream), next(stream)
         with pytest.raises(WxError, match=rf"c\.1\.0\.0\.0: .*{damage}"):

@@ -2,6 +2,8 @@
 
 import os
 import sys
+from functools import cache
+from itertools import product
 
 import gpu_stand_ins
 import jax
@@ -9,39 +11,45 @@ import numpy as np
 import pytest
 import xarray as xr
 from archives import Site, frames_at, weather
-from hypothesis import given
-from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
 from processes import wait_until
 
 from wx_catalog.artifacts.dataset import artifacts_of
-from wx_catalog.frames import packing
+from wx_catalog.frames.encodings import ENCODINGS
 from wx_training import Stream, WxError
 from wx_training.stream import stream as stream_module
 from wx_training.stream.loading import routes, staging
 from wx_training.stream.reading import access
 
 READERS = ["fused", "staged", "pinned", "gpudirect"]
-VIEWS = [
-    {},
-    {"channels": ["c", "a"], "target_channels": ["b", "c"], "history": 2, "fill_nan": -3.0},
-    {"region": {"lat": (-50, 70), "lon": (-33, 90)}, "patch_size": 3, "forcings": ["cos_zenith"]},
-    {"normalize": False, "fill_nan": np.nan, "num_steps": 0},
-]
-GRIDS = {"small": (21, 31), "large": (181, 183)}
+VIEWS = {
+    "all": {},
+    "channels": {
+        "channels": ["c", "a"],
+        "target_channels": ["b", "c"],
+        "history": 2,
+        "fill_nan": -3.0,
+    },
+    "region": {
+        "region": {"lat": (-50, 70), "lon": (-33, 90)},
+        "patch_size": 3,
+        "forcings": ["cos_zenith"],
+    },
+    "raw": {"normalize": False, "fill_nan": np.nan, "num_steps": 0},
+}
+GRIDS = {"small": (21, 31), "large": (181, 183)}  # A large grid has a chunk for each channel.
 
 
-@pytest.fixture(
-    scope="module", params=[(g, e) for g in GRIDS for e in ("float32", "lz4", "int16")], ids=str
-)
+@pytest.fixture(scope="module", params=list(product(GRIDS, ENCODINGS)), ids=str)
 def stored(request, tmp_path_factory):
     grid, encoding = request.param
     truth = weather(steps=9, shape=GRIDS[grid])
     truth.values[np.random.default_rng(1).random(truth.shape) < 0.05] = np.nan
-    return Site(tmp_path_factory.mktemp("stored")).built(truth, encoding=encoding)
+    yield Site(tmp_path_factory.mktemp("stored")).built(truth, encoding=encoding)
+    for function in (read_with_zarr, expected_frames, last_batch_on_host):
+        function.cache_clear()
 
 
-@pytest.fixture(params=[(reader, on) for on in ("cpu", "gpu") for reader in READERS], ids=str)
+@pytest.fixture(params=list(product(READERS, ("cpu", "gpu"))), ids=str)
 def route(request, monkeypatch):
     reader, backend = request.param
     if backend == "gpu" and jax.default_backend() != "gpu":
@@ -54,33 +62,59 @@ def route(request, monkeypatch):
     return {"reader": reader, "backend": backend, "num_devices": 2 if backend == "cpu" else 1}
 
 
-def assert_streams_the_store(ds, view, **delivery):
-    """Two passes, as checksums are verified in the first alone. Truth comes from plain Zarr."""
+@cache
+def read_with_zarr(ds):
     zarr = xr.open_zarr(ds.store_path, chunks=None).load()
-    truth = zarr.get("fields")
-    if truth is None:
-        truth = (zarr.packed.astype("f4") * zarr.scale + zarr.offset).where(zarr.packed != -32768)
-    stream = Stream(ds, batch_size=4, passes=2, drop_last=False, **view, **delivery)
-    truth = truth.sel(lat=stream.lat, lon=stream.lon % 360, method="nearest")
-    history = view.get("history", 1)
+    if "fields" in zarr:
+        return zarr.fields
+    return (zarr.packed.astype("f4") * zarr.scale + zarr.offset).where(zarr.packed != -32768)
+
+
+@cache
+def expected_frames(ds, view, names, lat, lon):
+    """Every frame as a stream should give it, worked out from what plain Zarr reads."""
+    truth = read_with_zarr(ds).sel(channel=list(names))
+    truth = truth.sel(lat=list(lat), lon=np.array(lon) % 360, method="nearest")
+    if not VIEWS[view].get("normalize", True):
+        return truth
+    normalized = ds.normalize(truth.values, list(names))
+    return truth.copy(data=np.nan_to_num(normalized, nan=VIEWS[view].get("fill_nan", 0)))
+
+
+def assert_streams_the_store(ds, view, **delivery):
+    """Make two passes, as checksums are verified in the first alone. Return the last batch."""
+    stream = Stream(ds, batch_size=4, passes=2, drop_last=False, **VIEWS[view], **delivery)
+    history = VIEWS[view].get("history", 1)
+    grid = tuple(stream.lat), tuple(stream.lon)
     for batch in stream:
-        for found, names, times in (
-            (batch.inputs, list(stream.channels), batch.times[:, :history]),
-            (batch.targets, list(stream.target_channels), batch.times[:, history:]),
+        for values, names, times in (
+            (batch.inputs, stream.channels, batch.times[:, :history]),
+            (batch.targets, stream.target_channels, batch.times[:, history:]),
         ):
-            expected = frames_at(truth.sel(channel=names), times)
-            if view.get("normalize", True):
-                expected = np.nan_to_num(ds.normalize(expected, names), nan=view.get("fill_nan", 0))
-            np.testing.assert_array_equal(found, expected, strict=True)
+            expected = frames_at(expected_frames(ds, view, tuple(names), *grid), times)
+            assert (values.dtype, values.shape) == (expected.dtype, expected.shape)
+            assert np.array_equal(values, expected, equal_nan=True)
     return batch
 
 
-@pytest.mark.parametrize("view", VIEWS, ids=["all", "channels", "region", "raw"])
+@cache
+def last_batch_on_host(ds, view):
+    return assert_streams_the_store(ds, view, backend="numpy")
+
+
+@pytest.mark.parametrize("view", VIEWS)
 def test_each_reader(stored, route, view):
     last = assert_streams_the_store(stored, view, **route)
-    on_host = assert_streams_the_store(stored, view, backend="numpy")
+    on_host = last_batch_on_host(stored, view)
     np.testing.assert_array_equal(last.forcings, on_host.forcings)
     np.testing.assert_array_equal(last.mask, on_host.mask)
+
+
+@pytest.fixture(scope="module")
+def cut_short(tmp_path_factory):
+    ds = Site(tmp_path_factory.mktemp("cut")).built(weather(steps=2))
+    os.truncate(ds.store_path / "fields/c.0.0.0.0", 600)
+    return ds
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems always read plainly")
@@ -97,16 +131,15 @@ class TestFileAccess:
             assert_streams_the_store(stored, view, backend="numpy")
 
     @pytest.mark.parametrize("verify", ["first", "never"])
-    def test_a_shard_cut_within_its_last_page_is_an_error(self, site, verify):
-        ds = site.built(weather(steps=2))
-        os.truncate(ds.store_path / "fields/c.0.0.0.0", 600)
+    def test_a_shard_cut_within_its_last_page_is_an_error(self, cut_short, verify):
         with pytest.raises(WxError, match="cut short at chunk 1"):
-            next(Stream(ds, batch_size=1, verify=verify, backend="numpy"))
+            next(Stream(cut_short, batch_size=1, verify=verify, backend="numpy"))
 
 
 def test_data_beyond_memory_is_read_directly_if_the_disk_is_local(plain, monkeypatch):
     store = artifacts_of(plain[1]).store
-    if not (os.major(store.path.stat().st_dev) and access._takes_direct_reads(plain[0].config)):
+    config = plain[0].config
+    if not (access._is_on_linux_disk(config) and access._takes_direct_reads(config)):
         pytest.skip("the temporary folder is not on a local Linux disk")
     assert access.choose_access(store, 60, 3, None) == access.READ_AROUND
     assert access.choose_access(store, 6, 3, None) == access.PLAIN
@@ -156,29 +189,3 @@ def test_a_reader_that_cannot_run_says_what_it_needs(monkeypatch):
         routes.choose_route("pinned", "cpu")
     monkeypatch.setattr(routes, "find_spec", lambda name: name)
     assert routes.choose_route(None, "gpu") == "pinned"
-
-
-@given(
-    arrays(
-        np.float32, (3, 2, 5), elements=st.floats(-(2.0**100), 2.0**100, width=32) | st.just(np.nan)
-    )
-)
-def test_packing_keeps_nan_and_errs_by_half_a_step(fields):
-    packed = np.empty(fields.shape, np.int16)
-    scale, offset, error = packing.pack(fields, packed)
-    values = packing.unpack(packed, scale, offset)
-    np.testing.assert_array_equal(np.isnan(values), np.isnan(fields))
-    found = np.nan_to_num(np.abs(values.astype(np.float64) - fields)).max((1, 2))
-    np.testing.assert_allclose(error, found, rtol=1e-6, atol=1e-44)
-    assert (found <= scale / 2 + np.spacing(np.abs(np.nan_to_num(fields)).max((1, 2)))).all()
-    product = packed * scale[:, None, None].astype(np.float64)
-    np.testing.assert_array_equal(product.astype(np.float32), product)
-
-
-def test_an_int16_store_records_its_largest_error(site):
-    ds = site.built(truth := weather(), encoding="int16")
-    errors = np.abs(ds.to_xarray().values.astype(np.float64) - truth).max(("time", "lat", "lon"))
-    recorded = artifacts_of(ds).store.artifact.details["largest_error"]
-    np.testing.assert_allclose(recorded, errors, rtol=1e-6)
-    assert (errors < 1e-4 * ds.stats["std"]).all()
-    assert "fields" not in xr.open_zarr(ds.store_path, chunks=None)

@@ -1,34 +1,50 @@
-"""Reading a finished store inside a task, which knows it by its path alone."""
+"""Reading a finished store inside a task.
+
+A task may run in another process or on another machine, so it knows the store by its path alone.
+"""
 
 import threading
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wx_catalog.artifacts.manifest import Artifact
 from wx_catalog.artifacts.store import Store
+from wx_catalog.frames.packing import MISSING
 from wx_catalog.grids.subset import GridSubset
+from wx_catalog.runtime.compiled import compiled
 from wx_catalog.runtime.memory import pageable
-from wx_training.stream.reading.access import PLAIN
-from wx_training.stream.reading.reader import KernelReader
 
-_own = threading.local()
+_per_thread = threading.local()
 
 
 def task_memory(size: int) -> memoryview:
-    """Each thread keeps its own for its next task, as fresh pages cost as much as a read."""
-    if len(getattr(_own, "memory", b"")) < size:
-        _own.memory = pageable(size)
-    return _own.memory
+    """Return at least `size` bytes, which are this thread's until it calls this again.
+
+    Each thread keeps them for its next task, as fresh pages cost as much as a read.
+    """
+    if len(getattr(_per_thread, "memory", b"")) < size:
+        _per_thread.memory = pageable(size)
+    return _per_thread.memory
 
 
 @lru_cache(4)
-def open_reader(path: Path) -> KernelReader:
-    return KernelReader(Store(Artifact.open(path)), None, np.nan, "always", PLAIN)
+def open_store(path: Path) -> Store:
+    """Return the store in this folder, opened once for all the tasks of a process."""
+    return Store(Artifact.open(path))
+
+
+class _Opened(NamedTuple):
+    store: Store
+
+
+def open_reader(path: Path) -> _Opened:
+    """Return `open_store(path)`, as the attribute `store`."""
+    return _Opened(open_store(path))
 
 
 def read_stored(
@@ -40,15 +56,58 @@ def read_stored(
     raw: bool = False,
     buffer: memoryview | None = None,
 ) -> NDArray[Any]:
-    """Verified values (frame, channel, lat, lon): physical, or with `raw` as they are stored."""
-    reader = open_reader(path)
-    store = reader.store
-    crop = crop or GridSubset.of(store.grid, None, None)
-    shape = (len(frames), len(channels), *crop.grid.shape)
-    out = np.ndarray(shape, store.layout.dtype if raw else np.float32, buffer)
-    names = [store.channels[channel] for channel in channels]
-    # Scaling by one would do no harm, but copying keeps the sign of a zero.
-    raw = raw or not store.layout.is_packed
-    selection = reader.select(names, crop.rows, crop.columns, raw=raw)
-    reader.read(selection, np.array(frames, np.int64), out, np.zeros(1, np.int64))
+    """Return verified values (frame, channel, lat, lon): physical, or with `raw` as stored.
+
+    The result lies in `buffer`, if one is given. A fault that may pass is tried again.
+    """
+    store = open_store(path)
+    encoding = store.layout.encoder
+    grid = crop.grid if crop else store.grid
+    shape = (len(frames), len(channels), *grid.shape)
+    out: NDArray[Any] = np.ndarray(shape, encoding.dtype if raw else np.float32, buffer)
+    needs_unpacking = encoding.is_lossy and not raw
+    if crop is None and not needs_unpacking:
+        store.read_stored(frames.tolist(), channels, out)
+        return out
+
+    packing = store.packing_of(frames, channels) if needs_unpacking else []
+    to_physical = _COMPILED_TO_PHYSICAL.get(encoding.name, encoding.to_physical)
+    for piece in store.stored_pieces(frames.tolist(), channels):
+        where = piece.frames, piece.channels
+        stored = _cropped(piece.values, crop) if crop else piece.values
+        if needs_unpacking:
+            to_physical(stored, [array[where] for array in packing], out[where])
+        else:
+            out[where] = stored
     return out
+
+
+def _cropped(values: NDArray[Any], crop: GridSubset) -> NDArray[Any]:
+    """A crop's rows are neighbours, but its columns may wrap around the globe."""
+    return values[:, :, crop.rows[0] : crop.rows[-1] + 1].take(crop.columns, axis=3)
+
+
+def _unpack_int16(stored: NDArray[Any], packing: Sequence[NDArray[Any]], out: NDArray[Any]) -> None:
+    scale, offset = (np.ascontiguousarray(array).ravel() for array in packing)
+    # A piece is whole frames or channels of one frame, so it is contiguous and these are views.
+    _unpack_fields(stored.reshape(len(scale), -1), scale, offset, out.reshape(len(scale), -1))
+
+
+@compiled()
+def _unpack_fields(
+    packed: NDArray[np.int16],
+    scales: NDArray[np.float32],
+    offsets: NDArray[np.float32],
+    out: NDArray[np.float32],
+) -> None:
+    """Do what `packing.unpack` does, for (field, point), in one pass where NumPy needs four."""
+    for field in range(len(packed)):
+        source, target = packed[field], out[field]
+        scale, offset = scales[field], offsets[field]
+        for point in range(len(source)):
+            value = np.float32(source[point]) * scale + offset
+            target[point] = np.float32(np.nan) if source[point] == MISSING else value
+
+
+# Quicker ways to the same bits as an encoding's own `to_physical`. No encoding needs one.
+_COMPILED_TO_PHYSICAL = {"int16": _unpack_int16}

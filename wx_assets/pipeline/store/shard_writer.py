@@ -1,16 +1,20 @@
-"""Running a shard task: gather its fields, tabulate them, and put the shard in the pool."""
+"""Making one shard: gather its fields, measure them for the table, and put it in the pool.
+
+A field comes from the previous store if that has it, from a scratch file if its source has chunks
+that span many shards, and otherwise straight from its source file.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from itertools import groupby
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_assets.pipeline.execution.reading import open_reader, read_stored, task_memory
+from wx_assets.pipeline.execution.reading import open_store, read_stored, task_memory
 from wx_assets.pipeline.execution.revisions import SHARDS
 from wx_assets.pipeline.store.missing import shard_mask
 from wx_assets.pipeline.store.plan import Part, ShardTask
@@ -20,7 +24,6 @@ from wx_assets.pipeline.table.tabulate import tabulate
 from wx_assets.sources.model.found import UnreadableError
 from wx_catalog.artifacts.table import field_hashes, rows_at, stored_hashes
 from wx_catalog.errors import WxError
-from wx_catalog.frames.packing import unpack
 from wx_catalog.frames.shards import ShardLayout, shard_bytes
 from wx_catalog.hashing import array_digest, digest
 from wx_catalog.reuse.pool import Pool
@@ -28,104 +31,156 @@ from wx_catalog.reuse.pool import Pool
 
 @dataclass(frozen=True)
 class Shard:
+    """A finished shard, whose bytes are in the pool."""
+
     name: str  # In the pool.
-    size: int
-    rows: NDArray[Any]
-    missing: bytes
-    bytes_read: int = 0
+    size: int  # In bytes.
+    rows: NDArray[Any]  # Of the table: (time, channel).
+    missing: bytes  # The mask of points that are ever missing in it.
+    bytes_read: int = 0  # From source files, as float32.
     bytes_written: int = 0
 
 
 @dataclass(frozen=True)
 class ShardJob:
-    """A task, and the quickest way to each of its fields."""
+    """A shard's task, with its parts sorted by the quickest way to their fields."""
 
     task: ShardTask
-    gifts: list[tuple[Part, ReusedFields]] = field(default_factory=list)
-    spilled: list[tuple[Part, list[Tile]]] = field(default_factory=list)
-    direct: list[Part] = field(default_factory=list)
+    gifts: list[tuple[Part, ReusedFields]] = field(default_factory=list)  # In the previous store.
+    spilled: list[tuple[Part, list[Tile]]] = field(default_factory=list)  # In scratch files.
+    direct: list[Part] = field(default_factory=list)  # In source files.
 
     @property
     def sums(self) -> list[Part]:
+        """The parts that are terms of an accumulation, and so are added and not copied."""
         return [part for part in self.task.parts if part.sign]
+
+
+class _PackedFields(NamedTuple):
+    """A part as a lossy store held it. Packing its values again would lose more of them."""
+
+    part: Part
+    rows: NDArray[Any]
+    stored: NDArray[Any]
 
 
 @dataclass(frozen=True)
 class ShardMaker:
+    """Makes the shard of a job when called. It can be pickled, to run on any worker."""
+
     pool: Pool
     layout: ShardLayout
-    weights: NDArray[np.float64]
+    weights: NDArray[np.float64]  # The grid's area weights.
 
-    def __call__(self, order: ShardJob) -> Shard:
-        layout, values = self.layout, self._buffer(order.task.steps)
-        packed, direct = [], list(order.direct)
-        for part, gift in order.gifts:
-            try:
-                packed += _receive(part, gift, values)
-            except WxError:  # The old store is damaged, or has just been removed.
-                direct.append(part)
-        for part, tiles in order.spilled:
-            for tile in () if part.sign else tiles:
-                tile.copy_into(part.steps, part.channels, values[part.into])
-        _read_all([part for part in direct if not part.sign], values)
-        _add_up(order, values)
-        rows, stored = tabulate(values, self.weights, layout)
-        for into, their_rows, their_values in packed:
-            rows[into], stored[into] = their_rows, their_values
-        name = digest([SHARDS, asdict(layout), array_digest(rows["hash"])], 32)
-        size, written = self.pool.size(name), 0
-        if size is None or (not layout.is_compressed and size != layout.file_size(len(rows))):
-            size = written = self.pool.put(name, shard_bytes(layout, stored))
-        read = sum(part.fields * part.source_slice.field_bytes for part in direct)
-        return Shard(name, size, rows, shard_mask(values, rows), read, written)
+    def __call__(self, job: ShardJob) -> Shard:
+        shape = (job.task.steps, *self.layout.frame_shape)
+        values: NDArray[np.float32] = np.ndarray(shape, np.float32, task_memory(4 * prod(shape)))
 
-    def _buffer(self, steps: int) -> NDArray[np.float32]:
-        shape = (steps, *self.layout.frame_shape)
-        return np.ndarray(shape, np.float32, task_memory(4 * prod(shape)))
+        already_packed, not_reusable = _copy_from_previous_store(job, values)
+        direct = job.direct + not_reusable
+        _copy_from_scratch_files(job, values)
+        _read_from_sources([part for part in direct if not part.sign], values)
+        _accumulate(job, values)
+
+        rows, stored = tabulate(values, self.weights, self.layout)
+        for packed in already_packed:
+            rows[packed.part.into] = packed.rows
+            stored[packed.part.into] = packed.stored
+
+        name = pool_name(self.layout, rows["hash"])
+        size = self.pool.size(name)
+        bytes_written = 0
+        if size is None or not self.layout.is_possible_size(size, job.task.steps):
+            size = bytes_written = self.pool.put(name, shard_bytes(self.layout, stored))
+        bytes_read = sum(part.fields * part.source_slice.field_bytes for part in direct)
+        return Shard(name, size, rows, shard_mask(values, rows), bytes_read, bytes_written)
 
 
-def _receive(part: Part, gift: ReusedFields, values: NDArray[np.float32]) -> list[tuple[Any, ...]]:
-    """Fills `values`. From an int16 store, also returns its own rows and fields to go over them."""
-    store = open_reader(gift.store).store
-    fields = read_stored(gift.store, gift.frames, gift.channels, raw=True)
-    rows = rows_at(store, gift.frames)[:, gift.channels]
-    hashes = field_hashes(fields.reshape(-1, *store.grid.shape))
+def pool_name(layout: ShardLayout, hashes: NDArray[np.uint64]) -> str:
+    """Return a shard's name in the pool, from the hashes (time, channel) of its source fields.
+
+    A store's version hashes these names, so what goes into them must never change.
+    """
+    return digest([SHARDS, layout.to_record(), array_digest(hashes)], 32)
+
+
+def _copy_from_previous_store(
+    job: ShardJob, values: NDArray[np.float32]
+) -> tuple[list[_PackedFields], list[Part]]:
+    """Fill the reused parts of `values`. Return those that were packed, and those that failed."""
+    already_packed, not_reusable = [], []
+    for part, reused in job.gifts:
+        try:
+            encoding = open_store(reused.store).layout.encoder
+            rows, stored = _read_reused(reused)
+        except WxError:  # The previous store is damaged, or has just been removed.
+            not_reusable.append(part)
+            continue
+        packing = [rows[column] for column in encoding.packing_columns]
+        encoding.to_physical(stored, packing, values[part.into])
+        if encoding.is_lossy:
+            already_packed.append(_PackedFields(part, rows, stored))
+    return already_packed, not_reusable
+
+
+def _read_reused(reused: ReusedFields) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Return the table rows and the stored values of some fields, checked against each other."""
+    store = open_store(reused.store)
+    stored = read_stored(reused.store, reused.frames, reused.channels, raw=True)
+    rows = rows_at(store, reused.frames)[:, reused.channels]
+    hashes = field_hashes(stored.reshape(-1, *store.grid.shape))
     if not np.array_equal(hashes, stored_hashes(rows).ravel()):
-        raise WxError(f"{gift.store}: holds other values than it records.")
-    is_packed = store.layout.is_packed
-    values[part.into] = unpack(fields, rows["scale"], rows["offset"]) if is_packed else fields
-    return [(part.into, rows, fields)] * is_packed
+        raise WxError(f"{reused.store}: holds other values than it records.")
+    return rows, stored
 
 
-def _read_all(parts: list[Part], values: NDArray[np.float32]) -> None:
-    unreadable = []
-    for file, own in groupby(parts, lambda part: part.source_slice.file):
+def _copy_from_scratch_files(job: ShardJob, values: NDArray[np.float32]) -> None:
+    for part, tiles in job.spilled:
+        if not part.sign:
+            for tile in tiles:
+                tile.copy_into(part.steps, part.channels, values[part.into])
+
+
+def _read_from_sources(parts: list[Part], values: NDArray[np.float32]) -> None:
+    """Fill these parts of `values`. Every file is tried, so that one error lists all bad ones."""
+    faults = []
+    for file, parts_of_file in groupby(parts, lambda part: part.source_slice.file):
         try:
             with file.opened() as source:
-                for part in own:
+                for part in parts_of_file:
                     part.source_slice.read(source, part.steps, part.channels, values[part.into])
         except UnreadableError as error:
-            unreadable += error.faults
-    if unreadable:
-        raise UnreadableError(unreadable)
+            faults += error.faults
+    if faults:
+        raise UnreadableError(faults)
 
 
-def _add_up(order: ShardJob, values: NDArray[np.float32]) -> None:
-    """In float64 and in order of time, so that it does not matter how files divide the steps."""
+def _accumulate(job: ShardJob, values: NDArray[np.float32]) -> None:
+    """Fill the accumulated channels of `values` with the sums of their terms.
+
+    Terms are added in float64 and in order of time, so that it does not matter how files divide
+    the steps.
+    """
     totals: dict[int, NDArray[np.float64]] = defaultdict(lambda: np.zeros(values[:, 0].shape))
-    tiles = {id(part): own for part, own in order.spilled}
-    for part in sorted(
-        order.sums, key=lambda p: (-p.sign, p.source_slice.times.seconds[p.steps.start])
-    ):
-        slots = range(values.shape[1])[part.into[1]]
-        for frame, fields in zip(part.frames, _steps_of(part, tiles.get(id(part))), strict=True):
-            for slot, each in zip(slots, fields, strict=True):
-                totals[slot][frame] += part.sign * each
-    for slot, total in totals.items():
-        values[:, slot] = total
+    tiles_of_part = {id(part): tiles for part, tiles in job.spilled}
+    for part in sorted(job.sums, key=_order_of_terms):
+        _, channel_span = part.into
+        channels = range(values.shape[1])[channel_span]
+        steps = _read_steps(part, tiles_of_part.get(id(part)))
+        for frame, fields in zip(part.frames, steps, strict=True):
+            for channel, term in zip(channels, fields, strict=True):
+                totals[channel][frame] += part.sign * term
+    for channel, total in totals.items():
+        values[:, channel] = total
 
 
-def _steps_of(part: Part, tiles: list[Tile] | None) -> Iterator[NDArray[np.float32]]:
+def _order_of_terms(part: Part) -> tuple[int, int]:
+    """Sort terms that are added before those that are subtracted, and each kind by time."""
+    return -part.sign, part.source_slice.times.seconds[part.steps.start]
+
+
+def _read_steps(part: Part, tiles: list[Tile] | None) -> Iterator[NDArray[np.float32]]:
+    """Yield each step (channel, lat, lon) of a part, from its tiles or else from its source."""
     source_slice, channels = part.source_slice, part.channels
     if tiles is None:
         with source_slice.file.opened() as source:

@@ -1,4 +1,8 @@
-"""A field's pattern: the means of 4x4 blocks, in 16 bytes, for the audit."""
+"""A field's pattern: a picture of it in 4x4 blocks and 16 bytes.
+
+The audit compares the patterns of neighbouring times, to find fields that are upside down, shifted
+or of another variable, without reading their values again.
+"""
 
 from typing import Any
 
@@ -8,7 +12,7 @@ from numpy.typing import NDArray
 from wx_catalog.artifacts.table import BLOCKS
 from wx_catalog.runtime.compiled import compiled
 
-# A block's distance from the field's mean is kept in this many parts of the field's deviation.
+# A block's mean anomaly is kept in this many parts of the field's standard deviation.
 # A sixteenth of the points cannot lie four deviations away, so that fits a byte.
 PARTS = 32
 
@@ -17,32 +21,44 @@ PARTS = 32
 def fill_patterns(
     fields: NDArray[np.float32], moments: NDArray[np.float64], patterns: NDArray[np.int8]
 ) -> None:
-    """`moments` are each field's unweighted ones. Turning a field over turns its pattern over."""
+    """Put the pattern of each of `fields` (field, lat, lon) into `patterns`, which holds zeros.
+
+    `moments` (field, 3) are the unweighted ones. A block with no values stays zero, and so does
+    all of a constant field.
+    """
     height, width = fields.shape[1:]
-    sums = np.empty((BLOCKS, width), np.float32)
+    sums = np.empty((BLOCKS, width), np.float32)  # Of the anomalies in each band and column.
     counts = np.empty((BLOCKS, width), np.float32)
-    for at in range(len(fields)):
-        sums[:], counts[:] = 0, 0
-        count, mean, squares = moments[at]
-        for y in range(height):
-            if 2 * y != height - 1:  # A middle row belongs to neither half.
-                band = BLOCKS * min(y, height - 1 - y) // height
-                band = band if 2 * y < height else BLOCKS - 1 - band
-                _add_row(fields[at, y], np.float32(mean), sums[band], counts[band])
+    for field in range(len(fields)):
+        sums[:] = 0
+        counts[:] = 0
+        count, mean, squares = moments[field]
+        for row in range(height):
+            if 2 * row != height - 1:  # A middle row belongs to neither half.
+                band = _band_of(row, height)
+                _add_anomalies(fields[field, row], np.float32(mean), sums[band], counts[band])
         for band in range(BLOCKS):
             for block in range(BLOCKS):
                 total = points = 0.0
-                for x in range(block * width // BLOCKS, (block + 1) * width // BLOCKS):
-                    total, points = total + sums[band, x], points + counts[band, x]
+                for column in range(block * width // BLOCKS, (block + 1) * width // BLOCKS):
+                    total += sums[band, column]
+                    points += counts[band, column]
                 parts = PARTS * total / points / np.sqrt(squares / count)
-                if parts == parts:
-                    patterns[at, band, block] = np.rint(min(max(parts, -127), 127))
+                if not np.isnan(parts):
+                    patterns[field, band, block] = np.rint(min(max(parts, -127), 127))
 
 
 @compiled()
-def _add_row(row: Any, mean: Any, sums: Any, counts: Any) -> None:
-    for x in range(len(row)):
-        anomaly = row[x] - mean
-        present = anomaly == anomaly
-        sums[x] += anomaly if present else np.float32(0)
-        counts[x] += np.float32(present)
+def _band_of(row: int, height: int) -> int:
+    """Count from the nearer edge, so that turning a field over turns its pattern over."""
+    from_edge = BLOCKS * min(row, height - 1 - row) // height
+    return from_edge if 2 * row < height else BLOCKS - 1 - from_edge
+
+
+@compiled()
+def _add_anomalies(row: Any, mean: Any, sums: Any, counts: Any) -> None:
+    for column in range(len(row)):
+        anomaly = row[column] - mean
+        present = anomaly == anomaly  # False for NaN.
+        sums[column] += anomaly if present else np.float32(0)
+        counts[column] += np.float32(present)

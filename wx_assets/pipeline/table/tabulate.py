@@ -1,4 +1,7 @@
-"""The table that the one pass leaves: a row for each time and channel, kept in segments."""
+"""Measuring a shard's fields for the store's table, and converting them to stored values.
+
+Both happen in one pass, a few fields at a time, while those are in the processor's cache.
+"""
 
 from typing import Any
 
@@ -7,8 +10,7 @@ from numpy.typing import NDArray
 
 from wx_assets.pipeline.table.moments import WEIGHT, fill_moments
 from wx_assets.pipeline.table.patterns import fill_patterns
-from wx_catalog.artifacts.table import WEIGHTINGS, field_hashes, row_type
-from wx_catalog.frames.packing import pack
+from wx_catalog.artifacts.table import STORED_HASH, WEIGHTINGS, field_hashes, row_type
 from wx_catalog.frames.shards import ShardLayout
 from wx_catalog.grids.grid import in_runs
 
@@ -18,29 +20,36 @@ _CACHE_BYTES = 2 << 20
 def tabulate(
     values: NDArray[np.float32], weights: NDArray[np.float64], layout: ShardLayout
 ) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Rows for `values` (time, channel, lat, lon), and the values as the store encodes them."""
+    """Return the table's rows (time, channel) for `values`, and the values as they are stored.
+
+    `values` is (time, channel, lat, lon), and every NaN in it is replaced by one and the same NaN.
+    `weights` are the grid's area weights.
+    """
+    encoding = layout.encoder
     fields = values.reshape(-1, *values.shape[2:])
-    stored: Any = np.empty(fields.shape, np.int16) if layout.is_packed else fields
+    stored = fields if encoding.dtype == fields.dtype else np.empty(fields.shape, encoding.dtype)
     rows = np.zeros(len(fields), row_type(layout))
-    count = max(_CACHE_BYTES // fields[0].nbytes, 1)
-    for span in (slice(at, at + count) for at in range(0, len(fields), count)):
-        own = rows[span]
-        _fill(own, fields[span], weights)
-        if layout.is_packed:
-            own["scale"], own["offset"], own["error"] = pack(fields[span], stored[span])
-            own["packed_hash"] = field_hashes(stored[span])
+    fields_at_once = max(_CACHE_BYTES // fields[0].nbytes, 1)
+    for start in range(0, len(fields), fields_at_once):
+        span = slice(start, start + fields_at_once)
+        _measure(fields[span], weights, rows[span])
+        encoding.to_stored(fields[span], stored[span], rows[span])
+        if encoding.is_lossy:
+            rows[STORED_HASH][span] = field_hashes(stored[span])
     return rows.reshape(values.shape[:2]), stored.reshape(values.shape)
 
 
-def _fill(rows: NDArray[Any], fields: NDArray[np.float32], weights: NDArray[np.float64]) -> None:
+def _measure(fields: NDArray[np.float32], weights: NDArray[np.float64], rows: NDArray[Any]) -> None:
+    """Fill the columns that describe the source's values, for `fields` (field, lat, lon)."""
     moments = rows["moments"]
     fill_moments(in_runs(fields, weights), weights.ravel(), moments)
-    plain = moments[:, WEIGHTINGS.index("none")]
-    fill_patterns(fields, plain, rows["pattern"])
-    rows["finite"] = plain[:, WEIGHT]
+    unweighted = moments[:, WEIGHTINGS.index("none")]
+    fill_patterns(fields, unweighted, rows["pattern"])
+    rows["finite"] = unweighted[:, WEIGHT]
     if rows["finite"].min() < fields[0].size:
         fields[np.isnan(fields)] = np.nan  # One NaN for all, so that equal values hash alike.
         rows["infinite"] = np.isinf(fields).sum((1, 2))
-    flat = fields.reshape(len(fields), -1)
-    rows["min"], rows["max"] = np.fmin.reduce(flat, 1), np.fmax.reduce(flat, 1)
+    points = fields.reshape(len(fields), -1)
+    rows["min"] = np.fmin.reduce(points, 1)
+    rows["max"] = np.fmax.reduce(points, 1)
     rows["hash"] = field_hashes(fields)

@@ -1,65 +1,88 @@
-"""Reading stored bytes straight into a GPU's memory, through kvikIO."""
+"""The `gpudirect` reader: stored bytes go straight from the disk into a GPU, through kvikIO."""
 
 from contextlib import suppress
-from typing import Any
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import cupy
 import kvikio
 import numpy as np
 
+from wx_catalog.frames.shards import ShardLayout
 from wx_training.stream.loading.slabs import Frames, Slab
 from wx_training.stream.loading.threads import Cursor
 from wx_training.stream.reading.reader import KernelReader
 
+_FAULTS = OSError, RuntimeError
+
+
+class _ChannelRun(NamedTuple):
+    """Channels whose wanted rows follow each other on the disk, and so make one read."""
+
+    channels: slice  # In the output.
+    start: int  # In bytes, from the start of the frame.
+
 
 class DirectFeed:
-    """Takes whole rows; the device drops the columns that are not wanted.
+    """Fills buffers on a GPU with stored values. It takes whole rows, which the device crops.
 
     Only the host can verify a checksum, so a frame that needs it goes through the host's reader.
     So does one whose direct read fails, and that reader then retries it or explains.
     """
 
     def __init__(self, slab: Slab, reader: KernelReader) -> None:
-        layout, rows = reader.store.layout, slab.crop.rows
-        self._reader, self._layout = reader, layout
+        layout = reader.store.layout
+        rows = slab.crop.rows
+        self._reader = reader
+        self._layout = layout
         self._device: int = slab.holders[0].local_hardware_id
         self._selection = reader.select(slab.names, rows, np.arange(layout.width), raw=True)
         self._shape = (*slab.flat_shape[:-1], layout.width)
-        row_bytes = layout.dtype.itemsize * layout.width
-        chunks, within = np.divmod(reader.indices(slab.names), layout.chunk_channels)
-        starts = chunks * layout.chunk_pitch + (within * layout.height + rows[0]) * row_bytes
-        firsts = np.flatnonzero(np.diff(starts, prepend=-1) != len(rows) * row_bytes).tolist()
-        # Channels that follow each other on the disk make one read: its channels, and its start.
-        self._reads = [
-            (slice(first, end), int(starts[first]))
-            for first, end in zip(firsts, [*firsts[1:], len(starts)], strict=True)
-        ]
+        self._runs = _channel_runs(layout, reader.indices(slab.names), int(rows[0]), len(rows))
 
     def take(self) -> Any:
-        """From CuPy's own pool, to which it returns when JAX lets go of it."""
+        """Return an empty buffer from CuPy's pool, to which it returns when JAX lets go of it."""
         with cupy.cuda.Device(self._device):
             return cupy.empty(self._shape, self._layout.dtype)
 
     def fill(self, frames: Frames, out: Any, cursor: Cursor) -> None:
+        """Fill `out` (frame, channel, lat, lon), and wait until the device has it all."""
         with cupy.cuda.Device(self._device):
-            for place, frame in enumerate(frames.tolist()):
+            for position, frame in enumerate(frames.tolist()):
                 cursor[0] = frame
-                trusted = self._reader.is_verified(self._selection, frame)
-                if not (trusted and self._read_directly(frame, out[place])):
-                    on_host = np.empty((1, *self._shape[1:]), self._layout.dtype)
-                    self._reader.read(self._selection, frames[place : place + 1], on_host, cursor)
-                    out[place].set(on_host[0])
+                shard = self._reader.trusted_file(self._selection, frame)
+                if shard is None or not self._read_directly(shard, frame, out[position]):
+                    self._read_through_host(frame, out[position], cursor)
             cupy.cuda.get_current_stream().synchronize()
 
-    def _read_directly(self, frame: int, out: Any) -> bool:
-        layout, sizes = self._layout, []
-        base = frame % layout.steps * layout.chunks_per_step * layout.chunk_pitch
-        with suppress(*_FAULTS), kvikio.CuFile(self._reader.store.shard_path(frame), "r") as file:
-            reads = [file.pread(out[span], file_offset=base + at) for span, at in self._reads]
+    def _read_directly(self, shard: Path, frame: int, out: Any) -> bool:
+        """Read one frame with kvikIO, and return whether all of it came."""
+        layout = self._layout
+        start = frame % layout.steps * layout.chunks_per_step * layout.chunk_pitch
+        bytes_read = 0
+        with suppress(*_FAULTS), kvikio.CuFile(shard, "r") as file:
+            reads = [
+                file.pread(out[run.channels], file_offset=start + run.start) for run in self._runs
+            ]
             for read in reads:  # Each must end before the file closes, even after a failure.
                 with suppress(*_FAULTS):
-                    sizes.append(read.get())
-        return sum(sizes) == out.nbytes
+                    bytes_read += read.get()
+        return bytes_read == out.nbytes
+
+    def _read_through_host(self, frame: int, out: Any, cursor: Cursor) -> None:
+        on_host = np.empty((1, *self._shape[1:]), self._layout.dtype)
+        self._reader.read(self._selection, np.array([frame], np.int64), on_host, cursor)
+        out.set(on_host[0])
 
 
-_FAULTS = OSError, RuntimeError
+def _channel_runs(
+    layout: ShardLayout, channels: list[int], first_row: int, row_count: int
+) -> list[_ChannelRun]:
+    row_bytes = layout.dtype.itemsize * layout.width
+    chunks, channels_in_chunk = np.divmod(channels, layout.chunk_channels)
+    rows_in_chunk = channels_in_chunk * layout.height + first_row
+    starts = chunks * layout.chunk_pitch + rows_in_chunk * row_bytes
+    breaks = np.flatnonzero(np.diff(starts) != row_count * row_bytes) + 1
+    limits = [0, *breaks.tolist(), len(channels)]
+    return [_ChannelRun(slice(first, end), int(starts[first])) for first, end in pairwise(limits)]

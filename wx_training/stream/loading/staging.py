@@ -1,15 +1,18 @@
-"""Sending stored values to devices, and decoding and normalizing them there."""
+"""Sending stored values to devices, and unpacking and normalizing them there.
+
+That spares the host the arithmetic, and for int16 it halves the bytes that cross the bus.
+"""
 
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from wx_catalog.frames.packing import unpack
 from wx_training.stream.loading.slabs import Frames, Slab
 from wx_training.stream.loading.threads import Cursor
 from wx_training.stream.reading.reader import KernelReader
@@ -18,64 +21,96 @@ _LEAST_PIECE_BYTES = 8 << 20
 _MOST_PIECES = 32
 
 
+class Staging(NamedTuple):
+    """The work that takes one filled buffer to its devices."""
+
+    transfers: list[Callable[[Cursor], None]]  # Threads may run these side by side.
+    finish: Callable[[], list[jax.Array]]  # After them, this gives each device's array.
+
+
 class Stager:
-    """Moves one slab. Pageable memory goes in pieces, as one thread cannot fill the bus from it."""
+    """Moves one slab's buffers to the devices that hold it.
+
+    With `raw`, a buffer has stored values, which the device unpacks and normalizes. Otherwise it is
+    ready as it is. `in_pieces` is for pageable memory, from which one thread cannot fill the bus.
+    """
 
     def __init__(self, slab: Slab, reader: KernelReader, *, raw: bool, in_pieces: bool) -> None:
-        self._slab, self._store = slab, reader.store
-        self._channels = reader.indices(slab.names) if raw else None
-        size = reader.store.layout.dtype.itemsize * prod(slab.shape)
-        frames = slab.flat_shape[0]
-        count = max(min(size // _LEAST_PIECE_BYTES, _MOST_PIECES, frames), 1) if in_pieces else 1
-        self._spans = [slice(frames * n // count, frames * (n + 1) // count) for n in range(count)]
-        self._scaling: list[Any] = [None] * len(slab.holders)
-        if self._channels is not None:
-            how = reader.normalizer.select(self._channels)
-            scaling = how.offset, how.factor, reader.fill
-            self._scaling = [jax.device_put(scaling, device) for device in slab.holders]
+        self._slab = slab
+        self._store = reader.store
+        self._is_raw = raw
+        self._channels = reader.indices(slab.names) if raw else []
+        self._pieces = _cut_into_pieces(slab, reader) if in_pieces else [slice(None)]
+        self._scalings: list[Any] = [None] * len(slab.holders)  # One on each device.
+        if raw:
+            normalizer = reader.normalizer.select(self._channels)
+            scaling = normalizer.offset, normalizer.factor, reader.fill
+            self._scalings = [jax.device_put(scaling, device) for device in slab.holders]
 
-    def stage(
-        self, buffer: Any, frames: Frames
-    ) -> tuple[list[Callable[[Cursor], None]], Callable[[], list[jax.Array]]]:
-        """The transfers, and the call that then gives each holder's shard."""
-        moved: dict[tuple[Any, int], jax.Array] = {}
-        on_host = isinstance(buffer, np.ndarray)
+    def stage(self, buffer: Any, frames: Frames) -> Staging:
+        """Plan the move of a buffer, which is NumPy's or CuPy's, for a batch of these frames."""
+        is_on_host = isinstance(buffer, np.ndarray)
+        pieces_on: dict[Any, list[Any]] = {}
 
-        def move(device: Any, piece: int, _: Cursor) -> None:
-            values = buffer[self._spans[piece]] if on_host else jnp.from_dlpack(buffer)
+        def transfer(device: Any, number: int, _: Cursor) -> None:
+            values = buffer[self._pieces[number]] if is_on_host else jnp.from_dlpack(buffer)
             # Wait, because `device_put` returns before it has read the host's memory.
-            moved[device, piece] = jax.device_put(values, device).block_until_ready()
+            pieces_on[device][number] = jax.device_put(values, device).block_until_ready()
 
         def finish() -> list[jax.Array]:
-            columns = None if on_host else self._slab.crop.columns.astype(np.int32)
-            decode = partial(_decode, self._slab.shape, columns, self._packing(frames))
-            shards = [
-                decode(scaling, [moved[device, piece] for piece in pieces])
-                for device, scaling in zip(self._slab.holders, self._scaling, strict=True)
-            ]
+            arrays = self._decode_on_devices(pieces_on, frames, has_whole_rows=not is_on_host)
             # CuPy would reuse its memory at once, unaware of the work that JAX has queued on it.
-            return shards if on_host else jax.block_until_ready(shards)
+            return arrays if is_on_host else jax.block_until_ready(arrays)
 
-        pieces = range(len(self._spans))
-        return [partial(move, d, piece) for d in self._slab.holders for piece in pieces], finish
+        transfers: list[Callable[[Cursor], None]] = []
+        for device in self._slab.holders:
+            pieces_on[device] = [None] * len(self._pieces)
+            transfers += [partial(transfer, device, number) for number in range(len(self._pieces))]
+        return Staging(transfers, finish)
 
-    def _packing(self, frames: Frames) -> tuple[Any, ...]:
-        if self._channels is None or not self._store.layout.is_packed:
-            return ()
-        fields = self._slab.frames(frames)[:, None], self._channels
-        return tuple(each[fields] for each in self._store.packing)
+    def _decode_on_devices(
+        self, pieces_on: dict[Any, list[jax.Array]], frames: Frames, *, has_whole_rows: bool
+    ) -> list[jax.Array]:
+        slab, encoding = self._slab, self._store.layout.encoder
+        columns = slab.crop.columns.astype(np.int32) if has_whole_rows else None
+        to_physical = None
+        packing = []
+        if self._is_raw and encoding.is_lossy:
+            to_physical = encoding.to_physical_on_device
+            packing = self._store.packing_of(slab.frames(frames), self._channels)
+        return [
+            _decode(slab.shape, to_physical, columns, packing, scaling, pieces_on[device])
+            for device, scaling in zip(slab.holders, self._scalings, strict=True)
+        ]
 
 
-@partial(jax.jit, static_argnums=0)
+def _cut_into_pieces(slab: Slab, reader: KernelReader) -> list[slice]:
+    """Divide a slab's frames into stretches that are each worth a transfer of their own."""
+    size = reader.store.layout.dtype.itemsize * prod(slab.shape)
+    frames = slab.flat_shape[0]
+    count = max(min(size // _LEAST_PIECE_BYTES, _MOST_PIECES, frames), 1)
+    limits = [frames * number // count for number in range(count + 1)]
+    return [slice(start, stop) for start, stop in pairwise(limits)]
+
+
+@partial(jax.jit, static_argnums=(0, 1))
 def _decode(
-    shape: tuple[int, ...], columns: Any, packing: tuple[Any, ...], scaling: Any, pieces: list[Any]
+    shape: tuple[int, ...],
+    to_physical: Callable[..., Any] | None,
+    columns: Any,
+    packing: list[Any],
+    scaling: Any,
+    pieces: list[Any],
 ) -> jax.Array:
-    """The kernel's arithmetic, step for step, on one device: so no thread waits on another host."""
+    """Join, crop, unpack and normalize, with the kernel's arithmetic step for step.
+
+    It runs on one device, so no thread waits on another host. None skips a step.
+    """
     values = jnp.concatenate(pieces)
     if columns is not None:
         values = values[..., columns]
-    if packing:
-        values = unpack(values, packing[0], packing[1], jnp)
+    if to_physical is not None:
+        values = to_physical(values, packing, jnp)
     if scaling is not None:
         offset, factor, fill = scaling
         scaled = (values - offset[None, :, None, None]) * factor[None, :, None, None]

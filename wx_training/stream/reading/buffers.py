@@ -1,4 +1,4 @@
-"""Host buffers that are used again, but never while anything can still see them."""
+"""The host memory that batches are read into: used again, but never while it can be seen."""
 
 import weakref
 from collections import deque
@@ -12,19 +12,23 @@ from wx_catalog.runtime.memory import pageable
 
 
 class BufferPool:
-    """Fresh pages cost up to a third of a read, so keep up to `spare` buffers of one shape.
+    """Buffers of one shape, of which up to `spare` are kept for reuse. `pin` is for a GPU.
+
+    Fresh pages cost up to a third of a read, which is why they are kept.
 
     A buffer comes back when the last reference to its array goes. Counting batches would not do:
     users keep batches, and JAX aliases a buffer on the CPU, or reads it after `device_put` returns.
     """
 
     def __init__(self, shape: tuple[int, ...], dtype: DTypeLike, spare: int, *, pin: bool) -> None:
-        self._shape, self._dtype = shape, np.dtype(dtype)
+        self._shape = shape
+        self._dtype = np.dtype(dtype)
         self._count = prod(shape)
         self._allocate = pinned if pin else pageable
         self._free: deque[memoryview] = deque(maxlen=spare)
 
     def take(self) -> NDArray[Any]:
+        """Return an array to fill. It may still hold an earlier batch."""
         try:
             memory = self._free.pop()
         except IndexError:
@@ -36,7 +40,7 @@ class BufferPool:
 
 
 def pinned(size: int) -> memoryview:
-    """Memory that a GPU copies from at the full rate of its bus."""
+    """Return page-locked memory, which a GPU copies from at the full rate of its bus."""
     import cupyx
 
     return memoryview(cupyx.empty_pinned(size, np.uint8))

@@ -1,4 +1,8 @@
-"""Getting a shard's bytes to an address, in each of the ways that `access` names."""
+"""The kernel's file operations: getting a shard's bytes into memory, by reading or by mapping.
+
+Files are descriptors and addresses are integers. A failure is a result, and no exception.
+After editing this file, see the note on Numba's cache in `native.py`.
+"""
 
 import mmap
 import os
@@ -9,8 +13,10 @@ from wx_training.stream.reading import native
 from wx_training.stream.reading.access import ALIGNMENT, DIRECT
 
 _PAGE = mmap.PAGESIZE
-_SHARED, _READABLE = mmap.MAP_SHARED, mmap.PROT_READ
-_PREFER_HUGE, _POPULATE = 14, 22  # Linux's advice numbers. The last is from 5.14.
+_SHARED = mmap.MAP_SHARED
+_READABLE = mmap.PROT_READ
+_PREFER_HUGE = 14  # Linux's MADV_HUGEPAGE.
+_POPULATE = 22  # Linux's MADV_POPULATE_READ, from 5.14.
 _BUFFERED = os.O_RDONLY | os.O_CLOEXEC
 _UNBUFFERED = _BUFFERED | getattr(os, "O_DIRECT", 0)
 _FROM_END = os.SEEK_END
@@ -18,19 +24,20 @@ _FROM_END = os.SEEK_END
 
 @compiled()
 def open_shard(folder: int, name: int, access: int) -> int:
+    """Open the file in `folder` whose name is the C string at `name`. Negative on failure."""
     return native.open_at(folder, name, _UNBUFFERED if access == DIRECT else _BUFFERED)
 
 
 @compiled()
 def read(file: int, position: int, size: int, scratch: int, access: int) -> int:
-    """The address in `scratch` that now holds these bytes, or 0.
+    """Read `size` bytes from `position`. Return their address in `scratch`, or 0 on failure.
 
     They lie at the same place in a page as in the file, which direct reads need and copies like.
     """
     lead = position % ALIGNMENT
-    start, end = (
-        (0, lead + size + -(lead + size) % ALIGNMENT) if access == DIRECT else (lead, lead + size)
-    )
+    start, end = lead, lead + size  # In `scratch`.
+    if access == DIRECT:
+        start, end = 0, _round_up(end, ALIGNMENT)
     while start < lead + size:
         count = native.read_at(file, scratch + start, end - start, position - lead + start)
         if count <= 0:
@@ -41,13 +48,13 @@ def read(file: int, position: int, size: int, scratch: int, access: int) -> int:
 
 @compiled()
 def load_mapped(file: int, position: int, size: int) -> int:
-    """The address of these bytes, mapped and all in memory, or 0. Pass it to `unmap` after use.
+    """Map these bytes and load them all. Return their address, for `unmap`, or 0 on failure.
 
     Loading them here turns a failed read into a result, where touching them would raise SIGBUS.
     """
     if native.seek(file, 0, _FROM_END) < position + size:
         return 0
-    lead, length = _span(position, size)
+    lead, length = _huge_pages_around(position, size)
     base = native.map_file(0, length, _READABLE, _SHARED, file, position - lead)
     if base == -1:
         return 0
@@ -61,13 +68,22 @@ def load_mapped(file: int, position: int, size: int) -> int:
 
 @compiled()
 def unmap(address: int, position: int, size: int) -> None:
+    """Undo `load_mapped`, unless that failed."""
     if address:
-        lead, length = _span(position, size)
+        lead, length = _huge_pages_around(position, size)
         native.unmap(address - lead, length)
 
 
 @compiled()
-def _span(position: int, size: int) -> tuple[int, int]:
-    """Whole huge pages around some bytes, each of which takes one page table entry."""
+def _huge_pages_around(position: int, size: int) -> tuple[int, int]:
+    """Return how far into its huge page `position` lies, and the length of all pages touched.
+
+    A whole huge page takes just one page table entry.
+    """
     lead = position % HUGE_PAGE
-    return lead, lead + size + -(lead + size) % HUGE_PAGE
+    return lead, _round_up(lead + size, HUGE_PAGE)
+
+
+@compiled()
+def _round_up(size: int, unit: int) -> int:
+    return size + -size % unit
