@@ -104,10 +104,10 @@ def test_other_devices_change_each_loss_only_by_rounding(shared, whole):
 
 def test_the_last_few_and_the_best_are_kept(shared):
     settings = {"learning_rate": 1.0, "validate_every": 2, "keep_checkpoints": 2}
-    best = run(shared, "unsteady", steps=16, **settings)["best"]
+    best = run(shared, "unsteady", steps=12, checkpoint_every=1, **settings)["best"]
     table = logged(shared, "unsteady").set_index("step")
     assert best == {"step": table.val_loss.idxmin(), "val_loss": table.val_loss.min()}
-    assert checkpoint_steps(shared.home / "runs/unsteady") == sorted({best["step"], 14, 16})
+    assert checkpoint_steps(shared.home / "runs/unsteady") == [best["step"], 11, 12]
 
 
 @pytest.mark.parametrize("victim", ["params/**/d/*", "rest/**/d/*", "facts/metadata"])
