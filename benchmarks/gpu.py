@@ -8,7 +8,7 @@ import argparse
 from pathlib import Path
 
 from benchmarks.workloads import build
-from wx_assets.cli.output import show_bench
+from wx_assets.cli.bench import show_bench
 from wx_training.bench.timing import bench
 
 if __name__ == "__main__":

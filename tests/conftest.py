@@ -1,10 +1,12 @@
 import os
 import signal
+import sys
 import tempfile
 from pathlib import Path
 
 import pytest
 import xarray as xr
+from absl.logging import get_absl_handler
 from archives import Site, weather, write_netcdf
 from hypothesis import settings
 from remotes import isolate_cloud_clients
@@ -20,6 +22,8 @@ if "PYTEST_XDIST_WORKER" not in os.environ:  # Many processes compile the same s
 os.environ.pop("WX_CONFIG", None)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each process would compile wx again.
 isolate_cloud_clients()
+# Dagster closes all logging handlers, and absl's would then close pytest's captured stream.
+get_absl_handler().python_handler.stream = sys.__stderr__
 # A background job starts with SIGINT ignored, which its children would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -42,7 +46,7 @@ def site(tmp_path):
 
 @pytest.fixture
 def short_shards(monkeypatch):
-    monkeypatch.setattr(shards, "MOST_STEPS", 10)
+    monkeypatch.setattr(shards, "MAX_STEPS", 10)
 
 
 @pytest.fixture
@@ -75,5 +79,5 @@ def plain(tmp_path_factory):
     truth = weather("2001-12-24", 60, shape=(8, 12))
     site = Site(tmp_path_factory.mktemp("plain"))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(shards, "MOST_STEPS", 7)
+        patch.setattr(shards, "MAX_STEPS", 7)
         return site, site.built(truth), truth

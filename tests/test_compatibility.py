@@ -47,7 +47,7 @@ def test_a_catalog_opens_whole(old):
         np.testing.assert_array_equal(ds.stats["max"], old.truth[:24].max(("time", "lat", "lon")))
         assert ds.missing.sum() == 1
         assert set(ds.events.kind) == {"episode", "warm"}
-    assert verify(old.project, "era5", mend=False)["damaged"] == []
+    assert verify(old.project, "era5", repair=False)["damaged"] == []
     assert len(history(old.folder)) == len(ENCODINGS)
     assert "encoding" in diff(old.folder, "lz4", "float32")["settings"]
     assert [each["file"] for each in lineage(old.folder, "old")["files"]] == ["data/simulated.nc"]
@@ -76,7 +76,7 @@ def test_a_training_resumes(old):
     )
     for run in ("old", "unbroken"):
         train(
-            old.folder, run, settings.model_copy(update={"steps": 8}), listener := Recorder(), None
+            old.folder, run, settings.model_copy(update={"steps": 8}), monitor := Recorder(), None
         )
-        assert not listener.warnings
+        assert not monitor.warnings
     np.testing.assert_allclose(logged(old, "old").loss, logged(old, "unbroken").loss, rtol=1e-4)

@@ -13,7 +13,7 @@ from wx_catalog.artifacts.folder import DatasetFolder
 from wx_catalog.errors import WxError, suggestion
 from wx_catalog.settings.training import TrainingSettings
 from wx_catalog.settings.yaml_file import load_document
-from wx_training.train.listener import TrainingMonitor
+from wx_training.train.monitor import TrainingMonitor
 
 EXIT_STOPPED = 143  # As if SIGTERM had ended it, so that a job script can tell this from a failure.
 

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from wx_training.stream.loading import routes
+from wx_training.stream.loading import delivery
 
 
 class DeviceArray:
@@ -59,6 +59,6 @@ def install(monkeypatch):
     }
     for name, module in modules.items():
         monkeypatch.setitem(sys.modules, name, module)
-    usable = routes.usable_routes
-    monkeypatch.setattr(routes, "usable_routes", lambda on: [*usable(on), "pinned", "gpudirect"])
+    usable = delivery.usable_readers
+    monkeypatch.setattr(delivery, "usable_readers", lambda on: [*usable(on), "pinned", "gpudirect"])
     sys.modules.pop("wx_training.stream.loading.gpudirect", None)

@@ -9,7 +9,7 @@ import pandas as pd
 from archives import weather
 
 from wx_catalog.settings.training import TrainingSettings
-from wx_training.train.listener import TrainingMonitor
+from wx_training.train.monitor import TrainingMonitor
 from wx_training.train.run import train
 
 TINY = {"batch_size": 4, "model_options": {"width": 4, "depth": 1}}  # The reference network.

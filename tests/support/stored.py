@@ -33,7 +33,7 @@ ENCODINGS = ("int16", "lz4", "float32")
 
 
 def write(site):
-    from wx_training.train.listener import TrainingMonitor
+    from wx_training.train.monitor import TrainingMonitor
     from wx_training.train.run import train
 
     data = weather(steps=32, channels="ab", shape=(4, 6))

@@ -9,7 +9,7 @@ from rich.filesize import decimal
 from wx_assets.cli.options import DEFAULT_CONFIG, AsJson, Config, print_result
 from wx_assets.cli.output import show_table, warn
 
-_MOST_GAPS_SHOWN = 3
+_MAX_GAPS_SHOWN = 3
 
 
 def init(
@@ -19,9 +19,9 @@ def init(
     as_json: AsJson = False,
 ) -> None:
     """Say what a source holds, and write a wx.yaml for it."""
-    from wx_assets.init.inspection import start_project
+    from wx_assets.init.inspection import init_project
 
-    result = start_project(source, config, name)
+    result = init_project(source, config, name)
     print_result(result, _show_source, as_json=as_json)
     if result["problem"]:
         sys.exit(f"error: {result['problem']}\nSet that in {result['config']}, and run `wx build`.")
@@ -78,9 +78,9 @@ def _show_dataset(result: dict[str, Any]) -> None:
 
 
 def _describe_gaps(gaps: list[list[str]], count: int) -> str:
-    phrases = [" to ".join(gap) for gap in gaps[:_MOST_GAPS_SHOWN]]
-    if count > _MOST_GAPS_SHOWN:
-        phrases.append(f"{count - _MOST_GAPS_SHOWN} more")
+    phrases = [" to ".join(gap) for gap in gaps[:_MAX_GAPS_SHOWN]]
+    if count > _MAX_GAPS_SHOWN:
+        phrases.append(f"{count - _MAX_GAPS_SHOWN} more")
     return ", ".join(phrases) or "none"
 
 

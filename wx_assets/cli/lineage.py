@@ -43,7 +43,7 @@ def _trace_run(run: str, dataset: str | None, config: Path, *, as_json: bool) ->
 
     project = load_project(config)
     with_run = [name for name in project.names(dataset) if project.folder(name).run(run).exists()]
-    name = with_run[0] if len(with_run) == 1 else project.only(dataset)
+    name = with_run[0] if len(with_run) == 1 else project.single_dataset(dataset)
     print_result(run_lineage(project.folder(name), run), _show_lineage, as_json=as_json)
 
 

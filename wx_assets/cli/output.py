@@ -53,10 +53,3 @@ def _as_text(value: Any, absent: str) -> str:
     if value is None:
         return absent
     return value if isinstance(value, str) else json.dumps(value)
-
-
-def show_bench(dataset: str, result: dict[str, Any]) -> None:
-    """Print timings as `wx bench` does."""
-    from wx_assets.cli import bench
-
-    bench.show_bench(dataset, result)

@@ -134,14 +134,14 @@ def predict(
     from wx_training import open_dataset
     from wx_training.evaluate.predict import predict as write_forecast
     from wx_training.evaluate.trained import TrainedModel
-    from wx_training.train.listener import TrainingMonitor
+    from wx_training.train.monitor import TrainingMonitor
 
     project = load_project(config)
     path = to.absolute()
     if path.exists() and not force:
         raise WxError(f"{to}: is already there. Choose another with --to, or add --force.")
     os.chdir(project.root)  # A model of the user's own is imported from there.
-    folder = project.folder(project.only(dataset))
+    folder = project.folder(project.single_dataset(dataset))
     model = TrainedModel(folder, run, checkpoint, TrainingMonitor().warn)
     ds = open_dataset(project.catalog, dataset, version) if version else model.ds
     result = write_forecast(model, ds, time, lead_hours, path)

@@ -22,7 +22,7 @@ from wx_catalog.errors import listing
 if TYPE_CHECKING:
     from wx_assets.config.project import Project
 
-_MOST_DAMAGED_FILES_SHOWN = 20
+_MAX_DAMAGED_FILES_SHOWN = 20
 
 
 def verify(
@@ -34,7 +34,7 @@ def verify(
     """Hash everything in the catalog again, and exit with 1 if anything is damaged."""
     from wx_assets.pipeline.repair import verify as verify_dataset
 
-    action = partial(verify_dataset, mend=repair)
+    action = partial(verify_dataset, repair=repair)
     results = for_each_dataset(config, dataset, action, _show_damage, as_json=as_json)
     if any(result["damaged"] for result in results.values()):
         raise typer.Exit(1)
@@ -48,7 +48,7 @@ def _show_damage(dataset: str, result: dict[str, Any]) -> None:
     print(f"{dataset}: {state} (read {decimal(result['bytes_read'])}).")
     if not damaged:
         return
-    for file in damaged[:_MOST_DAMAGED_FILES_SHOWN]:
+    for file in damaged[:_MAX_DAMAGED_FILES_SHOWN]:
         print(f"  {file['path']}: {file['cause']}")
     print(f"Versions concerned: {listing(result['versions'])}.")
     print("\n".join(result["advice"]))
@@ -102,7 +102,7 @@ def export(
     from wx_training import open_dataset
 
     project = load_project(config)
-    ds = open_dataset(project.catalog, project.only(dataset, version), version)
+    ds = open_dataset(project.catalog, project.single_dataset(dataset, version), version)
     result = export_files(ds, formats or [], to, overwrite=force)
     warn(*result["warnings"])
     print_result(result, _show_exported, as_json=as_json)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 Version = Annotated[str, typer.Argument(help="A tag, the start of a version, or `latest`.")]
 
-_MOST_PERIODS_SHOWN = 5
+_MAX_PERIODS_SHOWN = 5
 
 
 def log(dataset: Datasets = None, config: Config = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
@@ -68,7 +68,7 @@ def diff(
     from wx_catalog.upkeep.diff import diff as compare_versions
 
     project = load_project(config)
-    folder = project.folder(project.only(dataset, old))
+    folder = project.folder(project.single_dataset(dataset, old))
     print_result(compare_versions(folder, old, new), _show_diff, as_json=as_json)
 
 
@@ -85,7 +85,7 @@ def _show_diff(result: dict[str, Any]) -> None:
     for change, periods in result["times"].items():
         if periods:
             steps = sum(period["steps"] for period in periods)
-            dates = listing(map(_describe_period, periods), _MOST_PERIODS_SHOWN)
+            dates = listing(map(_describe_period, periods), _MAX_PERIODS_SHOWN)
             print(f"  times {change} ({steps}): {dates}")
     for change, channels in result["channels"].items():
         if channels:
@@ -120,7 +120,7 @@ def tag(
     from wx_catalog.upkeep.tags import delete_tag, set_tag
 
     project = load_project(config)
-    folder = project.folder(project.only(dataset, name if delete else version))
+    folder = project.folder(project.single_dataset(dataset, name if delete else version))
     if delete:
         delete_tag(folder, name)
         tagged = None

@@ -42,14 +42,14 @@ class Project:
     @property
     def catalog(self) -> Path:
         """The folder that holds the built datasets."""
-        return self.place(self.config.catalog).resolve()
+        return self.resolve_path(self.config.catalog).resolve()
 
     @property
     def output(self) -> Path:
         """The folder for runs, models, scores and Dagster's history. By default, the catalog."""
-        return self.place(self.config.output or self.config.catalog).resolve()
+        return self.resolve_path(self.config.output or self.config.catalog).resolve()
 
-    def place(self, path: str) -> Path:
+    def resolve_path(self, path: str) -> Path:
         """The absolute form of a path that is written in `wx.yaml`."""
         return self.root / Path(path).expanduser()
 
@@ -100,7 +100,7 @@ class Project:
         self.dataset(chosen)  # Only to refuse an unknown name.
         return [chosen]
 
-    def only(self, chosen: str | None, version: str | None = None) -> str:
+    def single_dataset(self, chosen: str | None, version: str | None = None) -> str:
         """The dataset that a command for one dataset works on.
 
         That is the chosen one, else the only one, else the only one that has `version`.

@@ -19,7 +19,7 @@ from wx_assets.pipeline.execution.revisions import code_version
 from wx_catalog.artifacts.folder import DATA_ASSETS
 
 if TYPE_CHECKING:
-    from wx_assets.pipeline.audit.verdict import Audit
+    from wx_assets.pipeline.audit.outcome import Audit
     from wx_assets.pipeline.inputs import InputDigests
     from wx_assets.pipeline.result import BuildResult
 

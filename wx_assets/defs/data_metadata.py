@@ -15,9 +15,9 @@ from wx_catalog.artifacts.statistics import Statistics
 from wx_catalog.artifacts.store import Store
 from wx_catalog.reuse.cache import Cache
 from wx_catalog.times import TimeAxis
-from wx_catalog.upkeep.changes import file_changes, setting_changes, summary
+from wx_catalog.upkeep.changes import describe_changes, file_changes, setting_changes
 
-_MOST_ROWS = 200
+_MAX_ROWS = 200
 _HOURS_IN_YEAR = 8766
 
 
@@ -67,10 +67,10 @@ def _describe_files(result: BuildResult) -> Metadata:
     changed_files = _changes(result).files
     rows = []
     for change, labels in changed_files.items():
-        for label in labels[:_MOST_ROWS]:
+        for label in labels[:_MAX_ROWS]:
             text = " -> ".join(label) if change == "renamed" else label
             rows.append({"change": change, "file": text})
-    metadata: Metadata = {"changed": ", ".join(summary(changed_files, {})) or "nothing"}
+    metadata: Metadata = {"changed": ", ".join(describe_changes(changed_files, {})) or "nothing"}
     if rows:
         metadata["changed_files"] = table(rows)
     return metadata | {"files": result.inputs.files, "source_bytes": result.inputs.bytes}
@@ -123,7 +123,9 @@ def _describe_statistics(result: BuildResult, audited: AuditedStore) -> Metadata
 
 def _describe_dataset(result: BuildResult, audited: AuditedStore) -> Metadata:
     changes = _changes(result)
-    metadata = {"changed": ", ".join(summary(changes.files, changes.settings)) or "nothing"}
+    metadata = {
+        "changed": ", ".join(describe_changes(changes.files, changes.settings)) or "nothing"
+    }
     for asset in ("zarr_store", "event_index", "normalization_stats"):
         metadata[asset] = result.stages[asset].artifact.version
     return metadata | _describe_statistics(result, audited)

@@ -62,7 +62,7 @@ def trace_job(ref: DatasetRef) -> dg.JobDefinition:
             folder = project.folder(ref.dataset)
             if config.run:
                 return dg.Output(None, metadata=lineage_metadata(folder, config.run))
-            uses = runs_that_used(folder, project.root, project.place(config.file or ""))
+            uses = runs_that_used(folder, project.root, project.resolve_path(config.file or ""))
             return dg.Output(None, metadata={"runs": table(uses)})
 
     return _job_of(trace, ref.name("trace"), "Traces a run to its files, or a file to its runs.")

@@ -38,7 +38,7 @@ def run_scoring(project: Project, dataset: str, launch: dict[str, Any]) -> dict[
     scoring = _run_job(project, dataset, "train", "scores", launch)
     keys = ("run", "version", "split", "step", "params_hash", "dataset_version", "report")
     artifact = project.folder(dataset).results.artifact("scores", scoring["version"])
-    scores = json.loads(artifact.checked("scores.json").read_bytes())
+    scores = json.loads(artifact.verified_path("scores.json").read_bytes())
     return {key: scoring[key] for key in keys} | scores
 
 

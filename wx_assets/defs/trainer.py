@@ -15,7 +15,7 @@ from dagster_pipes import PipesContext, open_dagster_pipes
 from wx_catalog.artifacts.folder import DatasetFolder
 from wx_catalog.errors import WxError
 from wx_catalog.settings.training import TrainingSettings
-from wx_training.train.listener import TrainingMonitor, describe
+from wx_training.train.monitor import TrainingMonitor, describe
 
 REQUEST_FILE = "request.json"
 HEARTBEAT_FILE = "heartbeat"

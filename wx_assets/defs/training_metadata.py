@@ -10,7 +10,7 @@ from wx_assets.defs.metadata_values import Metadata, image, table
 from wx_catalog.artifacts.folder import DatasetFolder
 from wx_catalog.artifacts.runs import METRICS, lineage
 
-_MOST_FILES = 200
+_MAX_FILES = 200
 
 
 def model_metadata(folder: DatasetFolder, training: dict[str, Any]) -> Metadata:
@@ -51,7 +51,7 @@ def lineage_metadata(folder: DatasetFolder, run: str) -> Metadata:
         for asset, version in reversed(trace["artifacts"].items())
     ]
     files = []
-    for file in trace["files"][:_MOST_FILES]:
+    for file in trace["files"][:_MAX_FILES]:
         files.append({key: file.get(key, "") for key in ("file", "first", "last", "hash")})
     checkpoint = trace["checkpoint"] or {}
     return {

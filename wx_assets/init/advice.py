@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wx_assets.pipeline.assembly.origins import Origins
-from wx_assets.pipeline.index.splits import LEAST_TO_SPLIT, by_folder
+from wx_assets.pipeline.index.splits import MIN_TO_SPLIT, splits_by_folder
 from wx_assets.pipeline.inventory.inventory import SourceInventory
 from wx_assets.pipeline.inventory.source_slice import SourceSlice
 from wx_assets.pipeline.store.plan import runs
@@ -21,9 +21,9 @@ from wx_catalog.times import TimeAxis
 SlicesByVariable = dict[str, list[SourceSlice]]
 
 # The share of all steps that val and test each get.
-_LEAST_SHARE = 0.04
+_MIN_SHARE = 0.04
 _TARGET_SHARE = 0.1
-_MOST_SHARE = 0.26
+_MAX_SHARE = 0.26
 
 
 class _DateUnit(NamedTuple):
@@ -179,10 +179,10 @@ def split_dates(times: TimeAxis, origins: Origins) -> dict[str, Any]:
     Files in Makani's split folders keep their splits. Otherwise the last tenth or so is for test
     and the one before for val, cut at the roundest dates. Too few steps are all for training.
     """
-    masks_by_split = by_folder(times, origins)
+    masks_by_split = splits_by_folder(times, origins)
     if masks_by_split:
         return {split: _periods_of(mask, times) for split, mask in masks_by_split.items()}
-    if len(times) >= LEAST_TO_SPLIT:
+    if len(times) >= MIN_TO_SPLIT:
         for unit in (_YEAR, _MONTH, _DAY, _MINUTE):
             splits = _splits_in_whole(unit, times)
             if splits:
@@ -205,7 +205,7 @@ def _splits_in_whole(unit: _DateUnit, times: TimeAxis) -> dict[str, Any] | None:
     test_start = unit_starts[np.abs(unit_starts - (1 - _TARGET_SHARE) * count).argmin()]
     val_start = unit_starts[np.abs(unit_starts - (test_start - _TARGET_SHARE * count)).argmin()]
     for size in (test_start - val_start, count - test_start):
-        if not _LEAST_SHARE <= size / count <= _MOST_SHARE:
+        if not _MIN_SHARE <= size / count <= _MAX_SHARE:
             return None
 
     def date(frame: int) -> str:

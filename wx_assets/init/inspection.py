@@ -26,11 +26,11 @@ from wx_catalog.errors import WxError
 from wx_catalog.settings.yaml_file import parse_document
 from wx_catalog.storage.url import Url, is_url
 
-_MOST_GAPS_LISTED = 100
+_MAX_GAPS_LISTED = 100
 _LONGEST_NAME = 40
 
 
-def start_project(source: str, path: Path, name: str | None) -> dict[str, Any]:
+def init_project(source: str, path: Path, name: str | None) -> dict[str, Any]:
     """Write a new wx.yaml at `path` for a source, and return what `wx init --json` prints.
 
     If the source is refused but a setting would settle that, the file is still written, so that
@@ -107,7 +107,7 @@ def _source_summary(inventory: SourceInventory) -> dict[str, Any]:
         for index, channel in enumerate(names.channels):
             variable = names.variable if names.levels else channel
             facts = variables.setdefault(
-                variable, {"units": source_slice.unit(index), "levels": []}
+                variable, {"units": source_slice.units_of(index), "levels": []}
             )
             if names.levels:
                 facts["levels"] = sorted({*facts["levels"], names.levels[index]})
@@ -119,7 +119,7 @@ def _dataset_summary(assembly: Assembly, inventory: SourceInventory) -> dict[str
     times = assembly.times
     rows, columns = assembly.grid.shape
     frames_before_gaps = np.flatnonzero(~times.joined).tolist()
-    listed = frames_before_gaps[:_MOST_GAPS_LISTED]
+    listed = frames_before_gaps[:_MAX_GAPS_LISTED]
     return {
         "static": sorted(static_channels_on(assembly.grid, inventory)),
         "channels": assembly.channels,

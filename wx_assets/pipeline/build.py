@@ -13,15 +13,19 @@ from wx_assets.config.project import Project
 from wx_assets.config.schema import DatasetConfig
 from wx_assets.pipeline.assembly.origins import Origins
 from wx_assets.pipeline.audit.findings import find_faults
-from wx_assets.pipeline.audit.verdict import judge
+from wx_assets.pipeline.audit.outcome import apply_audit_settings
 from wx_assets.pipeline.diagnosis import all_faults
 from wx_assets.pipeline.execution.context import BuildContext
 from wx_assets.pipeline.execution.result import StageResult
 from wx_assets.pipeline.index.event_index import build_index
 from wx_assets.pipeline.inputs import InputDigests, list_source_files, side_file_hashes
-from wx_assets.pipeline.inventory.fingerprints import SourceFile, fingerprint, known_files
+from wx_assets.pipeline.inventory.fingerprints import (
+    SourceFile,
+    files_with_saved_hashes,
+    fingerprint,
+)
 from wx_assets.pipeline.result import AuditedStore, BuildResult
-from wx_assets.pipeline.stats.borrowed import borrow
+from wx_assets.pipeline.stats.borrowed import load_borrowed_statistics
 from wx_assets.pipeline.stats.normalization_stats import build_stats
 from wx_assets.pipeline.store.zarr_store import build_store
 from wx_assets.sources.model.found import ChangedError, FoundFile, UnreadableError
@@ -139,7 +143,9 @@ class _Build:
         store, origins, config = audited.store, audited.origins, self._config.stats
         lender = self._project.folder(config.dataset or self._request.dataset)
         with self._stage() as context:
-            borrowed = borrow(config, store, origins, root=self._project.root, lender=lender)
+            borrowed = load_borrowed_statistics(
+                config, store, origins, root=self._project.root, lender=lender
+            )
             return self._finish(build_stats(context, config, store, origins, index, borrowed))
 
     def pin_together(self, result: BuildResult, origins: Origins) -> StageResult:
@@ -210,7 +216,7 @@ class _Build:
                 files,
                 self._config,
                 self._config.encoding,
-                again=self._request.repair_from is not None,
+                refill_pool=self._request.repair_from is not None,
             )
             return self._finish(stage), origins
 
@@ -218,11 +224,13 @@ class _Build:
         with self._stage() as context:
             findings = find_faults(store, context.cache, context.workers.budget // 8)
             context.cache.keep_for(store.artifact, "audit")
-        return AuditedStore(store, origins, judge(findings, self._config.audit, store, origins))
+        return AuditedStore(
+            store, origins, apply_audit_settings(findings, self._config.audit, store, origins)
+        )
 
     def _with_other_faults(self, error: UnreadableError) -> WxError:
         context = BuildContext.for_inspecting(self._folder, self._project.executor(self._config))
-        files = known_files(context.cache, self._list_files(), self._config.fingerprint)
+        files = files_with_saved_hashes(context.cache, self._list_files(), self._config.fingerprint)
         return all_faults(error, files, context, self._config)
 
     def _is_overtaken(self, version: str) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from wx_assets.config.selection import Selection
 from wx_assets.pipeline.assembly.channels import choose_channels
-from wx_assets.pipeline.audit.verdict import empty_channel
+from wx_assets.pipeline.audit.outcome import empty_channel_message
 from wx_assets.pipeline.execution.context import BuildContext
 from wx_assets.pipeline.inventory.fingerprints import SourceFile
 from wx_assets.pipeline.inventory.inventory import SourceInventory, take_inventory
@@ -33,7 +33,7 @@ def all_faults(
             sources = [each for each in inventory.source_slices if channel in each.names.channels]
             if not any(_has_values(source, channel) for source in sources if len(source.times)):
                 labels = listing((source.file.label for source in sources), 3)
-                empty_channels.append(empty_channel(labels, channel))
+                empty_channels.append(empty_channel_message(labels, channel))
     return WxError("\n".join([*map(str, faults), *empty_channels]))
 
 
@@ -63,6 +63,6 @@ def _has_values(source_slice: SourceSlice, channel: str) -> bool:
     channels = [source_slice.names.channels.index(channel)]
     with source_slice.file.opened() as source:
         for steps in source_slice.batches(slice(0, len(source_slice.times)), 1):
-            if np.isfinite(source_slice.fields(source, steps, channels)).any():
+            if np.isfinite(source_slice.read_fields(source, steps, channels)).any():
                 return True
     return False

@@ -11,7 +11,7 @@ from pathlib import Path
 from wx_assets.config.events import EventFile
 from wx_assets.config.project import Project
 from wx_assets.config.schema import DatasetConfig
-from wx_assets.pipeline.inventory.fingerprints import SourceFile, known_files
+from wx_assets.pipeline.inventory.fingerprints import SourceFile, files_with_saved_hashes
 from wx_assets.sources.discover import find_files
 from wx_assets.sources.model.found import FoundFile
 from wx_catalog.artifacts.folder import DATA_ASSETS, DatasetFolder
@@ -89,7 +89,7 @@ def files_with_known_hashes(
 ) -> list[SourceFile]:
     """A dataset's source files, each with the hash that an earlier build took if it still holds."""
     cache = Cache(project.folder(dataset), writable=False)
-    return known_files(cache, list_source_files(project, config), config.fingerprint)
+    return files_with_saved_hashes(cache, list_source_files(project, config), config.fingerprint)
 
 
 def side_file_hashes(
@@ -99,7 +99,7 @@ def side_file_hashes(
     events = {}
     for event in config.events.values():
         if isinstance(event, EventFile):
-            events[event.csv] = _hash_if_readable(project.place(event.csv))
+            events[event.csv] = _hash_if_readable(project.resolve_path(event.csv))
 
     stats, borrowed = config.stats, {}
     if stats.folder:
@@ -108,7 +108,7 @@ def side_file_hashes(
             stems += [f"{stem}{stride}" for stride in stats.strides]
         for stem in stems:
             label = f"{stats.folder}/{stem}.npy"
-            borrowed[label] = _hash_if_readable(project.place(label))
+            borrowed[label] = _hash_if_readable(project.resolve_path(label))
     if stats.version:
         with suppress(WxError):
             lender = project.folder(stats.dataset or dataset)

@@ -30,7 +30,7 @@ _BEYOND_REPAIR = (
 )
 
 
-def verify(project: Project, name: str, *, mend: bool) -> dict[str, Any]:
+def verify(project: Project, name: str, *, repair: bool) -> dict[str, Any]:
     """Check every file of a dataset, and with `mend` repair what the sources still give.
 
     Returns what `wx verify --json` prints, where `damaged` is what is still damaged at the end.
@@ -42,7 +42,7 @@ def verify(project: Project, name: str, *, mend: bool) -> dict[str, Any]:
     damage, bytes_read = find_damage(folder, threads)
     remaining = damage
     advice = [REPAIR]
-    if damage and mend:
+    if damage and repair:
         failures = _repair(project, folder, damage)
         advice = [*failures, _BEYOND_REPAIR]
         remaining, _ = find_damage(folder, threads)

@@ -5,7 +5,7 @@ from typing import Any
 
 from wx_assets.config.schema import DatasetConfig
 from wx_assets.pipeline.assembly.origins import Origins
-from wx_assets.pipeline.audit.verdict import Audit
+from wx_assets.pipeline.audit.outcome import Audit
 from wx_assets.pipeline.execution.result import StageResult
 from wx_assets.pipeline.inputs import InputDigests
 from wx_catalog.artifacts.folder import DatasetFolder

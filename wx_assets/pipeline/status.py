@@ -14,14 +14,14 @@ from wx_assets.pipeline.execution.context import BuildContext
 from wx_assets.pipeline.inputs import files_with_known_hashes, side_file_hashes
 from wx_assets.pipeline.inventory.fingerprints import SourceFile, identity
 from wx_assets.pipeline.inventory.inventory import take_inventory
-from wx_assets.pipeline.store.pending_shards import Work
-from wx_assets.pipeline.store.zarr_store import built_store
+from wx_assets.pipeline.store.pending_shards import PendingShards
+from wx_assets.pipeline.store.zarr_store import find_built_store
 from wx_catalog.artifacts.folder import DATA_ASSETS, DatasetFolder
 from wx_catalog.artifacts.manifest import Artifact
 from wx_catalog.artifacts.provenance import files_of, read_record
 from wx_catalog.errors import WxError
 from wx_catalog.hashing import digest
-from wx_catalog.upkeep.changes import Files, file_changes, setting_changes, summary
+from wx_catalog.upkeep.changes import Files, describe_changes, file_changes, setting_changes
 
 # The first asset that a setting affects. For any other setting it is the store.
 _FIRST_AFFECTED_ASSET = {
@@ -75,7 +75,7 @@ def status(project: Project, name: str) -> dict[str, Any]:
             assembly = assemble(take_inventory(context, files, config), config)
         except WxError as error:
             return result | {"problem": str(error)}
-        pending = Work(context.cache, assembly, config.encoding)
+        pending = PendingShards(context.cache, assembly, config.encoding)
         result["source_bytes_to_read"] += pending.bytes_to_read
         result["bytes_to_write"] = pending.bytes_to_write
     return result
@@ -84,7 +84,7 @@ def status(project: Project, name: str) -> dict[str, Any]:
 def _is_store_built(context: BuildContext, config: DatasetConfig, files: list[SourceFile]) -> bool:
     """Whether some earlier build, if not the latest, made the store for these very inputs."""
     fingerprints_version = digest(identity(files))
-    return bool(built_store(context.cache, config, config.encoding, fingerprints_version))
+    return bool(find_built_store(context.cache, config, config.encoding, fingerprints_version))
 
 
 def _with_hashes(
@@ -119,9 +119,9 @@ def _stale_assets(
 ) -> dict[str, list[str]]:
     """For each asset that a build would look at again, the reasons."""
     reasons: dict[str, list[str]] = {asset: [] for asset in DATA_ASSETS}
-    reasons["file_fingerprints"] += summary(changed_files, {})
+    reasons["file_fingerprints"] += describe_changes(changed_files, {})
     for key, values in changed_settings.items():
-        reasons[_FIRST_AFFECTED_ASSET.get(key, "zarr_store")] += summary({}, {key: values})
+        reasons[_FIRST_AFFECTED_ASSET.get(key, "zarr_store")] += describe_changes({}, {key: values})
     for key, hashes in side_files.items():
         if key not in changed_settings and hashes != record["side_files"].get(key):
             reasons[_FIRST_AFFECTED_ASSET[key]].append(f"what `{key}` refers to has changed")

@@ -26,7 +26,7 @@ from wx_catalog.storage.url import Url
 LocationType = TypeVar("LocationType", bound=Location)
 
 _ZARR_MARKS = ("zarr.json", ".zgroup", ".zmetadata", ".zarray")
-_MOST_URL_PARTS = 40
+_MAX_URL_PARTS = 40
 _BUCKET_WILDCARD = re.compile(r"[*?\[]")
 _WEB_WILDCARD = re.compile(r"^[^?]*[*\[]")  # On a web server, "?" starts a query.
 
@@ -152,7 +152,7 @@ class _RemoteSearch(_Search[Url]):
 
     def _enter(self, folder: Url) -> bool:
         """A server does not tell where its links lead, so only the depth shows a circle."""
-        if len(PurePosixPath(folder.address).parts) > _MOST_URL_PARTS:
+        if len(PurePosixPath(folder.address).parts) > _MAX_URL_PARTS:
             raise WxError(f"its folders go on and on, as in {folder}. Name a file or a pattern")
         return True
 

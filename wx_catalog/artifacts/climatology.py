@@ -27,8 +27,8 @@ from wx_catalog.times import DAY, TimeAxis
 
 ALGORITHM = 1  # Part of the version. Raise it if the same data would give another fit.
 COEFFICIENTS = "coefficients.npy"  # float32 (channel, term, lat, lon)
-_MOST_YEARLY_HARMONICS = 3
-_MOST_DAILY_HARMONICS = 2
+_MAX_YEARLY_HARMONICS = 3
+_MAX_DAILY_HARMONICS = 2
 _READ_BYTES = 16 << 20  # About how much of the store is in memory at once.
 
 
@@ -56,7 +56,7 @@ class Climatology:
                     raise WxError(
                         f"{artifact_dir}: cannot be written ({error}). Free space."
                     ) from error
-        return cls(artifact, np.load(artifact.checked(COEFFICIENTS), mmap_mode="r"))
+        return cls(artifact, np.load(artifact.verified_path(COEFFICIENTS), mmap_mode="r"))
 
     def at(self, times: TimeAxis) -> NDArray[np.float32]:
         """The climatology at these times, as (time, channel, lat, lon) in physical units."""
@@ -97,11 +97,11 @@ def _write_fit(store: Store, index: EventIndex, stats: Statistics, staging: Path
     """Write the coefficients into `staging`, and return the numbers of harmonics."""
     frames = index.frames("train")
     times = TimeAxis(store.times.seconds[frames], store.times.calendar)
-    yearly = _resolved_harmonics(times.year_progress, _MOST_YEARLY_HARMONICS)
+    yearly = _resolved_harmonics(times.year_progress, _MAX_YEARLY_HARMONICS)
     daily = 0
     _, step_unit = times.step
     if step_unit == "seconds":
-        daily = _resolved_harmonics(times.seconds % DAY / DAY, _MOST_DAILY_HARMONICS)
+        daily = _resolved_harmonics(times.seconds % DAY / DAY, _MAX_DAILY_HARMONICS)
     time_mean = stats.time_mean()
     pseudoinverse = np.linalg.pinv(_terms(times, yearly, daily), rcond=1e-3)
 

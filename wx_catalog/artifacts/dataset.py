@@ -14,16 +14,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wx_catalog.artifacts.climatology import Climatology
-from wx_catalog.artifacts.folder import DatasetFolder, Place
+from wx_catalog.artifacts.folder import DatasetFolder
 from wx_catalog.artifacts.index import EventIndex
 from wx_catalog.artifacts.normalizer import Normalizer
 from wx_catalog.artifacts.pins import pinned_version
-from wx_catalog.artifacts.remote_folder import RemoteDatasetFolder
+from wx_catalog.artifacts.remote_folder import open_folder
 from wx_catalog.artifacts.statistics import Statistics
 from wx_catalog.artifacts.store import Store
 from wx_catalog.channels import ChannelChoice, channel_indices
 from wx_catalog.errors import WxError
-from wx_catalog.storage.url import is_url
 from wx_catalog.times import TimeAxis
 
 if TYPE_CHECKING:
@@ -79,8 +78,7 @@ class Dataset:
         self.splits: tuple[str, ...] = self._artifacts.index.splits
         self.lat: NDArray[np.float64] = store.grid.lat.copy()
         self.lon: NDArray[np.float64] = store.grid.lon.copy()
-        path = store.path
-        self.store_path: Path | str = path if isinstance(path, Path) else path.address
+        self.store_path: Path | str = store.location.address
 
     def __repr__(self) -> str:
         steps, channels, height, width = self._artifacts.store.shape
@@ -196,13 +194,6 @@ def artifacts_of(dataset: Dataset) -> DatasetArtifacts:
     if not isinstance(dataset, Dataset):
         raise WxError(f"Expected the result of `open_dataset`, not a {type(dataset).__name__}.")
     return dataset._artifacts
-
-
-def open_folder(catalog: Place, name: str, output: Place | None = None) -> DatasetFolder:
-    """The folder of one dataset, in a catalog that is local or at a URL."""
-    if is_url(catalog):
-        return RemoteDatasetFolder.of(str(catalog), name, output)
-    return DatasetFolder.at(catalog, name, output)
 
 
 def open_dataset(

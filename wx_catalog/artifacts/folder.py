@@ -19,7 +19,7 @@ from wx_catalog.errors import WxError, listing, suggestion
 # The kinds of artifact that a build makes, in its order.
 DATA_ASSETS = ("file_fingerprints", "zarr_store", "event_index", "normalization_stats", "dataset")
 
-Place = str | os.PathLike[str]  # A folder, as a user gives it.
+StrPath = str | os.PathLike[str]  # A folder, as a user gives it.
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 
@@ -46,7 +46,7 @@ class DatasetFolder:
         check_name(self.name, "dataset")
 
     @classmethod
-    def at(cls, catalog: Place, name: str, output: Place | None = None) -> "DatasetFolder":
+    def at(cls, catalog: StrPath, name: str, output: StrPath | None = None) -> "DatasetFolder":
         """Make one from a user's paths, which may be relative or start with `~`."""
         return cls(_absolute(catalog), name, None if output is None else _absolute(output))
 
@@ -138,5 +138,5 @@ class DatasetFolder:
         )
 
 
-def _absolute(path: Place) -> Path:
+def _absolute(path: StrPath) -> Path:
     return Path(path).expanduser().absolute()

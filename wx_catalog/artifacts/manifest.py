@@ -98,11 +98,6 @@ class Artifact:
         """The folder that holds all of its files, here or in a remote catalog."""
         return self.origin or LocalPath(self.path)
 
-    @property
-    def place(self) -> Path | Url:
-        """As `location`, but a plain path if it is local."""
-        return self.origin or self.path
-
     @cached_property
     def inventory(self) -> Inventory:
         """The list of its files."""
@@ -129,7 +124,7 @@ class Artifact:
         except (WxError, OSError):
             return None
 
-    def checked(self, name: str) -> Path:
+    def verified_path(self, name: str) -> Path:
         """The local path of one of the artifact's own files, once its hash is verified."""
         with suppress(OSError):
             path = self._local_copy(name)

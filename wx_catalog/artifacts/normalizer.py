@@ -31,7 +31,7 @@ class Logarithm:
         numpy = physical.__array_namespace__()
         return numpy.sign(physical) * numpy.log1p(abs(physical) / self.epsilon)
 
-    def exact(self, physical: NDArray[np.float32]) -> NDArray[np.float64]:
+    def forward_float64(self, physical: NDArray[np.float32]) -> NDArray[np.float64]:
         """The logarithm in float64, for statistics."""
         return self.forward(physical.astype(np.float64))
 

@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from wx_catalog.artifacts.folder import DatasetFolder, Place, check_name
+from wx_catalog.artifacts.folder import DatasetFolder, StrPath, check_name
 from wx_catalog.artifacts.manifest import INVENTORY, MANIFEST, Artifact, read_document
 from wx_catalog.errors import WxError
 from wx_catalog.hashing import digest
@@ -19,7 +19,7 @@ from wx_catalog.storage.atomic import download
 from wx_catalog.storage.url import Url, is_url
 
 
-def open_folder(catalog: Place, name: str, output: Place | None = None) -> DatasetFolder:
+def open_folder(catalog: StrPath, name: str, output: StrPath | None = None) -> DatasetFolder:
     """The folder of a dataset in a catalog, which is given as a path or as a URL."""
     if is_url(catalog):
         return RemoteDatasetFolder.of(str(catalog), name, output)
@@ -33,7 +33,7 @@ class RemoteDatasetFolder(DatasetFolder):
     origin: Url = field(kw_only=True)
 
     @classmethod
-    def of(cls, catalog: str, name: str, output: Place | None) -> "RemoteDatasetFolder":
+    def of(cls, catalog: str, name: str, output: StrPath | None) -> "RemoteDatasetFolder":
         """Make one from the URL of a catalog."""
         copies = DatasetFolder.at(Path(_downloads().name, digest(catalog)), name, output)
         origin = Url.parse(catalog) / "datasets" / name

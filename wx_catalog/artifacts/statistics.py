@@ -80,7 +80,7 @@ class Statistics:
 
     def time_mean(self) -> NDArray[np.float64]:
         """Read each point's mean over time, (channel, lat, lon) in physical units."""
-        return np.load(self.artifact.checked(TIME_MEAN))
+        return np.load(self.artifact.verified_path(TIME_MEAN))
 
     def vocabulary(self, channel: int) -> "pd.DataFrame":
         """A categorical channel's values, as `Dataset.vocabulary` gives them."""

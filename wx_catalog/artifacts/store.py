@@ -53,7 +53,6 @@ class Store:
         self.hashes: NDArray[np.uint64] = axes["hash"]  # Of all channels, for each time.
         self.layout = ShardLayout.from_record(artifact.details["layout"])
         self.shape = (len(self.times), *self.layout.frame_shape)
-        self.path = artifact.place / ZARR
         self.location = artifact.location / ZARR
         self.shard_folder = self.location / self.layout.array_name
         self.frame_reader = open_frame_reader(self.shard_folder, self.layout)
@@ -88,7 +87,7 @@ class Store:
         bits = np.unpackbits(self.artifact.arrays(MAPS)["missing"], count=prod(shape))
         return bits.view(bool).reshape(shape)
 
-    def shard_path(self, frame: int) -> Location:
+    def shard_location(self, frame: int) -> Location:
         """Return the file that holds a frame."""
         return self.shard_folder / shard_name(frame // self.layout.steps)
 
@@ -170,7 +169,7 @@ class Store:
 
     def _unreadable(self, frame: int, cause: object) -> WxError:
         return WxError(
-            f"{self.shard_path(frame)}: cannot read {self.times.iso(frame)} ({cause}). "
+            f"{self.shard_location(frame)}: cannot read {self.times.iso(frame)} ({cause}). "
             "Check the disk, the mount or the connection, and the permissions, then try again."
         )
 

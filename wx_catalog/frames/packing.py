@@ -15,7 +15,7 @@ UNPACKING_FORMULA = f"value = packed * scale + offset, or missing where packed i
 
 _LARGEST = 32767
 _SCALE_BITS = 9
-_LEAST_SCALE = 2.0**-100  # Keeps clear of subnormal numbers, which accelerators flush to zero.
+_MIN_SCALE = 2.0**-100  # Keeps clear of subnormal numbers, which accelerators flush to zero.
 _GRID_AXES = (1, 2)
 _BLOCK_VALUES = 64 << 10  # Few enough to stay in the core's cache from one step to the next.
 # NumPy copies fields that are smaller than its buffer into that, which more than doubles the time.
@@ -77,7 +77,7 @@ def unpack_into(
 
 def _round_scale_up(least_scale: NDArray[np.float64]) -> NDArray[np.float32]:
     """Round up to the next number that has `_SCALE_BITS` significant bits."""
-    mantissa, exponent = np.frexp(np.maximum(least_scale, _LEAST_SCALE))
+    mantissa, exponent = np.frexp(np.maximum(least_scale, _MIN_SCALE))
     whole_mantissa = np.ceil(mantissa * 2**_SCALE_BITS)
     return np.ldexp(whole_mantissa, exponent - _SCALE_BITS).astype(np.float32)
 

@@ -18,7 +18,7 @@ from wx_catalog.storage.location import Location
 FrameCallback = Callable[[int], None]
 
 _RUN_BYTES = 1 << 20  # Enough to spread the cost of a call, and still in cache to be verified.
-_MOST_RUN_CHUNKS = 512  # Each takes two buffers, and `preadv` takes at most 1024.
+_MAX_RUN_CHUNKS = 512  # Each takes two buffers, and `preadv` takes at most 1024.
 
 
 class FrameReadError(Exception):
@@ -152,7 +152,7 @@ class VerifiedReader:
     def _plan_runs(self, frames: Sequence[int], chunks: Sequence[int]) -> list[_Run]:
         layout = self.layout
         chunks_per_step = layout.chunks_per_step
-        longest = min(_RUN_BYTES // layout.chunk_bytes, _MOST_RUN_CHUNKS)
+        longest = min(_RUN_BYTES // layout.chunk_bytes, _MAX_RUN_CHUNKS)
         runs: list[_Run] = []
         for position, frame in enumerate(frames):
             shard, step = divmod(int(frame), layout.steps)

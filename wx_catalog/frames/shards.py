@@ -24,7 +24,7 @@ from wx_catalog.storage.local import LocalPath
 from wx_catalog.storage.location import Location, PositionedReader
 
 SHARD_BYTES = 64 << 20
-MOST_STEPS = 4096  # Bounds the index of a tiny grid, and what an append writes again.
+MAX_STEPS = 4096  # Bounds the index of a tiny grid, and what an append writes again.
 LARGE_FIELD_BYTES = 128 << 10  # From here, reading one channel alone is worth a call of its own.
 
 _ABSENT = np.iinfo(np.uint64).max  # In the index, for a chunk past the store's last step.
@@ -32,11 +32,15 @@ _INDEX_ENTRY_BYTES = 16  # A chunk's start and size.
 
 
 class DamagedShardError(WxError):
-    """A shard is missing, cut short or changed. Its arguments are the shard and the cause."""
+    """A shard is missing, cut short or changed."""
+
+    def __init__(self, shard: object, cause: str) -> None:
+        super().__init__(shard, cause)
+        self.shard = shard
+        self.cause = cause
 
     def __str__(self) -> str:
-        shard, cause = self.args
-        return f"{shard}: {cause}. {REPAIR}"
+        return f"{self.shard}: {self.cause}. {REPAIR}"
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,7 @@ class ShardLayout:
         """Return the layout for a new store with frames of this shape."""
         field_bytes = 4 * height * width  # As float32, which is how a build holds a shard.
         chunk_channels = 1 if field_bytes >= LARGE_FIELD_BYTES else channels
-        steps = min(max(SHARD_BYTES // (channels * field_bytes), 1), MOST_STEPS)
+        steps = min(max(SHARD_BYTES // (channels * field_bytes), 1), MAX_STEPS)
         return cls(channels, height, width, chunk_channels, steps, encoding)
 
     def to_record(self) -> dict[str, Any]:
@@ -89,16 +93,6 @@ class ShardLayout:
     def encoder(self) -> Encoding:
         """The `Encoding` that `encoding` names."""
         return encoding_named(self.encoding)
-
-    @property
-    def is_packed(self) -> bool:
-        """The same as `encoder.is_lossy`."""
-        return self.encoder.is_lossy
-
-    @property
-    def is_compressed(self) -> bool:
-        """The opposite of `encoder.has_fixed_size`."""
-        return not self.encoder.has_fixed_size
 
     @property
     def dtype(self) -> np.dtype[Any]:

@@ -58,7 +58,7 @@ class Grid(ABC):
         """Whether the last column is a neighbour of the first."""
 
     @abstractmethod
-    def part(self, rows: slice | Indices, columns: slice | Indices) -> "Grid":
+    def subset(self, rows: slice | Indices, columns: slice | Indices) -> "Grid":
         """The grid of these rows and columns."""
 
     @abstractmethod
@@ -114,11 +114,6 @@ class Grid(ABC):
         """A hash of the coordinates. It is part of versions and cache keys."""
         return array_digest(self.lat, self.lon)
 
-    @property
-    def is_curvilinear(self) -> bool:
-        """Whether latitude and longitude are given for every point (y, x)."""
-        return isinstance(self, CurvilinearGrid)
-
     def _extent(self) -> str:
         return (
             f"latitude {self.lat.max():g} to {self.lat.min():g}, "
@@ -149,7 +144,7 @@ class RectilinearGrid(Grid):
         gaps = np.diff(self.lon, append=self.lon[0] + 360)
         return len(gaps) > 1 and bool(np.allclose(gaps, 360 / len(gaps), rtol=0.01))
 
-    def part(self, rows: slice | Indices, columns: slice | Indices) -> Grid:
+    def subset(self, rows: slice | Indices, columns: slice | Indices) -> Grid:
         return RectilinearGrid(self.lat[rows], self.lon[columns])
 
     def within(self, region: Region) -> tuple[Indices, Indices, Grid]:
@@ -214,7 +209,7 @@ class CurvilinearGrid(Grid):
     def is_periodic(self) -> bool:
         return False
 
-    def part(self, rows: slice | Indices, columns: slice | Indices) -> Grid:
+    def subset(self, rows: slice | Indices, columns: slice | Indices) -> Grid:
         return CurvilinearGrid(self.lat[rows][:, columns], self.lon[rows][:, columns])
 
     def within(self, region: Region) -> tuple[Indices, Indices, Grid]:
@@ -223,7 +218,7 @@ class CurvilinearGrid(Grid):
         rows_inside, columns_inside = inside.nonzero()
         rows = _lowest_to_highest(rows_inside)
         columns = _lowest_to_highest(columns_inside)
-        return rows, columns, self.part(rows, columns)
+        return rows, columns, self.subset(rows, columns)
 
     def coarsened(self, factor: int) -> Grid:
         # Means are taken in space, as those of longitudes fail at the date line and the poles.
@@ -254,7 +249,7 @@ def make_grid(lat: Floats, lon: Floats) -> Grid:
     return RectilinearGrid(lat, lon)
 
 
-def in_runs(fields: NDArray[Any], weights: Floats) -> NDArray[Any]:
+def group_by_weight(fields: NDArray[Any], weights: Floats) -> NDArray[Any]:
     """Reshape fields (..., y, x) to (..., run, point), where a run's points share one weight.
 
     `weights` are a grid's, so a run is a row or a single point, in the order of `weights.ravel()`.

@@ -34,4 +34,6 @@ class GridSubset:
                 f"`patch_size` is {patch_height}x{patch_width}, more than the "
                 f"{len(rows)}x{len(columns)} points to crop. Lower it."
             )
-        return cls(rows[:height], columns[:width], regional_grid.part(slice(height), slice(width)))
+        return cls(
+            rows[:height], columns[:width], regional_grid.subset(slice(height), slice(width))
+        )

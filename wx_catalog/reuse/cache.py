@@ -44,7 +44,7 @@ class Cache:
 
     def get(self, topic: str, key: Any) -> memoryview | None:
         """The value of an entry, or None if it is missing or damaged."""
-        path = self.root / self.use(topic, key)
+        path = self.root / self.mark_used(topic, key)
         try:
             content = memoryview(path.read_bytes())
         except OSError:
@@ -57,7 +57,7 @@ class Cache:
         """Store an entry. A cache that is not writable drops it."""
         if not self.writable:
             return
-        path = self.root / self.use(topic, key)
+        path = self.root / self.mark_used(topic, key)
         with atomic_write(path, durable=False) as file:
             file.writelines([xxhash.xxh3_64_digest(value), value])
 
@@ -70,7 +70,7 @@ class Cache:
         """Store a value as JSON."""
         self.put(topic, key, json.dumps(value).encode())
 
-    def use(self, topic: str, key: Any) -> str:
+    def mark_used(self, topic: str, key: Any) -> str:
         """Count an entry as in use without reading it, and return its path under `root`."""
         key_hash = digest(key, 32)
         entry = f"{topic}/{key_hash[:2]}/{key_hash}"
@@ -92,7 +92,7 @@ class Cache:
     def kept_for(self, kind: str, version: str) -> set[str]:
         """The paths under `root` that `keep_for` recorded for an artifact, and the record's own."""
         key = [kind, version]
-        entries = {self.use(_USES, key)}
+        entries = {self.mark_used(_USES, key)}
         entries_by_purpose = self.get_json(_USES, key) or {}
         return entries.union(*entries_by_purpose.values())
 

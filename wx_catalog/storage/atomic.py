@@ -14,7 +14,7 @@ from wx_catalog.storage.location import Location
 
 TEMPORARY_PREFIX = ".tmp-"
 _BUFFER_BYTES = 1 << 18
-_MOST_INDENTED_CHARACTERS = 1 << 16
+_MAX_INDENTED_CHARACTERS = 1 << 16
 
 
 def temporary_beside(path: Path) -> Path:
@@ -64,7 +64,7 @@ def download(source: Location, path: Path) -> None:
 def write_json(path: Path, value: Any) -> None:
     """Write a JSON file atomically. It is indented for people to read, unless it is long."""
     text = json.dumps(value)
-    if len(text) <= _MOST_INDENTED_CHARACTERS:  # Only compact JSON is encoded in C.
+    if len(text) <= _MAX_INDENTED_CHARACTERS:  # Only compact JSON is encoded in C.
         text = json.dumps(value, indent=1)
     with atomic_write(path) as file:
         file.write(text.encode() + b"\n")

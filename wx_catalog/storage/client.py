@@ -2,8 +2,7 @@
 
 from typing import Protocol
 
-from wx_catalog.storage.status import Entries as Entries
-from wx_catalog.storage.status import FileStatus as FileStatus
+from wx_catalog.storage.status import Entries, FileStatus
 
 
 class Client(Protocol):

@@ -111,4 +111,5 @@ def _as_os_errors() -> Iterator[None]:
 def _is_denial(error: Exception) -> bool:
     if isinstance(error, PermissionError) or getattr(error, "code", None) in (401, 403):
         return True
-    return "Forbidden" in str(error)  # For a 403, gcsfs raises a bare OSError with no code.
+    # For a 403, and for no other reply, gcsfs raises a bare OSError without a number.
+    return type(error) is OSError and error.errno is None

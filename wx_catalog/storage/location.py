@@ -19,7 +19,7 @@ from wx_catalog.storage.url import Url, is_url
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_MOST_HASHED_BYTES = 32 << 20  # At once. Each thread that hashes holds this much.
+_MAX_HASHED_BYTES = 32 << 20  # At once. Each thread that hashes holds this much.
 
 
 class PositionedReader(Protocol):
@@ -130,7 +130,7 @@ def locate(
 def content_hash(location: Location, status: FileStatus, advance: Callable[[int], None]) -> str:
     """Hash a file's bytes with XXH3-128. `advance` is told the size of each block that is read."""
     hasher = xxhash.xxh3_128()
-    block_bytes = min(status.size + 1, location.batch_bytes, _MOST_HASHED_BYTES)
+    block_bytes = min(status.size + 1, location.batch_bytes, _MAX_HASHED_BYTES)
     block = memoryview(bytearray(block_bytes))
     with location.open(status) as file:
         while size := file.readinto(block):  # type: ignore[attr-defined]

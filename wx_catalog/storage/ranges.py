@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 
 _BLOCK_BYTES = 1 << 20
 _CACHED_BLOCKS = 32
-_MOST_FETCHED_BYTES = 32 << 20
+_MAX_FETCHED_BYTES = 32 << 20
 
 Fetch = Callable[[int, int], bytes]  # Gives the bytes from a start up to an end.
 
@@ -73,8 +73,8 @@ class RangeFile(io.RawIOBase):
 
     def _parts(self, start: int, end: int) -> Iterator[bytes | memoryview]:
         if end - start >= 2 * _BLOCK_BYTES:
-            for first in range(start, end, _MOST_FETCHED_BYTES):
-                yield self._fetch(first, min(first + _MOST_FETCHED_BYTES, end))
+            for first in range(start, end, _MAX_FETCHED_BYTES):
+                yield self._fetch(first, min(first + _MAX_FETCHED_BYTES, end))
         elif start < end:
             for first in range(start - start % _BLOCK_BYTES, end, _BLOCK_BYTES):
                 block = memoryview(self._fetch_block(first // _BLOCK_BYTES))

@@ -126,7 +126,7 @@ class Url:
 
     def run_reads(self, read: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """Call `read` on the items in many threads, as each call mostly waits."""
-        return at_once(read, items)
+        return list(request_threads().map(read, items))
 
     def read_cached(self, read: Callable[..., Result], *arguments: Hashable) -> Result:
         """Return `read(self, *arguments)`, and keep the result to save later requests."""
@@ -167,11 +167,6 @@ class _RequestReader:
             buffer[: len(part)] = part
             position += len(part)
         return len(content)
-
-
-def at_once(read: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """Run many requests together, as each of them mostly waits."""
-    return list(request_threads().map(read, items))
 
 
 def request_threads() -> ThreadPoolExecutor:

@@ -23,8 +23,8 @@ from wx_catalog.storage.status import Entries, FileStatus
 
 _CONNECT_SECONDS = 10
 _SILENCE_SECONDS = 60
-_MOST_SKIPPED_BYTES = 256 << 20  # To reach a range, on a server that sends only whole files.
-_MOST_PAGE_BYTES = 64 << 20
+_MAX_SKIPPED_BYTES = 256 << 20  # To reach a range, on a server that sends only whole files.
+_MAX_PAGE_BYTES = 64 << 20
 _BLOCK_BYTES = 1 << 18
 _PAST_THE_END = HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE
 _LINK = re.compile(r"""href\s*=\s*["']([^"'?#]+)["']""", re.IGNORECASE)
@@ -54,7 +54,7 @@ class WebClient:
     def entries(self, address: str) -> Entries:
         """The links on the folder's index page that lead one level down."""
         with self._get(f"{address}/", None) as reply:
-            page = _read_part(reply, range(_MOST_PAGE_BYTES)).decode(errors="replace")
+            page = _read_part(reply, range(_MAX_PAGE_BYTES)).decode(errors="replace")
         folder = unquote(reply.url).rpartition("/")[0] + "/"
         entries: Entries = {}
         for link in _LINK.findall(page):
@@ -75,7 +75,7 @@ class WebClient:
             if reply.status_code == _PAST_THE_END:
                 return b""
             # The server ignored the range, and is sending the whole file.
-            if span.start > _MOST_SKIPPED_BYTES:
+            if span.start > _MAX_SKIPPED_BYTES:
                 raise OSError(errno.EIO, "the server does not send parts of a file: download it")
             return _read_part(reply, span)
 

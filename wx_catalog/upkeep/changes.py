@@ -38,7 +38,7 @@ def setting_changes(old: dict[str, Any], new: dict[str, Any]) -> dict[str, list[
     return changes
 
 
-def summary(files: dict[str, list[Any]], settings: dict[str, list[Any]]) -> list[str]:
+def describe_changes(files: dict[str, list[Any]], settings: dict[str, list[Any]]) -> list[str]:
     """Phrases such as "2 files added", for the results of `file_changes` and `setting_changes`."""
     phrases = []
     for change, labels in files.items():

@@ -35,7 +35,7 @@ from wx_catalog.runtime.machine import usable_cores
 from wx_catalog.runtime.progress import progress
 
 _RESULT_KINDS = ("model", "scores", "climatology")  # The artifacts that are no part of a version.
-_MOST_THREADS = 16
+_MAX_THREADS = 16
 _QUEUED_PER_THREAD = 16  # Enough that threads find work while a large file is waited for.
 
 
@@ -75,7 +75,7 @@ class _ExpectedFile:
                 return self._check_shard(self.layout)
             return None if file_hash(self.path) == self.hash else "fails its checksum"
         except DamagedShardError as error:
-            return error.args[1]
+            return error.cause
         except OSError as error:
             return f"cannot be read ({error.strerror})"
 
@@ -159,7 +159,7 @@ def parts_of_version(folder: DatasetFolder, version: str) -> set[Path]:
 def _run_checks(files: list[_ExpectedFile], threads: int | None) -> list[str | None]:
     """What is wrong with each file, if anything. Ctrl-C waits only for the files being read."""
     # One more than the cores, because a thread spends part of its time waiting for the disk.
-    threads = threads or min(usable_cores() + 1, _MOST_THREADS)
+    threads = threads or min(usable_cores() + 1, _MAX_THREADS)
     executor = ThreadPoolExecutor(threads, "wx-verify")
     unqueued = deque(files)
     queued: deque[Future[str | None]] = deque()
@@ -220,7 +220,7 @@ def _expected_files(artifact: Artifact, pool: Pool) -> Iterator[_ExpectedFile]:
     for name, (size, pool_name) in artifact.inventory.linked.items():
         link = _ExpectedFile(artifact.path / name, size, pool_name, artifact.path, pool_name)
         if name.startswith(ZARR):
-            layout = ShardLayout(**artifact.details["layout"])
+            layout = ShardLayout.from_record(artifact.details["layout"])
             shard_number = int(link.path.name.split(".")[1])  # Of a name such as c.12.0.0.0.
             hashes = table.of_steps(shard_number * layout.steps, layout.steps)
             link = replace(link, layout=layout, field_hashes=hashes)

@@ -137,7 +137,7 @@ def _csv_files(ds: Dataset) -> dict[str, bytes]:
 
 def _escape_formula(text: str) -> str:
     """Put an apostrophe before a cell that a spreadsheet would run, as it does even in quotes."""
-    if text.lstrip().startswith(("=", "+", "-", "@")) or text[:1] in "\t\r":
+    if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")):
         return f"'{text}"
     return text
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from wx_catalog.artifacts.folder import DatasetFolder
 from wx_catalog.artifacts.pins import pins
 from wx_catalog.artifacts.provenance import files_of, read_record, record_names
-from wx_catalog.upkeep.changes import Files, file_changes, setting_changes, summary
+from wx_catalog.upkeep.changes import Files, describe_changes, file_changes, setting_changes
 
 
 class _RecordedInputs(NamedTuple):
@@ -55,4 +55,4 @@ def _describe_changes(old: _RecordedInputs | None, new: _RecordedInputs) -> list
     if old is None:
         return ["first build"]
     files = file_changes(old.files, new.files) if old.files and new.files else {}
-    return summary(files, setting_changes(old.settings, new.settings))
+    return describe_changes(files, setting_changes(old.settings, new.settings))

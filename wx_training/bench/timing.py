@@ -15,11 +15,11 @@ from wx_catalog.artifacts.store import Store
 from wx_catalog.runtime.machine import usable_cores
 from wx_catalog.runtime.progress import progress
 from wx_training.bench import limits
-from wx_training.stream.loading.routes import usable_routes
+from wx_training.stream.loading.delivery import usable_readers
 from wx_training.stream.stream import Stream
 
 _WINDOW_FRAMES = 2  # One input and one target.
-_MOST_MEMCPY_THREADS = 8
+_MAX_MEMCPY_THREADS = 8
 
 
 def bench(
@@ -44,7 +44,7 @@ def bench(
 
     platform = jax.default_backend()
     timings = []
-    for reader in usable_routes(platform):
+    for reader in usable_readers(platform):
         with Stream(ds, split, batch_size, weights=is_sampled, passes=1, reader=reader) as stream:
             timings.append(_time_reader(stream, passes, cold_shards))
     return {
@@ -59,7 +59,7 @@ def bench(
 
 def _shards_of_windows(store: Store, window_starts: NDArray[np.int64]) -> list[Path]:
     frames = np.union1d(window_starts, window_starts + 1)
-    shards = dict.fromkeys(store.shard_path(frame) for frame in frames.tolist())
+    shards = dict.fromkeys(store.shard_location(frame) for frame in frames.tolist())
     return [Path(shard.address) for shard in shards]
 
 
@@ -104,11 +104,11 @@ def _machine_limit(platform: str, cold_shards: list[Path]) -> dict[str, Any]:
     if cold_shards:
         name = "reading the disk"
         rate = limits.disk_rate(cold_shards)
-    elif "pinned" in usable_routes(platform):
+    elif "pinned" in usable_readers(platform):
         name = "a copy from pinned memory to the GPU"
         rate = limits.pinned_copy_rate()
     else:
-        threads = min(usable_cores(), _MOST_MEMCPY_THREADS)
+        threads = min(usable_cores(), _MAX_MEMCPY_THREADS)
         name = f"memcpy on {threads} threads"
         rate = limits.memcpy_rate(threads)
     return {"name": name, "gb_per_second": rate / 1e9}

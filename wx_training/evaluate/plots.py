@@ -61,7 +61,9 @@ def draw_map(axes: Any, grid: Grid, values: NDArray[Any], title: str, **style: A
     rows, columns = grid.shape
     stride = math.ceil(max(rows, columns) / _MAX_MAP_POINTS)
     thinned = np.ma.masked_invalid(values[::stride, ::stride])
-    if grid.is_curvilinear:  # Drawn by rows and columns, as it may hold a pole.
+    if (
+        grid.auxiliary_coordinates
+    ):  # A curvilinear grid goes by rows and columns, as it may hold a pole.
         mesh = axes.imshow(thinned, aspect="auto", extent=(0, columns, rows, 0), **style)
         axes.set(title=title, xlabel="x", ylabel="y")
     else:

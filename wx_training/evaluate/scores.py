@@ -16,7 +16,7 @@ from wx_training.evaluate.report import render_report
 from wx_training.evaluate.score_definitions import REVISION
 from wx_training.evaluate.skill import longest_lead, measure_skill
 from wx_training.evaluate.trained import TrainedModel, lead_steps
-from wx_training.train.listener import TrainingMonitor
+from wx_training.train.monitor import TrainingMonitor
 
 _SCORES_FILE = "scores.json"
 _MAPS_FILE = "maps.npz"
@@ -67,7 +67,7 @@ def evaluate(
     report_path = folder.run(run) / f"{result_name('report', split)}.html"
     summary = {"run": run, "version": artifact.version, **facts}
     record_result(folder, run, result_name("scores", split), summary | {"report": report_path.name})
-    scores = json.loads(artifact.checked(_SCORES_FILE).read_bytes())
+    scores = json.loads(artifact.verified_path(_SCORES_FILE).read_bytes())
     result = {**summary, "report": str(report_path), **scores}
     page = render_report(model, result, artifact.arrays(_MAPS_FILE), lineage(folder, run))
     with atomic_write(report_path) as file:

@@ -20,8 +20,8 @@ from wx_catalog.grids.subset import GridSubset
 from wx_training.stream.derived.forcings import check_forcings
 from wx_training.stream.derived.tendency import Tendency
 from wx_training.stream.loading.batch import Batch
+from wx_training.stream.loading.delivery import choose_placement, choose_reader
 from wx_training.stream.loading.prefetch import Prefetcher, PrefetchLimits, TaskGroup
-from wx_training.stream.loading.routes import choose_placement, choose_route
 from wx_training.stream.reading.access import choose_access
 from wx_training.stream.sampling.order import WindowOrder
 from wx_training.stream.sampling.settings import BatchSettings, DeliverySettings, check_keywords
@@ -233,7 +233,7 @@ class Stream:
         """Choose where batches go and how they are read. No thread starts before `next`."""
         settings = self._settings
         self._placement = choose_placement(delivery)
-        self._reader_name = choose_route(delivery.reader, self._placement.platform)
+        self._reader_name = choose_reader(delivery.reader, self._placement.platform)
         channels_read = {*settings.channels, *settings.target_channels}
         access = choose_access(
             self._store, self._windows.frame_count(), len(channels_read), delivery.direct_io

@@ -16,8 +16,8 @@ from wx_training.stream.loading.batch import Batch
 from wx_training.train import checkpoints, hosts
 from wx_training.train.checkpoints import Checkpoint
 from wx_training.train.forecaster import Forecaster
-from wx_training.train.listener import TrainingMonitor
 from wx_training.train.loss_log import LossLog, divergence_error
+from wx_training.train.monitor import TrainingMonitor
 from wx_training.train.optimization import Optimization, TrainState
 from wx_training.train.streams import TrainingStreams
 

@@ -21,8 +21,8 @@ from wx_catalog.storage.locks import lock_warnings, locked
 from wx_training.train import checkpoints, hosts
 from wx_training.train.checkpoints import Checkpoint
 from wx_training.train.forecaster import Forecaster
-from wx_training.train.listener import TrainingMonitor
 from wx_training.train.loop import TrainingLoop
+from wx_training.train.monitor import TrainingMonitor
 from wx_training.train.streams import TrainingStreams
 
 

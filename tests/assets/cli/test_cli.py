@@ -4,17 +4,12 @@ import json
 import os
 import signal
 import subprocess
-import sys
 
 import pytest
 import xarray as xr
-from absl.logging import get_absl_handler
 from archives import WX, weather, write_netcdf
 from processes import group_has_ended, started, wait_until
 from runs import TINY
-
-# Dagster closes all logging handlers, and absl's would then close pytest's captured stream.
-get_absl_handler().python_handler.stream = sys.__stderr__
 
 SMALL = TINY | {"checkpoint_every": 50, "rollout": 1}
 

@@ -6,14 +6,14 @@ import xarray as xr
 from archives import assert_holds, weather, write_hdf5, write_netcdf
 from writers import grib_message, write_zip
 
-from wx_assets.init.inspection import start_project
+from wx_assets.init.inspection import init_project
 from wx_training import WxError
 
 
 @pytest.fixture
 def init(site):
     site.config.unlink()
-    return lambda source="data": start_project(str(site.root / source), site.config, "era5")
+    return lambda source="data": init_project(str(site.root / source), site.config, "era5")
 
 
 def test_it_tells_what_it_found_and_never_overwrites(site, init):

@@ -52,7 +52,7 @@ def test_worker_processes_end_with_a_killed_build(tmp_path):
 import pathlib, time
 from wx_assets.pipeline.execution.workers import ExecutorConfig, Workload, Workers
 workers = Workers(ExecutorConfig(workers=2), pathlib.Path())
-for _ in workers.run(time.sleep, [0, 999, 999], Workload("", serial=True)):
+for _ in workers.run(time.sleep, [0, 999, 999], Workload("", needs_processes=True)):
     pathlib.Path("running").touch()
 """
     with started([sys.executable, "-c", code], cwd=tmp_path) as build:

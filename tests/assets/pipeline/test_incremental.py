@@ -124,11 +124,11 @@ class Archive(RuleBasedStateMachine):
         self.seen[ds.version] = values
         for version, expected in self.seen.items():
             xr.testing.assert_identical(self.site.open(version=version).to_xarray(), expected)
-        assert verify(project, "era5", mend=False)["damaged"] == []
+        assert verify(project, "era5", repair=False)["damaged"] == []
 
 
 def test_an_incremental_build_always_equals_a_build_from_nothing(monkeypatch):
     monkeypatch.setattr("os.fsync", lambda _: None)  # Nothing crashes here, and flushing is slow.
-    monkeypatch.setattr("wx_catalog.frames.shards.MOST_STEPS", 4)
+    monkeypatch.setattr("wx_catalog.frames.shards.MAX_STEPS", 4)
     monkeypatch.setattr("wx_catalog.artifacts.table._SEGMENT_ROWS", 30)
     run_state_machine_as_test(Archive, settings=settings(max_examples=6, stateful_step_count=14))

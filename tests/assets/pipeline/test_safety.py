@@ -13,7 +13,6 @@ from types import SimpleNamespace
 
 import pytest
 import xarray as xr
-from absl.logging import get_absl_handler
 from archives import WX, Site, assert_holds, run_python, weather, write_hdf5, write_netcdf
 from runs import TINY
 
@@ -21,9 +20,6 @@ from wx_assets.pipeline.build import BuildRequest, build_in_stages
 from wx_assets.pipeline.repair import verify
 from wx_catalog.storage import locks
 from wx_training import WxError
-
-# Dagster closes all logging handlers, and absl's would then close pytest's captured stream.
-get_absl_handler().python_handler.stream = sys.__stderr__
 
 # Forks a build or a gc for each step in turn, which kills itself just before that step. A step is
 # a call that flushes, names or removes something. Then prints what an unharmed process finds.
@@ -38,7 +34,7 @@ from wx_training import open_dataset
 
 root, action, *calls = sys.argv[1:]
 os.chdir(root)
-shards.MOST_STEPS = 10
+shards.MAX_STEPS = 10
 os.fsync = lambda descriptor: None  # It guards against a power cut. A kill leaves the same files.
 project = Project.load(pathlib.Path("wx.yaml"))
 catalog = pathlib.Path("catalog")
@@ -50,7 +46,7 @@ def collect():
     collect_garbage(project.folder("era5"), 0, dry_run=False)
 
 def damaged():
-    return verify(project, "era5", mend=False)["damaged"]
+    return verify(project, "era5", repair=False)["damaged"]
 
 def run_until_killed(last_step):
     child = os.fork()
@@ -167,7 +163,7 @@ def test_a_write_that_fails_leaves_the_last_version(site, truth, tmp_path_factor
     for copy, error in zip(copies, errors, strict=True):
         assert "cannot be written (File too large). Free some space" in error
         assert copy.open().version == old.version
-        assert verify(copy.project, "era5", mend=False)["damaged"] == []
+        assert verify(copy.project, "era5", repair=False)["damaged"] == []
         assert_holds(copy.built(), xr.concat([truth, more], "time"))
 
 

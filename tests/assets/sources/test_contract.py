@@ -165,7 +165,7 @@ def expected(tmp_path_factory):
     part = _western(truth).sel(time=slice(*SELECTION["period"]), lat=slice(50, -50))
     part = part.sel(lon=slice(-100, 60))[::2, [2, 0]].assign_coords(channel=["wind", "msl"])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(shards, "MOST_STEPS", 10)
+        patch.setattr(shards, "MAX_STEPS", 10)
         stores = [Site(tmp_path_factory.mktemp("plain")).built(each) for each in (truth, part)]
     return [
         (data, ds.store_path.parent.name) for data, ds in zip((truth, part), stores, strict=True)
@@ -196,5 +196,5 @@ def test_any_layout_gives_the_same_store(site, expected, layout):
     )
     sent = pickle.loads(pickle.dumps(source_slice))  # As to another process, or to a Dask worker.
     with sent.file.opened() as source:
-        first = sent.fields(source, slice(0, 1), [sent.names.channels.index("msl")])
+        first = sent.read_fields(source, slice(0, 1), [sent.names.channels.index("msl")])
     np.testing.assert_array_equal(first[0, 0], truth.sel(time=sent.times.dates(0), channel="msl"))

@@ -10,7 +10,7 @@ import pytest
 import xarray as xr
 from numcodecs import Blosc
 
-from wx_assets.init.inspection import start_project
+from wx_assets.init.inspection import init_project
 from wx_catalog.artifacts.dataset import artifacts_of
 from wx_training import WxError
 
@@ -107,7 +107,7 @@ def test_each_file_builds_with_xarrays_values_or_is_refused_with_its_cure(
             site.config.unlink(missing_ok=True)
             cause, cure = REFUSED.get(path.name, (None, None))
             if cause is None:
-                assert start_project(str(path), site.config, "era5")["problem"] is None
+                assert init_project(str(path), site.config, "era5")["problem"] is None
                 _assert_equals_xarray(site.built(), path)
                 continue
             with pytest.raises(WxError, match=f"{path.name}: .*{cause}"):

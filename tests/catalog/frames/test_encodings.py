@@ -136,7 +136,7 @@ def test_more_small_chunks_than_one_system_call_takes(tmp_path):
 @pytest.fixture(scope="module", params=ENCODINGS)
 def store(request, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(shards, "MOST_STEPS", SHARD_STEPS)
+        patch.setattr(shards, "MAX_STEPS", SHARD_STEPS)
         site = Site(tmp_path_factory.mktemp("encoded"))
         return artifacts_of(site.built(awkward_weather(), encoding=request.param)).store
 
@@ -159,7 +159,7 @@ def test_a_task_reads_the_same_physical_values_whole_and_across_the_seam(store):
 
 def test_a_task_tries_again_after_a_fault_that_may_pass(store, monkeypatch):
     expected = store.read(range(STEPS), range(3))
-    shard = store.shard_path(SHARD_STEPS).local_path
+    shard = store.shard_location(SHARD_STEPS).local_path
     aside = shard.rename(shard.with_name("aside"))
     shard.symlink_to(shard.name)  # Opening it fails, and not as a missing file does.
     monkeypatch.setattr(store_module, "sleep", lambda seconds: None)

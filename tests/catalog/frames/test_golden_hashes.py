@@ -46,7 +46,7 @@ class LaterLayout(ShardLayout):
 @pytest.mark.parametrize("layout_class", [ShardLayout, LaterLayout])
 @pytest.mark.parametrize("encoding", GOLDEN)
 def test_names_are_those_of_the_release(site, monkeypatch, encoding, layout_class):
-    monkeypatch.setattr(shards, "MOST_STEPS", LAYOUT["steps"])
+    monkeypatch.setattr(shards, "MAX_STEPS", LAYOUT["steps"])
     monkeypatch.setattr(ShardLayout, "choose", layout_class.choose)
     shutil.copy(ROOT / "tests/formats/1/data/simulated.nc", site.data)
     artifact = artifacts_of(site.built(encoding=encoding)).store.artifact

@@ -68,7 +68,7 @@ def test_areas_have_a_mean_of_one_and_shrink_towards_the_poles(grid):
 
 @pytest.mark.parametrize("columns", [slice(3, 9), np.array([5, 4, 1])])
 def test_a_part_has_the_points_of_its_rows_and_columns(grid, columns):
-    part = grid.part(slice(2, 7), columns)
+    part = grid.subset(slice(2, 7), columns)
     assert type(part) is type(grid)
     assert part.digest != grid.digest
     np.testing.assert_array_equal(points(part), points(grid)[:, 2:7][..., columns])
@@ -80,7 +80,7 @@ def test_the_subset_within_a_region_is_the_smallest_that_holds_its_points(grid):
     rows, columns, regional = grid.within(OVER_GREENWICH)
     assert set(rows) == set(np.flatnonzero(inside.any(axis=1)))
     assert set(columns) == set(np.flatnonzero(inside.any(axis=0)))
-    np.testing.assert_array_equal(points(regional) % 360, points(grid.part(rows, columns)) % 360)
+    np.testing.assert_array_equal(points(regional) % 360, points(grid.subset(rows, columns)) % 360)
     assert (np.diff(points(regional)[1]) > 0).all()
 
 

@@ -13,7 +13,7 @@ from remotes import KEY, SECRET, dropping_proxy, s3_server, web_server
 from writers import write_grib, write_zarr, write_zip
 
 from wx_assets.config.project import Project
-from wx_assets.init.inspection import start_project
+from wx_assets.init.inspection import init_project
 from wx_assets.pipeline.build import BuildRequest, build_dataset
 from wx_catalog.storage import url
 from wx_catalog.upkeep.tags import set_tag
@@ -196,7 +196,7 @@ def test_the_weatherbench2_example_on_a_local_store_of_its_layout(tmp_path, web,
 
 def test_init_reads_no_chunk_of_a_remote_store(tmp_path, web, many):
     (web.folder / "z.zarr").symlink_to(many[0] / "z.zarr")
-    found = start_project(f"{web.address}/z.zarr", tmp_path / "wx.yaml", None)
+    found = init_project(f"{web.address}/z.zarr", tmp_path / "wx.yaml", None)
     assert (found["dataset"], found["steps"], found["channels"]) == ("z", 1010, NAMES)
     assert not [path for path in web.asked if ".0.0" in path]
 

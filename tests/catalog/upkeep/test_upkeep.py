@@ -148,9 +148,9 @@ def test_a_repair_mends_every_version_that_shares_a_shard(site, truth, encoding)
     (shard,), (other,) = (old.store_path.glob(f"*/c.{number}.0.0.0") for number in (0, 1))
     flip(shard)
     other.write_bytes(next(old.store_path.glob("*/c.2.0.0.0")).read_bytes())  # Its checksums hold.
-    found = verify(site.project, "era5", mend=False)
+    found = verify(site.project, "era5", repair=False)
     assert (len(found["damaged"]), set(found["versions"])) == (6, {old.version, new.version})
-    mended = verify(site.project, "era5", mend=True)
+    mended = verify(site.project, "era5", repair=True)
     assert (mended["damaged"], len(mended["repaired"])) == ([], 6)
     assert site.open().version == new.version
     assert expected.equals(old.to_xarray())
@@ -168,7 +168,7 @@ def two_versions(tmp_path_factory):
     for number in range(3):
         write_netcdf(site.data / f"{number}.nc", truth[20 * number :][:20])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(shards, "MOST_STEPS", 10)
+        patch.setattr(shards, "MAX_STEPS", 10)
         old = site.built().version
         old_files = set(site.home.rglob("*"))
         site.configure(channels=["b"], splits={"train": [None, "2001-01-09"]}).build()
@@ -195,9 +195,9 @@ def test_any_file_of_an_old_version_is_verified_and_repaired(two_versions, patte
     (path,) = old_files.intersection(site.home.glob(pattern))
     flip(path)
     assert str(path) in {
-        each["path"] for each in verify(site.project, "era5", mend=False)["damaged"]
+        each["path"] for each in verify(site.project, "era5", repair=False)["damaged"]
     }
-    assert verify(site.project, "era5", mend=True)["damaged"] == []
+    assert verify(site.project, "era5", repair=True)["damaged"] == []
     assert_holds(site.open(version=old), truth)
     assert site.open().version == new
 
@@ -224,7 +224,7 @@ def test_what_the_sources_no_longer_give_stays_damaged(site, truth):
     write_netcdf(site.data / "0.nc", truth[:20] + 1)
     site.build()
     flip(old.store_path / "fields/c.0.0.0.0")
-    found = verify(site.project, "era5", mend=True)
+    found = verify(site.project, "era5", repair=True)
     assert found["versions"] == [old.version]
     assert "no longer give these files" in found["advice"][-1]
 

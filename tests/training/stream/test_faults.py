@@ -37,7 +37,7 @@ def catalogs(tmp_path_factory):
     """The same weather in shards of 10 steps, by encoding. Tests damage copies of these."""
     paths = {}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(shards, "MOST_STEPS", 10)
+        patch.setattr(shards, "MAX_STEPS", 10)
         for encoding in ("float32", "lz4"):
             site = Site(tmp_path_factory.mktemp(encoding))
             site.built(weather(), encoding=encoding)
@@ -63,7 +63,7 @@ def flip(shard):
         file.write(b"flip")
 
 
-DAMAGE = {
+DAMAGE_ERRORS = {
     "is missing": lambda shard: shard.unlink(),
     "cut short": lambda shard: os.truncate(shard, 100),
     "fails its checksum": flip,
@@ -71,11 +71,11 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("reader_name", ["fused", "staged"])
-@pytest.mark.parametrize("cause", DAMAGE)
+@pytest.mark.parametrize("cause", DAMAGE_ERRORS)
 def test_damage_surfaces_at_its_own_batch_and_skips_nothing(broken, cause, reader_name):
     ds, truth, shard = broken
     whole = shard.read_bytes()
-    DAMAGE[cause](shard)
+    DAMAGE_ERRORS[cause](shard)
     with Stream(ds, prefetch_batches=4, reader=reader_name, **IN_ORDER) as stream:
         next(stream), next(stream)
         state = stream.state_dict()
@@ -222,10 +222,10 @@ def test_buffers_are_bounded_by_the_prefetch_depth(plain, monkeypatch, options):
 
 
 @pytest.mark.parametrize("encoding", ["lz4"])
-@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize("damage", DAMAGE_ERRORS)
 def test_a_damaged_lz4_shard_fails_at_its_own_batch(broken, damage):
     ds, _, shard = broken
-    DAMAGE[damage](shard)
+    DAMAGE_ERRORS[damage](shard)
     with Stream(ds, **IN_ORDER) as stream:
         next(stream), next(stream)
         with pytest.raises(WxError, match=rf"c\.1\.0\.0\.0: .*{damage}"):

@@ -17,7 +17,7 @@ from wx_catalog.artifacts.dataset import artifacts_of
 from wx_catalog.frames.encodings import ENCODINGS
 from wx_training import Stream, WxError
 from wx_training.stream import stream as stream_module
-from wx_training.stream.loading import routes, staging
+from wx_training.stream.loading import delivery, staging
 from wx_training.stream.reading import access
 
 READERS = ["fused", "staged", "pinned", "gpudirect"]
@@ -54,11 +54,11 @@ def route(request, monkeypatch):
     reader, backend = request.param
     if backend == "gpu" and jax.default_backend() != "gpu":
         pytest.skip("needs a GPU")
-    if backend == "gpu" and reader not in routes.usable_routes("gpu"):
+    if backend == "gpu" and reader not in delivery.usable_readers("gpu"):
         pytest.skip(f"needs the extra for {reader}")
     if backend == "cpu" and reader in ("pinned", "gpudirect"):
         gpu_stand_ins.install(monkeypatch)
-    monkeypatch.setattr(staging, "_LEAST_PIECE_BYTES", 5000)
+    monkeypatch.setattr(staging, "_MIN_PIECE_BYTES", 5000)
     return {"reader": reader, "backend": backend, "num_devices": 2 if backend == "cpu" else 1}
 
 
@@ -181,11 +181,11 @@ def test_fewer_batches_go_to_the_device_than_are_read(plain, monkeypatch):
 
 
 def test_a_reader_that_cannot_run_says_what_it_needs(monkeypatch):
-    monkeypatch.setattr(routes, "find_spec", lambda name: None)
-    assert routes.choose_route(None, "gpu") == routes.choose_route(None, "tpu") == "staged"
+    monkeypatch.setattr(delivery, "find_spec", lambda name: None)
+    assert delivery.choose_reader(None, "gpu") == delivery.choose_reader(None, "tpu") == "staged"
     with pytest.raises(WxError, match=r"pip install '.\[gpudirect\]'"):
-        routes.choose_route("gpudirect", "gpu")
+        delivery.choose_reader("gpudirect", "gpu")
     with pytest.raises(WxError, match="Choose from: fused, staged"):
-        routes.choose_route("pinned", "cpu")
-    monkeypatch.setattr(routes, "find_spec", lambda name: name)
-    assert routes.choose_route(None, "gpu") == "pinned"
+        delivery.choose_reader("pinned", "cpu")
+    monkeypatch.setattr(delivery, "find_spec", lambda name: name)
+    assert delivery.choose_reader(None, "gpu") == "pinned"

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from wx_assets.config.dates import seconds_in
 from wx_assets.pipeline.assembly.series import Indices, SourceSeries
 from wx_assets.pipeline.inventory.source_slice import SourceSlice
-from wx_assets.sources.model.selection import is_known_sum, shifted
+from wx_assets.sources.model.selection import is_accumulated, shifted
 from wx_catalog.errors import SettingNeededError
 from wx_catalog.times import DAY
 
@@ -46,7 +46,7 @@ class Terms:
         )
 
 
-def is_accumulated(series: SourceSeries, setting: str | None, step: int) -> bool:
+def holds_sums(series: SourceSeries, setting: str | None, step: int) -> bool:
     """Whether a series must be totalled over a step of so many seconds, and not just sampled.
 
     Without a setting, that is so if its files state their periods, or the step would skip values.
@@ -122,7 +122,7 @@ def _period_starts(source: SourceSlice, setting: str, series: SourceSeries) -> S
     # The spacing of a known accumulation says nothing: ERA5 accumulates over one hour even where
     # only every sixth is fetched, and ERA5-Land since midnight.
     periods_adjoin = stated in ("last step", "misplaced")
-    if periods_adjoin or not is_known_sum(source.piece, source.channel_index(name)):
+    if periods_adjoin or not is_accumulated(source.piece, source.channel_index(name)):
         source_spacing, _ = source.times.step
         series_spacing, _ = series.times.step
         return ends - (source_spacing or series_spacing)

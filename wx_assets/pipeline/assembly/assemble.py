@@ -19,7 +19,7 @@ from wx_assets.pipeline.inventory.inventory import SourceInventory
 from wx_assets.pipeline.inventory.source_slice import SourceSlice
 from wx_assets.sources.model.limits import check_frame
 from wx_assets.sources.model.orientation import same_grid
-from wx_assets.sources.model.selection import in_period, lead_in, sum_setting
+from wx_assets.sources.model.selection import accumulation_setting, in_period, lead_in
 from wx_catalog.errors import SettingNeededError, WxError
 from wx_catalog.grids.grid import Grid
 from wx_catalog.times import TimeAxis
@@ -104,7 +104,9 @@ def _sources_by_channel(
 def _reaches_period(source_slice: SourceSlice, channels: list[int], selection: Selection) -> bool:
     """The first total of an accumulation also needs values from just before the period."""
     piece, names = source_slice.piece, source_slice.names
-    is_accumulation = any(sum_setting(piece, names, channel, selection) for channel in channels)
+    is_accumulation = any(
+        accumulation_setting(piece, names, channel, selection) for channel in channels
+    )
     seconds_before = lead_in(selection) if is_accumulation else 0
     return bool(in_period(source_slice.times, selection, seconds_before).any())
 
@@ -153,7 +155,9 @@ def _accumulate_setting(
     channel: str, sources: list[SourceSlice], selection: Selection
 ) -> str | None:
     for source in sources:
-        setting = sum_setting(source.piece, source.names, source.channel_index(channel), selection)
+        setting = accumulation_setting(
+            source.piece, source.names, source.channel_index(channel), selection
+        )
         if setting:
             return setting
     return None

@@ -10,7 +10,7 @@ from wx_assets.pipeline.inventory.source_slice import SourceSlice
 from wx_catalog.channels import channel_indices
 from wx_catalog.errors import SettingNeededError, WxError, listing, suggestion
 
-_MOST_REFUSALS_SHOWN = 20
+_MAX_REFUSALS_SHOWN = 20
 _BELOW_ALL_LEVELS = -1e30  # Sorts a variable's single-level channel before its others.
 _UNIT_SYNONYMS = {
     **dict.fromkeys(("kelvin", "degk", "degreesk"), "K"),
@@ -59,7 +59,7 @@ def common_units(channel: str, sources: Iterable[SourceSlice]) -> str:
     """A channel's units as the first file spells them, or "". Raises if two files disagree."""
     first_units = first_label = first_normalized = ""
     for source in sources:
-        units = source.unit(source.channel_index(channel))
+        units = source.units_of(source.channel_index(channel))
         if not units or units == first_units:
             continue
         if not first_units:
@@ -152,7 +152,7 @@ def _check_refusals(inventory: SourceInventory, selection: Selection) -> None:
         return
     lines = []
     needs_setting = False
-    for (label, cause), refusals in list(groups.items())[:_MOST_REFUSALS_SHOWN]:
+    for (label, cause), refusals in list(groups.items())[:_MAX_REFUSALS_SHOWN]:
         variables = dict.fromkeys(repr(refusal.variable) for refusal in refusals)
         lines.append(f"{label}: cannot take {listing(variables, 6)}, because {cause}.")
         needs_setting |= any(refusal.needs_setting for refusal in refusals)

@@ -11,7 +11,7 @@ from wx_assets.sources.model.spatial_subset import Fields
 from wx_catalog.errors import WxError
 
 _CACHE_TOPIC = "overlaps"
-_MOST_SHOWN = 5
+_MAX_SHOWN = 5
 
 
 def check_overlaps(context: BuildContext, overlaps: list[Overlap]) -> int:
@@ -32,11 +32,11 @@ def check_overlaps(context: BuildContext, overlaps: list[Overlap]) -> int:
         else:
             cache.put(_CACHE_TOPIC, _cache_key(overlap), b"agree")
     if disagreements:
-        raise WxError("\n".join(sorted(disagreements)[:_MOST_SHOWN]))
+        raise WxError("\n".join(sorted(disagreements)[:_MAX_SHOWN]))
     return bytes_read
 
 
-def difference(one: Fields, other: Fields, precisions: float) -> float:
+def largest_difference(one: Fields, other: Fields, precisions: float) -> float:
     """The largest difference between two copies that packing does not explain, or 0.
 
     `precisions` is the sum of the two copies' packing precisions. The result is NaN if only one of
@@ -72,7 +72,7 @@ def _first_disagreement(overlap: Overlap) -> str | None:
             kept_fields = _read_channel(overlap.kept, steps, channel)
             other_fields = _read_channel(overlap.other, steps, channel)
             for index in range(len(kept_fields)):
-                largest = difference(kept_fields[index], other_fields[index], precisions)
+                largest = largest_difference(kept_fields[index], other_fields[index], precisions)
                 if largest != 0:
                     return _message(overlap, channel, steps.start + index, largest)
     return None
@@ -80,7 +80,7 @@ def _first_disagreement(overlap: Overlap) -> str | None:
 
 def _read_channel(source_slice: SourceSlice, steps: slice, channel: str) -> Fields:
     with source_slice.file.opened() as source:
-        return source_slice.fields(source, steps, [source_slice.channel_index(channel)])
+        return source_slice.read_fields(source, steps, [source_slice.channel_index(channel)])
 
 
 def _message(overlap: Overlap, channel: str, step: int, largest: float) -> str:

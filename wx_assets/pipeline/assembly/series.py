@@ -84,7 +84,7 @@ class SourceSeries:
             steps = self.step_in_source[time_indices[positions]]
             order = np.argsort(steps, kind="stable")
             source = self.source_at(time_indices[positions[0]])
-            yield source.taking(steps[order]), positions[order]
+            yield source.at_times(steps[order]), positions[order]
 
     def overlaps(self, time_indices: Indices) -> Iterator[Overlap]:
         """An overlap for each pair of sources that both have some of these times."""
@@ -95,8 +95,8 @@ class SourceSeries:
         pair_numbers = self.source_index[times] * len(self.sources) + other_sources
         for positions in _positions_by_value(pair_numbers):
             first = positions[0]
-            kept = self.source_at(times[first]).taking(self.step_in_source[times[positions]])
-            other = self.sources[other_sources[first]].taking(other_steps[positions])
+            kept = self.source_at(times[first]).at_times(self.step_in_source[times[positions]])
+            other = self.sources[other_sources[first]].at_times(other_steps[positions])
             yield Overlap(kept, other, self.channels)
 
 

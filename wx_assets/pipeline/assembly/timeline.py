@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from wx_assets.config.dates import seconds_in
 from wx_assets.config.selection import Selection
-from wx_assets.pipeline.assembly.accumulations import Terms, accumulation_terms, is_accumulated
+from wx_assets.pipeline.assembly.accumulations import Terms, accumulation_terms, holds_sums
 from wx_assets.pipeline.assembly.series import SourceSeries
 from wx_assets.sources.model.selection import in_period, on_step
 from wx_catalog.errors import SettingNeededError, WxError, listing
@@ -36,7 +36,7 @@ def plan_timeline(settings: SeriesSettings, selection: Selection) -> Timeline:
     settings = _with_months_aligned(settings)
     accumulated = {}
     for series, setting in settings.items():
-        if setting and is_accumulated(series, setting, requested_step):
+        if setting and holds_sums(series, setting, requested_step):
             accumulated[series] = setting
     sampled = [series for series in settings if series not in accumulated]
     leading = sampled or list(settings)

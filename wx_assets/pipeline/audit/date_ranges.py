@@ -7,7 +7,7 @@ from wx_assets.config.dates import DateRange, Period, show_range, stamp_limits
 from wx_catalog.errors import WxError
 from wx_catalog.times import TimeAxis
 
-_MOST_PERIODS_LISTED = 5
+_MAX_PERIODS_LISTED = 5
 
 
 def frames_within(setting: str, ranges: list[DateRange], times: TimeAxis) -> NDArray[np.bool_]:
@@ -35,7 +35,7 @@ def describe_coverage(times: TimeAxis) -> str:
     before_gaps = np.flatnonzero(~times.joined).tolist()
     starts = [0, *(frame + 1 for frame in before_gaps)]
     ends = [*before_gaps, last_frame]
-    if len(ends) > _MOST_PERIODS_LISTED:
+    if len(ends) > _MAX_PERIODS_LISTED:
         return f"The source runs from {times.span(0, last_frame)}, with {len(before_gaps)} gaps."
     periods = " and from ".join(map(times.span, starts, ends))
     return f"The source runs from {periods}."

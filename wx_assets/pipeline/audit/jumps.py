@@ -18,7 +18,7 @@ from wx_assets.pipeline.table.patterns import PARTS
 from wx_catalog.artifacts.table import BLOCKS
 from wx_catalog.times import TimeAxis
 
-_LEAST_EDGES = 6  # With fewer, there is no telling what a usual change is.
+_MIN_EDGES = 6  # With fewer, there is no telling what a usual change is.
 _JUMP_FACTOR = 8  # A jump is at least so many times the upper quartile of a channel's changes.
 # The evidence for a flip is the log of how much nearer a field is to its neighbour once it is
 # turned upside down. These are the limits for one neighbour, and for the sum over both. Eight years
@@ -86,7 +86,7 @@ def find_jumps(
     frames = np.flatnonzero(usable)
     # The edges whose two fields are one time step apart.
     adjacent = (np.diff(frames) == 1) & times.joined[frames[:-1]]
-    if adjacent.sum() < _LEAST_EDGES:
+    if adjacent.sum() < _MIN_EDGES:
         return
 
     def in_store(span: Span) -> Span:

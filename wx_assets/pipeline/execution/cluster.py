@@ -12,7 +12,7 @@ from wx_catalog.errors import WxError, missing_extra
 if TYPE_CHECKING:
     import distributed
 
-_LEAST_PARALLELISM = 32  # Tasks, so that a cluster that is still growing finds work.
+_MIN_PARALLELISM = 32  # Tasks, so that a cluster that is still growing finds work.
 
 
 @contextmanager
@@ -37,7 +37,7 @@ def on_cluster(address: str, shared_folder: Path) -> Iterator[tuple[Executor, in
             client.wait_for_workers(1)
             _check_workers(client, shared_folder)
             threads = sum(client.nthreads().values())
-            yield client.get_executor(pure=False), max(threads, _LEAST_PARALLELISM)
+            yield client.get_executor(pure=False), max(threads, _MIN_PARALLELISM)
         except (distributed.KilledWorker, CancelledError) as error:
             raise WxError(
                 f"{address}: the cluster gave up on a task ({error}). Check the workers' logs and "

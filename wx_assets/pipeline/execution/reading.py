@@ -7,7 +7,7 @@ import threading
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,15 +36,6 @@ def task_memory(size: int) -> memoryview:
 def open_store(path: Path) -> Store:
     """Return the store in this folder, opened once for all the tasks of a process."""
     return Store(Artifact.open(path))
-
-
-class _Opened(NamedTuple):
-    store: Store
-
-
-def open_reader(path: Path) -> _Opened:
-    """Return `open_store(path)`, as the attribute `store`."""
-    return _Opened(open_store(path))
 
 
 def read_stored(

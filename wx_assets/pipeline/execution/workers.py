@@ -37,7 +37,7 @@ from wx_catalog.runtime.progress import progress
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-_MOST_THREADS = 16
+_MAX_THREADS = 16
 _BYTES_PER_PROCESS = 250 << 20  # Each process loads Python and the libraries once more.
 
 
@@ -48,7 +48,7 @@ class Workload:
     title: str  # Of the progress bar. An empty one shows no bar.
     memory: int = 0  # Bytes that the largest task needs.
     # Threads would take turns at a lock, such as HDF5's, for long enough that processes pay off.
-    serial: bool = False
+    needs_processes: bool = False
     local: bool = False  # The tasks cannot leave this process, so no cluster is used.
 
 
@@ -102,7 +102,7 @@ class Workers:
             return on_cluster(self.config.dask, self.shared_folder)
         self._check_one_task_fits(load)
         processes = min(task_count, self._most_processes(load))
-        if load.serial and processes > 1:
+        if load.needs_processes and processes > 1:
             return _on_processes(processes)
         return _on_threads(min(task_count, self._most_threads(load)))
 
@@ -123,7 +123,7 @@ class Workers:
 
     def _most_threads(self, load: Workload) -> int:
         # One more than the cores, because a thread spends part of its time waiting for the disk.
-        by_cores = self.config.workers or min(usable_cores() + 1, _MOST_THREADS)
+        by_cores = self.config.workers or min(usable_cores() + 1, _MAX_THREADS)
         by_memory = self.budget // max(load.memory, 1)
         return max(min(by_cores, by_memory), 1)
 

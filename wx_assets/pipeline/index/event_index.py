@@ -14,7 +14,7 @@ from wx_assets.config.events import Events, Rule
 from wx_assets.config.splits import Splits
 from wx_assets.pipeline.assembly.origins import Origins
 from wx_assets.pipeline.audit.date_ranges import describe_coverage
-from wx_assets.pipeline.audit.verdict import Audit
+from wx_assets.pipeline.audit.outcome import Audit
 from wx_assets.pipeline.execution.context import BuildContext
 from wx_assets.pipeline.execution.result import StageResult
 from wx_assets.pipeline.execution.revisions import INDEX
@@ -141,5 +141,5 @@ def _describe_split(store: Store, frames: NDArray[np.intp]) -> dict[str, Any]:
         "steps": len(frames),
         "first": store.times.iso(frames[0]),
         "last": store.times.iso(frames[-1]),
-        "digest": digest([axes, store.layout.is_packed, store.times.step, content]),
+        "digest": digest([axes, store.layout.encoder.is_lossy, store.times.step, content]),
     }

@@ -106,7 +106,11 @@ def _reduce_region(
     context: BuildContext, store: Store, channel: int, region: GridSubset
 ) -> NDArray[np.float64]:
     """All `_REDUCTIONS` of a region, as (frame, reduction). Each month is read once, and cached."""
-    subject = [store.channels[channel], store.artifact.identity["grid"], store.layout.is_packed]
+    subject = [
+        store.channels[channel],
+        store.artifact.identity["grid"],
+        store.layout.encoder.is_lossy,
+    ]
 
     def cache_key(frames: NDArray[np.int64]) -> list[Any]:
         return [subject, array_digest(region.rows, region.columns, store.hashes[frames])]

@@ -20,7 +20,7 @@ from wx_catalog.times import TimeAxis
 
 SplitMasks = dict[str, NDArray[np.bool_]]  # For each split, whether each frame is in it.
 
-LEAST_TO_SPLIT = 100  # With fewer steps and no `splits`, all are for training.
+MIN_TO_SPLIT = 100  # With fewer steps and no `splits`, all are for training.
 _LONG_AGO = -(2**62)  # Seconds.
 _TRAIN, _VAL, _TEST = range(3)
 
@@ -37,7 +37,7 @@ def assign_splits(
         return _by_random_months(splits, times, embargo_seconds), []
     notes: list[str] = []
     if splits is None:
-        masks = by_folder(times, origins)
+        masks = splits_by_folder(times, origins)
         if not masks:
             masks, notes = _hold_out_end(times)
     else:
@@ -47,7 +47,7 @@ def assign_splits(
     return _with_embargo(masks, times, embargo_seconds), notes
 
 
-def by_folder(times: TimeAxis, origins: Origins) -> SplitMasks:
+def splits_by_folder(times: TimeAxis, origins: Origins) -> SplitMasks:
     """Take the splits from the folders train, test and out_of_sample that hold the files.
 
     Returns no splits unless there is a folder train and at least one of the others.
@@ -77,7 +77,7 @@ def by_folder(times: TimeAxis, origins: Origins) -> SplitMasks:
 def _hold_out_end(times: TimeAxis) -> tuple[SplitMasks, list[str]]:
     """Make the last tenth test, and the tenth before it val."""
     steps = len(times)
-    if steps < LEAST_TO_SPLIT:
+    if steps < MIN_TO_SPLIT:
         note = f"{steps} steps are too few to split: all are train."
         return {"train": np.ones(steps, bool)}, [note]
     tenth = steps // 10

@@ -29,7 +29,7 @@ _TIME_OF_DAY = re.compile(
     """,
     re.VERBOSE,
 )
-# A spreadsheet may save a date as its "serial number": the days since this one.
+# A spreadsheet may save a date as its "needs_processes number": the days since this one.
 _SERIAL_EPOCH = date(1899, 12, 30)
 _PLAUSIBLE_SERIALS = range(10_000, 80_000)  # From 1927 to 2118.
 

@@ -20,12 +20,11 @@ from wx_assets.pipeline.execution.result import StageResult
 from wx_assets.pipeline.execution.workers import Workload
 from wx_assets.sources.file import File
 from wx_assets.sources.model.found import FoundFile, naming_file
-from wx_assets.sources.model.places import UNUSABLE
 from wx_catalog.artifacts.manifest import publish
 from wx_catalog.hashing import digest
 from wx_catalog.reuse.cache import Cache, CachedMapping
 from wx_catalog.runtime.progress import progress
-from wx_catalog.storage.client import FileStatus
+from wx_catalog.storage.status import UNUSABLE, FileStatus
 
 _STAT_PREFIX = "stat-"  # Starts a stand-in for a hash.
 _SAVED_HASHES = "hashes"  # The cache entry with `[status, hash, linked files]` for each label.
@@ -78,7 +77,7 @@ def identity(files: Sequence[SourceFile]) -> dict[str, Any]:
     file_by_reading = {file.reading: file for file in files}
     return {
         "kind": "file_fingerprints",
-        "readings": {reading: _set_options(file) for reading, file in file_by_reading.items()},
+        "readings": {reading: file.options.identity() for reading, file in file_by_reading.items()},
         "files": {
             file.label: {"size": file.size, "hash": file.hash, "reading": file.reading}
             for file in files
@@ -86,7 +85,9 @@ def identity(files: Sequence[SourceFile]) -> dict[str, Any]:
     }
 
 
-def known_files(cache: Cache, found: Sequence[FoundFile], mode: str) -> list[SourceFile]:
+def files_with_saved_hashes(
+    cache: Cache, found: Sequence[FoundFile], mode: str
+) -> list[SourceFile]:
     """The files with their saved hashes, reading none. A hash is empty if it is out of date."""
     return _with_saved_hashes(CachedMapping(cache, _SAVED_HASHES), found, mode)
 
@@ -99,7 +100,7 @@ def _with_saved_hashes(
     for found_file in found:
         label, options = found_file.label, found_file.options
         if id(options) not in readings:
-            readings[id(options)] = digest(_set_options(found_file))
+            readings[id(options)] = digest(found_file.options.identity())
         saved_status, saved_hash, links = saved.get(label) or (None, "", [])
         file = SourceFile(label, options, found_file.content, saved_hash, readings[id(options)])
         file = _with_links(file, links)
@@ -134,10 +135,6 @@ def _with_links(file: SourceFile, links: list[str]) -> SourceFile:
     if isinstance(file.content, File) and (links or file.content.linked):
         return replace(file, content=file.content.with_links(links))
     return file
-
-
-def _set_options(file: FoundFile) -> dict[str, Any]:
-    return file.options.model_dump(exclude_none=True)
 
 
 def _wait_for_clock_tick(status: FileStatus) -> bool:

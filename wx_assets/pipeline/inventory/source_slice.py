@@ -55,7 +55,7 @@ class SourceSlice:
         """Where it has the channel that the dataset calls `name`."""
         return self.names.channels.index(name)
 
-    def unit(self, channel: int) -> str:
+    def units_of(self, channel: int) -> str:
         """A channel's units: those that wx.yaml sets on its source, or else the file's own."""
         configured = self.file.options.units or {}
         for name in (self.names.channels[channel], self.names.variable, self.piece.name):
@@ -63,7 +63,7 @@ class SourceSlice:
                 return configured[name]
         return self.piece.units[channel]
 
-    def taking(self, indices: NDArray[np.intp]) -> "SourceSlice":
+    def at_times(self, indices: NDArray[np.intp]) -> "SourceSlice":
         """The slice that has only the times at these indices, in that order."""
         if np.array_equal(indices, np.arange(len(self.steps))):
             return self
@@ -115,7 +115,7 @@ class SourceSlice:
                 read_box = partial(self._read_box, source, file_steps, channels[group])
                 self.subset.read(read_box, out[out_steps, group], chunk_area, rows, columns)
 
-    def fields(self, source: Source, steps: slice, channels: Sequence[int]) -> Fields:
+    def read_fields(self, source: Source, steps: slice, channels: Sequence[int]) -> Fields:
         """Like `read`, but returns a new array (time, channel, lat, lon) of the whole grid."""
         shape = (steps.stop - steps.start, len(channels), *self.subset.grid.shape)
         out = np.empty(shape, np.float32)

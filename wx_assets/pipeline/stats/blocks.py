@@ -81,9 +81,9 @@ class TrainingBlocks:
     def mark_in_use(self) -> None:
         """Keep every summary from `gc`, also those that a cached year spared from being read."""
         for year in self._all_years():
-            self._cache.use(_TOPIC, self._key(year))
+            self._cache.mark_used(_TOPIC, self._key(year))
             for block in year:
-                self._cache.use(_TOPIC, self._key([block]))
+                self._cache.mark_used(_TOPIC, self._key([block]))
 
     def _summary(self, blocks: list[CalendarBlock]) -> Summary:
         """The summary of a year or of a single block, from the cache if it is there."""
@@ -121,7 +121,7 @@ class TrainingBlocks:
 
     def _is_cached(self, blocks: list[CalendarBlock]) -> bool:
         """Whether there is an entry, without reading it."""
-        return (self._cache.root / self._cache.use(_TOPIC, self._key(blocks))).exists()
+        return (self._cache.root / self._cache.mark_used(_TOPIC, self._key(blocks))).exists()
 
     def _key(self, blocks: list[CalendarBlock]) -> list[Any]:
         return [self._block_keys[block] for block in blocks]
@@ -142,8 +142,8 @@ class TrainingBlocks:
             for channel in channels
         ]
         grid = self._store.artifact.identity["grid"]
-        is_packed = self._store.layout.is_packed
-        return [STATS, grid, is_packed, self._weighting, summarizer.strides, methods]
+        is_lossy = self._store.layout.encoder.is_lossy
+        return [STATS, grid, is_lossy, self._weighting, summarizer.strides, methods]
 
 
 def _cut_training_split(

@@ -60,7 +60,7 @@ class BorrowedStatistics:
         ]
 
 
-def borrow(
+def load_borrowed_statistics(
     config: StatsConfig, store: Store, origins: Origins, *, root: Path, lender: DatasetFolder
 ) -> BorrowedStatistics:
     """Load the statistics that the settings name, if they name any.

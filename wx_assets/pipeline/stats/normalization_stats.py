@@ -61,7 +61,7 @@ def build_stats(
         "algorithm": STATS,
         "train": index.digest("train"),
         "units": origins.units,
-        "settings": config.model_dump(include={"weighting", "strides", "normalize"}),
+        "settings": config.identity(),
         "borrowed": borrowed.identity,
     }
     artifact_dir = context.folder.artifact_dir("normalization_stats")

@@ -27,7 +27,7 @@ def choose_methods(
         raise WxError(f"`stats.normalize` names no channel {name!r}. {suggestion(name, channels)}")
     methods = []
     for channel, name in enumerate(channels):
-        method = config.normalization(name).model_dump(exclude_none=True)
+        method = config.normalization(name).method_and_options()
         if channel in borrowed:
             is_set = name in config.normalize or EVERY_OTHER in config.normalize
             agrees = method.items() <= borrowed[channel].items()

@@ -8,18 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_assets.pipeline.execution.reading import open_reader, read_stored, task_memory
+from wx_assets.pipeline.execution.reading import open_store, read_stored, task_memory
 from wx_assets.pipeline.stats.sketch import Sketch, sketch_fields
 from wx_assets.pipeline.stats.summary import ClassCounts, Summary, class_rows, merge_by_channel
 from wx_assets.pipeline.table.moments import change_moments, merge
 from wx_catalog.artifacts.normalizer import Logarithm
 from wx_catalog.artifacts.store import Store
 from wx_catalog.errors import WxError
-from wx_catalog.grids.grid import in_runs
+from wx_catalog.grids.grid import group_by_weight
 from wx_catalog.runtime.compiled import compiled
 
 BATCH_BYTES = 32 << 20  # A block is read in batches of frames of about this size.
-_MOST_CLASSES = 1000
+_MAX_CLASSES = 1000
 _CLASS_TOLERANCE = 0.05  # Packing, in a file or the store, leaves a class off its whole number.
 _POINTS_IN_CACHE = 2048
 
@@ -70,7 +70,7 @@ class BlockSummarizer:
             logs.append(self._log_moments(block.channels, with_earlier, len(frames), differences))
             for position, channel in enumerate(block.channels):
                 fields = values[:, position]
-                in_rows = in_runs(np.ascontiguousarray(fields), self.weights)
+                in_rows = group_by_weight(np.ascontiguousarray(fields), self.weights)
                 sketches[position] += sketch_fields(in_rows, self.weights)
                 if channel in self.categorical:
                     classes.update(self._count_classes(fields, channel, frames))
@@ -87,7 +87,7 @@ class BlockSummarizer:
 
     @property
     def _store(self) -> Store:
-        return open_reader(self.store_path).store
+        return open_store(self.store_path)
 
     def _frame_bytes(self, block: CalendarBlock) -> int:
         return 4 * len(block.channels) * prod(self._store.grid.shape)
@@ -120,7 +120,7 @@ class BlockSummarizer:
     ) -> NDArray[np.float64]:
         """The moments of each set of differences, as (channel, set, 3)."""
         moments = np.zeros((values.shape[1], len(differences), 3))
-        in_rows = in_runs(values, self.weights)
+        in_rows = group_by_weight(values, self.weights)
         for number, (later, earlier) in enumerate(differences):
             if len(later):
                 moments[:, number] = merge(change_moments(in_rows, later, earlier, self.weights))
@@ -139,7 +139,7 @@ class BlockSummarizer:
         for position, channel in enumerate(channels):
             if channel in self.log_epsilons:
                 logarithm = Logarithm(self.log_epsilons[channel])
-                logs = logarithm.exact(values[:, position : position + 1])
+                logs = logarithm.forward_float64(values[:, position : position + 1])
                 moments[position] = self._moments(logs, [frames_alone, *differences])[0]
         return moments
 
@@ -149,12 +149,12 @@ class BlockSummarizer:
         present = fields[~np.isnan(fields)]
         rounded = np.rint(present)
         values, counts = np.unique(rounded, return_counts=True)
-        if len(values) > _MOST_CLASSES or np.abs(present - rounded).max() > _CLASS_TOLERANCE:
+        if len(values) > _MAX_CLASSES or np.abs(present - rounded).max() > _CLASS_TOLERANCE:
             store = self._store
             raise WxError(
                 f"{store.channels[channel]!r} is set to be categorical, but at "
                 f"{store.times.span(frames[0], frames[-1])} it holds fractions or over "
-                f"{_MOST_CLASSES} values. Choose another method under `stats.normalize`."
+                f"{_MAX_CLASSES} values. Choose another method under `stats.normalize`."
             )
         pairs = zip(values, counts, strict=True)
         return {(channel, int(value)): int(count) for value, count in pairs}

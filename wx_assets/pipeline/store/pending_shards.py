@@ -16,7 +16,7 @@ from rich.filesize import decimal
 from wx_assets.pipeline.assembly.assemble import Assembly
 from wx_assets.pipeline.execution.workers import Workers, Workload
 from wx_assets.pipeline.inventory.source_slice import READ_BYTES
-from wx_assets.pipeline.store.plan import Part, ShardTask, plan
+from wx_assets.pipeline.store.plan import ShardPart, ShardTask, plan
 from wx_assets.pipeline.store.previous_store import PreviousStore
 from wx_assets.pipeline.store.shard_cache import Segment, ShardCache
 from wx_assets.pipeline.store.shard_writer import ShardJob, ShardMaker
@@ -29,7 +29,7 @@ from wx_catalog.reuse.pool import Pool
 
 _SCRATCH_BYTES = 2 << 30  # Of scratch files, after which shards are made from them.
 _BYTES_WORTH_PROCESSES = 256 << 20  # Decompressing so much pays for starting worker processes.
-_LEAST_LZ4_SHARE = 0.4  # Real fields shrink to about 0.55.
+_MIN_LZ4_SHARE = 0.4  # Real fields shrink to about 0.55.
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class PendingShards:
         self._pool = Pool(cache.folder)
         self._previous = PreviousStore(cache, assembly, encoding)
         self._segments = list(self._plan_segments())
-        self._jobs = [self._choose_routes(task) for task in self._unfinished_tasks()]
+        self._jobs = [self._choose_readers(task) for task in self._unfinished_tasks()]
 
     @property
     def bytes_to_read(self) -> int:
@@ -102,7 +102,7 @@ class PendingShards:
             if segment.finished is None:
                 yield from (task for task in segment.tasks if not self.shard_cache.shard(task))
 
-    def _choose_routes(self, task: ShardTask) -> ShardJob:
+    def _choose_readers(self, task: ShardTask) -> ShardJob:
         """Decide where each field of a shard is taken from."""
         reused, spilled, direct = [], [], []
         for whole_part in task.parts:
@@ -145,7 +145,7 @@ class PendingShards:
         field_bytes = 4 * prod(self._assembly.grid.shape)
         shard_bytes = max(job.task.steps for job in jobs) * self.layout.channels * field_bytes
         memory = shard_bytes
-        if self.layout.is_packed or any(job.gifts or job.spilled for job in jobs):
+        if self.layout.encoder.is_lossy or any(job.reused or job.spilled for job in jobs):
             memory += shard_bytes  # A second copy of the values.
         if any(job.sums for job in jobs):
             memory += 2 * shard_bytes  # Accumulations are added up in float64.
@@ -158,7 +158,9 @@ class PendingShards:
         memory += 4 * read_bytes + 4 * chunk_bytes
 
         compressed = sum(part.source_bytes for part in parts if part.source_slice.piece.compressed)
-        return Workload("Writing the store", memory, serial=compressed > _BYTES_WORTH_PROCESSES)
+        return Workload(
+            "Writing the store", memory, needs_processes=compressed > _BYTES_WORTH_PROCESSES
+        )
 
     def _check_free_space(self) -> None:
         needed = self._least_space_needed()
@@ -181,8 +183,8 @@ class PendingShards:
             if job.task.number * layout.steps + job.task.steps > unmoved_steps
         ]
         shard_bytes: float = sum(map(self._shard_bytes, new_jobs))
-        if layout.is_compressed:
-            shard_bytes *= _LEAST_LZ4_SHARE
+        if not layout.encoder.has_fixed_size:
+            shard_bytes *= _MIN_LZ4_SHARE
         # Each row of the table is kept twice: in the cache, and in its segment.
         rows = layout.channels * sum(job.task.steps for job in new_jobs)
         table_bytes = 2 * row_type(layout).itemsize * rows
@@ -200,10 +202,7 @@ class PendingShards:
         return int(differing[0]) if len(differing) else common
 
 
-Work = PendingShards
-
-
-def _direct_parts(jobs: list[ShardJob]) -> list[Part]:
+def _direct_parts(jobs: list[ShardJob]) -> list[ShardPart]:
     """The parts that are read straight from their files."""
     parts = []
     for job in jobs:
@@ -245,5 +244,7 @@ def _write_tiles(tiles: list[Tile], workers: Workers) -> int:
     """Decode the tiles into their scratch files, and return the bytes read."""
     memory = max((4 * tile.nbytes + 2 * tile.source_slice.chunk_bytes for tile in tiles), default=0)
     compressed = sum(tile.nbytes for tile in tiles if tile.source_slice.piece.compressed)
-    load = Workload("Decoding long chunks", memory, serial=compressed > _BYTES_WORTH_PROCESSES)
+    load = Workload(
+        "Decoding long chunks", memory, needs_processes=compressed > _BYTES_WORTH_PROCESSES
+    )
     return sum(size for _, size in workers.run(Tile.write, tiles, load, lambda tile: tile.nbytes))

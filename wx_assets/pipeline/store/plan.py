@@ -24,7 +24,7 @@ class Target(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Part:
+class ShardPart:
     """One read: consecutive steps of some channels of a source slice, into a block of a shard.
 
     The steps of an accumulation are not copied, but added to the shard's steps or subtracted.
@@ -45,14 +45,14 @@ class Part:
         return [self.source_slice.key, self.channels, limits, self.sign, self.frames]
 
     @property
-    def fields(self) -> int:
+    def field_count(self) -> int:
         """The number of fields to read: one for each step and channel."""
         return (self.steps.stop - self.steps.start) * len(self.channels)
 
     @property
     def source_bytes(self) -> int:
         """The size of those fields as float32, before any coarsening."""
-        return self.fields * self.source_slice.field_bytes
+        return self.field_count * self.source_slice.field_bytes
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +61,7 @@ class ShardTask:
 
     number: int
     steps: int  # The last shard may have fewer than the others.
-    parts: list[Part]
+    parts: list[ShardPart]
 
 
 def plan(assembly: Assembly, layout: ShardLayout) -> list[ShardTask]:
@@ -83,7 +83,7 @@ def runs(values: NDArray[np.intp]) -> Iterator[slice]:
     return (slice(start, stop) for start, stop in pairwise([0, *breaks, len(values)]))
 
 
-def _cut_into_parts(placement: SlicePlacement, shard_steps: int) -> Iterator[tuple[int, Part]]:
+def _cut_into_parts(placement: SlicePlacement, shard_steps: int) -> Iterator[tuple[int, ShardPart]]:
     """Yield each read that a placement needs, after the number of its shard."""
     store_channels, source_channels = np.array(list(placement.channels.items())).T
     channel_runs = [
@@ -99,7 +99,9 @@ def _cut_into_parts(placement: SlicePlacement, shard_steps: int) -> Iterator[tup
         frames = tuple(steps_in_shard[steps].tolist()) if placement.sign else ()
         for channels, target_channels in channel_runs:
             target = Target(times, target_channels)
-            part = Part(placement.source_slice, steps, channels, target, placement.sign, frames)
+            part = ShardPart(
+                placement.source_slice, steps, channels, target, placement.sign, frames
+            )
             yield shard_numbers[steps.start], part
 
 

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from wx_assets.pipeline.assembly.assemble import Assembly, SlicePlacement
 from wx_assets.pipeline.execution.revisions import DECODING
-from wx_assets.pipeline.store.plan import Part, Target, runs
+from wx_assets.pipeline.store.plan import ShardPart, Target, runs
 from wx_catalog.artifacts.manifest import Artifact
 from wx_catalog.artifacts.store import Store
 from wx_catalog.errors import WxError
@@ -67,12 +67,12 @@ class PreviousStore:
         except WxError:
             return
         is_on_same_grid = store.artifact.identity["grid"] == assembly.grid.digest
-        is_precise_enough = encoding == "int16" or not store.layout.is_packed
+        is_precise_enough = encoding == store.layout.encoding or not store.layout.encoder.is_lossy
         if is_on_same_grid and is_precise_enough:
             self.store = store
             self._locations = note[_LOCATIONS]
 
-    def divide(self, part: Part) -> Iterator[tuple[Part, ReusedFields | None]]:
+    def divide(self, part: ShardPart) -> Iterator[tuple[ShardPart, ReusedFields | None]]:
         """Split a part into stretches of channels that this store holds, and that it lacks.
 
         Each stretch comes with the place of its fields in this store, or with None.
@@ -90,7 +90,7 @@ class PreviousStore:
                 reused = ReusedFields(self.store.artifact.path, frames[part.steps].copy(), held)
             stop = start + len(channels)
             target = Target(times=part.into.times, channels=slice(start, stop))
-            yield Part(part.source_slice, part.steps, channels, target), reused
+            yield ShardPart(part.source_slice, part.steps, channels, target), reused
             start = stop
 
 

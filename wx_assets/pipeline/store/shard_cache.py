@@ -125,5 +125,5 @@ class ShardCache:
             recipe = digest([self._shared_recipe, [part.recipe for part in task.parts]], 32)
             self._recipes[task] = recipe
             # So that `gc` keeps a shard's entry, even if its segment spares it from being read.
-            self._cache.use(_SHARD_TOPIC, recipe)
+            self._cache.mark_used(_SHARD_TOPIC, recipe)
         return self._recipes[task]

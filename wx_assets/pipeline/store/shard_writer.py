@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from wx_assets.pipeline.execution.reading import open_store, read_stored, task_memory
 from wx_assets.pipeline.execution.revisions import SHARDS
 from wx_assets.pipeline.store.missing import shard_mask
-from wx_assets.pipeline.store.plan import Part, ShardTask
+from wx_assets.pipeline.store.plan import ShardPart, ShardTask
 from wx_assets.pipeline.store.previous_store import ReusedFields
 from wx_assets.pipeline.store.spill import Tile
 from wx_assets.pipeline.table.tabulate import tabulate
@@ -46,12 +46,14 @@ class ShardJob:
     """A shard's task, with its parts sorted by the quickest way to their fields."""
 
     task: ShardTask
-    gifts: list[tuple[Part, ReusedFields]] = field(default_factory=list)  # In the previous store.
-    spilled: list[tuple[Part, list[Tile]]] = field(default_factory=list)  # In scratch files.
-    direct: list[Part] = field(default_factory=list)  # In source files.
+    reused: list[tuple[ShardPart, ReusedFields]] = field(
+        default_factory=list
+    )  # In the previous store.
+    spilled: list[tuple[ShardPart, list[Tile]]] = field(default_factory=list)  # In scratch files.
+    direct: list[ShardPart] = field(default_factory=list)  # In source files.
 
     @property
-    def sums(self) -> list[Part]:
+    def sums(self) -> list[ShardPart]:
         """The parts that are terms of an accumulation, and so are added and not copied."""
         return [part for part in self.task.parts if part.sign]
 
@@ -59,7 +61,7 @@ class ShardJob:
 class _PackedFields(NamedTuple):
     """A part as a lossy store held it. Packing its values again would lose more of them."""
 
-    part: Part
+    part: ShardPart
     rows: NDArray[Any]
     stored: NDArray[Any]
 
@@ -92,7 +94,7 @@ class ShardMaker:
         bytes_written = 0
         if size is None or not self.layout.is_possible_size(size, job.task.steps):
             size = bytes_written = self.pool.put(name, shard_bytes(self.layout, stored))
-        bytes_read = sum(part.fields * part.source_slice.field_bytes for part in direct)
+        bytes_read = sum(part.field_count * part.source_slice.field_bytes for part in direct)
         return Shard(name, size, rows, shard_mask(values, rows), bytes_read, bytes_written)
 
 
@@ -106,10 +108,10 @@ def pool_name(layout: ShardLayout, hashes: NDArray[np.uint64]) -> str:
 
 def _copy_from_previous_store(
     job: ShardJob, values: NDArray[np.float32]
-) -> tuple[list[_PackedFields], list[Part]]:
+) -> tuple[list[_PackedFields], list[ShardPart]]:
     """Fill the reused parts of `values`. Return those that were packed, and those that failed."""
     already_packed, not_reusable = [], []
-    for part, reused in job.gifts:
+    for part, reused in job.reused:
         try:
             encoding = open_store(reused.store).layout.encoder
             rows, stored = _read_reused(reused)
@@ -141,7 +143,7 @@ def _copy_from_scratch_files(job: ShardJob, values: NDArray[np.float32]) -> None
                 tile.copy_into(part.steps, part.channels, values[part.into])
 
 
-def _read_from_sources(parts: list[Part], values: NDArray[np.float32]) -> None:
+def _read_from_sources(parts: list[ShardPart], values: NDArray[np.float32]) -> None:
     """Fill these parts of `values`. Every file is tried, so that one error lists all bad ones."""
     faults = []
     for file, parts_of_file in groupby(parts, lambda part: part.source_slice.file):
@@ -174,18 +176,18 @@ def _accumulate(job: ShardJob, values: NDArray[np.float32]) -> None:
         values[:, channel] = total
 
 
-def _order_of_terms(part: Part) -> tuple[int, int]:
+def _order_of_terms(part: ShardPart) -> tuple[int, int]:
     """Sort terms that are added before those that are subtracted, and each kind by time."""
     return -part.sign, part.source_slice.times.seconds[part.steps.start]
 
 
-def _read_steps(part: Part, tiles: list[Tile] | None) -> Iterator[NDArray[np.float32]]:
+def _read_steps(part: ShardPart, tiles: list[Tile] | None) -> Iterator[NDArray[np.float32]]:
     """Yield each step (channel, lat, lon) of a part, from its tiles or else from its source."""
     source_slice, channels = part.source_slice, part.channels
     if tiles is None:
         with source_slice.file.opened() as source:
             for steps in source_slice.batches(part.steps, len(channels)):
-                yield from source_slice.fields(source, steps, channels)
+                yield from source_slice.read_fields(source, steps, channels)
         return
     for step in range(part.steps.start, part.steps.stop):
         out = np.empty((1, len(channels), *source_slice.subset.grid.shape), np.float32)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wx_assets.config.selection import Selection
-from wx_assets.pipeline.assembly.overlaps import difference
+from wx_assets.pipeline.assembly.overlaps import largest_difference
 from wx_assets.pipeline.execution.revisions import DECODING
 from wx_assets.pipeline.inventory.inventory import SourceInventory
 from wx_assets.pipeline.inventory.source_slice import SourceSlice
@@ -19,7 +19,7 @@ from wx_catalog.reuse.cache import Cache
 
 
 @dataclass(frozen=True)
-class Static:
+class StaticFields:
     """The static fields of a dataset, in order of name."""
 
     names: list[str]
@@ -39,7 +39,7 @@ class _StaticField:
     def disagreement(self, values: NDArray[np.float32], source_slice: SourceSlice) -> str | None:
         """Say how another copy differs, or return None if packing explains all differences."""
         precisions = self.source_slice.piece.precision + source_slice.piece.precision
-        if not difference(self.values, values, precisions):
+        if not largest_difference(self.values, values, precisions):
             return None
         if source_slice is self.source_slice:
             return "changes with time"
@@ -48,7 +48,7 @@ class _StaticField:
 
 def read_static(
     inventory: SourceInventory, selection: Selection, grid: Grid, cache: Cache
-) -> Static:
+) -> StaticFields:
     """Read the static fields that the selection asks for.
 
     Yearly files often repeat a field, which is fine while they agree. A field that is on another
@@ -84,7 +84,7 @@ def read_static(
     return _stack(fields, grid, notes=[f"{fault} It is left out." for fault in faults.values()])
 
 
-def _stack(fields: dict[str, _StaticField], grid: Grid, notes: list[str]) -> Static:
+def _stack(fields: dict[str, _StaticField], grid: Grid, notes: list[str]) -> StaticFields:
     names = sorted(fields)
     values = np.array([fields[name].values for name in names], np.float32).reshape(-1, *grid.shape)
     # One NaN for all, so that equal values hash alike.
@@ -92,7 +92,7 @@ def _stack(fields: dict[str, _StaticField], grid: Grid, notes: list[str]) -> Sta
     files: set[str] = set()
     for static_field in fields.values():
         files |= static_field.files
-    return Static(names, values, sorted(files), notes)
+    return StaticFields(names, values, sorted(files), notes)
 
 
 def _first_and_last_fields(
@@ -118,7 +118,7 @@ def _read_step(
     if cached:
         return np.frombuffer(cached, np.float32).reshape(-1, *source_slice.subset.grid.shape)
     with source_slice.file.opened() as source:
-        values = source_slice.fields(source, slice(step, step + 1), channels)[0]
+        values = source_slice.read_fields(source, slice(step, step + 1), channels)[0]
     values_hash = array_digest(values)
     cache.put("static", values_hash, values.tobytes())
     cache.put_json("static", key, values_hash)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from zarr.codecs import BytesCodec, Crc32cCodec
 
 from wx_assets.pipeline.assembly.assemble import Assembly
-from wx_assets.pipeline.store.static import Static
+from wx_assets.pipeline.store.static import StaticFields
 from wx_catalog.frames.packing import UNPACKING_FORMULA
 from wx_catalog.frames.shards import ShardLayout
 from wx_catalog.times import UNITS
@@ -23,7 +23,11 @@ _FLAT_KEYS: Any = {"name": "default", "configuration": {"separator": "."}}
 
 
 def write_metadata(
-    path: Path, assembly: Assembly, layout: ShardLayout, static: Static, packing: dict[str, Any]
+    path: Path,
+    assembly: Assembly,
+    layout: ShardLayout,
+    static: StaticFields,
+    packing: dict[str, Any],
 ) -> None:
     """Create the Zarr group at `path`, ready for its shards to be linked in.
 
@@ -60,7 +64,9 @@ def _declare_sharded_array(group: zarr.Group, assembly: Assembly, layout: ShardL
         fill_value=encoding.fill_value,
         chunk_key_encoding=_FLAT_KEYS,
         dimension_names=("time", "channel", *grid.dims),
-        attributes={"coordinates": "lat lon"} if grid.is_curvilinear else {},
+        attributes={"coordinates": " ".join(grid.auxiliary_coordinates)}
+        if grid.auxiliary_coordinates
+        else {},
     )
 
 

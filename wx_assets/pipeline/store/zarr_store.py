@@ -6,7 +6,7 @@ values, so it does not depend on how files divide them or on what was built befo
 """
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,7 @@ from wx_assets.pipeline.store.missing import mask_bits, merge_masks
 from wx_assets.pipeline.store.pending_shards import PendingShards
 from wx_assets.pipeline.store.previous_store import remember_store
 from wx_assets.pipeline.store.shard_cache import Segment, ShardCache
-from wx_assets.pipeline.store.static import Static, read_static
+from wx_assets.pipeline.store.static import StaticFields, read_static
 from wx_assets.pipeline.store.zarr_metadata import write_metadata
 from wx_catalog.artifacts.manifest import Artifact, publish
 from wx_catalog.artifacts.store import AXES, MAPS, PACKING, ZARR
@@ -44,15 +44,15 @@ def build_store(
     selection: Selection,
     encoding: str,
     *,
-    again: bool,
+    refill_pool: bool,
 ) -> tuple[StageResult, Origins]:
     """Make the store of these files, or find it. Also returns which file gave which frames.
 
-    `fingerprints` is the version of the files' `file_fingerprints`. With `again`, as in a repair,
+    `fingerprints` is the version of the files' `file_fingerprints`. With `refill_pool`, as in a repair,
     the shards that the pool lacks are written even if the store seems whole.
     """
     cache = context.cache
-    existing = None if again else built_store(cache, selection, encoding, fingerprints)
+    existing = None if refill_pool else find_built_store(cache, selection, encoding, fingerprints)
     if existing:
         artifact, origins = existing
         return StageResult(artifact, reused=True, warnings=origins.notes), origins
@@ -90,7 +90,7 @@ def build_store(
     return result, origins
 
 
-def built_store(
+def find_built_store(
     cache: Cache, selection: Selection, encoding: str, fingerprints: str
 ) -> tuple[Artifact, Origins] | None:
     """Find the store that these files and settings gave before, if it is still whole."""
@@ -111,7 +111,7 @@ class _StoreContents:
     """All that goes into the artifact, once its shards and its table are in the pool."""
 
     assembly: Assembly
-    static: Static
+    static: StaticFields
     layout: ShardLayout
     segments: list[Segment]
     shard_cache: ShardCache
@@ -146,13 +146,13 @@ class _StoreContents:
         grid = self.assembly.grid
         seconds = self.assembly.times.seconds
         details = {
-            "layout": asdict(layout),
+            "layout": layout.to_record(),
             "steps": len(seconds),
             "shards": len(self._shards()),
             "segment_steps": shards_in_segment(layout) * layout.steps,
         }
         hashes, packing = self._read_table()
-        if layout.is_packed:
+        if layout.encoder.is_lossy:
             details["largest_error"] = packing.pop("error").max(0).tolist()
             np.savez(staging / PACKING, allow_pickle=False, **packing)
         write_metadata(staging / ZARR, self.assembly, layout, self.static, packing)
@@ -172,7 +172,8 @@ class _StoreContents:
 
     def _read_table(self) -> tuple[NDArray[np.uint64], dict[str, NDArray[np.float32]]]:
         """Each frame's hash, and for int16 the scale, offset and error, each (time, channel)."""
-        names = ("scale", "offset", "error") if self.layout.is_packed else ()
+        encoding = self.layout.encoder
+        names = (*encoding.packing_columns, "error") if encoding.is_lossy else ()
         hashes = []
         columns: dict[str, list[NDArray[np.float32]]] = {name: [] for name in names}
         for segment in self.segments:

@@ -12,7 +12,7 @@ from wx_assets.pipeline.table.moments import WEIGHT, fill_moments
 from wx_assets.pipeline.table.patterns import fill_patterns
 from wx_catalog.artifacts.table import STORED_HASH, WEIGHTINGS, field_hashes, row_type
 from wx_catalog.frames.shards import ShardLayout
-from wx_catalog.grids.grid import in_runs
+from wx_catalog.grids.grid import group_by_weight
 
 _CACHE_BYTES = 2 << 20
 
@@ -42,7 +42,7 @@ def tabulate(
 def _measure(fields: NDArray[np.float32], weights: NDArray[np.float64], rows: NDArray[Any]) -> None:
     """Fill the columns that describe the source's values, for `fields` (field, lat, lon)."""
     moments = rows["moments"]
-    fill_moments(in_runs(fields, weights), weights.ravel(), moments)
+    fill_moments(group_by_weight(fields, weights), weights.ravel(), moments)
     unweighted = moments[:, WEIGHTINGS.index("none")]
     fill_patterns(fields, unweighted, rows["pattern"])
     rows["finite"] = unweighted[:, WEIGHT]

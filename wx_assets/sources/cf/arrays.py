@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_assets.sources.model.limits import MOST_COORDINATES, check_count
+from wx_assets.sources.model.limits import MAX_COORDINATES, check_count
 
 # The attributes that say how values are packed, and those that mark missing ones.
 PACKING = ("scale_factor", "add_offset", "_Unsigned")
-MARKERS = ("_FillValue", "missing_value")
+MISSING_VALUE_ATTRIBUTES = ("_FillValue", "missing_value")
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +53,7 @@ class Array:
     @cached_property
     def values(self) -> NDArray[Any]:
         """The whole array, unpacked or as strings. Only for coordinates: it is kept in memory."""
-        check_count("coordinates", self.shape, MOST_COORDINATES)
+        check_count("coordinates", self.shape, MAX_COORDINATES)
         everything = (slice(None),) * len(self.dims)
         stored = np.asarray(self.read(everything))
         if self.is_text:
@@ -107,7 +107,7 @@ def markers(dtype: np.dtype[Any], attrs: Mapping[str, Any], fill: float | None) 
     # A marker of floats must be rounded as the values are, or it would equal none of them.
     marker_dtype = dtype if dtype.kind == "f" else np.float64
     missing_values = set()
-    for marker in [fill, *(attrs.get(key) for key in MARKERS)]:
+    for marker in [fill, *(attrs.get(key) for key in MISSING_VALUE_ATTRIBUTES)]:
         with suppress(ValueError, TypeError), np.errstate(over="ignore"):
             numbers = np.ravel(np.asarray(marker, marker_dtype))
             missing_values.update(numbers[~np.isnan(numbers)])

@@ -11,7 +11,7 @@ import numpy as np
 
 from wx_assets.sources.cf.arrays import Array
 from wx_assets.sources.cf.coordinate_types import Variable
-from wx_assets.sources.model.limits import MOST_COORDINATES, check_count
+from wx_assets.sources.model.limits import MAX_COORDINATES, check_count
 from wx_assets.sources.model.orientation import Floats, as_axes
 from wx_catalog.errors import SettingNeededError, WxError
 from wx_catalog.grids.sphere import lat_lon_of, unit_vectors
@@ -75,7 +75,7 @@ def _from_options(variable: Variable) -> HorizontalCoordinates | None:
 
 def _option_or_coordinate(variable: Variable, option: str, axis: str) -> Floats:
     length = variable.array.sizes[axis]
-    check_count("coordinates", (length,), MOST_COORDINATES)
+    check_count("coordinates", (length,), MAX_COORDINATES)
     degrees = variable.group.options.degrees(option, length)
     if degrees is not None:
         return degrees
@@ -103,7 +103,7 @@ def _without_time(coordinate: Array) -> Floats:
     """A coordinate's values (y, x). WRF repeats them at every time, of which two are compared."""
     if len(coordinate.dims) == 2:
         return coordinate.values.astype("f8")
-    check_count("coordinates", coordinate.shape[1:], MOST_COORDINATES)
+    check_count("coordinates", coordinate.shape[1:], MAX_COORDINATES)
 
     def at_step(step: int) -> Any:
         return coordinate.read((slice(step, step + 1), slice(None), slice(None)))[0]
@@ -131,7 +131,7 @@ def _from_rotated_pole(lat: Array, lon: Array, variable: Variable) -> Horizontal
     pole_lon = _angle(attrs, "grid_north_pole_longitude")
     # The rotated grid's meridian on which the true pole lies.
     pole_meridian = _angle(attrs, "north_pole_grid_longitude")
-    check_count("grid points", (*lat.shape, *lon.shape), MOST_COORDINATES)
+    check_count("grid points", (*lat.shape, *lon.shape), MAX_COORDINATES)
 
     # The rotated frame's axes in the true frame: z is its pole, and x is on that meridian.
     z_axis, x_axis = unit_vectors(np.array([pole_lat, pole_lat + 90]), np.array(pole_lon))

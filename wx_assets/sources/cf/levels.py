@@ -6,7 +6,7 @@ import numpy as np
 
 from wx_assets.sources.cf.arrays import Array
 from wx_assets.sources.cf.coordinate_types import PRESSURE_UNITS, Variable
-from wx_assets.sources.model.limits import MOST_CHANNELS, check_count
+from wx_assets.sources.model.limits import MAX_CHANNELS, check_count
 from wx_assets.sources.model.protocol import level_names
 from wx_catalog.errors import SettingNeededError
 
@@ -22,7 +22,7 @@ def channels_and_levels(
         scalar_level = _scalar_level(variable)
         return level_names(name, scalar_level), scalar_level
     count = variable.array.sizes[axis]
-    check_count("channels", (count,), MOST_CHANNELS)
+    check_count("channels", (count,), MAX_CHANNELS)
     coordinate = variable.group.dimension_coordinate(axis)
     if variable.group.axis_type(axis) == "channel":
         return _channel_labels(variable, coordinate, count), None

@@ -14,7 +14,7 @@ from wx_assets.sources.cf.arrays import Array
 from wx_assets.sources.cf.coordinate_types import Variable
 from wx_assets.sources.cf.horizontal import HorizontalCoordinates
 from wx_assets.sources.cf.time_units import Seconds, from_dates, from_numbers, unit_length
-from wx_assets.sources.model.limits import MOST_STEPS, check_count
+from wx_assets.sources.model.limits import MAX_STEPS, check_count
 from wx_catalog.errors import SettingNeededError, WxError
 from wx_catalog.times import GREGORIAN
 
@@ -54,7 +54,7 @@ def find_valid_times(
     options = variable.group.options
     if options.start is not None and time_axis is not None:
         count = variable.array.sizes[time_axis]
-        check_count("time steps", (count,), MOST_STEPS)
+        check_count("time steps", (count,), MAX_STEPS)
         return TimeCoordinate((time_axis,), options.counted_times(count), GREGORIAN)
 
     name = _best_time_coordinate(variable, horizontal)
@@ -144,7 +144,7 @@ def _add_forecast_period(
     reference: TimeCoordinate, period: ForecastPeriod, array: Array
 ) -> TimeCoordinate:
     dims = tuple(dim for dim in array.dims if dim in reference.dims or dim in period.dims)
-    check_count("time steps", tuple(array.sizes[dim] for dim in dims), MOST_STEPS)
+    check_count("time steps", tuple(array.sizes[dim] for dim in dims), MAX_STEPS)
     starts = align_axes(reference.dims, reference.seconds, dims)
     lead_times = align_axes(period.dims, period.seconds, dims)
     return TimeCoordinate(dims, starts + lead_times, reference.calendar)
@@ -162,7 +162,7 @@ def _decode_period(name: str, values: Any, units: str) -> Seconds:
 
 def _decode_times(name: str, variable: Variable) -> TimeCoordinate:
     coordinate = variable.group.arrays[name]
-    check_count("time steps", coordinate.shape[: len(coordinate.axes)], MOST_STEPS)
+    check_count("time steps", coordinate.shape[: len(coordinate.axes)], MAX_STEPS)
     units = variable.group.options.time_units or coordinate.text("units")
     calendar = coordinate.text("calendar").lower() or "standard"
     if calendar == "360":

@@ -19,7 +19,7 @@ from wx_assets.sources.formats.yearly import YearlyHDF5, is_yearly, open_hdf5
 from wx_assets.sources.formats.zipped import open_zip
 from wx_assets.sources.model.protocol import Source
 from wx_catalog.errors import WxError, missing_extra
-from wx_catalog.storage.client import FileStatus
+from wx_catalog.storage.status import FileStatus
 
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _HDF5_SIGNATURE_OFFSETS = (0, 512, 1024, 2048, 4096)  # A block of the user's may come first.

@@ -11,9 +11,9 @@ import eccodes
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_assets.sources.cf.plane import UNSTRUCTURED
+from wx_assets.sources.cf.horizontal import UNSTRUCTURED
 from wx_assets.sources.formats.grib_messages import ByteRanges
-from wx_assets.sources.model.limits import MOST_COORDINATES, check_count
+from wx_assets.sources.model.limits import MAX_COORDINATES, check_count
 from wx_assets.sources.model.orientation import Floats, as_axes
 from wx_catalog.times import DAY
 
@@ -108,7 +108,7 @@ class GribMessage:
         point_count = self._get("numberOfPoints", 0)
         if not point_count or self._get("Ni", 0) * self._get("Nj", 0) != point_count:
             return UNSTRUCTURED.replace("unstructured", f"unstructured ({self._text('gridType')})")
-        check_count("grid points", (point_count,), MOST_COORDINATES)
+        check_count("grid points", (point_count,), MAX_COORDINATES)
         lat = self._as_rows(eccodes.codes_get_array(self._handle, "latitudes"))
         lon = self._as_rows(eccodes.codes_get_array(self._handle, "longitudes"))
         return GribGrid(*as_axes(lat, lon))

@@ -8,7 +8,7 @@ import io
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from wx_assets.sources.model.places import read_exactly
+from wx_catalog.storage.ranges import read_exactly
 
 # The `[offset, length]` of each stretch of one field's bytes. Lists, as addresses are kept in JSON.
 ByteRanges = list[list[int]]

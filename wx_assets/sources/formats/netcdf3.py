@@ -17,15 +17,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wx_assets.sources.cf.arrays import Array
-from wx_assets.sources.model.places import read_exactly
+from wx_catalog.storage.ranges import read_exactly
 
 Item = TypeVar("Item")
 
 _DTYPE_BY_CODE = dict(
     enumerate(["i1", "S1", ">i2", ">i4", ">f4", ">f8", "u1", ">u2", ">u4", ">i8", ">u8"], start=1)
 )
-_MOST_HEADER_ITEMS = 1 << 16
-_MOST_READ_BYTES = 4 << 20
+_MAX_HEADER_ITEMS = 1 << 16
+_MAX_READ_BYTES = 4 << 20
 _LONG_GAP_BYTES = 64 << 10  # A gap this long is worth a read of its own.
 
 
@@ -81,7 +81,7 @@ class _NetCDF3Header:
 
     def _count(self) -> int:
         count = self._number()
-        if count > _MOST_HEADER_ITEMS:
+        if count > _MAX_HEADER_ITEMS:
             raise ValueError(f"its header lists {count:,} items")
         return count
 
@@ -182,7 +182,7 @@ def _read_strided(
     """Fill `out`, halving its first axis until a part is one short read without long gaps."""
     to_last_value = sum((size - 1) * step for size, step in zip(out.shape, strides, strict=True))
     extent = to_last_value + dtype.itemsize
-    if extent <= min(_MOST_READ_BYTES, 2 * out.nbytes + _LONG_GAP_BYTES):
+    if extent <= min(_MAX_READ_BYTES, 2 * out.nbytes + _LONG_GAP_BYTES):
         content = read_exactly(file, offset, extent)
         out[...] = np.ndarray(out.shape, dtype, content, strides=strides)
     elif len(out) == 1:

@@ -6,15 +6,15 @@ from collections import Counter
 from pydantic import ValidationError
 
 from wx_assets.config.sources import ReadOptions
-from wx_assets.sources.model.limits import MOST_DESCRIPTION_BYTES
-from wx_assets.sources.model.places import Place, status_of
+from wx_assets.sources.model.limits import MAX_DESCRIPTION_BYTES
 from wx_catalog.errors import WxError
+from wx_catalog.storage.location import Location
 
 # Makani's folders, and the split that each holds.
 SPLIT_FOLDERS = {"train": "train", "test": "val", "out_of_sample": "test"}
 
 
-def with_sidecar(options: ReadOptions, folder: Place) -> ReadOptions:
+def with_sidecar(options: ReadOptions, folder: Location) -> ReadOptions:
     """Add what a folder's `data.json` says to the options from wx.yaml, which take precedence."""
     sidecar = _find_sidecar(folder)
     if sidecar is None:
@@ -23,7 +23,7 @@ def with_sidecar(options: ReadOptions, folder: Place) -> ReadOptions:
     return _read_sidecar(sidecar).model_copy(update=set_by_user)
 
 
-def _find_sidecar(folder: Place) -> Place | None:
+def _find_sidecar(folder: Location) -> Location | None:
     """The folders of the splits share the one beside them."""
     folders = [folder, folder.parent] if folder.name in SPLIT_FOLDERS else [folder]
     for searched in folders:
@@ -34,11 +34,11 @@ def _find_sidecar(folder: Place) -> Place | None:
     return None
 
 
-def _read_sidecar(path: Place) -> ReadOptions:
+def _read_sidecar(path: Location) -> ReadOptions:
     try:
-        status = status_of(path)
-        if status and status.size > MOST_DESCRIPTION_BYTES:
-            raise ValueError(f"it is over the limit of {MOST_DESCRIPTION_BYTES >> 20} MiB")
+        status = path.status()
+        if status and status.size > MAX_DESCRIPTION_BYTES:
+            raise ValueError(f"it is over the limit of {MAX_DESCRIPTION_BYTES >> 20} MiB")
         document = json.loads(path.read_bytes(), object_pairs_hook=_without_duplicates)
         coords = document.get("coords") or document.get("coord") or {}
         if coords.get("grid_type", "equiangular") != "equiangular" and not coords.get("lat"):

@@ -24,7 +24,7 @@ from wx_catalog.errors import WxError
 
 RangeReader = Callable[[int, int], bytes]  # Gives the bytes from a start up to an end.
 
-_MOST_CONTAINERS = 128  # Each holds a file descriptor.
+_MAX_CONTAINERS = 128  # Each holds a file descriptor.
 _IDLE_SECONDS = 60.0
 _FOLDER_FOR_LARGE_FILES = "/var/tmp"  # Many systems keep /tmp in memory.
 
@@ -103,7 +103,7 @@ class _SharedContainers:
             unpacked = self._containers.setdefault(key, UnpackedMembers())
             unpacked.users += 1
             self._containers.move_to_end(key)
-            self._remove_unused_while(lambda: len(self._containers) > _MOST_CONTAINERS)
+            self._remove_unused_while(lambda: len(self._containers) > _MAX_CONTAINERS)
             return unpacked
 
     def release(self, unpacked: UnpackedMembers) -> None:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import h5py
 
 from wx_assets.config.sources import ReadOptions
-from wx_assets.sources.model.found import DAMAGE
+from wx_assets.sources.model.found import DAMAGE_ERRORS
 from wx_catalog.errors import WxError
 
 FIELDS = "fields"  # The array of a yearly file, unless `h5_path` names another.
@@ -28,7 +28,7 @@ def linked_files(path: Path, options: ReadOptions) -> list[Path]:
 
     There are none for a file that is no HDF5, or is damaged: reading it will say so.
     """
-    with suppress(*DAMAGE), h5py.File(path, locking=False) as file:
+    with suppress(*DAMAGE_ERRORS), h5py.File(path, locking=False) as file:
         fields_name = options.h5_path or FIELDS
         if file.get(fields_name, getlink=True) is not None:
             paths: set[Path] = set()

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from wx_assets.config.sources import ReadOptions
 from wx_assets.sources.cf.arrays import decode, is_packed, markers, precision
 from wx_assets.sources.formats.virtual import FIELDS, check_links
-from wx_assets.sources.model.limits import MOST_CHANNELS, MOST_COORDINATES, MOST_STEPS, check_count
+from wx_assets.sources.model.limits import MAX_CHANNELS, MAX_COORDINATES, MAX_STEPS, check_count
 from wx_assets.sources.model.protocol import Box, Contents, Piece, Untimed, chunk_runs
 from wx_catalog.errors import SettingNeededError, WxError, listing
 
@@ -31,7 +31,7 @@ _USED_OPTIONS = {
     "step_hours",
 }
 _LONG_AXIS_NAMES = {"lat": "latitude", "lon": "longitude"}
-_MOST_UNIX_SECONDS = 2e11  # Over 6,000 years. A larger timestamp is in another unit.
+_MAX_UNIX_SECONDS = 2e11  # Over 6,000 years. A larger timestamp is in another unit.
 
 
 def open_hdf5(file: Path | BinaryIO) -> Any:
@@ -128,10 +128,10 @@ class YearlyHDF5:
                 "[time, channel, lat, lon]. Rewrite it so, or set `h5_path` to another array."
             )
         step_count, channel_count, height, width = fields.shape
-        check_count("time steps", (step_count,), MOST_STEPS)
-        check_count("channels", (channel_count,), MOST_CHANNELS)
-        check_count("rows", (height,), MOST_COORDINATES)
-        check_count("columns", (width,), MOST_COORDINATES)
+        check_count("time steps", (step_count,), MAX_STEPS)
+        check_count("channels", (channel_count,), MAX_CHANNELS)
+        check_count("rows", (height,), MAX_COORDINATES)
+        check_count("columns", (width,), MAX_COORDINATES)
         return fields
 
     def _channel_names(self, count: int) -> list[str]:
@@ -185,7 +185,7 @@ class YearlyHDF5:
 
 def _unix_seconds(timestamps: Any, step_count: int) -> list[int]:
     seconds = timestamps[...] if timestamps.shape == (step_count,) else None
-    if seconds is None or not (np.abs(seconds) < _MOST_UNIX_SECONDS).all():
+    if seconds is None or not (np.abs(seconds) < _MAX_UNIX_SECONDS).all():
         raise SettingNeededError(
             f"`timestamp` does not hold Unix seconds for each of its {step_count} steps. "
             "Correct that array, or set `start` and `step_hours` on its source."

@@ -12,14 +12,14 @@ from typing import BinaryIO
 
 from wx_assets.sources.formats.unpacked import RangeReader, UnpackedMembers, unpacked_members
 from wx_assets.sources.model.limits import (
-    MOST_EXPANSION,
-    MOST_MEMBERS,
+    MAX_EXPANSION,
+    MAX_MEMBERS,
     SMALL_ZIP_BYTES,
     check_count,
 )
-from wx_assets.sources.model.places import RangeFile, read_exactly
 from wx_catalog.errors import WxError
-from wx_catalog.storage.client import FileStatus
+from wx_catalog.storage.ranges import RangeFile, read_exactly
+from wx_catalog.storage.status import FileStatus
 
 _BLOCK_BYTES = 1 << 20
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
@@ -89,10 +89,10 @@ def open_zip(file: BinaryIO, status: FileStatus) -> Iterator[ZipContainer]:
 
 
 def _check_limits(members: list[zipfile.ZipInfo], zip_bytes: int) -> None:
-    check_count("members", (len(members),), MOST_MEMBERS)
+    check_count("members", (len(members),), MAX_MEMBERS)
     unpacked_bytes = sum(member.file_size for member in members)
-    if unpacked_bytes > max(SMALL_ZIP_BYTES, MOST_EXPANSION * zip_bytes):
+    if unpacked_bytes > max(SMALL_ZIP_BYTES, MAX_EXPANSION * zip_bytes):
         raise WxError(
             f"is a zip that expands to {unpacked_bytes:,} bytes, over the limit of "
-            f"{MOST_EXPANSION} times its size. If you trust it, unpack it."
+            f"{MAX_EXPANSION} times its size. If you trust it, unpack it."
         )

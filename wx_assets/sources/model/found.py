@@ -18,7 +18,7 @@ from wx_catalog.errors import SettingNeededError, WxError
 from wx_catalog.storage.status import FileStatus
 
 # What libraries raise for a file that is not as they expect.
-DAMAGE = (
+DAMAGE_ERRORS = (
     *(OSError, EOFError, ValueError, LookupError, TypeError, RuntimeError, OverflowError),
     *(AttributeError, NotImplementedError, struct.error, zipfile.BadZipFile, zlib.error),
 )
@@ -113,7 +113,7 @@ def naming_file(label: str) -> Iterator[None]:
     except (ConnectionError, PermissionError) as error:
         cause = f"cannot be read ({error.strerror}). Fix that, and build again."
         raise UnreadableError([FileFault(label, cause)]) from error
-    except DAMAGE as error:
+    except DAMAGE_ERRORS as error:
         reason = str(getattr(error, "strerror", None) or error)
         cause = (
             f"cannot be read ({' '.join(reason.split())}). If it is damaged or cut short, "

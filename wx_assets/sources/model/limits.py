@@ -9,13 +9,13 @@ from rich.filesize import decimal
 
 from wx_catalog.errors import SettingNeededError, WxError
 
-MOST_STEPS = 1 << 24  # Time steps in one file.
-MOST_CHANNELS = 1 << 16
-MOST_COORDINATES = 1 << 25  # Values along one axis, or points of a GRIB or curvilinear grid.
-MOST_FRAME_BYTES = 8 << 30  # All channels at one time, as float32.
-MOST_DESCRIPTION_BYTES = 16 << 20  # Of a data.json.
-MOST_MEMBERS = 10_000  # Files in a zip.
-MOST_EXPANSION = 300  # The compression ratio of a zip that holds more than `SMALL_ZIP_BYTES`.
+MAX_STEPS = 1 << 24  # Time steps in one file.
+MAX_CHANNELS = 1 << 16
+MAX_COORDINATES = 1 << 25  # Values along one axis, or points of a GRIB or curvilinear grid.
+MAX_FRAME_BYTES = 8 << 30  # All channels at one time, as float32.
+MAX_DESCRIPTION_BYTES = 16 << 20  # Of a data.json.
+MAX_MEMBERS = 10_000  # Files in a zip.
+MAX_EXPANSION = 300  # The compression ratio of a zip that holds more than `SMALL_ZIP_BYTES`.
 SMALL_ZIP_BYTES = 64 << 20
 
 
@@ -32,8 +32,8 @@ def check_count(what: str, shape: tuple[int, ...], most: int) -> None:
 def check_frame(channels: int, shape: tuple[int, int], label: str = "") -> None:
     """Refuse so many channels on a grid that one time is too large. `label` starts the message."""
     size = 4 * channels * prod(shape)
-    if size > MOST_FRAME_BYTES:
+    if size > MAX_FRAME_BYTES:
         raise SettingNeededError(
             f"{label}one time step would take {decimal(size)}, over the limit of "
-            f"{MOST_FRAME_BYTES >> 30} GiB. Set `channels`, `region` or `coarsen` in wx.yaml."
+            f"{MAX_FRAME_BYTES >> 30} GiB. Set `channels`, `region` or `coarsen` in wx.yaml."
         )

@@ -71,7 +71,7 @@ class Orientation:
         if _wrap_180(np.diff(lon, axis=1)).sum() < 0:
             columns = columns[::-1]
         grid = CurvilinearGrid(_round_off_float32(lat), _round_off_float32(_wrap_180(lon)))
-        return cls(grid.part(rows, columns), rows, columns)
+        return cls(grid.subset(rows, columns), rows, columns)
 
 
 def as_axes(lat: Floats, lon: Floats) -> tuple[Floats, Floats, bool]:

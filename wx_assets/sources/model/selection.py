@@ -79,7 +79,7 @@ class ChannelNames:
         return round(self.levels[channel], 4) in levels
 
 
-def sum_setting(
+def accumulation_setting(
     piece: Piece, names: ChannelNames, channel: int, selection: Selection
 ) -> str | None:
     """How a channel is to be accumulated over each time step, or None if it is only sampled.
@@ -91,12 +91,12 @@ def sum_setting(
         if name in selection.accumulate:
             setting = selection.accumulate[name]
             return None if setting == "sample" else setting
-    if selection.step and is_known_sum(piece, channel):
+    if selection.step and is_accumulated(piece, channel):
         return "unset"
     return None
 
 
-def is_known_sum(piece: Piece, channel: int) -> bool:
+def is_accumulated(piece: Piece, channel: int) -> bool:
     """Whether a channel is an accumulated field, by what its file says or by its name there."""
     if piece.sums_from is not None:
         return True

@@ -60,7 +60,7 @@ class SpatialSubset:
                 f"{all_columns - width} columns of {all_rows}x{all_columns}"
             )
             notes = (note,)
-        grid = fine.grid.part(slice(height), slice(width)).coarsened(factor)
+        grid = fine.grid.subset(slice(height), slice(width)).coarsened(factor)
         return cls(grid, fine.rows[:height], fine.columns[:width], factor, fine.grid.weights, notes)
 
     @cached_property

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wx_assets.sources.cf.arrays import Array
-from wx_assets.sources.cf.plane import UNSTRUCTURED
+from wx_assets.sources.cf.horizontal import UNSTRUCTURED
 from wx_catalog.errors import WxError
 
 _ANEMOI_ARRAYS = {"data", "dates", "latitudes", "longitudes"}

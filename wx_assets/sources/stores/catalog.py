@@ -93,7 +93,7 @@ def catalog_blocks(
     )
     for first in range(0, len(store.times), BLOCK_STEPS):
         steps = np.arange(first, min(first + BLOCK_STEPS, len(store.times)))
-        values_digest = f"{array_digest(store.hashes[steps])} {store.layout.is_packed}"
+        values_digest = f"{array_digest(store.hashes[steps])} {store.layout.encoder.is_lossy}"
         field_count = len(steps) * len(store.channels)
         yield block(str(first), select_steps(all_steps, steps), values_digest, field_count)
 

@@ -14,7 +14,7 @@ from zarr.abc.store import ByteRequest, OffsetByteRequest, RangeByteRequest, Sto
 from zarr.buffer import default_buffer_prototype
 
 from wx_assets.sources.cf.arrays import Array
-from wx_assets.sources.model.found import DAMAGE, ChangedError
+from wx_assets.sources.model.found import DAMAGE_ERRORS, ChangedError
 from wx_catalog.errors import WxError
 from wx_catalog.storage.location import Location
 from wx_catalog.storage.status import FileStatus
@@ -23,7 +23,7 @@ from wx_catalog.storage.url import request_threads
 ChunkStatuses = Mapping[str, FileStatus | None]  # By key. None: the chunk was never written.
 
 _BLOSC_KEYS = {"cname", "clevel", "shuffle", "typesize", "blocksize"}
-_LEAST_UNPHYSICAL_VALUE = 1e19  # Fill values such as 1e20 and 9.97e36 lie above it.
+_MIN_UNPHYSICAL_VALUE = 1e19  # Fill values such as 1e20 and 9.97e36 lie above it.
 
 
 class ReadOnlyStore(Store):
@@ -159,7 +159,7 @@ def list_arrays(location: Location) -> ZarrListing:
                 raise
             except KeyError:  # A folder that is not Zarr.
                 continue
-            except DAMAGE as error:
+            except DAMAGE_ERRORS as error:
                 refused[name] = f"its metadata cannot be read ({error}). Write it again"
                 continue
             if isinstance(member, zarr.Group):
@@ -215,4 +215,4 @@ def _fill_means_missing(stored: Any) -> bool:
     is_field = stored.ndim > 1 and "degree" not in str(stored.attrs.get("units"))
     if is_field and stored.metadata.zarr_format == 2:
         return True
-    return abs(float(stored.fill_value)) > _LEAST_UNPHYSICAL_VALUE
+    return abs(float(stored.fill_value)) > _MIN_UNPHYSICAL_VALUE

@@ -20,13 +20,18 @@ from zarr.buffer import default_buffer_prototype
 
 from wx_assets.config.selection import Selection
 from wx_assets.config.sources import ReadOptions
-from wx_assets.sources.cf.arrays import MARKERS, PACKING, Array, decode
+from wx_assets.sources.cf.arrays import MISSING_VALUE_ATTRIBUTES, PACKING, Array, decode
 from wx_assets.sources.cf.describe import OPTIONS, describe
 from wx_assets.sources.cf.slicing import Slicing
 from wx_assets.sources.model.found import ChangedError, FoundFile
 from wx_assets.sources.model.limits import check_frame
 from wx_assets.sources.model.protocol import Box, Contents, Piece
-from wx_assets.sources.model.selection import ChannelNames, may_be_read, shifted, sum_setting
+from wx_assets.sources.model.selection import (
+    ChannelNames,
+    accumulation_setting,
+    may_be_read,
+    shifted,
+)
 from wx_assets.sources.model.spatial_subset import SpatialSubset
 from wx_assets.sources.stores.anemoi import FlattenedGrid, anemoi_arrays
 from wx_assets.sources.stores.blocks import (
@@ -50,7 +55,7 @@ from wx_catalog.times import TimeAxis
 
 _WX_INT16_ARRAYS = {"packed", "scale", "offset", "channel"}
 _LISTED_PER_REQUEST = 100  # Listing this many objects costs about as much as asking for one.
-_MOST_ASKED_WITHOUT_LISTING = 8
+_MAX_ASKED_WITHOUT_LISTING = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,7 +216,7 @@ class _ZarrVariable:
     def _decoding(self) -> str:
         """The metadata that decide values. Appending, or a new `history`, leaves them as is."""
         layout = self.stored.metadata.to_dict() | {"shape": None, "attributes": None}
-        attrs = {key: self.array.attrs.get(key) for key in (*PACKING, *MARKERS)}
+        attrs = {key: self.array.attrs.get(key) for key in (*PACKING, *MISSING_VALUE_ATTRIBUTES)}
         inner_time_sizes = [self.array.sizes[axis] for axis in self.piece.address["time"][1:]]
         decoding = [layout, attrs, self.array.dims, inner_time_sizes]
         return json.dumps(decoding, sort_keys=True, default=str)
@@ -233,7 +238,7 @@ class _ZarrVariable:
         selected = names.among(selection.named_channels, selection.levels)
         varying = sorted(set(selected) - set(static))
         times = TimeAxis(shifted(piece.times, options), piece.calendar)
-        is_sum = any(sum_setting(piece, names, channel, selection) for channel in varying)
+        is_sum = any(accumulation_setting(piece, names, channel, selection) for channel in varying)
         is_wanted = may_be_read(times, selection, is_sum=is_sum) & bool(varying)
         if static:  # Such a channel is taken from the first step.
             is_wanted[:1] = True
@@ -283,7 +288,7 @@ class _ZarrVariable:
         location = self._location
         axes = zip(self.stored.shape, self._object_shape, strict=True)
         chunk_count = prod(ceil(length / size) for length, size in axes)
-        if len(keys) > max(chunk_count / _LISTED_PER_REQUEST, _MOST_ASKED_WITHOUT_LISTING):
+        if len(keys) > max(chunk_count / _LISTED_PER_REQUEST, _MAX_ASKED_WITHOUT_LISTING):
             listed = location.file_statuses()
             if listed is not None:
                 return listed

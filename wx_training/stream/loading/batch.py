@@ -16,7 +16,7 @@ from wx_catalog.grids.subset import GridSubset
 from wx_training.stream.devices.placement import ArrayLayout
 from wx_training.stream.sampling.windows import Frames
 
-_LEAST_TASK_BYTES = 2 << 20  # Below this, handing a task to a thread costs more than it gains.
+_MIN_TASK_BYTES = 2 << 20  # Below this, handing a task to a thread costs more than it gains.
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,7 @@ class BatchPart:
     index: tuple[slice, slice]  # Into the global batch's frames, which are (window, time).
     names: list[str]  # Of its channels or forcings.
     crop: GridSubset
-    holders: list[Any]  # The devices that get it.
+    devices: list[Any]  # The devices that get it.
     shape: tuple[int, ...]  # (window, time, channel, lat, lon)
 
     @property
@@ -85,8 +85,10 @@ def cut_into_parts(
             array=array,
             index=(windows, slice(first_time + times.start, first_time + times.stop)),
             names=names[channels],
-            crop=GridSubset(crop.rows[rows], crop.columns[columns], crop.grid.part(rows, columns)),
-            holders=devices,
+            crop=GridSubset(
+                crop.rows[rows], crop.columns[columns], crop.grid.subset(rows, columns)
+            ),
+            devices=devices,
             shape=tuple(span.stop - span.start for span in block),
         )
 
@@ -94,7 +96,7 @@ def cut_into_parts(
 def divide_into_tasks(parts: list[BatchPart], workers: int) -> list[list[PartRows]]:
     """Divide the frames of all parts into at most `workers` tasks of about equal bytes."""
     total_bytes = sum(4 * prod(part.shape) for part in parts)
-    task_count = min(max(total_bytes // _LEAST_TASK_BYTES, 1), workers)
+    task_count = min(max(total_bytes // _MIN_TASK_BYTES, 1), workers)
     edges = [total_bytes * task // task_count for task in range(task_count + 1)]
     tasks = [_rows_between(parts, start, stop) for start, stop in pairwise(edges)]
     return [task for task in tasks if task]

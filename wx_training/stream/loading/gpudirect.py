@@ -10,9 +10,10 @@ import kvikio
 import numpy as np
 
 from wx_catalog.frames.shards import ShardLayout
-from wx_training.stream.loading.slabs import Frames, Slab
-from wx_training.stream.loading.threads import Cursor
+from wx_training.stream.loading.batch import BatchPart
+from wx_training.stream.loading.prefetch import CurrentFrame
 from wx_training.stream.reading.reader import KernelReader
+from wx_training.stream.sampling.windows import Frames
 
 _FAULTS = OSError, RuntimeError
 
@@ -24,36 +25,36 @@ class _ChannelRun(NamedTuple):
     start: int  # In bytes, from the start of the frame.
 
 
-class DirectFeed:
+class GpuDirectFiller:
     """Fills buffers on a GPU with stored values. It takes whole rows, which the device crops.
 
     Only the host can verify a checksum, so a frame that needs it goes through the host's reader.
     So does one whose direct read fails, and that reader then retries it or explains.
     """
 
-    def __init__(self, slab: Slab, reader: KernelReader) -> None:
+    def __init__(self, part: BatchPart, reader: KernelReader) -> None:
         layout = reader.store.layout
-        rows = slab.crop.rows
+        rows = part.crop.rows
         self._reader = reader
         self._layout = layout
-        self._device: int = slab.holders[0].local_hardware_id
-        self._selection = reader.select(slab.names, rows, np.arange(layout.width), raw=True)
-        self._shape = (*slab.flat_shape[:-1], layout.width)
-        self._runs = _channel_runs(layout, reader.indices(slab.names), int(rows[0]), len(rows))
+        self._device: int = part.devices[0].local_hardware_id
+        self._selection = reader.select(part.names, rows, np.arange(layout.width), raw=True)
+        self._shape = (*part.flat_shape[:-1], layout.width)
+        self._runs = _channel_runs(layout, reader.indices(part.names), int(rows[0]), len(rows))
 
     def take(self) -> Any:
         """Return an empty buffer from CuPy's pool, to which it returns when JAX lets go of it."""
         with cupy.cuda.Device(self._device):
             return cupy.empty(self._shape, self._layout.dtype)
 
-    def fill(self, frames: Frames, out: Any, cursor: Cursor) -> None:
+    def fill(self, frames: Frames, out: Any, current_frame: CurrentFrame) -> None:
         """Fill `out` (frame, channel, lat, lon), and wait until the device has it all."""
         with cupy.cuda.Device(self._device):
             for position, frame in enumerate(frames.tolist()):
-                cursor[0] = frame
+                current_frame[0] = frame
                 shard = self._reader.trusted_file(self._selection, frame)
                 if shard is None or not self._read_directly(shard, frame, out[position]):
-                    self._read_through_host(frame, out[position], cursor)
+                    self._read_through_host(frame, out[position], current_frame)
             cupy.cuda.get_current_stream().synchronize()
 
     def _read_directly(self, shard: Path, frame: int, out: Any) -> bool:
@@ -70,9 +71,9 @@ class DirectFeed:
                     bytes_read += read.get()
         return bytes_read == out.nbytes
 
-    def _read_through_host(self, frame: int, out: Any, cursor: Cursor) -> None:
+    def _read_through_host(self, frame: int, out: Any, current_frame: CurrentFrame) -> None:
         on_host = np.empty((1, *self._shape[1:]), self._layout.dtype)
-        self._reader.read(self._selection, np.array([frame], np.int64), on_host, cursor)
+        self._reader.read(self._selection, np.array([frame], np.int64), on_host, current_frame)
         out.set(on_host[0])
 
 

@@ -102,9 +102,9 @@ class Loader:
         if not self._is_only_scaled(part):
             return TransformFiller(part, reader, spare_buffers, pin=pin)
         if self._reader_name == "gpudirect":
-            from wx_training.stream.loading.gpudirect import DirectFeed
+            from wx_training.stream.loading.gpudirect import GpuDirectFiller
 
-            return DirectFeed(part, reader)
+            return GpuDirectFiller(part, reader)
         return StoreFiller(part, reader, spare_buffers, raw=self._reader_name != "fused", pin=pin)
 
     def _is_only_scaled(self, part: BatchPart) -> bool:

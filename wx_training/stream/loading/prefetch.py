@@ -32,7 +32,7 @@ Result = TypeVar("Result")
 # One number, in which a task notes the frame that it is reading, or -1. A timeout names its shard.
 CurrentFrame = NDArray[np.int64]
 
-_MOST_WORKERS = 12  # The number with which the GPU readers were measured.
+_MAX_WORKERS = 12  # The number with which the GPU readers were measured.
 _STOP_SECONDS = 10.0  # How long to wait for threads to end.
 
 
@@ -70,7 +70,7 @@ class PrefetchLimits:
         if reader_name == "gpudirect":  # It reads into device memory.
             batches_ahead = transfers_ahead
         return cls(
-            workers=delivery.num_workers or min(threads, _MOST_WORKERS),
+            workers=delivery.num_workers or min(threads, _MAX_WORKERS),
             batches_ahead=batches_ahead,
             transfers_ahead=None if reader_name == "fused" else transfers_ahead,
             timeout=delivery.timeout,
@@ -133,7 +133,7 @@ class Prefetcher:
 
     def _timeout_error(self, read: "PendingGroup") -> WxError:
         frame = read.frame_being_read()
-        path = self._store.path if frame is None else self._store.shard_path(frame)
+        path = self._store.location if frame is None else self._store.shard_location(frame)
         return WxError(
             f"{path}: reading took over {self._limits.timeout:g} s. Check the disk and the mount, "
             "or raise `timeout`. Calling `next` again retries the same batch."

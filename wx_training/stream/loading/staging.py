@@ -13,46 +13,49 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from wx_training.stream.loading.slabs import Frames, Slab
-from wx_training.stream.loading.threads import Cursor
+from wx_training.stream.loading.batch import BatchPart
+from wx_training.stream.loading.prefetch import CurrentFrame
 from wx_training.stream.reading.reader import KernelReader
+from wx_training.stream.sampling.windows import Frames
 
-_LEAST_PIECE_BYTES = 8 << 20
-_MOST_PIECES = 32
+_MIN_PIECE_BYTES = 8 << 20
+_MAX_PIECES = 32
 
 
 class Staging(NamedTuple):
     """The work that takes one filled buffer to its devices."""
 
-    transfers: list[Callable[[Cursor], None]]  # Threads may run these side by side.
+    transfers: list[Callable[[CurrentFrame], None]]  # Threads may run these side by side.
     finish: Callable[[], list[jax.Array]]  # After them, this gives each device's array.
 
 
 class Stager:
-    """Moves one slab's buffers to the devices that hold it.
+    """Moves one part of a batch to the devices that hold it.
 
     With `raw`, a buffer has stored values, which the device unpacks and normalizes. Otherwise it is
     ready as it is. `in_pieces` is for pageable memory, from which one thread cannot fill the bus.
     """
 
-    def __init__(self, slab: Slab, reader: KernelReader, *, raw: bool, in_pieces: bool) -> None:
-        self._slab = slab
+    def __init__(
+        self, part: BatchPart, reader: KernelReader, *, raw: bool, in_pieces: bool
+    ) -> None:
+        self._part = part
         self._store = reader.store
         self._is_raw = raw
-        self._channels = reader.indices(slab.names) if raw else []
-        self._pieces = _cut_into_pieces(slab, reader) if in_pieces else [slice(None)]
-        self._scalings: list[Any] = [None] * len(slab.holders)  # One on each device.
+        self._channels = reader.indices(part.names) if raw else []
+        self._pieces = _cut_into_pieces(part, reader) if in_pieces else [slice(None)]
+        self._scalings: list[Any] = [None] * len(part.devices)  # One on each device.
         if raw:
             normalizer = reader.normalizer.select(self._channels)
             scaling = normalizer.offset, normalizer.factor, reader.fill
-            self._scalings = [jax.device_put(scaling, device) for device in slab.holders]
+            self._scalings = [jax.device_put(scaling, device) for device in part.devices]
 
     def stage(self, buffer: Any, frames: Frames) -> Staging:
         """Plan the move of a buffer, which is NumPy's or CuPy's, for a batch of these frames."""
         is_on_host = isinstance(buffer, np.ndarray)
         pieces_on: dict[Any, list[Any]] = {}
 
-        def transfer(device: Any, number: int, _: Cursor) -> None:
+        def transfer(device: Any, number: int, _: CurrentFrame) -> None:
             values = buffer[self._pieces[number]] if is_on_host else jnp.from_dlpack(buffer)
             # Wait, because `device_put` returns before it has read the host's memory.
             pieces_on[device][number] = jax.device_put(values, device).block_until_ready()
@@ -62,8 +65,8 @@ class Stager:
             # CuPy would reuse its memory at once, unaware of the work that JAX has queued on it.
             return arrays if is_on_host else jax.block_until_ready(arrays)
 
-        transfers: list[Callable[[Cursor], None]] = []
-        for device in self._slab.holders:
+        transfers: list[Callable[[CurrentFrame], None]] = []
+        for device in self._part.devices:
             pieces_on[device] = [None] * len(self._pieces)
             transfers += [partial(transfer, device, number) for number in range(len(self._pieces))]
         return Staging(transfers, finish)
@@ -71,24 +74,24 @@ class Stager:
     def _decode_on_devices(
         self, pieces_on: dict[Any, list[jax.Array]], frames: Frames, *, has_whole_rows: bool
     ) -> list[jax.Array]:
-        slab, encoding = self._slab, self._store.layout.encoder
-        columns = slab.crop.columns.astype(np.int32) if has_whole_rows else None
+        part, encoding = self._part, self._store.layout.encoder
+        columns = part.crop.columns.astype(np.int32) if has_whole_rows else None
         to_physical = None
         packing = []
         if self._is_raw and encoding.is_lossy:
             to_physical = encoding.to_physical_on_device
-            packing = self._store.packing_of(slab.frames(frames), self._channels)
+            packing = self._store.packing_of(part.frames(frames), self._channels)
         return [
-            _decode(slab.shape, to_physical, columns, packing, scaling, pieces_on[device])
-            for device, scaling in zip(slab.holders, self._scalings, strict=True)
+            _decode(part.shape, to_physical, columns, packing, scaling, pieces_on[device])
+            for device, scaling in zip(part.devices, self._scalings, strict=True)
         ]
 
 
-def _cut_into_pieces(slab: Slab, reader: KernelReader) -> list[slice]:
-    """Divide a slab's frames into stretches that are each worth a transfer of their own."""
-    size = reader.store.layout.dtype.itemsize * prod(slab.shape)
-    frames = slab.flat_shape[0]
-    count = max(min(size // _LEAST_PIECE_BYTES, _MOST_PIECES, frames), 1)
+def _cut_into_pieces(part: BatchPart, reader: KernelReader) -> list[slice]:
+    """Divide a part's frames into stretches that are each worth a transfer of their own."""
+    size = reader.store.layout.dtype.itemsize * prod(part.shape)
+    frames = part.flat_shape[0]
+    count = max(min(size // _MIN_PIECE_BYTES, _MAX_PIECES, frames), 1)
     limits = [frames * number // count for number in range(count + 1)]
     return [slice(start, stop) for start, stop in pairwise(limits)]
 

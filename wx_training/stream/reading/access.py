@@ -21,7 +21,7 @@ MAPPED = 2  # A large frame is mapped for the moment that it is read, which save
 DIRECT = 3  # Past the page cache, which only costs time when the data cannot stay in it.
 
 ALIGNMENT = 4096  # What direct reads need on any common disk.
-_LEAST_MAPPED_BYTES = 8 << 20  # Under this, mapping and unmapping cost more than the copy.
+_MIN_MAPPED_BYTES = 8 << 20  # Under this, mapping and unmapping cost more than the copy.
 
 
 def kernel_folder(store: Store) -> Path | None:
@@ -57,7 +57,7 @@ def choose_access(store: Store, frames: int, channels: int, direct_io: bool | No
     reads_whole_frames = channels >= layout.chunks_per_step
     if not is_on_disk or exceeds_memory or not reads_whole_frames:
         return PLAIN
-    if frame_bytes >= _LEAST_MAPPED_BYTES:
+    if frame_bytes >= _MIN_MAPPED_BYTES:
         return MAPPED
     store_fits_memory = len(store.times) * frame_bytes < usable_memory() / 2
     reads_most_frames = frames > len(store.times) / 2

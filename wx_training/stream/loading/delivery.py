@@ -30,7 +30,7 @@ def choose_placement(delivery: DeliverySettings) -> Placement:
     return OnDevices(choose_sharding(delivery.backend, delivery.num_devices, delivery.sharding))
 
 
-def usable_routes(platform: str) -> list[str]:
+def usable_readers(platform: str) -> list[str]:
     """The readers that can run on this platform with what is installed, the default first."""
     if platform == "numpy":
         return ["fused"]
@@ -46,9 +46,9 @@ def usable_routes(platform: str) -> list[str]:
     return readers
 
 
-def choose_route(asked: str | None, platform: str) -> str:
+def choose_reader(asked: str | None, platform: str) -> str:
     """The reader that was asked for, or else the default. One that cannot run is refused."""
-    usable = usable_routes(platform)
+    usable = usable_readers(platform)
     if asked is None:
         return usable[0]
     if asked in usable:

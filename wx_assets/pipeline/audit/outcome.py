@@ -18,7 +18,7 @@ from wx_catalog.artifacts.store import Store
 from wx_catalog.errors import listing
 from wx_catalog.times import spans
 
-_MOST_LISTED = 20  # Messages of one check.
+_MAX_LISTED = 20  # Messages of one check.
 _IRREGULAR_PLURALS = {"is": "are", "has": "have", "never": "never"}
 # How a message ends, for each value of `audit.suspect`.
 _ENDINGS = {
@@ -46,7 +46,9 @@ class Audit:
         return warnings
 
 
-def judge(findings: list[Finding], config: AuditConfig, store: Store, origins: Origins) -> Audit:
+def apply_audit_settings(
+    findings: list[Finding], config: AuditConfig, store: Store, origins: Origins
+) -> Audit:
     """Decide what each finding means for the build.
 
     A finding is dropped at the dates that `audit.exclude` names. It is also dropped at those of
@@ -80,7 +82,7 @@ def judge(findings: list[Finding], config: AuditConfig, store: Store, origins: O
     return Audit(usable, suspect, messages, fatal)
 
 
-def empty_channel(files: str, channel: str) -> str:
+def empty_channel_message(files: str, channel: str) -> str:
     """Word the error for a channel that has no usable field at all."""
     return (
         f"{files}: {channel!r} is blank or infinite at every time. "
@@ -110,7 +112,7 @@ def _messages(
     by_fault = groupby(of_check, lambda finding: (finding.first, finding.last, finding.description))
     groups = [list(group) for _, group in by_fault]
     ending = _ending(check, config)
-    messages = [_describe(group, store, origins) + ending for group in groups[:_MOST_LISTED]]
+    messages = [_describe(group, store, origins) + ending for group in groups[:_MAX_LISTED]]
     return messages + _and_more(len(groups), f"findings of the check {check!r}")
 
 
@@ -144,7 +146,7 @@ def _gap_messages(store: Store, origins: Origins) -> list[str]:
     messages = [
         f"{origins.files(frame, frame + 1)}: gap from {times.iso(frame)} to "
         f"{times.iso(frame + 1)}, where the step is {times.duration()}. No window crosses it."
-        for frame in before_gaps[:_MOST_LISTED]
+        for frame in before_gaps[:_MAX_LISTED]
     ]
     return messages + _and_more(len(before_gaps), "gaps")
 
@@ -156,10 +158,10 @@ def _empty_channel_messages(findings: list[Finding], store: Store, origins: Orig
         if finding.check in UNUSABLE:
             unusable_steps[finding.channel] += finding.last + 1 - finding.first
     names = [store.channels[channel] for channel in np.flatnonzero(unusable_steps == steps)]
-    return [empty_channel(origins.files(0, steps, [name]), name) for name in names]
+    return [empty_channel_message(origins.files(0, steps, [name]), name) for name in names]
 
 
 def _and_more(count: int, noun: str) -> list[str]:
-    if count <= _MOST_LISTED:
+    if count <= _MAX_LISTED:
         return []
-    return [f"There are {count - _MOST_LISTED} more {noun}."]
+    return [f"There are {count - _MAX_LISTED} more {noun}."]
