@@ -133,7 +133,7 @@ def predict(
     """Write a run's forecast from one time as CF NetCDF."""
     from wx_training import open_dataset
     from wx_training.evaluate.predict import predict as write_forecast
-    from wx_training.evaluate.trained import TrainedModel
+    from wx_training.evaluate.trained_model import TrainedModel
     from wx_training.train.monitor import TrainingMonitor
 
     project = load_project(config)

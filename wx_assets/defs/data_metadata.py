@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from wx_assets.defs.metadata_values import Metadata, image, table
 from wx_assets.pipeline.result import AuditedStore, BuildResult
 from wx_catalog.artifacts.index import EventIndex
-from wx_catalog.artifacts.provenance import files_of, read_record
+from wx_catalog.artifacts.provenance import read_record, source_files_of
 from wx_catalog.artifacts.statistics import Statistics
 from wx_catalog.artifacts.store import Store
 from wx_catalog.reuse.cache import Cache
@@ -58,7 +58,7 @@ def _changes(result: BuildResult) -> _Changes:
         return _Changes(file_changes({}, files), {})
     record = read_record(result.folder, result.latest_before["record"])
     return _Changes(
-        file_changes(files_of(result.folder, record) or {}, files),
+        file_changes(source_files_of(result.folder, record) or {}, files),
         setting_changes(record["settings"], result.config.data_settings()),
     )
 

@@ -15,7 +15,7 @@ from dagster_pipes import PipesContext, open_dagster_pipes
 from wx_catalog.artifacts.folder import DatasetFolder
 from wx_catalog.errors import WxError
 from wx_catalog.settings.training import TrainingSettings
-from wx_training.train.monitor import TrainingMonitor, describe
+from wx_training.train.monitor import TrainingMonitor, describe_progress
 
 REQUEST_FILE = "request.json"
 HEARTBEAT_FILE = "heartbeat"
@@ -38,7 +38,7 @@ class _PipesMonitor(TrainingMonitor):
             print(f"warning: {message}", file=sys.stderr)
 
     def report(self, figures: dict[str, Any]) -> None:
-        self.say(describe(figures))
+        self.say(describe_progress(figures))
         self.send(figures=figures)
 
     def send(self, **message: Any) -> None:
@@ -74,7 +74,7 @@ def main() -> None:
 def _train_or_score(request: dict[str, Any], monitor: TrainingMonitor) -> dict[str, Any]:
     folder = DatasetFolder.at(request["catalog"], request["dataset"], request["output"])
     if request["action"] == "evaluate":
-        from wx_training.evaluate.scores import evaluate
+        from wx_training.evaluate.evaluation import evaluate
 
         return evaluate(folder, request["run"], monitor, **request["options"])
     from wx_training.train.run import train

@@ -16,7 +16,7 @@ from wx_assets.pipeline.build import BuildRequest, build_dataset
 from wx_assets.pipeline.inputs import list_source_files
 from wx_catalog.artifacts.folder import DatasetFolder
 from wx_catalog.artifacts.manifest import Artifact
-from wx_catalog.artifacts.provenance import files_of, record_of
+from wx_catalog.artifacts.provenance import record_of, source_files_of
 from wx_catalog.errors import REPAIR, WxError
 from wx_catalog.reuse.pool import Pool
 from wx_catalog.storage.atomic import remove_tree, sync, temporary_beside
@@ -120,7 +120,7 @@ def _rebuild(project: Project, folder: DatasetFolder, version: str) -> None:
     """Build a version again with its recorded settings, and its own files if all are there."""
     record = record_of(folder, version)
     config = DatasetConfig(**record["settings"], executor=project.dataset(folder.name).executor)
-    labels = frozenset(files_of(folder, record) or ())
+    labels = frozenset(source_files_of(folder, record) or ())
     current_labels = {file.label for file in list_source_files(project, config)}
     if not labels <= current_labels:  # Some were renamed or removed, so any file may be needed.
         labels = frozenset()

@@ -18,7 +18,7 @@ from wx_assets.pipeline.store.pending_shards import PendingShards
 from wx_assets.pipeline.store.zarr_store import find_built_store
 from wx_catalog.artifacts.folder import DATA_ASSETS, DatasetFolder
 from wx_catalog.artifacts.manifest import Artifact
-from wx_catalog.artifacts.provenance import files_of, read_record
+from wx_catalog.artifacts.provenance import read_record, source_files_of
 from wx_catalog.errors import WxError
 from wx_catalog.hashing import digest
 from wx_catalog.upkeep.changes import Files, describe_changes, file_changes, setting_changes
@@ -46,7 +46,7 @@ def status(project: Project, name: str) -> dict[str, Any]:
     context = BuildContext.for_inspecting(folder, project.executor(config))
     latest = folder.latest()
     record = read_record(folder, latest["record"]) if latest else None
-    old_files = files_of(folder, record) if record else None
+    old_files = source_files_of(folder, record) if record else None
 
     hashes_content = config.fingerprint == "content"
     files = files_with_known_hashes(project, name, config)

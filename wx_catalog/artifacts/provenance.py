@@ -64,7 +64,9 @@ def creation_details(root: Path) -> dict[str, Any]:
     }
 
 
-def files_of(folder: DatasetFolder, record: dict[str, Any]) -> dict[str, dict[str, Any]] | None:
+def source_files_of(
+    folder: DatasetFolder, record: dict[str, Any]
+) -> dict[str, dict[str, Any]] | None:
     """Return the size, hash and reading options of each source file of a build, by its name.
 
     Returns None once `wx gc` has removed the list.

@@ -13,7 +13,7 @@ from typing import Any
 from wx_catalog.artifacts.folder import DatasetFolder, check_name
 from wx_catalog.artifacts.manifest import FORMAT, read_document
 from wx_catalog.artifacts.pins import pin_of
-from wx_catalog.artifacts.provenance import files_of, read_record
+from wx_catalog.artifacts.provenance import read_record, source_files_of
 from wx_catalog.artifacts.store import Store
 from wx_catalog.errors import WxError
 from wx_catalog.hashing import digest
@@ -94,7 +94,7 @@ def lineage(folder: DatasetFolder, run: str) -> dict[str, Any]:
 def _source_files(folder: DatasetFolder, record: dict[str, Any]) -> list[dict[str, Any]]:
     """The files of a build, each with its fingerprint and the first and last time that it gave."""
     times = Store(folder.artifact("zarr_store", record["artifacts"]["zarr_store"])).times
-    fingerprints = files_of(folder, record) or {}
+    fingerprints = source_files_of(folder, record) or {}
     files = {name: {"file": name, **fingerprint} for name, fingerprint in fingerprints.items()}
     for frames in record["frames"]:
         file = files.setdefault(frames["file"], {"file": frames["file"]})

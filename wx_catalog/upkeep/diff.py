@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from wx_catalog.artifacts.dataset import DatasetArtifacts
 from wx_catalog.artifacts.folder import DatasetFolder
-from wx_catalog.artifacts.provenance import files_of, record_of
+from wx_catalog.artifacts.provenance import record_of, source_files_of
 from wx_catalog.artifacts.store import Store
 from wx_catalog.artifacts.table import rows_at, segment_steps
 from wx_catalog.times import TimeAxis, spans
@@ -25,8 +25,8 @@ def diff(folder: DatasetFolder, old_name: str, new_name: str) -> dict[str, Any]:
     new_record = record_of(folder, new_version)
     old = DatasetArtifacts(folder, old_version)
     new = DatasetArtifacts(folder, new_version)
-    old_files = files_of(folder, old_record) or {}
-    new_files = files_of(folder, new_record) or {}
+    old_files = source_files_of(folder, old_record) or {}
+    new_files = source_files_of(folder, new_record) or {}
     shared_channels = [name for name in new.store.channels if name in old.store.channels]
     return {
         "versions": [old_version, new_version],

@@ -6,7 +6,7 @@ from typing import Any
 
 from wx_catalog.artifacts.folder import DatasetFolder
 from wx_catalog.artifacts.pins import pins
-from wx_catalog.artifacts.provenance import files_of, read_record
+from wx_catalog.artifacts.provenance import read_record, source_files_of
 from wx_catalog.hashing import file_hash
 
 
@@ -40,7 +40,7 @@ def _hashes_of_used_files(folder: DatasetFolder, record_name: str) -> dict[str, 
     """By label, the hash of each file that gave a build any frame or static field."""
     record = read_record(folder, record_name)
     used = {origin["file"] for origin in record["frames"]} | set(record["static_files"])
-    files = files_of(folder, record) or {}
+    files = source_files_of(folder, record) or {}
     return {label: file["hash"] for label, file in files.items() if label in used}
 
 

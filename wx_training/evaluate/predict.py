@@ -12,7 +12,7 @@ from wx_catalog.artifacts.store import Store
 from wx_catalog.errors import WxError
 from wx_catalog.storage.atomic import sync, temporary_beside
 from wx_catalog.times import UNITS, TimeAxis
-from wx_training.evaluate.trained import TrainedModel, lead_steps
+from wx_training.evaluate.trained_model import TrainedModel, lead_steps
 from wx_training.stream.derived.forcings import FORCINGS, fill_forcings
 
 

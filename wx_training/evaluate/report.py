@@ -14,7 +14,7 @@ from wx_catalog.artifacts.dataset import artifacts_of
 from wx_training.evaluate.plots import draw_map, picture, with_units
 from wx_training.evaluate.score_definitions import SCORES, Score
 from wx_training.evaluate.skill import FORECASTS, MAPPED_CHANNELS, ScoreRows
-from wx_training.evaluate.trained import TrainedModel
+from wx_training.evaluate.trained_model import TrainedModel
 
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1f2937;

@@ -25,7 +25,7 @@ from wx_training.evaluate.score_definitions import (
     mean_squared_error,
     statistics_of,
 )
-from wx_training.evaluate.trained import TrainedModel
+from wx_training.evaluate.trained_model import TrainedModel
 from wx_training.stream.derived.forcings import FORCINGS
 from wx_training.stream.loading.batch import Batch
 from wx_training.stream.stream import Stream

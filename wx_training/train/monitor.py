@@ -33,7 +33,7 @@ class TrainingMonitor:
         `data_wait` (a share of the time) and, after a validation, `val_loss`.
         """
         if figures["saved"]:
-            self.say(describe(figures))
+            self.say(describe_progress(figures))
 
     def should_stop(self) -> bool:
         """Return whether the training has been asked to stop."""
@@ -45,7 +45,7 @@ class TrainingMonitor:
             signal.signal(number, lambda *_: self.stop.set())
 
 
-def describe(figures: dict[str, Any]) -> str:
+def describe_progress(figures: dict[str, Any]) -> str:
     """Put the figures of `TrainingMonitor.report` into one line of text."""
     parts = [f"Step {figures['step']}: loss {figures['loss']:.4f}"]
     if "val_loss" in figures:

@@ -12,6 +12,7 @@ from archives import Site, weather, write_hdf5
 from runs import Recorder, masked_weather, run
 
 from wx_training import WxError
+from wx_training.evaluate.evaluation import evaluate
 from wx_training.evaluate.predict import predict
 from wx_training.evaluate.score_definitions import (
     REVISION,
@@ -20,9 +21,8 @@ from wx_training.evaluate.score_definitions import (
     mean_error,
     mean_squared_error,
 )
-from wx_training.evaluate.scores import evaluate
 from wx_training.evaluate.skill import FORECASTS, ScoreSums
-from wx_training.evaluate.trained import TrainedModel
+from wx_training.evaluate.trained_model import TrainedModel
 
 ODD = "<b>$\\x{$</b>"
 NAMES = ["a", "b", ODD]

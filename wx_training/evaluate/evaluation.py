@@ -15,7 +15,7 @@ from wx_catalog.storage.locks import locked
 from wx_training.evaluate.report import render_report
 from wx_training.evaluate.score_definitions import REVISION
 from wx_training.evaluate.skill import longest_lead, measure_skill
-from wx_training.evaluate.trained import TrainedModel, lead_steps
+from wx_training.evaluate.trained_model import TrainedModel, lead_steps
 from wx_training.train.monitor import TrainingMonitor
 
 _SCORES_FILE = "scores.json"
