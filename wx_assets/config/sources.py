@@ -62,7 +62,10 @@ class ReadOptions(Settings):
     step_hours: float | None = Field(default=None, ge=1 / 3600)
     shift_hours: float | None = Field(default=None, ge=-1e6, le=1e6)
     short_leap_year: Literal["no_feb_29", "no_dec_31"] | None = None
+    time_stamp: Literal["start", "middle", "end"] | None = None
     fill_value: float | None = None
+    valid_range: Literal["stored", "physical", "ignore"] | None = None
+    zarr_fill: Literal["missing", "value"] | None = None
     member: int | str | None = None
     lead_hours: float | None = None
     select: dict[str, int | float | str] | None = None

@@ -5,7 +5,7 @@ files that do not fit together are refused.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 
 import numpy as np
@@ -19,6 +19,7 @@ from wx_assets.pipeline.inventory.inventory import SourceInventory
 from wx_assets.pipeline.inventory.source_slice import SourceSlice
 from wx_assets.sources.model.limits import check_frame
 from wx_assets.sources.model.orientation import same_grid
+from wx_assets.sources.model.protocol import Correction
 from wx_assets.sources.model.selection import accumulation_setting, in_period, lead_in
 from wx_catalog.errors import SettingNeededError, WxError
 from wx_catalog.grids.grid import Grid
@@ -47,6 +48,7 @@ class Assembly:
     overlaps: list[Overlap]  # Yet to be compared, by `check_overlaps`.
     source_channels: list[str]  # Selected or not, in the source's order.
     notes: list[str]
+    corrections: list[Correction] = field(default_factory=list)  # Besides those of its pieces.
 
 
 def assemble(inventory: SourceInventory, selection: Selection) -> Assembly:

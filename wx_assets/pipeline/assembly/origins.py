@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pydantic import BaseModel
 
 from wx_assets.pipeline.assembly.assemble import Assembly
+from wx_assets.sources.model.protocol import Correction
 from wx_catalog.errors import listing
 
 
@@ -30,15 +31,24 @@ class Origins(BaseModel):
     static_files: list[str]
     notes: list[str]
     frames: list[Origin]
+    corrections: list[Correction]
 
     @classmethod
     def of(
-        cls, store: str, assembly: Assembly, static_files: list[str], notes: list[str]
+        cls,
+        store: str,
+        assembly: Assembly,
+        static_files: list[str],
+        notes: list[str],
+        static_corrections: Sequence[Correction] = (),
     ) -> "Origins":
         """Summarize an assembly, with one origin for each file and range of frames."""
         channels_by_range: dict[tuple[str, int, int], list[str]] = {}
+        corrections = [*assembly.corrections, *static_corrections]
         for placement in assembly.placements:
             label = placement.source_slice.file.label
+            for cause in placement.source_slice.piece.corrections:
+                corrections.append(Correction(label, cause))
             key = (label, int(placement.frames.min()), int(placement.frames.max()))
             names = [assembly.channels[index] for index in placement.channels]
             channels_by_range.setdefault(key, []).extend(names)
@@ -53,6 +63,7 @@ class Origins(BaseModel):
             static_files=static_files,
             notes=notes,
             frames=frames,
+            corrections=list(dict.fromkeys(corrections)),
         )
 
     def files(self, first: int, last: int, channels: Sequence[str] = ()) -> str:

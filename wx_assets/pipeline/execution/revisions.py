@@ -4,14 +4,17 @@ Raise one when a change to that code would give another result for the same inpu
 cache keys include them, so old results are then made again.
 """
 
-DECODING = 1  # How a file's bytes are described and decoded.
+# What is made of files' headers, and how they are put together. Raising it has every header read
+# again, and the values of those pieces alone that list `corrections`.
+DESCRIBING = 2
+DECODING = 1  # How bytes become values. Raising it has every source file decoded again.
 SHARDS = 1  # The shards and the table that the same values give.
 AUDIT = 1  # The faults that are found in a store's values.
 INDEX = 1  # Splits and events.
 STATS = 1  # Normalization statistics.
 
 _REVISIONS_OF_ASSET = {
-    "zarr_store": (DECODING, SHARDS),
+    "zarr_store": (DESCRIBING, DECODING, SHARDS),
     "event_index": (AUDIT, INDEX),
     "normalization_stats": (STATS,),
 }

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from wx_assets.pipeline.execution.context import BuildContext
-from wx_assets.pipeline.execution.revisions import DECODING
+from wx_assets.pipeline.execution.revisions import DECODING, DESCRIBING
 from wx_assets.pipeline.execution.workers import Workload
 from wx_assets.pipeline.inventory.fingerprints import SourceFile
 from wx_assets.sources.model.protocol import Contents, Piece
@@ -34,7 +34,7 @@ def describe_files(context: BuildContext, files: Sequence[SourceFile]) -> list[C
 def _from_headers(context: BuildContext, files: Sequence[SourceFile]) -> list[Contents]:
     """Pieces on one grid share the very same arrays, so that `id` can stand for a grid."""
     keys = {file.label: _cache_key(file) for file in files}
-    with CachedMapping(context.cache, ["contents", DECODING]) as saved:
+    with CachedMapping(context.cache, ["contents", DESCRIBING, DECODING]) as saved:
         unread = [file for file in files if saved.get(keys[file.label]) is None]
         workload = Workload(
             "Reading headers", needs_processes=len(unread) >= _FILES_WORTH_PROCESSES

@@ -39,6 +39,8 @@ class SourceSlice:
     def key(self) -> str:
         """A cache key for its values. It leaves out the times, which a file's name may give."""
         address = digest([self.piece.address or self.piece.name, array_digest(self.steps)])
+        if self.piece.corrections:  # What an earlier release read under the plain key may be wrong.
+            address = digest([address, self.piece.corrections])
         return f"{self.file.hash} {self.file.reading} {address} {self.subset.key}"
 
     @property

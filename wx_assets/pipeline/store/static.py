@@ -12,6 +12,7 @@ from wx_assets.pipeline.execution.revisions import DECODING
 from wx_assets.pipeline.inventory.inventory import SourceInventory
 from wx_assets.pipeline.inventory.source_slice import SourceSlice
 from wx_assets.sources.model.orientation import same_grid
+from wx_assets.sources.model.protocol import Correction
 from wx_catalog.errors import WxError
 from wx_catalog.grids.grid import Grid
 from wx_catalog.hashing import array_digest
@@ -26,6 +27,7 @@ class StaticFields:
     values: NDArray[np.float32]  # (field, lat, lon)
     files: list[str]  # The labels of the files that hold them.
     notes: list[str]  # A warning for each field that was left out.
+    corrections: list[Correction] = field(default_factory=list)
 
 
 @dataclass

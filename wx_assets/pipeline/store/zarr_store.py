@@ -19,7 +19,7 @@ from wx_assets.pipeline.assembly.origins import Origins
 from wx_assets.pipeline.assembly.overlaps import check_overlaps
 from wx_assets.pipeline.execution.context import BuildContext
 from wx_assets.pipeline.execution.result import StageResult
-from wx_assets.pipeline.execution.revisions import DECODING, SHARDS
+from wx_assets.pipeline.execution.revisions import DECODING, DESCRIBING, SHARDS
 from wx_assets.pipeline.inventory.fingerprints import SourceFile
 from wx_assets.pipeline.inventory.inventory import take_inventory
 from wx_assets.pipeline.store.missing import mask_bits, merge_masks
@@ -48,8 +48,8 @@ def build_store(
 ) -> tuple[StageResult, Origins]:
     """Make the store of these files, or find it. Also returns which file gave which frames.
 
-    `fingerprints` is the version of the files' `file_fingerprints`. With `refill_pool`, as in a repair,
-    the shards that the pool lacks are written even if the store seems whole.
+    `fingerprints` is the version of the files' `file_fingerprints`. With `refill_pool`, as in a
+    repair, the shards that the pool lacks are written even if the store seems whole.
     """
     cache = context.cache
     existing = None if refill_pool else find_built_store(cache, selection, encoding, fingerprints)
@@ -75,7 +75,7 @@ def build_store(
     )
 
     notes = inventory.notes + assembly.notes + static.notes
-    origins = Origins.of(artifact.version, assembly, static.files, notes)
+    origins = Origins.of(artifact.version, assembly, static.files, notes, static.corrections)
     remember_store(cache, artifact, assembly)
     key = _cache_key(selection, encoding, fingerprints)
     cache.put("stores", key, origins.model_dump_json().encode())
@@ -103,7 +103,8 @@ def find_built_store(
 
 
 def _cache_key(selection: Selection, encoding: str, fingerprints: str) -> list[Any]:
-    return [DECODING, SHARDS, fingerprints, selection.selection_settings(), encoding]
+    revisions = [DESCRIBING, DECODING, SHARDS]
+    return [*revisions, fingerprints, selection.selection_settings(), encoding]
 
 
 @dataclass(frozen=True)

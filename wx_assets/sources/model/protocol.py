@@ -55,6 +55,21 @@ Degrees = Annotated[Any, PlainValidator(_as_degrees)]
 Times = Annotated[Any, PlainValidator(_as_times), PlainSerializer(_times_for_json)]
 
 
+class TimePeriods(_FrozenModel):
+    """The period that each value of a mean, a minimum or a maximum over time covers."""
+
+    method: str  # As CF's `cell_methods` spells it: "mean", "minimum", "maximum" and so on.
+    starts: list[int]  # For each of a piece's times, in seconds since 1970.
+    ends: list[int]
+
+
+class Correction(NamedTuple):
+    """A way in which an earlier release of wx misread a file."""
+
+    file: str  # Its label.
+    cause: str  # What is read differently, as in "values outside `valid_range` are missing".
+
+
 class Piece(_FrozenModel):
     """The description of one array (time, channel, lat, lon) in a file, such as a variable.
 
@@ -80,6 +95,9 @@ class Piece(_FrozenModel):
     # "misplaced": they do not end at their valid times.
     sums_from: list[int] | Literal["last step", "unknown", "misplaced"] | None = None
     kind: str = ""  # What tells it from other pieces of its name, such as GRIB's type of level.
+    periods: TimePeriods | None = None  # For a statistic over time that is no accumulation.
+    # The `cause` of each `Correction` that may apply to it. With any, its values are read again.
+    corrections: list[str] = []
 
     @model_validator(mode="after")
     def _check_lengths(self) -> Self:
