@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from wx_catalog.errors import WxError, listing
+
 if TYPE_CHECKING:
     from wx_assets.config.project import Project
 
@@ -42,14 +44,26 @@ def for_each_dataset(
 ) -> dict[str, Any]:
     """Run `action` on one dataset, or on all for None, and print and return the results by name.
 
-    People see each result as it comes. JSON is one document at the end.
+    People see each result as it comes. JSON is one document at the end. Of several datasets, one
+    that fails does not stop the others, and the error at the end names it.
     """
     project = load_project(config)
+    names = project.names(dataset)
     results = {}
-    for name in project.names(dataset):
-        results[name] = action(project, name)
+    failures = {}
+    for name in names:
+        try:
+            results[name] = action(project, name)
+        except WxError as error:
+            if len(names) == 1:
+                raise
+            failures[name] = f"{name}: {error}"
+            continue
         if not as_json:
             show(name, results[name])
     if as_json:
         print(json.dumps(results))
+    if failures:
+        headline = f"{len(failures)} of {len(names)} datasets failed: {listing(failures)}."
+        raise WxError("\n".join([headline, *failures.values()]))
     return results

@@ -67,10 +67,26 @@ def gc(
     from wx_catalog.upkeep.gc import collect_garbage
 
     def collect(project: "Project", name: str) -> dict[str, Any]:
-        in_use = project.versions_in_use(name)
-        return collect_garbage(project.folder(name), keep_days, dry_run=dry_run, in_use=in_use)
+        return collect_garbage(
+            project.folder(name),
+            keep_days,
+            dry_run=dry_run,
+            in_use=project.versions_in_use(name),
+            keep_latest=name in project.config.datasets,
+        )
 
+    project = load_project(config)
+    former = project.former_datasets()
+    if dataset in former:  # Only by name, as another wx.yaml may share the catalog.
+        result = collect(project, dataset)
+        print_result({dataset: result}, lambda _: _show_collected(dataset, result), as_json=as_json)
+        return
     for_each_dataset(config, dataset, collect, _show_collected, as_json=as_json)
+    if former and dataset is None:
+        warn(
+            f"The catalog also holds {listing(former)}, which wx.yaml does not list. "
+            f"`wx gc {former[0]}` frees such a dataset, with its latest version."
+        )
 
 
 def _show_collected(dataset: str, result: dict[str, Any]) -> None:

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wx_assets.config.schema import DatasetConfig, ExecutorConfig, Overrides, ProjectConfig
+from wx_assets.config.sources import SourceConfig
 from wx_assets.config.stats import StatsConfig
 from wx_catalog.artifacts.folder import DatasetFolder
 from wx_catalog.errors import WxError, listing, suggestion
 from wx_catalog.settings.yaml_file import load_document, parse_document
+from wx_catalog.storage.url import is_url
 
 DEMO_FOLDER = Path("wx-demo")
 
@@ -76,7 +78,15 @@ class Project:
         for other, config in self.config.datasets.items():
             if config.stats.version and (config.stats.dataset or other) == name:
                 in_use.append((config.stats.version, f"statistics of {other}"))
+            for source in config.source:
+                if self._names_dataset(source, name):
+                    in_use.append((source.version or "latest", f"source of {other}"))
         return in_use
+
+    def former_datasets(self) -> list[str]:
+        """The datasets that are built in the catalog, and that wx.yaml does not list."""
+        built = {path.parents[1].name for path in self.catalog.glob("datasets/*/dataset/[!.]*")}
+        return sorted(built - self.config.datasets.keys())
 
     def overridden(self, name: str, overrides: dict[str, str]) -> DatasetConfig:
         """A dataset's settings as a sweep changes them.
@@ -113,7 +123,16 @@ class Project:
             return names[0]
         raise WxError(f"{self.path}: has several datasets. Name one of {listing(names)}.")
 
-    def _has_version(self, name: str, version: str) -> bool:
+    def _names_dataset(self, source: SourceConfig, name: str) -> bool:
+        """Whether a source is a built dataset of this catalog: its folder, or the catalog."""
+        if is_url(source.path) or not self._has_version(name, source.version):
+            return False
+        path = self.resolve_path(source.path).resolve()
+        if path == self.catalog:
+            return source.dataset in (name, None)
+        return path == self.folder(name).path.resolve()
+
+    def _has_version(self, name: str, version: str | None) -> bool:
         try:
             return bool(self.folder(name).resolve(version))
         except WxError:

@@ -5,7 +5,7 @@ files -> file_fingerprints -> zarr_store -> event_index -> normalization_stats -
 
 import time
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from wx_assets.config.schema import DatasetConfig
 from wx_assets.pipeline.assembly.origins import Origins
 from wx_assets.pipeline.audit.findings import find_faults
 from wx_assets.pipeline.audit.outcome import apply_audit_settings
+from wx_assets.pipeline.corrections import causes_of, describe_corrections
 from wx_assets.pipeline.diagnosis import all_faults
 from wx_assets.pipeline.execution.context import BuildContext
 from wx_assets.pipeline.execution.result import StageResult
@@ -31,7 +32,7 @@ from wx_assets.pipeline.store.zarr_store import build_store
 from wx_assets.sources.model.found import ChangedError, FoundFile, UnreadableError
 from wx_catalog.artifacts.index import EventIndex
 from wx_catalog.artifacts.manifest import publish
-from wx_catalog.artifacts.provenance import record_build
+from wx_catalog.artifacts.provenance import read_record, record_build
 from wx_catalog.artifacts.store import Store
 from wx_catalog.errors import WxError
 from wx_catalog.reuse.claims import Claim
@@ -68,19 +69,18 @@ def build_in_stages(request: BuildRequest) -> Generator[Progress, None, None]:
 
     `file_fingerprints` comes once more each time that a file changes while it is read.
     """
-    build = _Build(request)
-    result, audited = yield from build.store_source_files()
-    result = _with(result, "event_index", build.index_events(audited))
-    yield "event_index", result
+    with closing(_Build(request)) as build:
+        result, audited = yield from build.store_source_files()
+        result = _with(result, "event_index", build.index_events(audited))
+        yield "event_index", result
 
-    index = EventIndex(result.stages["event_index"].artifact, audited.store.times)
-    result = _with(result, "normalization_stats", build.compute_statistics(audited, index))
-    yield "normalization_stats", result
+        index = EventIndex(result.stages["event_index"].artifact, audited.store.times)
+        result = _with(result, "normalization_stats", build.compute_statistics(audited, index))
+        yield "normalization_stats", result
 
-    result = _with(result, "dataset", build.pin_together(result, audited.origins))
-    if request.repair_from is None:
-        result = _with(result, "dataset", build.record(result, audited, index))
-    build.release_claim()
+        result = _with(result, "dataset", build.pin_together(result, audited.origins))
+        if request.repair_from is None:
+            result = _with(result, "dataset", build.record(result, audited, index))
     yield "dataset", result
 
 
@@ -171,24 +171,29 @@ class _Build:
                 "suspect_steps": int(audited.audit.suspect[index.frames("train")].sum()),
             },
         }
+        # Left out when empty, so that a record from before they were kept still stands.
+        if audited.origins.accumulated:
+            facts["accumulated"] = audited.origins.accumulated
+        if audited.origins.corrections:
+            facts["corrections"] = causes_of(audited.origins.corrections)
+
         has_own_settings = self._request.other_config is None
         with self._stage():
+            warnings = self._explain_corrected_store(audited)
             is_overtaken = has_own_settings and self._is_overtaken(result.version)
             facts["side_files"] = side_file_hashes(self._project, self._folder.name, self._config)
             facts["latest"] = has_own_settings and not is_overtaken
             record_build(self._folder, facts, self._project.root, self._files_listed_at)
             if facts["latest"]:
                 result.inputs.mark_built(self._folder, facts["artifacts"])
-        stage = result.stages["dataset"]
         if is_overtaken:
-            warning = "A build that saw newer files finished first, and stays the latest."
-            return replace(stage, warnings=[warning])
-        return stage
+            warnings.append("A build that saw newer files finished first, and stays the latest.")
+        return replace(result.stages["dataset"], warnings=warnings)
 
-    def release_claim(self) -> None:
-        """Let `gc` judge this build's artifacts by their records alone."""
-        with self._stage():
-            self._claim = None
+    def close(self) -> None:
+        """Give up the claim on what this build has made."""
+        if self._claim:
+            self._claim.release()
 
     def _list_files(self) -> list[FoundFile]:
         files = list_source_files(self._project, self._config)
@@ -232,6 +237,19 @@ class _Build:
         context = BuildContext.for_inspecting(self._folder, self._project.executor(self._config))
         files = files_with_saved_hashes(context.cache, self._list_files(), self._config.fingerprint)
         return all_faults(error, files, context, self._config)
+
+    def _explain_corrected_store(self, audited: AuditedStore) -> list[str]:
+        """A line that says why the store has changed, if an earlier release misread its files."""
+        if self._latest_before is None or not audited.origins.corrections:
+            return []
+        record = read_record(self._folder, self._latest_before["record"])
+        if record["artifacts"]["zarr_store"] == audited.store.artifact.version:
+            return []
+        causes = describe_corrections(self._folder, record, audited.origins.corrections)
+        if causes is None:
+            return []
+        old_version = self._latest_before["version"]
+        return [f"This corrects version {old_version}, which an earlier wx misread. {causes}."]
 
     def _is_overtaken(self, version: str) -> bool:
         """Whether a build that started after this one has already published other data."""

@@ -11,6 +11,7 @@ from pathlib import Path
 from wx_assets.config.events import EventFile
 from wx_assets.config.project import Project
 from wx_assets.config.schema import DatasetConfig
+from wx_assets.pipeline.execution.revisions import DECODING, DESCRIBING
 from wx_assets.pipeline.inventory.fingerprints import SourceFile, files_with_saved_hashes
 from wx_assets.sources.discover import find_files
 from wx_assets.sources.model.found import FoundFile
@@ -21,7 +22,7 @@ from wx_catalog.errors import WxError
 from wx_catalog.hashing import digest, file_hash
 from wx_catalog.reuse.cache import LASTING, Cache
 
-_LAST_BUILD_KEY = "built from"
+_LAST_BUILD_KEY = ["built from", DESCRIBING, DECODING]  # So that an upgrade makes a build due.
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,11 @@ class InputDigests:
             (folder.artifact_dir(asset) / artifacts[asset] / MANIFEST).exists()
             for asset in DATA_ASSETS
         )
+
+
+def is_built_by_this_release(folder: DatasetFolder) -> bool:
+    """Whether the latest version was built, or found unchanged, by code that reads as this does."""
+    return bool(Cache(folder, writable=False).get_json(LASTING, _LAST_BUILD_KEY))
 
 
 def list_source_files(

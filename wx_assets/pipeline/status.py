@@ -10,8 +10,14 @@ from typing import Any
 from wx_assets.config.project import Project
 from wx_assets.config.schema import DatasetConfig
 from wx_assets.pipeline.assembly.assemble import assemble
+from wx_assets.pipeline.assembly.origins import Origins
+from wx_assets.pipeline.corrections import describe_corrections
 from wx_assets.pipeline.execution.context import BuildContext
-from wx_assets.pipeline.inputs import files_with_known_hashes, side_file_hashes
+from wx_assets.pipeline.inputs import (
+    files_with_known_hashes,
+    is_built_by_this_release,
+    side_file_hashes,
+)
 from wx_assets.pipeline.inventory.fingerprints import SourceFile, identity
 from wx_assets.pipeline.inventory.inventory import take_inventory
 from wx_assets.pipeline.store.pending_shards import PendingShards
@@ -57,6 +63,8 @@ def status(project: Project, name: str) -> dict[str, Any]:
     side_files = side_file_hashes(project, name, config)
     if record:
         stale = _stale_assets(folder, record, changed_files, changed_settings, side_files)
+        if not stale and not is_built_by_this_release(folder):
+            stale = _stale_after_upgrade(context, config, files, record)
     else:
         stale = {asset: ["never built"] for asset in DATA_ASSETS}
 
@@ -128,11 +136,30 @@ def _stale_assets(
     for asset in DATA_ASSETS:
         if not Artifact.find(folder.artifact_dir(asset) / record["artifacts"][asset]):
             reasons[asset].append("missing or damaged")
+    return _with_later_assets(reasons)
 
+
+def _stale_after_upgrade(
+    context: BuildContext, config: DatasetConfig, files: list[SourceFile], record: dict[str, Any]
+) -> dict[str, list[str]]:
+    """As `_stale_assets`, for unchanged inputs that an earlier release may have misread."""
+    try:
+        assembly = assemble(take_inventory(context, files, config), config)
+    except WxError:
+        return _with_later_assets({"zarr_store": ["this wx refuses what an earlier one took"]})
+    corrections = Origins.of("", assembly, [], []).corrections
+    causes = describe_corrections(context.folder, record, corrections)
+    if causes is None:
+        return {}
+    return _with_later_assets({"zarr_store": [f"an earlier wx may have misread {causes}"]})
+
+
+def _with_later_assets(reasons: dict[str, list[str]]) -> dict[str, list[str]]:
+    """The assets that have a reason to be stale, and all that come after one of them."""
     stale: dict[str, list[str]] = {}
     upstream = None
     for asset in DATA_ASSETS:
-        if reasons[asset] or upstream:
-            stale[asset] = reasons[asset] or [f"follows {upstream}"]
+        if reasons.get(asset) or upstream:
+            stale[asset] = reasons.get(asset) or [f"follows {upstream}"]
             upstream = asset
     return stale

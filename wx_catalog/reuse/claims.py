@@ -6,7 +6,6 @@ process, which is how `gc` tells a running build from one that was killed.
 """
 
 import uuid
-import weakref
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
@@ -26,18 +25,21 @@ class ArtifactId(NamedTuple):
 class Claim:
     """One build's list of finished artifacts.
 
-    It holds until the object is dropped or its process ends. Callers hold the dataset's build lock,
-    as `gc` does.
+    It holds until it is released or its process ends. Callers that make one or add to it hold the
+    dataset's build lock, as `gc` does.
     """
 
     def __init__(self, folder: DatasetFolder) -> None:
         lock = folder.lock(f"claim-{uuid.uuid4().hex}")
         self._list_file = lock.with_suffix(".txt")
-        cleanup = ExitStack()
-        weakref.finalize(self, cleanup.close)
-        cleanup.callback(lock.unlink, missing_ok=True)
-        cleanup.callback(self._list_file.unlink, missing_ok=True)
-        cleanup.enter_context(locked(lock))
+        self._held = ExitStack()
+        self._held.callback(lock.unlink, missing_ok=True)
+        self._held.callback(self._list_file.unlink, missing_ok=True)
+        self._held.enter_context(locked(lock))
+
+    def release(self) -> None:
+        """Let `gc` judge the artifacts by the catalog's records alone."""
+        self._held.close()
 
     def add(self, artifact: Artifact) -> None:
         """Keep one more artifact from `gc`."""

@@ -36,20 +36,24 @@ def collect_garbage(
     *,
     dry_run: bool,
     in_use: Sequence[tuple[str, str]] = (),
+    keep_latest: bool = True,
 ) -> dict[str, Any]:
     """Remove what nothing needs, and return which versions went and why the others stayed.
 
     What was made, or was the latest, in the last `keep_days` stays. `in_use` names more versions to
-    keep, each with its reason. If a manifest or a pin cannot be read, nothing is removed.
+    keep, each with its reason. Without `keep_latest`, being the latest is no reason. If a manifest
+    or a pin cannot be read, nothing is removed.
     """
     cutoff = time.time() - _SECONDS_PER_DAY * keep_days
     needs_locks = folder.path.exists() and not dry_run
     with _locked_against_builds_and_pins(folder) if needs_locks else nullcontext():
         claimed = claimed_artifacts(folder, remove_dead=not dry_run)
         reasons = _reasons_to_keep(folder, in_use, claimed, cutoff)
+        retires_latest = not keep_latest and _drop_latest(reasons)
         kept = _artifacts_to_keep(folder, reasons.keys(), claimed, cutoff)
         removed = [version for version in folder.versions("dataset") if version not in reasons]
         garbage = [
+            *([folder.latest_file] if retires_latest else []),  # First, as it points to the rest.
             *_unused_artifacts(folder, kept),
             *_unfinished_writes(folder),
             *_unused_pool_files(folder, kept, cutoff),
@@ -95,6 +99,15 @@ def _reasons_to_keep(
         if (folder.artifact_dir("dataset") / version).exists():
             reasons.setdefault(version, []).append(reason)
     return reasons
+
+
+def _drop_latest(reasons: dict[str, list[str]]) -> bool:
+    """Take out the version that stays only for being the latest. Returns whether there was one."""
+    for version, held_by in reasons.items():
+        if held_by == ["latest"]:
+            del reasons[version]
+            return True
+    return False
 
 
 def _recent_versions(folder: DatasetFolder, cutoff: float) -> Iterator[str]:

@@ -32,6 +32,7 @@ class Origins(BaseModel):
     notes: list[str]
     frames: list[Origin]
     corrections: list[Correction]
+    accumulated: list[str]  # The channels that are sums over the dataset's step.
 
     @classmethod
     def of(
@@ -63,6 +64,7 @@ class Origins(BaseModel):
             static_files=static_files,
             notes=notes,
             frames=frames,
+            accumulated=getattr(assembly, "accumulated", []),
             corrections=list(dict.fromkeys(corrections)),
         )
 
