@@ -18,6 +18,8 @@ from wx_assets.sources.model.ignore import is_hidden, is_ignored
 from wx_assets.sources.model.protocol import Box, Contents, Piece, Source
 from wx_catalog.errors import WxError
 
+ZARR_MARKS = ("zarr.json", ".zgroup", ".zmetadata", ".zarray")  # The files of Zarr's metadata.
+
 # Recognizes the format of a member, given the open member and its name, and opens it as a source.
 OpenMember = Callable[[BinaryIO, str], AbstractContextManager[Source]]
 
@@ -30,6 +32,19 @@ class Container(Protocol):
 
     def open_member(self, number: int) -> BinaryIO:
         """The member at this index of `member_paths`, as a file in which seeking is cheap."""
+
+
+def member_parts(path: str) -> list[str]:
+    """The folders and the name in a member's path, which Windows may write with backslashes."""
+    return [part for part in path.replace("\\", "/").split("/") if part not in ("", ".")]
+
+
+def is_data(path: str) -> bool:
+    """Whether a member counts as data, by the rules for the files in a folder."""
+    *folders, name = member_parts(path) or [""]
+    is_folder = not name or path.endswith(("/", "\\"))
+    in_hidden_folder = any(is_hidden(folder) for folder in folders if folder != "..")
+    return not (is_folder or in_hidden_folder or is_ignored(name))
 
 
 class ContainerSource(ExitStack):
@@ -84,12 +99,9 @@ class ContainerSource(ExitStack):
 
     def _data_members(self) -> Iterator[int]:
         for number, path in enumerate(self._container.member_paths):
-            *folders, name = PurePosixPath(path).parts or [""]
-            if name in ("zarr.json", ".zgroup"):
+            if PurePosixPath(path).name in ("zarr.json", ".zgroup"):
                 raise WxError("is a zipped Zarr store. Unpack it.")
-            is_folder = path.endswith("/")
-            in_hidden_folder = any(is_hidden(folder) for folder in folders if folder != "..")
-            if not (is_folder or in_hidden_folder or is_ignored(name)):
+            if is_data(path):
                 yield number
 
     @contextmanager

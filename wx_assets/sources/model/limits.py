@@ -14,9 +14,10 @@ MAX_CHANNELS = 1 << 16
 MAX_COORDINATES = 1 << 25  # Values along one axis, or points of a GRIB or curvilinear grid.
 MAX_FRAME_BYTES = 8 << 30  # All channels at one time, as float32.
 MAX_DESCRIPTION_BYTES = 16 << 20  # Of a data.json.
-MAX_MEMBERS = 10_000  # Files in a zip.
-MAX_EXPANSION = 300  # The compression ratio of a zip that holds more than `SMALL_ZIP_BYTES`.
-SMALL_ZIP_BYTES = 64 << 20
+MAX_MEMBERS = 10_000  # Files in a zip or a tar.
+MAX_ZARR_MEMBERS = 1_000_000  # Files in a zipped Zarr store.
+MAX_EXPANSION = 300  # The compression ratio of a file that holds more than `SMALL_UNPACKED_BYTES`.
+SMALL_UNPACKED_BYTES = 64 << 20
 
 
 def check_count(what: str, shape: tuple[int, ...], most: int) -> None:
@@ -27,6 +28,11 @@ def check_count(what: str, shape: tuple[int, ...], most: int) -> None:
             f"it claims {count:,} {what}, over the limit of {most:,}. "
             "If it is not damaged, cut it into smaller files"
         )
+
+
+def most_unpacked_bytes(packed_bytes: int) -> int:
+    """The size to which a compressed file of this size may expand."""
+    return max(SMALL_UNPACKED_BYTES, MAX_EXPANSION * packed_bytes)
 
 
 def check_frame(channels: int, shape: tuple[int, int], label: str = "") -> None:
