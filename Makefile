@@ -5,7 +5,7 @@ PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
 BIN := .venv/bin
 READY := .venv/installed
 
-.PHONY: demo test test-quick test-oldest lint install bench bench-build peers screenshots lock
+.PHONY: demo test test-quick test-oldest fuzz lint install bench bench-build peers screenshots lock
 
 demo: $(READY)
 	$(BIN)/wx demo
@@ -15,6 +15,9 @@ test: $(READY)
 
 test-quick: $(READY)
 	$(BIN)/pytest -n 2 --dist worksteal -m "not integration"
+
+fuzz: $(READY)
+	WX_FUZZ_SECONDS=600 $(BIN)/pytest -n 2 -rP tests/fuzz
 
 lint: $(READY)
 	$(BIN)/ruff check .
