@@ -35,6 +35,7 @@ def _show_source(result: dict[str, Any]) -> None:
     for name, cause in result["left_out"].items():
         print(f"Left out {name!r}, because {cause}.")
     if result["problem"]:
+        warn(*result.get("warnings", ()))
         return
     _show_dataset(result)
     warn(*result["warnings"])

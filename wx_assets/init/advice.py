@@ -15,6 +15,7 @@ from wx_assets.pipeline.inventory.inventory import SourceInventory
 from wx_assets.pipeline.inventory.source_slice import SourceSlice
 from wx_assets.pipeline.store.plan import runs
 from wx_assets.sources.model.orientation import same_grid
+from wx_catalog.errors import listing
 from wx_catalog.grids.grid import Grid
 from wx_catalog.times import TimeAxis
 
@@ -42,13 +43,14 @@ class Advice(NamedTuple):
 
     settings: dict[str, Any]
     left_out: dict[str, str]  # The reason for each variable.
+    notes: list[str]  # On the times that they leave out.
 
 
 def advise(inventory: SourceInventory) -> Advice:
     """Propose `channels`, `static`, `step` and `period`, each only if the archive needs it."""
     variables = _slices_by_variable(inventory)
     if not variables:
-        return Advice({}, {})
+        return Advice({}, {}, [])
     left_out = {}
     for refusal in inventory.refused:
         if refusal.variable not in variables:
@@ -73,7 +75,8 @@ def advise(inventory: SourceInventory) -> Advice:
     varying_times = [times[name] for name in varying]
     settings |= _common_step(varying_times)
     settings |= _common_period(varying_times)
-    return Advice(settings, left_out)
+    notes = _notes_on_lost_times(settings, {name: times[name] for name in varying})
+    return Advice(settings, left_out, notes)
 
 
 def static_channels_on(grid: Grid, inventory: SourceInventory) -> set[str]:
@@ -171,6 +174,35 @@ def _common_period(axes: list[TimeAxis]) -> dict[str, list[str | None]]:
         first = first[: _MONTH.iso_length]
         last = last[: _MONTH.iso_length]
     return {"period": [first if starts_differ else None, last if ends_differ else None]}
+
+
+def _notes_on_lost_times(settings: dict[str, Any], times: dict[str, TimeAxis]) -> list[str]:
+    """What the proposed `step` and `period` leave out of these variables."""
+    notes = []
+    if "step" in settings:
+        coarsest = max(times, key=lambda name: times[name].step.length)
+        finer = [name for name, axis in times.items() if axis.step != times[coarsest].step]
+        notes.append(
+            f"`step` is {settings['step']}, as for {coarsest!r}, so the times in between are left "
+            f"out of {listing(finer, 6)}."
+        )
+    first, last = settings.get("period", (None, None))
+    if first:
+        latest = max(times, key=lambda name: times[name].seconds[0])
+        earliest = min(times, key=lambda name: times[name].seconds[0])
+        notes.append(
+            f"`period` starts at {first}, where {latest!r} starts, although {earliest!r} goes back "
+            f"to {times[earliest].iso(0)}. All before that is left out until you move the start."
+        )
+    if last:
+        earliest = min(times, key=lambda name: times[name].seconds[-1])
+        latest = max(times, key=lambda name: times[name].seconds[-1])
+        notes.append(
+            f"`period` ends at {last}, where {earliest!r} ends, although {latest!r} goes on to "
+            f"{times[latest].iso(-1)}. No later data joins the dataset until you set that end to "
+            "null."
+        )
+    return notes
 
 
 def split_dates(times: TimeAxis, origins: Origins) -> dict[str, Any]:

@@ -16,11 +16,13 @@ from wx_assets.config.schema import DatasetConfig, ProjectConfig
 from wx_assets.init.advice import advise, split_dates, static_channels_on
 from wx_assets.init.template import config_text, write_new_config
 from wx_assets.pipeline.assembly.assemble import Assembly, assemble
+from wx_assets.pipeline.assembly.omissions import omission_warnings
 from wx_assets.pipeline.assembly.origins import Origins
 from wx_assets.pipeline.execution.context import BuildContext
 from wx_assets.pipeline.inputs import list_source_files
 from wx_assets.pipeline.inventory.fingerprints import SourceFile
 from wx_assets.pipeline.inventory.inventory import SourceInventory, take_inventory
+from wx_assets.pipeline.inventory.unmatched_options import source_warnings
 from wx_assets.sources.model.found import needs_setting
 from wx_catalog.errors import WxError
 from wx_catalog.settings.yaml_file import parse_document
@@ -53,9 +55,16 @@ def init_project(source: str, path: Path, name: str | None) -> dict[str, Any]:
         inventory = take_inventory(context, files, config)
         advice = advise(inventory)
         settings |= advice.settings
+        no_grid = dict.fromkeys(inventory.without_grid, "it has no latitudes and longitudes")
         report["left_out"] = advice.left_out
+        if "channels" in settings:  # A build is then silent about them.
+            report["left_out"] |= no_grid
         report |= _source_summary(inventory)
-        assembly = assemble(inventory, DatasetConfig(**settings))
+        report["warnings"] = advice.notes + source_warnings(config.source, files, config)
+        advised = DatasetConfig(**settings)
+        assembly = assemble(inventory, advised)
+        report["warnings"] += inventory.notes + assembly.notes
+        report["warnings"] += omission_warnings(inventory, advised, assembly)
         origins = Origins.of("", assembly, static_files=[], notes=[])
         settings["splits"] = split_dates(assembly.times, origins)
         report |= _dataset_summary(assembly, inventory)
@@ -132,5 +141,4 @@ def _dataset_summary(assembly: Assembly, inventory: SourceInventory) -> dict[str
         "gap_count": len(frames_before_gaps),
         "gaps": [[times.iso(frame), times.iso(frame + 1)] for frame in listed],
         "store_bytes": 4 * len(times) * len(assembly.channels) * rows * columns,
-        "warnings": inventory.notes + assembly.notes,
     }

@@ -18,7 +18,7 @@ _COMMENTS = {
     "channels": "Variables or single channels, in this order.",
     "static": "These have one time or none, so they are kept apart from the channels.",
     "step": "The variables have different steps, and this is the longest.",
-    "period": "The time that every variable covers.",
+    "period": "The time that every variable covers. Later data joins only if the end is null.",
     "splits": "Both ends count: 2023 is the whole year. null leaves an end open.",
     "automation": "`wx ui` would otherwise list the remote source every few seconds.",
 }

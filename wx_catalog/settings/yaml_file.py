@@ -1,5 +1,6 @@
 """Reading a YAML file of settings into a pydantic model, with errors that name the line."""
 
+import logging
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
@@ -10,7 +11,7 @@ from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
-from ruamel.yaml.nodes import MappingNode, SequenceNode
+from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
 
 from wx_catalog.errors import WxError
 
@@ -40,6 +41,8 @@ def parse_document(content: bytes | str, origin: object, model: type[Model]) -> 
         document = _parser().load(content)
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
         raise WxError(_syntax_message(origin, error)) from error
+    for warning in _repeated_keys(origin, root):
+        logging.getLogger(__name__).warning("warning: %s", warning)
     try:
         return model.model_validate({} if document is None else document)
     except ValidationError as error:
@@ -73,6 +76,29 @@ def _check_alias_expansion(origin: object, root: Any) -> None:
                 f"{origin}: its aliases expand to more than {_MAX_VALUES:,} values, the "
                 "limit. Remove those that repeat each other."
             )
+
+
+def _repeated_keys(origin: object, root: Any) -> list[str]:
+    """A warning for each repeat that the parser lets pass: beside a `<<`, or as 850 and "850"."""
+    warnings = []
+    unvisited = [root]
+    while unvisited:
+        node = unvisited.pop()
+        unvisited += _children(node)
+        if not isinstance(node, MappingNode):
+            continue
+        lines: dict[str, int] = {}
+        for key, _ in node.value:
+            if not isinstance(key, ScalarNode):
+                continue
+            line = key.start_mark.line + 1
+            if key.value in lines:
+                warnings.append(
+                    f"{origin}, line {line}: `{key.value}` is also set in line {lines[key.value]}, "
+                    "which is ignored. Remove one of them."
+                )
+            lines[key.value] = line
+    return list(dict.fromkeys(warnings))  # An alias leads to its mapping once more.
 
 
 def _children(node: Any) -> list[Any]:

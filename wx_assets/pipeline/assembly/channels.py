@@ -12,6 +12,10 @@ from wx_catalog.errors import SettingNeededError, WxError, listing, suggestion
 
 _MAX_REFUSALS_SHOWN = 20
 _BELOW_ALL_LEVELS = -1e30  # Sorts a variable's single-level channel before its others.
+# A channel's name that ends in its level, as z_500, z500 and t850hPa do, but not t2m or u10.
+_NAME_WITH_LEVEL = re.compile(
+    r"(?![uv]10$|channel_)(?P<variable>.*?[A-Za-z]_?)(?P<level>\d+(\.\d+)?)(_?hPa)?"
+)
 _UNIT_SYNONYMS = {
     **dict.fromkeys(("kelvin", "degk", "degreesk"), "K"),
     **dict.fromkeys(("pascal", "pascals"), "Pa"),
@@ -36,11 +40,44 @@ def choose_channels(
     if wanted:
         wanted = _with_variables_expanded(wanted, available, by_variable)
         _check_none_is_static(set(wanted) - set(available), inventory)
+        _check_all_have_a_grid(set(wanted) - set(available), inventory)
     try:
         indices = channel_indices(available, wanted)
     except WxError as error:
         raise WxError(f"`channels` in wx.yaml does not fit the source. {error}") from None
     return [available[index] for index in indices], available
+
+
+def named_levels_advice(
+    inventory: SourceInventory, channels: list[str], levels: list[float]
+) -> str | None:
+    """What to write in place of `levels`, if some of these channels have theirs only in the name.
+
+    wx does not choose by such a name, as u100 may be the wind at 100 m or at 100 hPa.
+    """
+    labels = {}
+    for source_slice in inventory.source_slices:
+        if not source_slice.names.levels:
+            labels |= dict.fromkeys(source_slice.names.channels, source_slice.file.label)
+    levels_by_variable: dict[str, dict[str, float]] = {}
+    for channel in channels:
+        match = _NAME_WITH_LEVEL.fullmatch(channel)
+        if match and channel in labels:
+            levels_by_variable.setdefault(match["variable"], {})[channel] = float(match["level"])
+    level_of: dict[str, float] = {}
+    for variable, own_levels in levels_by_variable.items():
+        has_a_wanted_level = not set(own_levels.values()).isdisjoint(levels)
+        if has_a_wanted_level or variable.endswith("_") or len(own_levels) > 2:
+            level_of |= own_levels
+    wanted = [name for name in channels if name not in level_of or level_of[name] in levels]
+    if not level_of or not wanted:
+        return None
+    example = next(iter(level_of))
+    return (
+        f"{labels[example]}: `levels` in wx.yaml does not choose among channels that have "
+        f"their level only in their name, such as {example!r}. In its place, write "
+        f"`channels: [{', '.join(wanted)}]`."
+    )
 
 
 def check_same_kind(channel: str, sources: Iterable[SourceSlice]) -> None:
@@ -127,6 +164,15 @@ def _check_none_is_static(unavailable: set[str | int], inventory: SourceInventor
                 )
 
 
+def _check_all_have_a_grid(unavailable: set[str | int], inventory: SourceInventory) -> None:
+    for name, label in inventory.without_grid.items():
+        if name in unavailable:
+            raise WxError(
+                f"{label}: {name!r} has no latitudes and longitudes, so it is no channel. "
+                "Add them to the file, or take it out of `channels` in wx.yaml."
+            )
+
+
 def _no_time_steps(inventory: SourceInventory) -> WxError:
     advice = "Check `source` in wx.yaml."
     if inventory.static:
@@ -198,8 +244,14 @@ def _check_levels(inventory: SourceInventory, selection: Selection) -> None:
     known: set[float] = set()
     for source_slice in (*inventory.source_slices, *inventory.static):
         known.update(source_slice.names.levels or ())
-    for wanted in selection.levels or ():
+    levels = selection.levels or []
+    for wanted in levels:
         if wanted not in known:
+            by_variable = _channels_by_variable(inventory, selection)
+            available = list(chain.from_iterable(by_variable.values()))
+            advice = named_levels_advice(inventory, available, levels)
+            if advice:
+                raise WxError(f"`levels` in wx.yaml has {wanted:g}, which no axis has.\n{advice}")
             choices = [f"{level:g}" for level in sorted(known)]
             raise WxError(
                 f"`levels` in wx.yaml has {wanted:g}, which no file has. "

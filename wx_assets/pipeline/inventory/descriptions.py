@@ -69,9 +69,7 @@ def _to_entry(contents: Contents, saved: CachedMapping) -> dict[str, Any]:
         if grid_id not in grid_keys:
             grid_keys[grid_id] = _save_grid(piece, saved)
         pieces.append((grid_keys[grid_id], piece.plain()))
-    entry = contents.model_dump(mode="json", exclude={"pieces"})
-    if not contents.need_a_setting:
-        del entry["need_a_setting"]  # An older wx that shares the catalog refuses this key.
+    entry = contents.model_dump(mode="json", exclude={"pieces"}, exclude_defaults=True)
     return entry | {"pieces": pieces}
 
 

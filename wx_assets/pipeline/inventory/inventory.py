@@ -6,7 +6,7 @@ read. `assembly` then decides which of the slices go where in the store.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from wx_assets.pipeline.execution.context import BuildContext
 from wx_assets.pipeline.inventory.descriptions import describe_files
 from wx_assets.pipeline.inventory.fingerprints import SourceFile
 from wx_assets.pipeline.inventory.source_slice import SourceSlice
+from wx_assets.pipeline.inventory.unmatched_options import DescribedFile, unmatched_option_warnings
 from wx_assets.sources.formats.years import implied_step, year_times
 from wx_assets.sources.model.found import needs_setting
 from wx_assets.sources.model.protocol import Contents, Piece, Untimed
@@ -51,13 +52,16 @@ class SourceInventory:
     notes: list[str]  # What was assumed or left out, for the user to see.
     formats: dict[str, str]  # By the label of each file.
     static_needs_setting: bool = False  # Whether a setting would admit a left-out static field.
+    unmatched: list[str] = field(default_factory=list)  # Warnings of options without an effect.
+    without_grid: dict[str, str] = field(default_factory=dict)  # Such variables, each with a file.
+    without_fields: set[str] = field(default_factory=set)  # Files that a note says are left out.
 
 
 def take_inventory(
     context: BuildContext, files: Sequence[SourceFile], selection: Selection
 ) -> SourceInventory:
     """List what the files hold, from their headers."""
-    described = list(zip(files, describe_files(context, files), strict=True))
+    described = list(map(DescribedFile, files, describe_files(context, files)))
     untimed = []
     for file, contents in described:
         for piece in contents.pieces:
@@ -66,7 +70,7 @@ def take_inventory(
     builder = _InventoryBuilder(selection, implied_step(untimed))
     for file, contents in described:
         builder.add_file(file, contents)
-    return builder.inventory()
+    return builder.inventory(unmatched_option_warnings(described, selection))
 
 
 class _InventoryBuilder:
@@ -82,6 +86,8 @@ class _InventoryBuilder:
         self._refused: list[Refusal] = []
         self._labels_by_note: dict[str, list[str]] = {}
         self._formats: dict[str, str] = {}
+        self._without_grid: dict[str, str] = {}
+        self._without_fields: set[str] = set()
 
     def add_file(self, file: SourceFile, contents: Contents) -> None:
         rename = self._selection.rename | (file.options.rename or {})
@@ -103,8 +109,12 @@ class _InventoryBuilder:
         for note in contents.notes:
             self._add_note(file, note)
         self._formats[file.label] = contents.format
+        for variable in contents.without_grid:
+            self._without_grid.setdefault(rename.get(variable, variable), file.label)
+        if contents.notes and not contents.pieces:
+            self._without_fields.add(file.label)
 
-    def inventory(self) -> SourceInventory:
+    def inventory(self, unmatched: list[str]) -> SourceInventory:
         source_slices = []
         for slices_of_file in sorted(self._slices_by_file, key=_content_order):
             source_slices += slices_of_file
@@ -118,6 +128,9 @@ class _InventoryBuilder:
             notes=notes,
             formats=self._formats,
             static_needs_setting=self._static_needs_setting,
+            unmatched=unmatched,
+            without_grid=self._without_grid,
+            without_fields=self._without_fields,
         )
 
     def _slice_of(self, file: SourceFile, piece: Piece, names: ChannelNames) -> SourceSlice | None:

@@ -13,15 +13,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wx_assets.config.schema import DatasetConfig
 from wx_assets.config.selection import Selection
 from wx_assets.pipeline.assembly.assemble import Assembly, assemble
+from wx_assets.pipeline.assembly.omissions import (
+    Omission,
+    new_omission_warnings,
+    omission_warnings,
+    omitted_files,
+)
 from wx_assets.pipeline.assembly.origins import Origins
 from wx_assets.pipeline.assembly.overlaps import check_overlaps
+from wx_assets.pipeline.assembly.unmatched_selection import unmatched_selection_warnings
 from wx_assets.pipeline.execution.context import BuildContext
 from wx_assets.pipeline.execution.result import StageResult
 from wx_assets.pipeline.execution.revisions import DECODING, DESCRIBING, SHARDS
 from wx_assets.pipeline.inventory.fingerprints import SourceFile
 from wx_assets.pipeline.inventory.inventory import take_inventory
+from wx_assets.pipeline.inventory.unmatched_options import source_warnings
 from wx_assets.pipeline.store.missing import mask_bits, merge_masks
 from wx_assets.pipeline.store.pending_shards import PendingShards
 from wx_assets.pipeline.store.previous_store import remember_store
@@ -36,12 +45,14 @@ from wx_catalog.hashing import array_digest, digest
 from wx_catalog.reuse.cache import Cache
 from wx_catalog.reuse.pool import Pool
 
+_OMITTED = "omitted files"  # Ends the key of the cache entry that lists them.
+
 
 def build_store(
     context: BuildContext,
     fingerprints: str,
     files: Sequence[SourceFile],
-    selection: Selection,
+    selection: DatasetConfig,
     encoding: str,
     *,
     refill_pool: bool,
@@ -52,10 +63,19 @@ def build_store(
     repair, the shards that the pool lacks are written even if the store seems whole.
     """
     cache = context.cache
+    key = _cache_key(selection, encoding, fingerprints)
+
+    def warnings(origins: Origins, omitted: dict[str, Omission]) -> list[str]:
+        if refill_pool:  # It may have only some of the files.
+            return origins.notes
+        of_sources = source_warnings(selection.source, files, selection)
+        return origins.notes + of_sources + new_omission_warnings(omitted, files, cache.folder)
+
     existing = None if refill_pool else find_built_store(cache, selection, encoding, fingerprints)
     if existing:
         artifact, origins = existing
-        return StageResult(artifact, reused=True, warnings=origins.notes), origins
+        omitted = cache.get_json("stores", [*key, _OMITTED]) or {}
+        return StageResult(artifact, reused=True, warnings=warnings(origins, omitted)), origins
 
     inventory = take_inventory(context, files, selection)
     assembly = assemble(inventory, selection)
@@ -74,10 +94,14 @@ def build_store(
         contents.links(),
     )
 
-    notes = inventory.notes + assembly.notes + static.notes
+    notes = inventory.notes + assembly.notes + static.notes + inventory.unmatched
+    notes += unmatched_selection_warnings(inventory, selection, assembly.channels)
+    notes += omission_warnings(inventory, selection, assembly)
     origins = Origins.of(artifact.version, assembly, static.files, notes, static.corrections)
     remember_store(cache, artifact, assembly)
-    key = _cache_key(selection, encoding, fingerprints)
+    omitted = omitted_files(inventory, selection, assembly, static.files)
+    if omitted:
+        cache.put_json("stores", [*key, _OMITTED], omitted)
     cache.put("stores", key, origins.model_dump_json().encode())
     cache.keep_for(artifact)
     result = StageResult(
@@ -85,7 +109,7 @@ def build_store(
         reused,
         source_bytes_read=bytes_compared + written.bytes_read,
         pool_bytes_written=written.bytes_written,
-        warnings=origins.notes,
+        warnings=warnings(origins, omitted),
     )
     return result, origins
 

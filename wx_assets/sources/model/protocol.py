@@ -5,7 +5,7 @@ reads any `Box` of a piece on request. It keeps to the file's own order of times
 choosing, turning and joining pieces is done later, in the same way for every format.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Annotated, Any, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -110,6 +110,29 @@ class Piece(_FrozenModel):
         return self.model_dump(mode="json", exclude={"lat", "lon"}, exclude_defaults=True)
 
 
+# Options that find nothing in a file, as "member", or entries of them, as "select.height". Each
+# has the cause and the next step, in whole sentences.
+Unmatched = dict[str, str]
+
+
+def unmatched_in_all(of_each_file: Iterable[Unmatched]) -> Unmatched:
+    """The entries that find nothing in any of some files, each with its cause in the first.
+
+    A file that has no use for an option has none for any of its entries.
+    """
+    all_unmatched = list(of_each_file)
+    causes: Unmatched = {}
+    for unmatched in all_unmatched:
+        for entry, cause in unmatched.items():
+            causes.setdefault(entry, cause)
+    in_all = {}
+    for entry, cause in causes.items():
+        option, _, _ = entry.partition(".")
+        if all(entry in unmatched or option in unmatched for unmatched in all_unmatched):
+            in_all[entry] = cause
+    return in_all
+
+
 class Contents(_FrozenModel):
     """The description of one file: the pieces that it holds, and what wx cannot take from it."""
 
@@ -118,6 +141,9 @@ class Contents(_FrozenModel):
     need_a_setting: list[str] = []  # Those of `refused` that a setting in wx.yaml would settle.
     notes: list[str] = []  # What was assumed or left out, for the user to see.
     format: str = "your reader's"  # The format's name in messages.
+    # No fingerprint hashes these two, unlike the `notes` of a store.
+    unmatched: Unmatched = {}
+    without_grid: list[str] = []  # Variables that look like maps, but have no coordinates.
 
     def noting(self, notes: list[str]) -> "Contents":
         """A copy with further notes."""
