@@ -1,7 +1,7 @@
 """GRIB 1 and 2 as a `Source`, in which each variable on each level is a piece.
 
-`grib_messages.py` finds the fields in a file, and `grib_decoding.py` decodes one. This module
-gathers them into time series. No index is written beside the file.
+`grib_messages.py` finds the fields in a file, and `grib_decoding.py` opens one. The other `grib_`
+modules read its variable, its times and its grid. No index is written beside the file.
 """
 
 from collections import defaultdict
@@ -11,16 +11,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wx_assets.config.sources import ReadOptions
-from wx_assets.sources.formats.grib_decoding import (
-    MISSING,
+from wx_assets.sources.formats.grib_decoding import MISSING, GribMessage, open_message
+from wx_assets.sources.formats.grib_grids import GribGrid, read_grid
+from wx_assets.sources.formats.grib_messages import definition_of, find_fields, read_field
+from wx_assets.sources.formats.grib_series import (
     GribField,
-    GribGrid,
-    GribVariable,
-    names_its_level,
-    open_message,
+    Variant,
+    read_series_field,
+    read_variant,
+    split_series,
+    stamps,
+    sum_starts,
+    time_periods,
 )
-from wx_assets.sources.formats.grib_messages import find_fields, read_field
-from wx_assets.sources.model.protocol import Box, Contents, Piece, level_names
+from wx_assets.sources.formats.grib_variables import (
+    GribName,
+    GribVariable,
+    distinct_names,
+    read_variable,
+)
+from wx_assets.sources.model.protocol import Box, Contents, Piece
 from wx_catalog.errors import SettingNeededError, WxError, listing
 
 _USED_OPTIONS = {"fill_value", "lead_hours", "member"}
@@ -32,32 +42,29 @@ class Grib:
     def __init__(self, file: BinaryIO, options: ReadOptions) -> None:
         self._file = file
         self._options = options
-        self._grids: dict[str, GribGrid | str] = {}  # By hash. A text says why one is refused.
+        self._grids: dict[str, GribGrid] = {}  # By hash.
+        self._grid_refusals: dict[str, str] = {}
+        self._refusals: dict[GribVariable, WxError] = {}
 
     def describe(self) -> Contents:
         """Read the header of every message, and list each variable on each level as a piece."""
         fields_by_variable = self._scan()
-        variables = list(fields_by_variable)
-        pieces = []
-        refused = {}
-        need_a_setting = []
         notes = self._options.unused(_USED_OPTIONS, "GRIB")
-        for variable, fields in fields_by_variable.items():
-            name = _distinct_name(variable, variables)
-            try:
-                fields = self._selected_by("member", fields, notes)
-                fields = self._selected_by("lead_hours", fields, notes)
-                if fields:
-                    pieces.append(self._piece(name, variable, fields))
-            except WxError as error:
-                refused[name] = str(error)
-                if isinstance(error, SettingNeededError):
-                    need_a_setting.append(name)
+        if self._options.member is not None and not _has_members(fields_by_variable):
+            notes.append(f"`member` is {self._options.member}, but it holds no ensemble")
+        series = self._series(fields_by_variable, notes)
+        names = distinct_names([*fields_by_variable, *series])
+        pieces = [
+            self._piece(names[variable], variable, fields) for variable, fields in series.items()
+        ]
+        errors = {names[variable].variable: error for variable, error in self._refusals.items()}
         return Contents(
             pieces=pieces,
-            refused=refused,
-            need_a_setting=need_a_setting,
-            notes=notes,
+            refused={name: str(error) for name, error in errors.items()},
+            need_a_setting=[
+                name for name in errors if isinstance(errors[name], SettingNeededError)
+            ],
+            notes=list(dict.fromkeys(notes)),
             format="GRIB",
         )
 
@@ -73,13 +80,50 @@ class Grib:
 
     def _scan(self) -> dict[GribVariable, list[GribField]]:
         fields_by_variable = defaultdict(list)
+        known: dict[bytes, tuple[GribVariable, Variant]] = {}  # Naming a parameter is slow.
         for byte_ranges in find_fields(self._file):
-            with open_message(read_field(self._file, byte_ranges)) as message:
-                variable = message.variable()
-                fields_by_variable[variable].append(message.field(byte_ranges))
-                if variable.grid_hash not in self._grids:
-                    self._grids[variable.grid_hash] = message.grid()
+            content = read_field(self._file, byte_ranges)
+            definition = definition_of(content)
+            with open_message(content) as message:
+                if definition not in known:
+                    known[definition] = read_variable(message), read_variant(message)
+                variable, variant = known[definition]
+                fields = fields_by_variable[variable]
+                self._add_grid(variable.grid_hash, message)
+                try:
+                    _check_bitmap(message)
+                    fields.append(read_series_field(message, variable, variant, byte_ranges))
+                except WxError as error:
+                    self._refusals[variable] = error
         return fields_by_variable
+
+    def _add_grid(self, grid_hash: str, message: GribMessage) -> None:
+        if grid_hash in self._grids or grid_hash in self._grid_refusals:
+            return
+        grid = read_grid(message)
+        if isinstance(grid, str):
+            self._grid_refusals[grid_hash] = grid
+        else:
+            self._grids[grid_hash] = grid
+
+    def _series(
+        self, fields_by_variable: dict[GribVariable, list[GribField]], notes: list[str]
+    ) -> dict[GribVariable, list[GribField]]:
+        """The time series that the options select. A variable that cannot be taken is refused."""
+        series: dict[GribVariable, list[GribField]] = {}
+        for variable, fields in fields_by_variable.items():
+            if variable in self._refusals:
+                continue
+            try:
+                fields = self._selected_by("member", fields, notes)
+                fields = self._selected_by("lead_hours", fields, notes)
+                if fields and variable.grid_hash in self._grid_refusals:
+                    raise WxError(self._grid_refusals[variable.grid_hash])
+            except WxError as error:
+                self._refusals[variable] = error
+            else:
+                series.update(split_series(variable, fields))
+        return series
 
     def _selected_by(
         self, option: Literal["member", "lead_hours"], fields: list[GribField], notes: list[str]
@@ -102,80 +146,58 @@ class Grib:
             notes.append(f"left out, as `{option}` is {wanted} and not {available[0]}")
         return selected
 
-    def _piece(self, name: str, variable: GribVariable, fields: list[GribField]) -> Piece:
+    def _piece(self, name: GribName, variable: GribVariable, fields: list[GribField]) -> Piece:
         grid = self._grids[variable.grid_hash]
-        if isinstance(grid, str):
-            raise WxError(grid)
-        fields = _with_shortest_period(fields)
-        fields.sort(key=lambda field: (field.valid_time, field.byte_ranges))
-        levels = None if variable.level is None else [variable.level]
+        periods = time_periods(variable, fields)
+        times = stamps(fields, periods)
         preliminary = [field.preliminary for field in fields]
         byte_ranges = [field.byte_ranges for field in fields]
         return Piece(
-            name=name,
-            channels=level_names(name, levels),
+            name=name.variable,
+            channels=[name.channel],
             units=[variable.units],
-            times=[field.valid_time for field in fields],
+            times=times,
             lat=grid.lat,
             lon=grid.lon,
             address={"fields": byte_ranges, "swapped": grid.is_transposed},
-            levels=levels,
+            levels=None if variable.level is None else [variable.level],
             chunks=(1, 1, grid.lat.shape[0], grid.lon.shape[-1]),
             compressed=True,
             precision=max(field.precision for field in fields),
             preliminary=preliminary if any(preliminary) else None,
-            sums_from=_period_starts(fields) if variable.step_type == "accum" else None,
-            kind=_step_and_level_type(variable),
+            sums_from=sum_starts(fields) if variable.method == "sum" else None,
+            kind=variable.kind,
+            periods=periods,
+            corrections=grid.corrections + _corrections(name, variable, fields, times),
         )
 
 
-def _distinct_name(variable: GribVariable, variables: list[GribVariable]) -> str:
-    """The variable's name, with its level type or step type if the file has it with several."""
-    level_types = set()
-    step_types = set()
-    for other in variables:
-        if other.name == variable.name and other.level == variable.level:
-            level_types.add(other.level_type)
-            if other.level_type == variable.level_type:
-                step_types.add(other.step_type)
-    name = variable.name
-    if len(level_types) > 1:
-        name += f"_{variable.level_type}"
-    if len(step_types) > 1 and variable.step_type != "instant":
-        name += f"_{variable.step_type}"
-    return name
+def _has_members(fields_by_variable: dict[GribVariable, list[GribField]]) -> bool:
+    return any(f.member is not None for fields in fields_by_variable.values() for f in fields)
 
 
-def _step_and_level_type(variable: GribVariable) -> str:
-    """What another file must share to continue this variable, or "" if the name says it all.
-
-    t2m is t2m, whatever level type each edition gives it, but prate may be a mean or not.
-    """
-    if names_its_level(variable.name) or variable.name in ("msl", "tp"):
-        return ""
-    return f"{variable.step_type} at {variable.level_type}"
-
-
-def _with_shortest_period(fields: list[GribField]) -> list[GribField]:
-    """Of the fields of one valid time and lead time, those with the shortest accumulation period.
-
-    GFS gives rain both since the forecast began and since its last six-hour mark.
-    """
-    latest_start: dict[tuple[int, float], float] = {}
-    for field in fields:
-        key = (field.valid_time, field.lead_hours)
-        latest_start[key] = max(latest_start.get(key, -np.inf), field.period_start or 0)
-    return [
-        field
-        for field in fields
-        if (field.period_start or 0) == latest_start[field.valid_time, field.lead_hours]
-    ]
+def _check_bitmap(message: GribMessage) -> None:
+    """Refuse a field that gives only the number of a bitmap, which its centre keeps elsewhere."""
+    if message.edition == 1:
+        is_elsewhere = message.get("tableReference", 0) != 0
+    else:
+        is_elsewhere = message.get("bitMapIndicator", 0) not in (0, 255)
+    if is_elsewhere:
+        raise WxError(
+            "the bitmap of its missing points is not in the file. Ask its producer to include it"
+        )
 
 
-def _period_starts(fields: list[GribField]) -> list[int] | Literal["unknown"]:
-    """When the accumulation period of each field starts, if all messages say so."""
-    starts = [field.period_start for field in fields if field.period_start is not None]
-    all_are_empty = all(field.period_start == field.valid_time for field in fields)
-    if len(starts) < len(fields) or all_are_empty:
-        return "unknown"
-    return starts
+def _corrections(
+    name: GribName, variable: GribVariable, fields: list[GribField], times: list[int]
+) -> list[str]:
+    causes = []
+    if name.is_qualified:
+        causes.append("messages that differ in their product definition are separate channels")
+    if variable.is_level_corrected:
+        causes.append("pressure levels keep their fractions of a hPa")
+    if any(field.times.is_corrected for field in fields):
+        causes.append("its valid times follow the calendar and its own units of time")
+    if times != [field.times.valid for field in fields]:
+        causes.append("a monthly mean or extreme is dated in its own month")
+    return causes

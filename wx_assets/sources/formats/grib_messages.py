@@ -20,9 +20,13 @@ _FIRST_SEARCH_BYTES = 256  # The next message is nearly always close.
 _SEARCH_BYTES = 1 << 16
 _LARGE_GRIB1_FLAG = 1 << 23
 _LARGE_GRIB1_UNIT = 120
+_GRIB1_HEAD_BYTES = 8
+_GRIB1_LEAST_BYTES = {"product": 28, "grid": 28, "bitmap": 6, "data": 11}  # Of each section.
+_GRIB2_LEAST_BYTES = {1: 21, 2: 5, 3: 14, 4: 9, 5: 11, 6: 6, 7: 5}
 _BITMAP_SECTION = 6
 _DATA_SECTION = 7
 _SAME_BITMAP_AGAIN = 254
+_NO_BITMAP = 255
 
 
 def find_fields(file: BinaryIO) -> Iterator[ByteRanges]:
@@ -39,6 +43,7 @@ def find_fields(file: BinaryIO) -> Iterator[ByteRanges]:
         if not fits or read_exactly(file, start + length - len(_END), len(_END)) != _END:
             raise EOFError(f"the message at byte {start} is cut short")
         if edition == 1:
+            _check_grib1_sections(file, start, head, length)
             yield [[start, length]]
         else:
             yield from _grib2_fields(file, start, length)
@@ -52,6 +57,18 @@ def read_field(file: BinaryIO, byte_ranges: ByteRanges) -> bytes:
         return content
     new_length = len(content) + len(_END)
     return content[:8] + new_length.to_bytes(8) + content[_HEAD_BYTES:] + _END
+
+
+def definition_of(content: bytes) -> bytes:
+    """The bytes of a field's message that define its product and its grid, less its date."""
+    if content[7] == 1:
+        product_end = _GRIB1_HEAD_BYTES + int.from_bytes(content[8:11])
+        grid_bytes = int.from_bytes(content[product_end : product_end + 3]) * (content[15] >> 7)
+        return content[7:20] + content[25 : product_end + grid_bytes]
+    position = _HEAD_BYTES
+    while content[position + 4] <= 4:
+        position += int.from_bytes(content[position : position + 4])
+    return content[6:8] + content[_HEAD_BYTES:28] + content[35:position]
 
 
 def _next_message(file: BinaryIO, position: int, file_size: int) -> int | None:
@@ -86,7 +103,7 @@ def _grib1_length(file: BinaryIO, start: int, head: bytes) -> int:
         return length
     has_grid_section = head[15] >> 7
     has_bitmap_section = head[15] >> 6 & 1
-    position = start + 8
+    position = start + _GRIB1_HEAD_BYTES
     for _ in range(1 + has_grid_section + has_bitmap_section):
         position += int.from_bytes(read_exactly(file, position, 3))
     excess = int.from_bytes(read_exactly(file, position, 3))
@@ -95,25 +112,60 @@ def _grib1_length(file: BinaryIO, start: int, head: bytes) -> int:
     return (length - _LARGE_GRIB1_FLAG) * _LARGE_GRIB1_UNIT - excess + len(_END)
 
 
+def _check_grib1_sections(file: BinaryIO, start: int, head: bytes, length: int) -> None:
+    """Raise unless each section lies within the message, which ecCodes takes on trust."""
+    is_present = {"product": True, "grid": head[15] >> 7, "bitmap": head[15] >> 6 & 1, "data": True}
+    position = start + _GRIB1_HEAD_BYTES
+    for section, least_bytes in _GRIB1_LEAST_BYTES.items():
+        if not is_present[section]:
+            continue
+        section_bytes = int.from_bytes(read_exactly(file, position, 3))
+        if section == "data" and length >= _LARGE_GRIB1_FLAG:
+            return
+        position += section_bytes
+        if section_bytes < least_bytes or position > start + length - len(_END):
+            raise _damaged(start)
+
+
 def _grib2_fields(file: BinaryIO, start: int, length: int) -> list[ByteRanges]:
     """The fields of a GRIB 2 message. Each is a data section, and the latest of each other section.
 
     NCEP puts two winds in one message, where ecCodes would give only the first.
     """
     sections = {0: [start, _HEAD_BYTES]}
+    last_bitmap = None
     fields = []
+    previous = 0
     position = start + _HEAD_BYTES
-    while position < start + length - len(_END):
+    end = start + length - len(_END)
+    while position < end:
         head = read_exactly(file, position, 6)
         section_bytes = int.from_bytes(head[:4])
         section = head[4]
-        if section_bytes < 5 or not 1 <= section <= _DATA_SECTION:
-            raise ValueError(f"the message at byte {start} is damaged")
-        if section != _BITMAP_SECTION or head[5] != _SAME_BITMAP_AGAIN:
-            sections[section] = [position, section_bytes]
-        if section == _DATA_SECTION:
+        if not _may_follow(previous, section) or section_bytes < _GRIB2_LEAST_BYTES[section]:
+            raise _damaged(start)
+        sections[section] = [position, section_bytes]
+        if section == _BITMAP_SECTION and head[5] == _SAME_BITMAP_AGAIN:
+            sections[section] = last_bitmap or sections[section]
+        elif section == _BITMAP_SECTION and head[5] != _NO_BITMAP:
+            last_bitmap = sections[section]
+        elif section == _DATA_SECTION:
             fields.append([sections[number] for number in sorted(sections)])
+        previous = section
         position += section_bytes
+    if position != end or previous != _DATA_SECTION:
+        raise _damaged(start)
     if len(fields) > 1:
         return fields
     return [[[start, length]]]
+
+
+def _may_follow(previous: int, section: int) -> bool:
+    """Sections come in order. Section 2 is optional, and a further field starts at 2, 3 or 4."""
+    if previous == _DATA_SECTION:
+        return section in (2, 3, 4)
+    return section == previous + 1 or (previous, section) == (1, 3)
+
+
+def _damaged(start: int) -> ValueError:
+    return ValueError(f"the message at byte {start} is damaged")
