@@ -10,8 +10,9 @@ READY := .venv/installed
 demo: $(READY)
 	$(BIN)/wx demo
 
+# Three workers on two cores, because the tests of servers mostly wait.
 test: $(READY)
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 test-quick: $(READY)
 	$(BIN)/pytest -n 2 --dist worksteal -m "not integration"

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import xarray as xr
 from absl.logging import get_absl_handler
-from archives import Site, weather, write_netcdf
+from archives import ROOT, Site, weather, write_netcdf
 from hypothesis import settings
 from remotes import isolate_cloud_clients
 
@@ -21,6 +21,12 @@ if "PYTEST_XDIST_WORKER" not in os.environ:  # Many processes compile the same s
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
 os.environ.pop("WX_CONFIG", None)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each process would compile wx again.
+# So that a trainer process finds `linear_model`.
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    [str(ROOT / "tests/support"), *filter(None, [os.environ.get("PYTHONPATH")])]
+)
+# The tests run side by side, so a second thread in each would only spin.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 isolate_cloud_clients()
 # Dagster closes all logging handlers, and absl's would then close pytest's captured stream.
 get_absl_handler().python_handler.stream = sys.__stderr__
@@ -29,6 +35,15 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+_LONGEST_FILES = ("sensor", "docs", "cli", "daemon", "browser", "trainer_processes", "postgres")
+
+
+def pytest_collection_modifyitems(items):
+    """Start with the files that take longest, so that no worker ends long after the others."""
+    rank = {f"test_{name}.py": at for at, name in enumerate(_LONGEST_FILES)}
+    items.sort(key=lambda item: rank.get(item.path.name, len(rank)))
 
 
 @pytest.fixture(scope="session", autouse=True)

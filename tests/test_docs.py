@@ -63,8 +63,11 @@ def _shell(line, folder):
 
 
 def _run(line, site):
-    """A plain `wx` command runs in this process, which spares it seconds of imports."""
-    if not re.fullmatch(r"wx [^|&<>$*~]*", line):
+    """A plain `wx` command runs in this process, which spares it seconds of imports.
+
+    `wx bench` does not, as this process has eight devices.
+    """
+    if not re.fullmatch(r"wx (?!bench)[^|&<>$*~]*", line):
         return _shell(line, site.root)
     done = site.command(*shlex.split(line)[1:])
     assert done.returncode == 0, f"{line}\n{done.stdout}{done.stderr}"

@@ -9,9 +9,9 @@ import pytest
 import xarray as xr
 from archives import WX, weather, write_netcdf
 from processes import group_has_ended, started, wait_until
-from runs import TINY
+from runs import LINEAR
 
-SMALL = TINY | {"checkpoint_every": 50, "rollout": 1}
+SMALL = LINEAR | {"checkpoint_every": 50, "rollout": 1}
 
 
 @pytest.mark.parametrize(

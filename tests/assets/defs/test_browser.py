@@ -3,7 +3,7 @@ import shutil
 import pytest
 from archives import weather, write_hdf5
 from browser import expect, opened, tour
-from runs import TINY
+from runs import LINEAR
 from server import serving
 
 ODD = "**bold** <img src=x id=injected> `id` $(id)"
@@ -16,7 +16,7 @@ def test_a_user_builds_trains_and_traces_in_the_browser(site):
     data = weather(channels=["a", ODD])
     data[7, 1] = 0
     write_hdf5(site.data / f"{ODD}.h5", data)
-    site.configure(automation={"watch": False}, training=TINY)
+    site.configure(automation={"watch": False}, training=LINEAR)
     with serving(site) as ui, opened(ui) as page:
         tour(ui, page)
         trace = site.command_json("lineage", "first")

@@ -8,7 +8,7 @@ import pytest
 import xxhash
 from archives import weather, write_netcdf
 from processes import free_port
-from runs import TINY
+from runs import LINEAR
 
 import wx_assets
 from wx_assets.defs.dataset_ref import alive_lock
@@ -98,7 +98,7 @@ def test_a_launcher_runs_two_processes_and_only_one_reports(site, truth, instanc
         "export JAX_COORDINATOR_ADDRESS=127.0.0.1:$1 JAX_NUM_PROCESSES=2; shift\n"
         'for n in 0 1; do JAX_PROCESS_ID=$n "$@" & done; wait'
     )
-    site.configure(training=TINY | {"launcher": ["sh", str(script), free_port()]}).build()
+    site.configure(training=LINEAR | {"launcher": ["sh", str(script), free_port()]}).build()
     result = execute(
         site, instance, "train", model={"run": "two", "steps": 3, "learning_rate": 0.01}
     )
@@ -199,7 +199,7 @@ def test_retraining_waits_for_new_and_clean_training_data(site, truth, instance)
 
 @pytest.mark.integration
 def test_lineage_goes_both_ways(site, truth):
-    site.configure(training=TINY)
+    site.configure(training=LINEAR)
     trained = site.command_json("train", "era5", "--run", "old", "--steps", 1)
     scores = site.command_json("evaluate", "era5", "--run", "old")
     hashed = xxhash.xxh3_128_hexdigest((site.data / "1.nc").read_bytes())
