@@ -4,6 +4,7 @@ There is a web server that can also answer as Google Cloud Storage, SeaweedFS as
 that drops connections.
 """
 
+import gc
 import json
 import os
 import re
@@ -25,15 +26,23 @@ KEY, SECRET = "tester", "not-a-real-secret"
 
 @contextmanager
 def serving(server):
-    """Run a server in a thread for the length of the block."""
+    """Run a server in a thread for the length of the block.
+
+    Garbage is not collected meanwhile. To free an h5py object, the server's thread would need the
+    lock that h5py holds while it waits for that thread's reply.
+    """
     server.daemon_threads = True
     server.handle_error = lambda *_: None  # Clients hang up, which would print a traceback.
+    collects = gc.isenabled()
+    gc.disable()
     threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
     with server:
         try:
             yield server
         finally:
             server.shutdown()
+            if collects:
+                gc.enable()
 
 
 class Files(SimpleHTTPRequestHandler):
@@ -47,6 +56,9 @@ class Files(SimpleHTTPRequestHandler):
 
     def do_GET(self):
         self.server.asked.append(self.path)
+        answer = self.server.answers(self)
+        if answer:
+            return self.reply(*answer)
         refusal = self.server.refuses(self.path)
         if refusal:
             return self.send_error(refusal)
@@ -59,14 +71,17 @@ class Files(SimpleHTTPRequestHandler):
 
     def send_file(self, path):
         content = path.read_bytes()
-        headers = {"ETag": f'"{path.stat().st_mtime_ns}"'}
+        return self.reply(*self.ranged(content, self.server.stamps(path)))
+
+    def ranged(self, content, headers):
+        """The code, the body and the headers of a good reply with this content."""
         match = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
         if not match:
-            return self.reply(200, content, headers)
+            return 200, content, headers
         first, last = map(int, match.groups())
         part = content[first : last + 1]
-        headers["Content-Range"] = f"bytes {first}-{first + len(part) - 1}/{len(content)}"
-        return self.reply(206 if first < len(content) else 416, part, headers)
+        sent = {"Content-Range": f"bytes {first}-{first + len(part) - 1}/{len(content)}"}
+        return 206 if first < len(content) else 416, part, headers | sent
 
     def reply(self, code, content, headers):
         self.send_response(code)
@@ -112,7 +127,10 @@ class Files(SimpleHTTPRequestHandler):
 
 
 def web_server(folder):
-    """Serve a folder. `asked` lists the requests, and `refuses` maps a path to an error code."""
+    """Serve a folder. `asked` lists the requests, and `refuses` maps a path to an error code.
+
+    `answers` may give a request its code, body and headers, and `stamps` gives a file's headers.
+    """
 
     class Server(ThreadingHTTPServer):
         request_queue_size = 128
@@ -121,6 +139,8 @@ def web_server(folder):
     server.asked = []
     server.plain = False
     server.refuses = lambda _: None
+    server.answers = lambda _: None
+    server.stamps = lambda path: {"ETag": f'"{path.stat().st_mtime_ns}"'}
     server.address = f"http://127.0.0.1:{server.server_port}"
     return serving(server)
 

@@ -18,13 +18,14 @@ from wx_assets.config.splits import Splits
 from wx_assets.config.stats import StatsConfig
 from wx_catalog.settings.base import Settings
 from wx_catalog.settings.training import TrainingSettings
+from wx_catalog.storage.address import public_settings
 from wx_catalog.storage.url import is_url
 
 
 class ExecutorConfig(Settings):
     """The setting `executor`: where and how widely a build runs. None of it changes a result."""
 
-    dask: str | None = Field(default=None, min_length=1)
+    dask: str | None = Field(default=None, min_length=1, repr=False)  # It may hold a secret.
     workers: PositiveInt | None = None
     memory: ByteSize | None = Field(default=None, gt=0)
 
@@ -79,10 +80,12 @@ class DatasetConfig(Selection):
         """The settings that a build's result depends on, as its provenance records them.
 
         Those at their defaults are left out, at every depth, so that a record from before a
-        setting existed still compares equal.
+        setting existed still compares equal. Addresses are without their passwords and tokens.
         """
         not_about_data = {"training", "executor", "automation"}
-        return self.model_dump(mode="json", exclude=not_about_data, exclude_defaults=True)
+        settings = self.model_dump(mode="json", exclude=not_about_data, exclude_defaults=True)
+        public: dict[str, Any] = public_settings(settings)
+        return public
 
 
 class Overrides(Settings):

@@ -1,15 +1,23 @@
 """The setting `source`: where a dataset's files are, and what they do not say themselves."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 
 from wx_assets.config.dates import Period
 from wx_catalog.errors import WxError, listing
 from wx_catalog.settings.base import Settings
+from wx_catalog.storage.address import public_settings
 
 # These are applied after a file is read, or may come from the dataset and not from its source.
 _OPTIONS_OF_EVERY_FORMAT = {"rename", "units", "preliminary", "shift_hours", "member"}
@@ -24,6 +32,18 @@ def _as_date(value: Any) -> str:
     date = str(value)
     Period.parse(date)  # Only to refuse what is no date.
     return date
+
+
+def _expecting(forms: str) -> WrapValidator:
+    """One message for a value with several forms, where pydantic gives one for each type."""
+
+    def validate(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return handler(value)
+        except ValidationError:
+            raise ValueError(f"expected {forms}, not {public_settings(value)!r:.60}") from None
+
+    return WrapValidator(validate)
 
 
 Name = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
@@ -48,6 +68,13 @@ class EvenAxis(Settings):
     step: float
 
 
+Degrees = Annotated[
+    list[float] | EvenAxis, _expecting("a list of degrees, or as in {first: 90, step: -0.25}")
+]
+Member = Annotated[int | str, _expecting("one member's number or name")]
+AxisValue = Annotated[int | float | str, _expecting("one number or name")]
+
+
 class ReadOptions(Settings):
     """How to read the files of one source. Each option overrules the file and its `data.json`."""
 
@@ -55,8 +82,8 @@ class ReadOptions(Settings):
     h5_path: str | None = None
     group: str | None = None
     axes: Axes | None = None
-    lat: list[float] | EvenAxis | None = None
-    lon: list[float] | EvenAxis | None = None
+    lat: Degrees | None = None
+    lon: Degrees | None = None
     time_units: str | None = Field(default=None, pattern=" since ")
     start: Annotated[str, BeforeValidator(_as_date)] | None = None
     step_hours: float | None = Field(default=None, ge=1 / 3600)
@@ -66,9 +93,9 @@ class ReadOptions(Settings):
     fill_value: float | None = None
     valid_range: Literal["stored", "physical", "ignore"] | None = None
     zarr_fill: Literal["missing", "value"] | None = None
-    member: int | str | None = None
+    member: Member | None = None
     lead_hours: float | None = None
-    select: dict[str, int | float | str] | None = None
+    select: dict[str, AxisValue] | None = None
     rename: dict[Name, Name] | None = None
     units: dict[Name, Name] | None = None
     preliminary: bool | None = None
@@ -101,9 +128,15 @@ class ReadOptions(Settings):
     def counted_times(self, count: int) -> NDArray[np.int64]:
         """The first `count` times from `start` on, `step_hours` apart, in seconds since 1970."""
         year, month, day, hour, minute, second = Period.parse(str(self.start)).start
-        start = np.datetime64(f"{year:04}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}")
+        try:
+            midnight = np.datetime64(f"{year:04}-{month:02}-{day:02}", "s").astype(np.int64)
+        except ValueError:
+            raise WxError(
+                f"`start: {self.start}` is no day of the standard calendar. Correct it"
+            ) from None
+        start = midnight + 3600 * hour + 60 * minute + second
         step_seconds = round(3600 * (self.step_hours or 0))
-        return start.astype(np.int64) + step_seconds * np.arange(count, dtype=np.int64)
+        return start + step_seconds * np.arange(count, dtype=np.int64)
 
     def unused(self, used: Collection[str], kind: str) -> list[str]:
         """A note for the user if options are set besides those `used` by the format `kind`."""
@@ -121,6 +154,10 @@ class SourceConfig(ReadOptions):
     # Which data to take, where `path` is a catalog.
     dataset: Name | None = None
     version: Name | None = None
+
+    def __repr_args__(self) -> Iterator[tuple[str | None, Any]]:
+        for name, value in super().__repr_args__():
+            yield name, public_settings(value)
 
     def options(self, member: Any = None) -> ReadOptions:
         """The read options alone. `member` is the dataset's, for a source that sets none."""

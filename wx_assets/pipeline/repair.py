@@ -16,11 +16,18 @@ from wx_assets.pipeline.build import BuildRequest, build_dataset
 from wx_assets.pipeline.inputs import list_source_files
 from wx_catalog.artifacts.folder import DatasetFolder
 from wx_catalog.artifacts.manifest import Artifact
-from wx_catalog.artifacts.provenance import record_of, source_files_of
+from wx_catalog.artifacts.provenance import (
+    purge_secrets,
+    read_record_as_written,
+    record_of,
+    source_files_of,
+)
 from wx_catalog.errors import REPAIR, WxError
 from wx_catalog.reuse.pool import Pool
+from wx_catalog.storage.address import Address, public_address
 from wx_catalog.storage.atomic import remove_tree, sync, temporary_beside
 from wx_catalog.storage.locks import locked
+from wx_catalog.storage.url import is_url
 from wx_catalog.upkeep.damage import Damage, find_damage, known_versions, parts_of_version
 
 _IRREPLACEABLE_KINDS = ("model", "scores")  # No build makes these again.
@@ -31,8 +38,9 @@ _BEYOND_REPAIR = (
 
 
 def verify(project: Project, name: str, *, repair: bool) -> dict[str, Any]:
-    """Check every file of a dataset, and with `mend` repair what the sources still give.
+    """Check every file of a dataset, and with `repair` make again what the sources still give.
 
+    A repair also takes passwords and tokens out of the records that an earlier release wrote.
     Returns what `wx verify --json` prints, where `damaged` is what is still damaged at the end.
     """
     folder = project.folder(name)
@@ -48,6 +56,9 @@ def verify(project: Project, name: str, *, repair: bool) -> dict[str, Any]:
         remaining, _ = find_damage(folder, threads)
 
     repaired = {file.path for file in damage} - {file.path for file in remaining}
+    if repair:
+        with locked(folder.lock("build")):
+            repaired.update(purge_secrets(folder))
     versions = sorted(known_versions(folder))
     return {
         "damaged": [{"path": str(file.path), "cause": file.cause} for file in remaining],
@@ -119,12 +130,50 @@ def _replace_in_pool(folder: DatasetFolder, pool_name: str, damaged_paths: set[P
 def _rebuild(project: Project, folder: DatasetFolder, version: str) -> None:
     """Build a version again with its recorded settings, and its own files if all are there."""
     record = record_of(folder, version)
-    config = DatasetConfig(**record["settings"], executor=project.dataset(folder.name).executor)
+    settings = read_record_as_written(folder, folder.newest_record(version) or "")["settings"]
+    settings["source"] = _with_credentials(settings["source"], project, folder.name)
+    config = DatasetConfig(**settings, executor=project.dataset(folder.name).executor)
     labels = frozenset(source_files_of(folder, record) or ())
     current_labels = {file.label for file in list_source_files(project, config)}
     if not labels <= current_labels:  # Some were renamed or removed, so any file may be needed.
         labels = frozenset()
     build_dataset(BuildRequest(project, folder.name, other_config=config, repair_from=labels))
+
+
+def _with_credentials(
+    recorded: list[dict[str, Any]], project: Project, dataset: str
+) -> list[dict[str, Any]]:
+    """Recorded sources, with the passwords, tokens and queries that wx.yaml has today."""
+    configs = [project.dataset(dataset), *project.config.datasets.values()]
+    paths = [source.path for config in configs for source in config.source]
+    todays = list(dict.fromkeys(path for path in paths if is_url(path)))
+    sources = []
+    for source in recorded:
+        address = _todays_address(source["path"], todays)
+        if address in todays:  # Two that differ only in their credentials are taken in turn.
+            todays.remove(address)
+            todays.append(address)
+        sources.append(source | {"path": address})
+    return sources
+
+
+def _todays_address(recorded: str, todays: list[str]) -> str:
+    """The same address in wx.yaml, or else this one with the credentials for its server."""
+    if not is_url(recorded):
+        return recorded
+    for address in todays:
+        if public_address(address) == public_address(recorded):
+            return address
+    old = Address.parse(recorded)
+    if old.has_hidden_query:
+        raise WxError(
+            f"{recorded}: its query is not recorded, as it may hold a secret. Put that address "
+            "back in wx.yaml, and repair again."
+        )
+    for new in map(Address.parse, todays):
+        if (new.scheme, new.host) == (old.scheme, old.host) and (new.login or new.credentials):
+            return new._replace(path=old.path, query="&".join(old.choices + new.credentials)).whole
+    return recorded
 
 
 def _relink(folder: DatasetFolder, damage: list[Damage]) -> list[Damage]:

@@ -15,6 +15,7 @@ from wx_assets.sources.model.found import ChangedError
 from wx_assets.sources.model.protocol import Source
 from wx_catalog.errors import WxError
 from wx_catalog.hashing import digest
+from wx_catalog.storage.checked import BlockHashes, CheckedReader
 from wx_catalog.storage.local import LocalPath
 from wx_catalog.storage.location import Location, content_hash
 from wx_catalog.storage.status import FileStatus, joint_status
@@ -35,6 +36,7 @@ class File:
     own_status: FileStatus
     reader: CustomReader | None = None  # The user's own, in place of wx's formats.
     linked: tuple[LinkedFile, ...] = ()
+    hashes: BlockHashes | None = None  # For a file without a stamp: what its reads must match.
     contents = None  # Finding a file does not describe it.
 
     @cached_property
@@ -66,15 +68,16 @@ class File:
         linked = tuple(LinkedFile(location, location.status()) for location in locations)
         return replace(self, linked=linked)
 
+    def with_block_hashes(self, advance: Callable[[int], None]) -> "File":
+        """A copy that gives only the bytes that the file has now. This reads all of it."""
+        with self._checking_unchanged():
+            return replace(self, hashes=BlockHashes.of(self.location, self.own_status, advance))
+
     def hash(self, advance: Callable[[int], None]) -> str:
         """The fingerprint of the file, its linked files and its custom reader."""
         if self.is_tagged:
             return "tag-" + digest([str(self.location), [self.status.size, self.status.stamp]], 28)
-        with self._checking_unchanged():
-            hashes = [content_hash(self.location, self.own_status, advance)]
-            for link in self.linked:
-                if link.status:
-                    hashes.append(content_hash(link.location, link.status, advance))
+        hashes = [self.hashes.whole] if self.hashes else self._content_hashes(advance)
         if self.reader:
             hashes.append(self.reader.hash)
         return hashes[0] if len(hashes) == 1 else digest(hashes, 32)
@@ -89,10 +92,32 @@ class File:
                 )
         with (
             self._checking_unchanged(),
-            self.location.open(self.own_status) as file,
+            self._open() as file,
             self._source(file, options) as source,
         ):
             yield source
+
+    def _content_hashes(self, advance: Callable[[int], None]) -> list[str]:
+        with self._checking_unchanged():
+            hashes = [content_hash(self.location, self.own_status, advance)]
+            for link in self.linked:
+                if link.status:
+                    hashes.append(content_hash(link.location, link.status, advance))
+        return hashes
+
+    @contextmanager
+    def _open(self) -> Iterator[BinaryIO]:
+        if self.hashes is None:
+            with self.location.open(self.own_status) as file:
+                yield file
+            return
+        reader = CheckedReader(self.location, self.own_status.size, self.hashes)
+        try:
+            with reader.open() as file:
+                yield file
+        finally:
+            if reader.saw_change:
+                raise ChangedError(str(self.location))
 
     def _source(self, file: BinaryIO, options: ReadOptions) -> AbstractContextManager[Source]:
         if self.reader:

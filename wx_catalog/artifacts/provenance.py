@@ -14,6 +14,7 @@ from typing import Any
 from wx_catalog.artifacts.folder import DatasetFolder
 from wx_catalog.artifacts.manifest import FORMAT, Artifact, read_document
 from wx_catalog.errors import WxError
+from wx_catalog.storage.address import public_settings
 from wx_catalog.storage.atomic import write_json
 
 
@@ -23,9 +24,32 @@ def record_names(folder: DatasetFolder) -> list[str]:
 
 
 def read_record(folder: DatasetFolder, name: str) -> dict[str, Any]:
-    """Read the record of this name."""
+    """Read the record of this name, without any secret that an earlier release wrote into it."""
+    record = read_record_as_written(folder, name)
+    if "settings" in record:
+        record["settings"] = public_settings(record["settings"])
+    return record
+
+
+def read_record_as_written(folder: DatasetFolder, name: str) -> dict[str, Any]:
+    """Read a record whose addresses may hold passwords and tokens. It must not be shown."""
     advice = f"Restore it, or delete it and {folder.latest_file} and run `wx build`."
     return read_document(folder.records / f"{name}.json", advice)
+
+
+def purge_secrets(folder: DatasetFolder) -> list[Path]:
+    """Write each record that holds a password or a token again without it. Returns their paths."""
+    purged = []
+    for name in record_names(folder):
+        try:
+            record = read_record(folder, name)
+        except WxError:  # `wx verify` reports it as damaged.
+            continue
+        if record != read_record_as_written(folder, name):
+            path = folder.records / f"{name}.json"
+            write_json(path, record)
+            purged.append(path)
+    return purged
 
 
 def record_of(folder: DatasetFolder, version: str) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Files on a local disk, in a bucket or on a web server.
 
 `location` is the one interface for reading them, which `local` and `url` implement. `url` sends
-its requests through `cloud` or `web`. Writing is local only: see `atomic` and `locks`.
+its requests through `cloud` or `web`. `address` keeps passwords and tokens out of what is shown.
+Writing is local only: see `atomic` and `locks`.
 """

@@ -1,8 +1,16 @@
 """The requests that `Url` makes of a remote store, whatever its kind."""
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from wx_catalog.storage.status import Entries, FileStatus
+
+
+class Listing(NamedTuple):
+    """What a remote folder holds. Only a web server's index has more than `entries`."""
+
+    entries: Entries
+    queries: dict[str, list[str]]  # By name, for an entry that no link gives without a query.
+    elsewhere: list[str]  # The links that do not lead one level down.
 
 
 class Client(Protocol):
@@ -15,7 +23,7 @@ class Client(Protocol):
     def status(self, address: str) -> FileStatus:
         """A file's size and stamp. Raises IsADirectoryError for a folder."""
 
-    def entries(self, address: str) -> Entries:
+    def listing(self, address: str) -> Listing:
         """What lies directly in a folder."""
 
     def file_statuses(self, address: str) -> dict[str, FileStatus] | None:

@@ -12,6 +12,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from wx_catalog.errors import missing_extra
+from wx_catalog.storage.address import without_secrets
+from wx_catalog.storage.client import Listing
 from wx_catalog.storage.status import Entries, FileStatus
 
 _UNCACHED = {"use_listings_cache": False, "skip_instance_cache": True}
@@ -38,7 +40,7 @@ class CloudClient:
             raise IsADirectoryError(errno.EISDIR, "it is a folder")
         return _status_from(info)
 
-    def entries(self, address: str) -> Entries:
+    def listing(self, address: str) -> Listing:
         """The objects and prefixes directly under a prefix."""
         with _as_os_errors():
             infos = self._file_system.ls(address, detail=True)
@@ -51,7 +53,7 @@ class CloudClient:
                 entries[name] = _status_from(info)
             else:
                 entries[f"{name}/"] = None
-        return entries
+        return Listing(entries, queries={}, elsewhere=[])
 
     def file_statuses(self, address: str) -> dict[str, FileStatus]:
         """Every object under a prefix, by relative path."""
@@ -104,8 +106,9 @@ def _as_os_errors() -> Iterator[None]:
         raise
     except Exception as error:  # The libraries share no base class for their errors.
         if _is_denial(error):
-            raise PermissionError(errno.EACCES, _DENIED) from error
-        raise ConnectionError(errno.EIO, str(error) or type(error).__name__) from error
+            raise PermissionError(errno.EACCES, _DENIED) from None
+        cause = without_secrets(str(error)) or type(error).__name__
+        raise ConnectionError(errno.EIO, cause) from None
 
 
 def _is_denial(error: Exception) -> bool:

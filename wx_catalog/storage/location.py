@@ -51,7 +51,7 @@ class Location(Protocol):
 
     @property
     def address(self) -> Path | str:
-        """The path or the whole URL, for other libraries. A URL may hold a secret."""
+        """The path or the whole URL, to open it by. Show a URL only as its `public_address`."""
 
     @property
     def local_path(self) -> Path | None:
@@ -75,7 +75,7 @@ class Location(Protocol):
         """The file or folder of this name or relative path, in this folder."""
 
     def __str__(self) -> str:
-        """The name for messages and labels, without a password or a signed query."""
+        """The name for messages and labels, without a password or the values of a query."""
 
     def status(self) -> FileStatus | None:
         """The file's size and stamp, or None if nothing is there."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, BinaryIO
 
-_BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 1 << 20
 _CACHED_BLOCKS = 32
 _MAX_FETCHED_BYTES = 32 << 20
 
@@ -30,8 +30,8 @@ class RangeFile(io.RawIOBase):
 
     def __init__(self, name: str, size: int, fetch: Fetch) -> None:
         def fetch_block(number: int) -> bytes:
-            start = number * _BLOCK_BYTES
-            return fetch(start, min(start + _BLOCK_BYTES, size))
+            start = number * BLOCK_BYTES
+            return fetch(start, min(start + BLOCK_BYTES, size))
 
         self.name = name
         self._size = size
@@ -72,10 +72,10 @@ class RangeFile(io.RawIOBase):
         return filled
 
     def _parts(self, start: int, end: int) -> Iterator[bytes | memoryview]:
-        if end - start >= 2 * _BLOCK_BYTES:
+        if end - start >= 2 * BLOCK_BYTES:
             for first in range(start, end, _MAX_FETCHED_BYTES):
                 yield self._fetch(first, min(first + _MAX_FETCHED_BYTES, end))
         elif start < end:
-            for first in range(start - start % _BLOCK_BYTES, end, _BLOCK_BYTES):
-                block = memoryview(self._fetch_block(first // _BLOCK_BYTES))
+            for first in range(start - start % BLOCK_BYTES, end, BLOCK_BYTES):
+                block = memoryview(self._fetch_block(first // BLOCK_BYTES))
                 yield block[max(start - first, 0) : end - first]

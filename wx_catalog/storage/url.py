@@ -4,26 +4,27 @@ import os
 import re
 import threading
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
 from time import sleep
 from typing import Any, BinaryIO, ClassVar, TypeVar
 from urllib.parse import quote, unquote
 
 from wx_catalog.errors import WxError
-from wx_catalog.storage.client import Client
+from wx_catalog.storage.address import Address, public_address
+from wx_catalog.storage.client import Client, Listing
 from wx_catalog.storage.ranges import RangeFile
 from wx_catalog.storage.status import Entries, FileStatus
+from wx_catalog.storage.threads import request_threads
+
+__all__ = ["Url", "is_url", "request_threads"]
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _SCHEMES = ("s3", "gs", "https", "http")
 _PAUSES = (0.1, 0.4, 1.5, 4.0)  # Seconds before each new try.
-_CONCURRENT_REQUESTS = 32
-_SECRETS = re.compile(r"(?<=://)[^/]*@|\?.*")  # `user:password@`, and a query.
 _client_lock = threading.Lock()
 
 
@@ -32,12 +33,15 @@ def is_url(text: object) -> bool:
     return isinstance(text, str) and bool(re.match(r"[A-Za-z][A-Za-z0-9+.-]*://", text))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Url:
     """A remote file or folder."""
 
     address: str
     anonymous: bool = False  # Whether to send a bucket no credentials, even if there are some.
+    distinction: str = ""  # Gives it a name of its own, beside a URL with other credentials.
+    # The query of the folder in which it was found. A file's own signature fits no other file.
+    folder_query: str = field(default="", compare=False)
 
     local_path: ClassVar[None] = None
     batch_bytes: ClassVar[int] = 64 << 20
@@ -47,10 +51,26 @@ class Url:
     @classmethod
     def parse(cls, text: str, *, anonymous: bool = False) -> "Url":
         """Make one from a user's text, and refuse a scheme that wx cannot read."""
-        url = cls(text.rstrip("/"), anonymous)
+        has_query = bool(Address.parse(text).query)
+        url = cls(text if has_query else text.rstrip("/"), anonymous)
+        login = url.parts.login
         if url.scheme not in _SCHEMES or "://" not in url.address:
-            raise WxError(f"{text}: wx reads s3://, gs:// and https://. Use one, or a local path.")
-        return url
+            problem = "wx reads s3://, gs:// and https://. Use one, or a local path."
+        elif login and not url.is_web:
+            problem = "a bucket's address takes no credentials. Give them as for its cloud's CLI."
+        elif re.search(r"[/?#]", login):
+            problem = "its password has a /, ? or #. Write those as %2F, %3F and %23."
+        else:
+            return url
+        raise WxError(f"{public_address(text)}: {problem}")
+
+    @property
+    def parts(self) -> Address:
+        """Its scheme, login, path and query. In a bucket, a "?" belongs to the path."""
+        parts = Address.parse(self.address)
+        if parts.query and not self.is_web:
+            return parts._replace(path=f"{parts.path}?{parts.query}", query="")
+        return parts
 
     @property
     def scheme(self) -> str:
@@ -65,23 +85,40 @@ class Url:
     @property
     def name(self) -> str:
         """The last part of the path, without a query."""
-        return str(self).rpartition("/")[2]
+        path = self.parts.path
+        return (unquote(path) if self.is_web else path).rpartition("/")[2]
 
     @property
     def parent(self) -> "Url":
         """The folder that holds it. A bucket or a host is its own parent."""
-        above, _, _ = self.address.rpartition("/")
-        is_top = above.endswith("/")
-        return self if is_top else replace(self, address=above)
+        parts = self.parts
+        above, _, _ = parts.path.rstrip("/").rpartition("/")
+        if not above:
+            return self
+        return replace(self, address=parts._replace(path=above, query=self.folder_query).whole)
 
     def __truediv__(self, name: str) -> "Url":
         if self.is_web:
             name = quote(name)
         name = name.rstrip("/")
-        return replace(self, address=f"{self.address}/{name}") if name else self
+        if not name:
+            return self
+        parts = self.parts
+        inner = parts._replace(path=f"{parts.path.rstrip('/')}/{name}")
+        return replace(self, address=inner.whole, folder_query=parts.query)
 
     def __str__(self) -> str:
-        return unquote(_SECRETS.sub("", self.address)) if self.is_web else self.address
+        public = Address.parse(self.address).public(self.distinction)
+        return unquote(public) if self.is_web else public
+
+    def __repr__(self) -> str:
+        return f"Url({str(self)!r})"
+
+    def with_query(self, query: str) -> "Url":
+        """The same file as a link with this query gives it. It keeps its other credentials."""
+        parts = self.parts
+        linked = parts._replace(query=query).with_items(parts.credentials)
+        return replace(self, address=linked.whole)
 
     def status(self) -> FileStatus | None:
         """The file's status, or None if the store says that it is not there."""
@@ -100,9 +137,13 @@ class Url:
     def entries(self) -> Entries:
         """The folder's listing, which is empty if the folder is not there."""
         try:
-            return self._request(lambda client: client.entries(self.address))
+            return self.listing().entries
         except FileNotFoundError:
             return {}
+
+    def listing(self) -> Listing:
+        """All that the store says of the folder. Raises FileNotFoundError if it is not there."""
+        return self._request(lambda client: client.listing(self.address))
 
     def file_statuses(self) -> dict[str, FileStatus] | None:
         """Every object under a bucket's folder, by relative path. None on a web server."""
@@ -142,6 +183,7 @@ class Url:
             return send(self._connect())
         except OSError as error:
             error.filename = str(self)
+            error.__context__ = None  # A library's error holds secrets, and Dagster records it.
             raise
 
     def _connect(self) -> Client:
@@ -167,17 +209,6 @@ class _RequestReader:
             buffer[: len(part)] = part
             position += len(part)
         return len(content)
-
-
-def request_threads() -> ThreadPoolExecutor:
-    """This process's threads for requests. There are more than cores, as they mostly wait."""
-    return _threads(os.getpid())
-
-
-@cache
-def _threads(process_id: int) -> ThreadPoolExecutor:
-    """One pool for each process, as threads do not survive a fork."""
-    return ThreadPoolExecutor(_CONCURRENT_REQUESTS, "wx-remote")
 
 
 @cache

@@ -8,26 +8,30 @@ any chunked reply, and lists folders only by WebDAV.
 """
 
 import errno
-import html
 import re
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from email.utils import parsedate_to_datetime
+from email.utils import mktime_tz, parsedate_tz
 from http import HTTPStatus
-from urllib.parse import unquote, urljoin
+from http.client import responses
 
 import requests
 
-from wx_catalog.storage.status import Entries, FileStatus
+from wx_catalog.storage.address import Address
+from wx_catalog.storage.client import Listing
+from wx_catalog.storage.index_page import FolderIndex
+from wx_catalog.storage.status import FileStatus
 
 _CONNECT_SECONDS = 10
 _SILENCE_SECONDS = 60
 _MAX_SKIPPED_BYTES = 256 << 20  # To reach a range, on a server that sends only whole files.
 _MAX_PAGE_BYTES = 64 << 20
+_MAX_PAGES = 2000
 _BLOCK_BYTES = 1 << 18
 _PAST_THE_END = HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE
-_LINK = re.compile(r"""href\s*=\s*["']([^"'?#]+)["']""", re.IGNORECASE)
+_CONTENT_RANGE = re.compile(r"bytes[ =]*(\d+)-(\d+)/(\d+|\*)", re.IGNORECASE)
 
 
 class WebClient:
@@ -37,72 +41,149 @@ class WebClient:
         self._per_thread = threading.local()
 
     def status(self, address: str) -> FileStatus:
-        """Ask by a GET of one byte, as signed addresses and some servers refuse HEAD."""
-        with self._get(address, range(1)) as reply:
-            if reply.status_code == HTTPStatus.PARTIAL_CONTENT:
-                reply.content  # noqa: B018 - Once it is read, the connection can be used again.
-        if reply.url.endswith("/") or "text/html" in reply.headers.get("Content-Type", ""):
-            raise IsADirectoryError(errno.EISDIR, "the server answers with a web page")
-        size = _file_size(reply)
-        tag = reply.headers.get("ETag", "")
-        modified = reply.headers.get("Last-Modified")
-        if tag or not modified:
-            return FileStatus(size, stamp=tag)
-        seconds = int(parsedate_to_datetime(modified).timestamp())
-        return FileStatus(size, stamp=modified, changed=seconds * 10**9)
+        """A file's size and stamp. The stamp is empty if a change might not show in it."""
+        status, is_settled = self._ask_status(address)
+        if not is_settled:
+            time.sleep(1)
+            status, is_settled = self._ask_status(address)
+        return status if is_settled else FileStatus(status.size, stamp="")
 
-    def entries(self, address: str) -> Entries:
-        """The links on the folder's index page that lead one level down."""
-        with self._get(f"{address}/", None) as reply:
-            page = _read_part(reply, range(_MAX_PAGE_BYTES)).decode(errors="replace")
-        folder = unquote(reply.url).rpartition("/")[0] + "/"
-        entries: Entries = {}
-        for link in _LINK.findall(page):
-            target = unquote(urljoin(reply.url, html.unescape(link)))
-            name = target.removeprefix(folder)
-            if target.startswith(folder) and re.fullmatch(r"[^/]+/?", name):
-                entries[name] = None
-        return entries
+    def listing(self, address: str) -> Listing:
+        """The links on all pages of the folder's index."""
+        folder = Address.parse(address)
+        first = folder._replace(path=folder.path.rstrip("/") + "/").whole
+        page_address, page, next_page = self._page(first)
+        index = FolderIndex(page_address)
+        unread = index.add_page(page_address, page, next_page)
+        seen = {first}
+        while unread:
+            link = Address.parse(unread.pop(0))
+            if link.host == folder.host and link.scheme == folder.scheme:
+                link = link._replace(login=folder.login).with_items(folder.credentials)
+            if link.whole in seen:
+                continue
+            seen.add(link.whole)
+            if len(seen) > _MAX_PAGES:
+                raise OSError(errno.EIO, f"its index has over {_MAX_PAGES:,} pages, the limit")
+            try:
+                unread += index.add_page(*self._page(link.whole))
+            except FileNotFoundError:
+                raise OSError(errno.EIO, "a further page of its index is not there") from None
+        return index.listing()
 
     def file_statuses(self, address: str) -> None:
         """None, as an index page gives no statuses."""
 
     def read(self, address: str, span: range | None) -> bytes:
-        """A span of a file's bytes, or all of them, even if the server ignores ranges."""
-        with self._get(address, span) as reply:
-            if span is None or reply.status_code == HTTPStatus.PARTIAL_CONTENT:
+        """A span of a file's bytes, or all of them, even if the server ignores or cuts ranges."""
+        if span is None:
+            with self._get(address, None) as reply:
                 return reply.content
+        parts = []
+        while span:
+            part, has_more = self._read_start_of(address, span)
+            parts.append(part)
+            span = span[len(part) :] if has_more else range(0)
+        return b"".join(parts)
+
+    def _ask_status(self, address: str) -> tuple[FileStatus, bool]:
+        """Ask by a GET of one byte, as signed addresses and some servers refuse HEAD.
+
+        Also returns whether the stamp is settled. One that counts whole seconds is not, during the
+        second in which the file was written: another write would leave it as it is.
+        """
+        with self._get(address, range(1)) as reply:
+            if reply.status_code == HTTPStatus.PARTIAL_CONTENT:
+                reply.content  # noqa: B018 - Once it is read, the connection can be used again.
+        is_folder = reply.url.endswith("/") and "?" not in reply.url
+        if is_folder or "text/html" in reply.headers.get("Content-Type", ""):
+            raise IsADirectoryError(errno.EISDIR, "the server answers with a web page")
+        size = _file_size(reply)
+        tag = reply.headers.get("ETag", "")
+        is_weak = tag.startswith("W/")  # Such a tag may stay while the bytes change.
+        seconds = _time_in(reply, "Last-Modified")
+        if seconds is None:
+            return FileStatus(size, stamp="" if is_weak else tag), True
+        is_past = seconds != _time_in(reply, "Date")
+        if tag and not is_weak:
+            counts_seconds = tag == f'"{seconds:x}-{size:x}"'  # As nginx makes it.
+            return FileStatus(size, stamp=tag), is_past or not counts_seconds
+        stamp = tag + reply.headers["Last-Modified"]
+        return FileStatus(size, stamp, changed=seconds * 10**9), is_past
+
+    def _page(self, address: str) -> tuple[str, str, str | None]:
+        """An index page's final address, its text, and the next page if its headers name one."""
+        with self._get(address, None) as reply:
+            content = _read_part(reply, range(_MAX_PAGE_BYTES + 1))
+        if len(content) > _MAX_PAGE_BYTES:
+            raise OSError(errno.EIO, f"its index is over {_MAX_PAGE_BYTES >> 20} MiB, the limit")
+        has_charset = "charset" in reply.headers.get("Content-Type", "").lower()
+        try:
+            page = content.decode(str(reply.encoding) if has_charset else "utf-8")
+        except (UnicodeError, LookupError):
+            page = content.decode("latin-1")
+        return reply.url, page, reply.links.get("next", {}).get("url")
+
+    def _read_start_of(self, address: str, span: range) -> tuple[bytes, bool]:
+        """As much of a span as one reply gives, and whether the file may go on after that."""
+        with self._get(address, span) as reply:
             if reply.status_code == _PAST_THE_END:
-                return b""
-            # The server ignored the range, and is sending the whole file.
-            if span.start > _MAX_SKIPPED_BYTES:
-                raise OSError(errno.EIO, "the server does not send parts of a file: download it")
-            return _read_part(reply, span)
+                return b"", False
+            if reply.status_code == HTTPStatus.OK and "Content-Range" not in reply.headers:
+                # The server ignored the range, and is sending the whole file.
+                if span.start > _MAX_SKIPPED_BYTES:
+                    cause = "the server does not send parts of a file: download it"
+                    raise OSError(errno.EIO, cause)
+                return _read_part(reply, span), False
+            sent, size = _sent_range(reply)
+            if span.start not in sent or len(reply.content) != len(sent):
+                cause = "the server sends another range of bytes than was asked for: download it"
+                raise ConnectionError(errno.EIO, cause)
+            part = reply.content[span.start - sent.start : span.stop - sent.start]
+            return part, sent.stop != size
+
+    def _session(self, login: str) -> requests.Session:
+        """This thread's session for one login, so that no user is sent with another's cookies."""
+        sessions = vars(self._per_thread).setdefault("sessions", {})
+        if login not in sessions:
+            sessions[login] = requests.Session()
+        session: requests.Session = sessions[login]
+        return session
 
     @contextmanager
     def _get(self, address: str, span: range | None) -> Iterator[requests.Response]:
         """Yield a good reply, whose body is still to be read."""
-        if not hasattr(self._per_thread, "session"):
-            self._per_thread.session = requests.Session()
         headers = {"Accept-Encoding": "identity"}
         if span is not None:
             headers["Range"] = f"bytes={span.start}-{span.stop - 1}"
         try:
-            with self._per_thread.session.get(
-                address, headers=headers, stream=True, timeout=(_CONNECT_SECONDS, _SILENCE_SECONDS)
+            login = requests.utils.get_auth_from_url(address)
+            with self._session(Address.parse(address).login).get(
+                address,
+                headers=headers,
+                auth=login if any(login) else None,  # ~/.netrc would otherwise overrule it.
+                stream=True,
+                timeout=(_CONNECT_SECONDS, _SILENCE_SECONDS),
             ) as reply:
                 _check_status_code(reply)
                 _check_tells_length(reply)
+                if span is None:
+                    _check_is_whole(reply)
+                else:  # Sizes and ranges count the bytes as they are sent, so none are inflated.
+                    reply.raw.headers.discard("Content-Encoding")
                 yield reply
+        # These errors hold the address with its secrets, so only their type is passed on.
+        except ValueError as error:
+            raise OSError(errno.EINVAL, f"its address is invalid: {type(error).__name__}") from None
         except requests.RequestException as error:
-            raise ConnectionError(errno.EIO, f"no whole reply: {type(error).__name__}") from error
+            raise ConnectionError(errno.EIO, f"no whole reply: {type(error).__name__}") from None
 
 
 def _check_status_code(reply: requests.Response) -> None:
     code = reply.status_code
     if code in (HTTPStatus.OK, HTTPStatus.PARTIAL_CONTENT, _PAST_THE_END):
         return
-    cause = f"the server answers {code} {reply.reason}"
+    cause = f"the server answers {code} {responses.get(code, '')}".strip()
     if code in (HTTPStatus.NOT_FOUND, HTTPStatus.GONE):
         raise FileNotFoundError(errno.ENOENT, cause)
     if code in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
@@ -119,15 +200,39 @@ def _check_tells_length(reply: requests.Response) -> None:
         raise ConnectionError(errno.EIO, "no whole reply: it does not tell its length")
 
 
+def _check_is_whole(reply: requests.Response) -> None:
+    """A cache may answer with a part that it holds, though the whole file was asked for."""
+    if reply.status_code != HTTPStatus.OK:
+        sent, size = _sent_range(reply)
+        if len(sent) != size:
+            raise ConnectionError(errno.EIO, "no whole reply: it is only a part of the file")
+
+
+def _sent_range(reply: requests.Response) -> tuple[range, int | None]:
+    """The positions of the bytes in a partial reply, and the file's size if it is told."""
+    match = _CONTENT_RANGE.fullmatch(reply.headers.get("Content-Range", "").strip())
+    if match is None:
+        raise OSError(errno.EIO, "the server does not tell which range it sends: download it")
+    first, last, size = match.groups()
+    return range(int(first), int(last) + 1), None if size == "*" else int(size)
+
+
 def _file_size(reply: requests.Response) -> int:
     """The size of the whole file, from the reply to a request for its first byte."""
     if reply.status_code == _PAST_THE_END:
         return 0
-    _, _, total = reply.headers.get("Content-Range", "").rpartition("/")
-    size = total or reply.headers.get("Content-Length", "")
+    _, _, size = reply.headers.get("Content-Range", "").rpartition("/")
+    if not size and reply.status_code == HTTPStatus.OK:
+        size = reply.headers.get("Content-Length", "")
     if not size.isdigit():
         raise OSError(errno.EIO, "the server does not tell its size: download it")
     return int(size)
+
+
+def _time_in(reply: requests.Response, header: str) -> int | None:
+    """The date in a header, in seconds since 1970. None if it is missing or is no date."""
+    date = parsedate_tz(reply.headers.get(header, ""))
+    return mktime_tz(date) if date else None
 
 
 def _read_part(reply: requests.Response, span: range) -> bytes:

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from archives import ROOT, Site, assert_holds, frames_at, weather, write_hdf5, write_netcdf
-from remotes import KEY, SECRET, dropping_proxy, s3_server, web_server
+from remotes import KEY, SECRET, dropping_proxy, s3_server
 from writers import write_grib, write_zarr, write_zip
 
 from wx_assets.config.project import Project
@@ -25,20 +25,6 @@ NAMES = ["msl", "t2m"]
 # Builds start at this step, to save requests. The chunks that a listing of `msl` gives after its
 # first 1,000 (those of steps 990 to 999, in the order of their names) are still among those read.
 FIRST_STEP = 880
-
-
-@pytest.fixture(autouse=True)
-def _fresh_clients(monkeypatch):
-    monkeypatch.setattr(url, "_PAUSES", (0.001,) * 4)
-    url._client.cache_clear()
-
-
-@pytest.fixture
-def web(tmp_path):
-    (folder := tmp_path / "served").mkdir()
-    with web_server(folder) as server:
-        server.folder = folder
-        yield server
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,8 @@ only when its status (size, times and inode) changes. The `mode` of the function
 
 import time
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -19,7 +20,8 @@ from wx_assets.pipeline.execution.context import BuildContext
 from wx_assets.pipeline.execution.result import StageResult
 from wx_assets.pipeline.execution.workers import Workload
 from wx_assets.sources.file import File
-from wx_assets.sources.model.found import FoundFile, naming_file
+from wx_assets.sources.model.found import ChangedError, FoundFile, naming_file
+from wx_assets.sources.model.protocol import Source
 from wx_catalog.artifacts.manifest import publish
 from wx_catalog.hashing import digest
 from wx_catalog.reuse.cache import Cache, CachedMapping
@@ -36,6 +38,7 @@ class SourceFile(FoundFile):
 
     hash: str  # Of its content. Empty until it is taken.
     reading: str  # A digest of `options`.
+    needs_hash_after_read: bool = False
 
     @property
     def size(self) -> int:
@@ -51,6 +54,14 @@ class SourceFile(FoundFile):
         """Hash the content, and tell `advance` of each number of bytes read."""
         with naming_file(self.label):
             return self.content.hash(advance)
+
+    @contextmanager
+    def opened(self) -> Iterator[Source]:
+        """Open the file. If only its hash can show a change, that is taken again afterwards."""
+        with super().opened() as source:
+            yield source
+        if self.needs_hash_after_read and self.content_hash(lambda _: None) != self.hash:
+            raise ChangedError(self.label)
 
 
 def fingerprint(
@@ -69,7 +80,8 @@ def fingerprint(
     files = list(by_label.values())
     artifact_dir = context.folder.artifact_dir("file_fingerprints")
     artifact, reused = publish(artifact_dir, identity(files), lambda _: {})
-    return StageResult(artifact, reused, source_bytes_read=bytes_to_read), files
+    notes = [note for file in found for note in file.search_notes]
+    return StageResult(artifact, reused, source_bytes_read=bytes_to_read, warnings=notes), files
 
 
 def identity(files: Sequence[SourceFile]) -> dict[str, Any]:
@@ -119,6 +131,8 @@ def _with_new_hash(
     links = file.content.find_links(file.options) if isinstance(file.content, File) else []
     file = _with_links(file, links)
     status = file.content.status
+    if status.stamp == "":
+        return _with_guarded_reads(file, advance)
     status_is_reliable = _wait_for_clock_tick(status)
     if mode == "stat" and status != UNUSABLE and not file.content.is_tagged:
         nonce = None if status_is_reliable else uuid.uuid4().hex
@@ -128,6 +142,20 @@ def _with_new_hash(
     if status_is_reliable:
         saved.put(file.label, [list(status), new_hash, links])
     return replace(file, hash=new_hash)
+
+
+def _with_guarded_reads(file: SourceFile, advance: Callable[[int], None]) -> SourceFile:
+    """Hash a remote file that has no stamp, and see to it that reads notice if it is replaced.
+
+    A real file is read in many parts, so each is checked as it comes. A block of a Zarr store is
+    read about once, and is hashed again after that.
+    """
+    if isinstance(file.content, File):
+        with naming_file(file.label):
+            file = replace(file, content=file.content.with_block_hashes(advance))
+    else:
+        file = replace(file, needs_hash_after_read=True)
+    return replace(file, hash=file.content_hash(advance))
 
 
 def _with_links(file: SourceFile, links: list[str]) -> SourceFile:
@@ -147,4 +175,4 @@ def _wait_for_clock_tick(status: FileStatus) -> bool:
     age = time.time() - status.changed / 1e9
     if 0 <= age < tick:
         time.sleep(tick - age)
-    return age >= 0 and status.stamp != ""
+    return age >= 0

@@ -9,7 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from wx_assets.config.sources import ReadOptions
@@ -56,6 +56,8 @@ class FoundFile:
     label: str  # The path as the user would write it in wx.yaml.
     options: ReadOptions
     content: FileContent
+    # Warnings about what the search left out. The first file of a dataset has them all.
+    search_notes: tuple[str, ...] = field(default=(), kw_only=True)
 
     @contextmanager
     def opened(self) -> Iterator[Source]:
