@@ -59,11 +59,13 @@ def _check_port_is_free(host: str, port: int) -> str:
 
 def _prepare_dagster_home(output: Path) -> Path:
     """Set up the folder with Dagster's history of runs, and return it."""
-    from wx_assets.defs.instance import dagster_home, history_faults, open_instance
+    from wx_assets.defs.instance import dagster_home, history_faults, history_notes, open_instance
     from wx_catalog.storage.atomic import write_json
 
     with history_faults(output):  # A fault in the history gets wx's message, not the server's.
         open_instance(output).dispose()
+    for warning in history_notes(output):
+        warn(warning)
     home = dagster_home(output)
     write_json(home / "workspace.yaml", _WORKSPACE)
     return home

@@ -1,5 +1,11 @@
-"""The Dagster instance in a catalog, which keeps the history of the command line and the UI."""
+"""The Dagster instance in a catalog, which keeps the history of the command line and the UI.
 
+Dagster runs SQLite in WAL mode, whose processes must share memory, and so must be on one host. On
+a shared file system, the first host therefore takes the folder `dagster/` with whatever history it
+holds, and each other host gets a folder under `dagster/hosts/`. That needs no lock between nodes.
+"""
+
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -9,7 +15,9 @@ import dagster as dg
 from wx_catalog.errors import WxError, missing_extra
 from wx_catalog.storage.atomic import atomic_write
 from wx_catalog.storage.locks import locked
+from wx_catalog.storage.mounts import mount_under
 
+_OWNER = "host"  # The file that names the host whose history is in `dagster/` itself.
 _SETTINGS = b"""\
 # Dagster's settings for this catalog. wx writes this file once, and never changes it.
 telemetry:
@@ -27,19 +35,38 @@ _NO_CAPTURE = {
 
 
 def dagster_home(catalog: Path) -> Path:
-    """The folder of the instance: what Dagster calls DAGSTER_HOME."""
-    return catalog / "dagster"
+    """The folder of this host's instance: what Dagster calls DAGSTER_HOME."""
+    root = catalog / "dagster"
+    host = socket.gethostname()
+    return root if _owner_of(root) in (None, host) else root / "hosts" / host
+
+
+def history_notes(catalog: Path) -> list[str]:
+    """A warning if this host's history is apart from the catalog's first one."""
+    root = catalog / "dagster"
+    if dagster_home(catalog) == root:
+        return []
+    return [
+        f"{root}: holds the history of the host {_owner_of(root)!r}. SQLite is unsafe across "
+        f"hosts, so this one has its own. To see that history here, delete {root / _OWNER} while "
+        "wx runs nowhere, and start again. With PostgreSQL, all hosts see all runs."
+    ]
 
 
 def open_instance(catalog: Path) -> dg.DagsterInstance:
     """Open the instance for a run in this process. The first call creates it."""
-    home = dagster_home(catalog)
+    root = catalog / "dagster"
     try:
-        with locked(home / "setup.lock"):  # Two first builds must not both create the databases.
-            settings = home / "dagster.yaml"
+        with locked(root / "setup.lock"):  # Two first builds must not both create the databases.
+            settings = root / "dagster.yaml"
             if not settings.exists():
                 with atomic_write(settings) as file:
                     file.write(_SETTINGS)
+            _claim_if_shared(root)
+            home = dagster_home(catalog)
+            if home != root:
+                with atomic_write(home / settings.name) as file:
+                    file.write(settings.read_bytes())
             # Despite its name, this keeps a folder that it is given, and reads its dagster.yaml.
             instance = dg.DagsterInstance.local_temp(str(home), overrides=_NO_CAPTURE)
             instance.get_runs_count()  # Run storage is created on first use.
@@ -58,16 +85,32 @@ def history_faults(catalog: Path) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        home = dagster_home(catalog)
         cause = _first_cause(error)
         if isinstance(cause, ImportError) and cause.name == "dagster_postgres":
-            raise missing_extra(f"{home / 'dagster.yaml'}", "postgres") from error
+            raise missing_extra(f"{catalog / 'dagster/dagster.yaml'}", "postgres") from error
         if isinstance(error, WxError) or not _is_database_fault(cause):
             raise
         raise WxError(
-            f"{home}: Dagster's history cannot be written ({cause}). Free some space, which "
-            "`wx gc` can do, or check the permissions or the database. Finished work is kept."
+            f"{catalog / 'dagster'}: Dagster's history cannot be written ({cause}). Free some "
+            "space, which `wx gc` can do, or check the permissions or the database. "
+            "Finished work is kept."
         ) from error
+
+
+def _owner_of(root: Path) -> str | None:
+    """The host that has taken `root`. It is empty text, and so no host, until that is written."""
+    try:
+        return (root / _OWNER).read_text(errors="replace").strip()
+    except FileNotFoundError:
+        return None
+
+
+def _claim_if_shared(root: Path) -> None:
+    """Take `root` for this host, if it is free. Only one of two hosts can create the file."""
+    mount = mount_under(root)
+    if mount is not None and mount.may_be_shared:
+        with suppress(FileExistsError), (root / _OWNER).open("x") as file:
+            file.write(f"{socket.gethostname()}\n")
 
 
 def _first_cause(error: BaseException) -> BaseException:

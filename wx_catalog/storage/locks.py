@@ -3,29 +3,34 @@
 import errno
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
 import filelock
 
 from wx_catalog.errors import WxError
+from wx_catalog.storage.mounts import Mount, mount_under
 
-_MOUNTS = Path("/proc/self/mountinfo")
-# File systems on which other nodes never see a lock, and those where a mount option hides it.
-_ALWAYS_NODE_LOCAL = ("gpfs", "fuse.sshfs")
+# File systems on which other nodes never see a `flock`, and those where a mount option hides it.
+_ALWAYS_NODE_LOCAL = ("gpfs", "pvfs2", "dvs", "fuse.sshfs")
 _NODE_LOCAL_OPTIONS = {
-    "lustre": ("localflock",),
+    "lustre": ("localflock", "noflock"),
     "nfs": ("nolock", "local_lock=flock", "local_lock=all"),
     "nfs4": ("nolock", "local_lock=flock", "local_lock=all"),
-    "cifs": ("nobrl",),
+    "cifs": ("nobrl", "nolock"),
+    "smb3": ("nobrl", "nolock"),
+    "gfs2": ("localflocks",),
+    "ocfs2": ("localflocks",),
+    "afs": ("flock=local",),
 }
-
-
-class _Mount(NamedTuple):
-    point: str
-    file_system: str
-    options: list[str]
+# The kernel keeps a FUSE mount's locks to itself, unless its program passes them on, as these do.
+_FUSE_WITH_LOCKS = ("fuse.ceph", "fuse.ceph-fuse", "fuse.glusterfs", "fuse.juicefs", "fuse.mfs")
+# Programs that mount a bucket. Each is named in the mount's type, or else as its source.
+_BUCKET_PROGRAMS = (
+    *("gcsfuse", "s3fs", "mountpoint-s3", "goofys", "geesefs", "rclone", "blobfuse", "blobfuse2"),
+)
+_BEEGFS_SETTINGS = "/etc/beegfs/beegfs-client.conf"
+_BEEGFS_GLOBAL_LOCKS = re.compile(r"^[ \t]*tuneUseGlobalFileLocks[ \t]*=[ \t]*(\w*)", re.MULTILINE)
 
 
 @contextmanager
@@ -61,21 +66,49 @@ def lock_warnings(folder: Path) -> list[str]:
 
     Such locks still work for one node, so they are no reason to stop.
     """
-    mount = _mount_under(folder)
-    if mount is None:
+    mount = mount_under(folder)
+    if mount is None or not mount.may_be_shared:
         return []
-    known_options = _NODE_LOCAL_OPTIONS.get(mount.file_system, ())
-    options = [option for option in known_options if option in mount.options]
-    if options:
-        description = f"{mount.file_system} mount with {options[0]}"
-    elif mount.file_system in _ALWAYS_NODE_LOCAL:
-        description = f"{mount.file_system} mount"
-    else:
+    place = f"{folder}: is on {mount.point}, a {mount.file_system} mount"
+    if {mount.file_system.removeprefix("fuse."), mount.source} & set(_BUCKET_PROGRAMS):
+        return [
+            f"{place} of a bucket, whose locks other nodes do not see, and where a rename may "
+            "stop halfway. Write to a disk, and copy the result to the bucket."
+        ]
+    cause = _why_locks_stay_local(mount)
+    if cause is None:
         return []
     return [
-        f"{folder}: is on {mount.point}, a {description} whose locks other nodes do not see. "
+        f"{place}{cause} whose locks other nodes do not see. "
         "Write to it from one node at a time, or mount it with coherent locks."
     ]
+
+
+def _why_locks_stay_local(mount: Mount) -> str | None:
+    """The words that follow "a lustre mount", or None if other nodes see the mount's locks."""
+    file_system = mount.file_system
+    for option in _NODE_LOCAL_OPTIONS.get(file_system, ()):
+        if option in mount.options:
+            return f" with {option}"
+    if file_system == "lustre" and "flock" not in mount.options:
+        return " without flock"
+    if file_system in ("beegfs", "fhgfs"):
+        settings = Path(mount.option("cfgFile") or _BEEGFS_SETTINGS)
+        if not _has_global_locks(settings):
+            return f" without `tuneUseGlobalFileLocks = true` in {settings},"
+    is_fuse = file_system.partition(".")[0] == "fuse"
+    if file_system in _ALWAYS_NODE_LOCAL or (is_fuse and file_system not in _FUSE_WITH_LOCKS):
+        return ""
+    return None
+
+
+def _has_global_locks(beegfs_settings: Path) -> bool:
+    """Whether a BeeGFS client's settings are seen to turn on locks between nodes."""
+    try:
+        values = _BEEGFS_GLOBAL_LOCKS.findall(beegfs_settings.read_text(errors="replace"))
+    except OSError:
+        return False
+    return bool(values) and values[-1].lower() in ("true", "yes", "y", "on", "1")
 
 
 def _file_lock(path: Path) -> filelock.BaseFileLock:
@@ -88,7 +121,7 @@ def _cannot_lock(path: Path, cause: object) -> WxError:
             f"{path}: cannot be written ({cause.strerror}). Builds need a writable catalog. "
             "For a run, set `output` to a writable folder, in wx.yaml or in `open_dataset`."
         )
-    mount = _mount_under(path)
+    mount = mount_under(path)
     detail = ""
     if mount is not None:
         detail = f" {mount.point} is a {mount.file_system} mount with {','.join(mount.options)}."
@@ -96,26 +129,3 @@ def _cannot_lock(path: Path, cause: object) -> WxError:
         f"{path}: cannot be locked ({cause}).{detail} Put the catalog on a writable file system "
         "that supports flock, which Lustre does when mounted with `flock`."
     )
-
-
-def _mount_under(path: Path) -> _Mount | None:
-    """The innermost mount that holds `path`, where Linux tells."""
-    innermost = None
-    with suppress(OSError):
-        real_path = path.resolve()
-        for line in _MOUNTS.read_text(errors="replace").splitlines():
-            mount = _parse_mount(line)
-            if not real_path.is_relative_to(mount.point):
-                continue
-            if innermost is None or len(mount.point) >= len(innermost.point):
-                innermost = mount
-    return innermost
-
-
-def _parse_mount(line: str) -> _Mount:
-    """Parse a line of /proc/self/mountinfo, where a space in a name is an octal escape."""
-    mount_fields, file_system_fields = line.split(" - ", 1)
-    escaped_point = mount_fields.split()[4]
-    point = re.sub(r"\\(\d{3})", lambda code: chr(int(code[1], 8)), escaped_point)
-    fields = file_system_fields.split()
-    return _Mount(point, file_system=fields[0], options=fields[-1].split(","))

@@ -18,7 +18,6 @@ from runs import TINY
 
 from wx_assets.pipeline.build import BuildRequest, build_in_stages
 from wx_assets.pipeline.repair import verify
-from wx_catalog.storage import locks
 from wx_training import WxError
 
 # Forks a build or a gc for each step in turn, which kills itself just before that step. A step is
@@ -284,6 +283,6 @@ def test_node_local_locks_are_named(tmp_path, monkeypatch, mount, named):
     point = str(site.root.resolve()).replace(" ", "\\040")
     lines = f"1 0 8:1 / / rw - ext4 /dev/sda rw\n2 1 0:50 / {point} rw shared:1 - {mount}\n"
     (mounts := tmp_path / "mountinfo").write_text(lines)
-    monkeypatch.setattr(locks, "_MOUNTS", mounts)
+    monkeypatch.setattr("wx_catalog.storage.mounts._MOUNTS", mounts)
     write_netcdf(site.data / "a.nc", weather())
     assert [named in warning for warning in site.warnings()] == ([True] if named else [])

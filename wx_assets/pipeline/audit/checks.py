@@ -11,9 +11,10 @@ CHECKS = {
     "constant": "Every channel changes in time.",
     "repeated": "No field is a copy of an earlier one.",
     "jumps": "No field is zeroed, upside down or in other units than its neighbours in time.",
+    "range": "No value is physically impossible, or the mark of a missing value.",
 }
 
 # A frame that fails one of these is never used.
 UNUSABLE = ("blank", "infinite")
 # For these, `audit.suspect` says whether to warn, to exclude the frame, or to fail the build.
-SUSPECT = ("partly_blank", "repeated", "jumps")
+SUSPECT = ("partly_blank", "repeated", "jumps", "range")

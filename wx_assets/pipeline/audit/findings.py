@@ -5,6 +5,7 @@ needs to know what the channel is or which units it has.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from math import prod
 from typing import NamedTuple
 
@@ -12,15 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wx_assets.pipeline.audit.channel_history import ChannelHistory, channel_histories
+from wx_assets.pipeline.audit.habits import Habits, Mask
 from wx_assets.pipeline.audit.jumps import find_jumps
+from wx_assets.pipeline.audit.repeats import find_repeats, repeated_frames
 from wx_assets.pipeline.execution.revisions import AUDIT
 from wx_catalog.artifacts.store import Store
 from wx_catalog.reuse.cache import Cache
 from wx_catalog.times import DAY, TimeAxis, spans
 
-Mask = NDArray[np.bool_]  # One flag for each frame.
-
-_NO_FRAME = -1
+_MIN_VARIED = 6  # Fewer fields do not show which values a channel comes near.
 
 
 class Finding(NamedTuple):
@@ -33,19 +34,37 @@ class Finding(NamedTuple):
     channel: int
 
 
-def find_faults(store: Store, cache: Cache, memory: int) -> list[Finding]:
+@dataclass(frozen=True)
+class Findings:
+    """What a store's values show, whatever their names and units. It iterates over the faults."""
+
+    faults: list[Finding]
+    extremes: list[list[float]]  # Of each channel, the lowest and highest value. Empty if blank.
+
+    def __iter__(self) -> Iterator[Finding]:
+        return iter(self.faults)
+
+
+def find_faults(store: Store, cache: Cache, memory: int) -> Findings:
     """Run the checks on every channel, within `memory` bytes. Each store is searched only once."""
     key = [AUDIT, store.artifact.version]
     cached = cache.get_json("audits", key)
     if cached is not None:
-        return [Finding(*fields) for fields in cached]
-    every_frame = np.ones(len(store.times), bool)
-    whole_frame_repeats = _first_equal_frame(store.hashes, every_frame) != _NO_FRAME
-    findings: list[Finding] = []
+        return Findings([Finding(*fields) for fields in cached["faults"]], cached["extremes"])
+    whole_frame_repeats = repeated_frames(store.hashes)
+    faults: list[Finding] = []
+    extremes = []
     for channel, history in enumerate(channel_histories(store, memory)):
-        findings += _channel_faults(store, channel, history, whole_frame_repeats)
-    cache.put_json("audits", key, findings)
-    return findings
+        faults += _channel_faults(store, channel, history, whole_frame_repeats)
+        extremes.append(_extremes(history))
+    cache.put_json("audits", key, {"faults": faults, "extremes": extremes})
+    return Findings(faults, extremes)
+
+
+def _extremes(history: ChannelHistory) -> list[float]:
+    values = np.append(history.min, history.max)
+    finite = values[np.isfinite(values)]
+    return [float(finite.min()), float(finite.max())] if len(finite) else []
 
 
 def _channel_faults(
@@ -63,18 +82,22 @@ def _channel_faults(
     elif present.any():
         partly_blank = _partly_blank(points - history.finite.astype(np.int64), present)
         uniform = present & (history.min == history.max) & (points > 1)
-        wrongly_uniform = _wrongly_uniform(history, uniform, present, times)
+        varied = present & ~uniform
         flagged.append(("partly_blank", "is partly blank", partly_blank))
-        flagged.append(("jumps", "has one value everywhere", wrongly_uniform))
+        if varied.any():
+            habits = Habits(history, varied, degrees=float(np.ptp(store.grid.lat)))
+            wrongly_uniform = _wrongly_uniform(history, uniform, present, habits, times)
+            flagged.append(("jumps", "has one value everywhere", wrongly_uniform))
 
-        # Each further check leaves out the fields that an earlier one has explained.
-        ordinary = present & ~uniform & ~partly_blank
-        for first, last, original in _repeats(history.hash, ordinary, whole_frame_repeats):
-            ordinary[first : last + 1] = False
-            description = f"repeats the field of {times.iso(original)}"
-            yield Finding("repeated", first, last, description, channel)
-        for description, span in find_jumps(history, ordinary, times):
-            yield Finding("jumps", span.first, span.last, description, channel)
+            # Each further check leaves out the fields that an earlier one has explained.
+            ordinary = varied & ~partly_blank
+            repeats = find_repeats(history, ordinary, habits, points, whole_frame_repeats)
+            for first, last, original in repeats:
+                ordinary[first : last + 1] = False
+                description = f"repeats the field of {times.iso(original)}"
+                yield Finding("repeated", first, last, description, channel)
+            for description, span in find_jumps(history, ordinary, habits, times):
+                yield Finding("jumps", span.first, span.last, description, channel)
 
     for check, description, mask in flagged:
         for first, last in spans(mask):
@@ -98,22 +121,30 @@ def _partly_blank(missing_points: NDArray[np.int64], present: Mask) -> Mask:
 
 
 def _wrongly_uniform(
-    history: ChannelHistory, uniform: Mask, present: Mask, times: TimeAxis
+    history: ChannelHistory, uniform: Mask, present: Mask, habits: Habits, times: TimeAxis
 ) -> Mask:
     """Mark fields of one value, unless the channel rests there: a dry day, a night, full cloud."""
     varied = present & ~uniform
-    if not (uniform.any() and varied.any()):
-        return np.zeros_like(uniform)
+    if not uniform.any():
+        return uniform
     floor = np.quantile(history.min[varied], 0.1)
     ceiling = np.quantile(history.max[varied], 0.9)
-    slack = 0.05 * np.quantile(history.max[varied] - history.min[varied], 0.75)
+    slack = 0.05 * habits.usual_range
     at_floor = np.abs(history.min - floor) <= slack
     at_ceiling = np.abs(history.min - ceiling) <= slack / 1000
 
     # The night of a solar channel may lie well below its floor, which comes from the day's fields.
     is_often_uniform = 10 * uniform.sum() >= present.sum()
     nightly = _recurs_daily(uniform, times) & (history.min <= floor + slack) & is_often_uniform
-    return uniform & ~at_floor & ~at_ceiling & ~nightly
+    is_wrong = uniform & ~at_floor & ~at_ceiling & ~nightly
+    if habits.only_grows:  # A running total starts from zero.
+        is_wrong[: varied.argmax()] = False
+
+    is_seldom_varied = varied.sum() < max(_MIN_VARIED, uniform.sum())
+    for value in np.unique(history.min[is_wrong]).tolist():
+        if habits.comes_to_rest_at(value) or (is_seldom_varied and habits.is_near(value)):
+            is_wrong &= history.min != value
+    return is_wrong
 
 
 def _recurs_daily(mask: Mask, times: TimeAxis) -> Mask:
@@ -125,29 +156,3 @@ def _recurs_daily(mask: Mask, times: TimeAxis) -> Mask:
     on_next_day = np.isin(seconds + DAY, seconds[brief])
     on_day_before = np.isin(seconds - DAY, seconds[brief])
     return brief & (on_next_day | on_day_before)
-
-
-def _repeats(
-    hashes: NDArray[np.uint64], among: Mask, whole_frame_repeats: Mask
-) -> list[tuple[int, int, int]]:
-    """Find runs of copied fields: the first frame, the last, and the frame that the first copies.
-
-    A channel that often repeats, as a daily sea temperature does, counts only where all do.
-    """
-    originals = _first_equal_frame(hashes, among)
-    repeated = originals != _NO_FRAME
-    if 3 * repeated.sum() > among.sum():
-        repeated &= whole_frame_repeats
-    return [(first, last, int(originals[first])) for first, last in spans(repeated)]
-
-
-def _first_equal_frame(hashes: NDArray[np.uint64], among: Mask) -> NDArray[np.int64]:
-    """For each frame, the first earlier one with the same hash, or `_NO_FRAME`."""
-    originals = np.full(len(hashes), _NO_FRAME)
-    frames = np.flatnonzero(among)
-    all_differ = np.diff(np.sort(hashes[frames])).all()
-    if not all_differ:
-        _, first_of_group, group = np.unique(hashes[frames], return_index=True, return_inverse=True)
-        earliest = frames[first_of_group][group]
-        originals[frames] = np.where(earliest == frames, _NO_FRAME, earliest)
-    return originals

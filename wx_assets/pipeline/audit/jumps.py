@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wx_assets.pipeline.audit.channel_history import ChannelHistory
+from wx_assets.pipeline.audit.habits import Habits
 from wx_assets.pipeline.table.patterns import PARTS
 from wx_catalog.artifacts.table import BLOCKS
 from wx_catalog.times import TimeAxis
@@ -25,7 +26,12 @@ _JUMP_FACTOR = 8  # A jump is at least so many times the upper quartile of a cha
 # of ERA5 over Europe reach 0.13 and -0.3.
 _FLIP_EVIDENCE = 0.9
 _FLIP_EVIDENCE_OF_BOTH = 0.8
-_BRIEF_FLIP_STEPS = 28  # Two flips at most so far apart are taken to belong together.
+# A brief flip stands out only in a channel whose other edges have evidence well below zero: these
+# are the limits for their upper quartile. In a small region, a passing front turns a field over.
+_STEADY_EVIDENCE = -0.5
+_STEADY_EVIDENCE_OF_SMALL_REGION = -1.2
+_MIN_DEGREES = 4  # From north to south. In less, only a flip that lasts is told from weather.
+_BRIEF_STEPS = 28  # Two flips so far apart still belong together, and a storm may last so long.
 _CONTEXT_STEPS = 120  # So many steps on each side tell whether a flip lasts.
 
 EdgeMask = NDArray[np.bool_]
@@ -80,7 +86,7 @@ class _Patterns:
 
 
 def find_jumps(
-    history: ChannelHistory, usable: NDArray[np.bool_], times: TimeAxis
+    history: ChannelHistory, usable: NDArray[np.bool_], habits: Habits, times: TimeAxis
 ) -> Iterator[tuple[str, Span]]:
     """Yield each faulty span among the `usable` frames, after a description of its fault."""
     frames = np.flatnonzero(usable)
@@ -95,9 +101,10 @@ def find_jumps(
     patterns = _Patterns(history, frames)
     jump_edges = _jump_edges(patterns, adjacent)
     for span in _spans_in_other_units(patterns, jump_edges):
-        yield "jumps away from the steps around it, as if in other units", in_store(span)
+        if not _is_weather(history, frames, span, habits):
+            yield "jumps away from the steps around it, as if in other units", in_store(span)
     adjacent[jump_edges] = False
-    for span in _spans_upside_down(patterns, adjacent):
+    for span in _spans_upside_down(patterns, adjacent, habits):
         yield "looks upside down", in_store(span)
 
 
@@ -126,7 +133,17 @@ def _jump_edges(patterns: _Patterns, adjacent: EdgeMask) -> list[int]:
         """A storm moves only a part of the grid."""
         return bool(np.median(np.abs(patterns.block_differences(edge, edge + 1))) > limit / 4)
 
-    return [edge for edge in np.flatnonzero(is_jump).tolist() if moves_most_blocks(edge)]
+    def outruns_weather(edge: int) -> bool:
+        """Over a small region, the mean drifts by many deviations during a gap."""
+        before = patterns.mean[max(edge + 1 - _CONTEXT_STEPS, 0) : edge + 1]
+        after = patterns.mean[edge + 1 : edge + 1 + _CONTEXT_STEPS]
+        spreads = [side.std() for side in (before, after) if len(side) > _MIN_EDGES]
+        size = max(abs(before[-1]), abs(after[0]))
+        least = max(_JUMP_FACTOR * min(spreads, default=0), size / 20)
+        return bool(abs(after[0] - before[-1]) > least)
+
+    edges = [edge for edge in np.flatnonzero(is_jump).tolist() if moves_most_blocks(edge)]
+    return [edge for edge in edges if adjacent[edge] or outruns_weather(edge)]
 
 
 def _outlier_limit(changes: NDArray[np.float64]) -> float:
@@ -149,17 +166,46 @@ def _spans_in_other_units(patterns: _Patterns, jump_edges: list[int]) -> Iterato
     yield from (span for span in stretches if span != longest)
 
 
-def _spans_upside_down(patterns: _Patterns, adjacent: EdgeMask) -> Iterator[Span]:
+def _is_weather(
+    history: ChannelHistory, frames: NDArray[np.intp], span: Span, habits: Habits
+) -> bool:
+    """Whether a span is a storm, a dawn or a dry spell of a channel that has a floor."""
+    inside = frames[span.first : span.last + 1]
+    outside = np.setdiff1d(frames, inside, assume_unique=True)
+    floor = habits.floor
+    if floor is None:
+        return False
+    peaks_inside = history.max[inside] - floor
+    peaks_outside = history.max[outside] - floor
+    is_below_floor = np.median(history.min[inside]) < floor - 0.05 * np.median(peaks_outside)
+    is_far_weaker = peaks_inside.max() < np.median(peaks_outside) / 50
+    is_far_stronger = np.median(peaks_inside) > 4 * np.quantile(peaks_outside, 0.9)
+    is_lasting = span.length > _BRIEF_STEPS
+    if is_far_stronger and not is_lasting and habits.is_mostly_at_floor and habits.ceiling is None:
+        # Other units keep the shape of a field. A storm wets the points that were dry.
+        return bool(np.median(history.min[inside] - floor) > 0.01 * np.median(peaks_inside))
+    return not (is_below_floor or is_far_stronger or (is_far_weaker and is_lasting))
+
+
+def _spans_upside_down(patterns: _Patterns, adjacent: EdgeMask, habits: Habits) -> Iterator[Span]:
     if not adjacent.any():
         return
 
     def flips_back(out: int, back: int) -> bool:
         steps = min(back - out, _CONTEXT_STEPS)
-        if steps <= _BRIEF_FLIP_STEPS:
+        if steps <= _BRIEF_STEPS:
             return True
         return patterns.stays_flipped(out, steps) or patterns.stays_flipped(back, steps)
 
-    excursions, unpaired = _pair_edges(_flip_edges(patterns, adjacent), flips_back)
+    def lasts(edge: int) -> bool:
+        has_context = _CONTEXT_STEPS <= edge < patterns.count - _CONTEXT_STEPS
+        contexts = (_CONTEXT_STEPS, 3 * _CONTEXT_STEPS)
+        return has_context and all(patterns.stays_flipped(edge, steps) for steps in contexts)
+
+    edges = _flip_edges(patterns, adjacent)
+    if edges and not _is_steady(patterns, np.setdiff1d(np.flatnonzero(adjacent), edges), habits):
+        edges = [edge for edge in edges if lasts(edge)]
+    excursions, unpaired = _pair_edges(edges, flips_back)
     yield from excursions
     for edge in unpaired:
         if patterns.stays_flipped(edge, _CONTEXT_STEPS):  # The longer side is taken to be right.
@@ -168,6 +214,15 @@ def _spans_upside_down(patterns: _Patterns, adjacent: EdgeMask) -> Iterator[Span
             yield min(before, after, key=lambda span: span.length)
         else:  # One of the edge's two fields is wrong, and there is no telling which.
             yield Span(edge, edge + 1)
+
+
+def _is_steady(patterns: _Patterns, edges: NDArray[np.intp], habits: Habits) -> bool:
+    """Whether fields clearly fit their neighbours best as they are, at most of these edges."""
+    if habits.degrees < _MIN_DEGREES:
+        return False
+    limit = _STEADY_EVIDENCE_OF_SMALL_REGION if habits.is_in_small_region else _STEADY_EVIDENCE
+    evidence = _flip_evidence(patterns, edges)[edges]
+    return bool(len(edges) and np.quantile(evidence, 0.75) < limit)
 
 
 def _flip_edges(patterns: _Patterns, adjacent: EdgeMask) -> list[int]:

@@ -3,29 +3,33 @@
 The outcome says which frames may be used, what to warn of, and whether the build must fail.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
 
+from wx_assets.config.dates import show_range
 from wx_assets.config.schema import AuditConfig
 from wx_assets.pipeline.assembly.origins import Origins
 from wx_assets.pipeline.audit.checks import CHECKS, SUSPECT, UNUSABLE
-from wx_assets.pipeline.audit.date_ranges import frames_within
-from wx_assets.pipeline.audit.findings import Finding
+from wx_assets.pipeline.audit.date_ranges import describe_coverage, frames_within
+from wx_assets.pipeline.audit.findings import Finding, Findings
+from wx_assets.pipeline.audit.ranges import find_impossible_values
 from wx_catalog.artifacts.store import Store
 from wx_catalog.errors import listing
 from wx_catalog.times import spans
 
 _MAX_LISTED = 20  # Messages of one check.
-_IRREGULAR_PLURALS = {"is": "are", "has": "have", "never": "never"}
+_IRREGULAR_PLURALS = {"is": "are", "has": "have", "never": "never", "reaches": "reach"}
 # How a message ends, for each value of `audit.suspect`.
 _ENDINGS = {
     "warn": ". It is still used: set `audit` in wx.yaml to exclude or accept it.",
     "exclude": ", which no window or statistic will use.",
     "fail": ". Correct the file, or list the dates under `audit: {exclude: ...}` or `accept`.",
 }
+_RANGE_ADVICE = " If the file misstates its units, set `units` on its source."
 
 
 @dataclass(frozen=True)
@@ -36,24 +40,31 @@ class Audit:
     suspect: NDArray[np.bool_]  # For each frame, whether a suspect finding stands against it.
     lines: dict[str, list[str]]  # The messages of each check. One that passed has none.
     fatal: dict[str, list[str]]  # The messages of those checks that fail the build.
+    notes: list[str]  # Of settings that have no effect.
 
     @property
     def warnings(self) -> list[str]:
-        """The messages of all checks."""
+        """The messages of all checks, and the notes."""
         warnings = []
         for messages in self.lines.values():
             warnings += messages
-        return warnings
+        return warnings + self.notes
 
 
 def apply_audit_settings(
-    findings: list[Finding], config: AuditConfig, store: Store, origins: Origins
+    found: Findings,
+    config: AuditConfig,
+    store: Store,
+    origins: Origins,
+    rename: Mapping[str, str] | None = None,
 ) -> Audit:
     """Decide what each finding means for the build.
 
     A finding is dropped at the dates that `audit.exclude` names. It is also dropped at those of
-    `audit.accept`, unless the field is blank or infinite.
+    `audit.accept`, unless the field is blank or infinite. `rename` is the dataset's setting, by
+    which the check `range` knows a renamed channel.
     """
+    findings = found.faults + find_impossible_values(found, store, origins, rename or {})
     excluded = frames_within("`audit.exclude`", config.exclude, store.times)
     accepted = frames_within("`audit.accept`", config.accept, store.times)
     standing = []
@@ -79,7 +90,7 @@ def apply_audit_settings(
     empty_channels = _empty_channel_messages(findings, store, origins)
     if empty_channels:
         fatal["blank"] = empty_channels
-    return Audit(usable, suspect, messages, fatal)
+    return Audit(usable, suspect, messages, fatal, _idle_setting_notes(findings, config, store))
 
 
 def empty_channel_message(files: str, channel: str) -> str:
@@ -88,6 +99,31 @@ def empty_channel_message(files: str, channel: str) -> str:
         f"{files}: {channel!r} is blank or infinite at every time. "
         "Fetch it again, or leave it out of `channels`."
     )
+
+
+def _idle_setting_notes(findings: list[Finding], config: AuditConfig, store: Store) -> list[str]:
+    """Warn of each entry of `audit.exclude` and `audit.accept` that changes nothing."""
+    acceptable = np.zeros(len(store.times), bool)
+    for finding in findings:
+        if finding.check not in UNUSABLE:
+            acceptable[finding.first : finding.last + 1] = True
+    notes = []
+    for key, date_ranges in (("exclude", config.exclude), ("accept", config.accept)):
+        setting = f"`audit.{key}`"
+        for first, last in date_ranges:
+            frames = frames_within(setting, [(first, last)], store.times)
+            dates = first if first and first == last else show_range((first, last))
+            if not frames.any():
+                notes.append(
+                    f"{setting} in wx.yaml has {dates}, which matches no time step. "
+                    f"Correct or remove it. {describe_coverage(store.times)}"
+                )
+            elif key == "accept" and not acceptable[frames].any():
+                notes.append(
+                    f"{setting} in wx.yaml has {dates}, which matches no suspect step. "
+                    "Correct or remove it. Blank and infinite fields cannot be accepted."
+                )
+    return notes
 
 
 def _standing_parts(
@@ -137,6 +173,8 @@ def _ending(check: str, config: AuditConfig) -> str:
     """What follows from a fault, or what to do about it."""
     if check == "constant":
         return ". If it is no mask or other static field, fetch it again."
+    if check == "range":
+        return _ENDINGS[config.suspect] + _RANGE_ADVICE
     return _ENDINGS["exclude" if check in UNUSABLE else config.suspect]
 
 

@@ -9,7 +9,7 @@ cache keys include them, so old results are then made again.
 DESCRIBING = 2
 DECODING = 1  # How bytes become values. Raising it has every source file decoded again.
 SHARDS = 1  # The shards and the table that the same values give.
-AUDIT = 1  # The faults that are found in a store's values.
+AUDIT = 2  # The faults that are found in a store's values.
 INDEX = 1  # Splits and events.
 STATS = 1  # Normalization statistics.
 

@@ -6,13 +6,13 @@ and macOS always get `PLAIN`, unless the user asks for direct reads.
 """
 
 import os
-import sys
 from pathlib import Path
 
 from wx_catalog.artifacts.store import Store
 from wx_catalog.errors import WxError
 from wx_catalog.frames.shards import shard_name
 from wx_catalog.runtime.machine import usable_memory
+from wx_catalog.storage.mounts import mount_under
 
 # Plain numbers, for the compiled kernel compares them.
 PLAIN = 0  # `pread`, in blocks that stay in the core's cache.
@@ -65,8 +65,8 @@ def choose_access(store: Store, frames: int, channels: int, direct_io: bool | No
 
 
 def _is_on_linux_disk(path: Path) -> bool:
-    """Linux gives major number 0 to file systems without a device, such as network ones."""
-    return sys.platform == "linux" and os.major(path.stat().st_dev) != 0
+    mount = mount_under(path)
+    return mount is not None and mount.is_local_disk
 
 
 def _takes_direct_reads(path: Path) -> bool:
