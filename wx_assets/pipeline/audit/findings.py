@@ -1,7 +1,7 @@
 """Finding the faults in a store: blank, infinite, constant, repeated or zeroed fields, and jumps.
 
 The checks read only the store's table. Each compares a channel with itself at other times, so none
-needs to know what the channel is or which units it has.
+needs to know what the channel is or which units it has. `ranges.py` has the check that does.
 """
 
 from collections.abc import Iterator

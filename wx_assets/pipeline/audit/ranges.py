@@ -26,7 +26,7 @@ _ECCODES_MARKER = 9999
 _UNITS_OF_VISIBILITY = ("", "m", "meter", "meters", "metre", "metres", "ft")  # It ends at 9999.
 
 
-class _Rule(NamedTuple):
+class _RangeRule(NamedTuple):
     """What one channel's values are held against."""
 
     channel: int
@@ -41,7 +41,7 @@ class _Rule(NamedTuple):
             is_broken |= (values < self.limits.lowest) | (values > self.limits.ceiling)
         return is_broken & np.isfinite(values)
 
-    def for_long_sums(self) -> "_Rule":
+    def for_long_sums(self) -> "_RangeRule":
         """The rule for values that may each be the sum of many days."""
         limits = self.limits and self.limits._replace(highest_in_day=np.inf)
         return self._replace(limits=limits)
@@ -93,17 +93,18 @@ def find_impossible_values(
 
 def _rule_for(
     channel: int, name: str, origins: Origins, old_names: dict[str, str], extremes: list[float]
-) -> _Rule:
+) -> _RangeRule:
     units = origins.units[channel]
     limits = limits_of(name, units, origins.source_channels)
     if limits is None:
         limits = limits_of(_name_in_files(name, old_names), units, origins.source_channels)
     markers = list(_MARKERS)
-    if plain_spelling(units) not in _UNITS_OF_VISIBILITY:
+    may_be_visibility = limits is None and plain_spelling(units) in _UNITS_OF_VISIBILITY
+    if not may_be_visibility:
         markers.append(_ECCODES_MARKER)
     # A value that lies among the channel's others equals a marker only by chance.
     at_extremes = np.intersect1d(np.array(markers, np.float32), np.array(extremes, np.float32))
-    return _Rule(channel, units, limits, at_extremes)
+    return _RangeRule(channel, units, limits, at_extremes)
 
 
 def _name_in_files(name: str, old_names: dict[str, str]) -> str:
@@ -121,7 +122,7 @@ def _is_running_total(highest: NDArray[np.float32]) -> bool:
 
 
 def _breaches(
-    rule: _Rule, lowest: NDArray[np.float32], highest: NDArray[np.float32]
+    rule: _RangeRule, lowest: NDArray[np.float32], highest: NDArray[np.float32]
 ) -> Iterator[Finding]:
     """Yield each run of fields that break the rule, with the worst value in it."""
     low_is_broken = rule.is_broken_by(lowest)
