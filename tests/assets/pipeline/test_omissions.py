@@ -100,7 +100,7 @@ def test_entries_that_a_file_has_but_that_choose_nothing(site, settings, phrases
 @pytest.mark.parametrize(("write", "joint"), [(write_hdf5, ""), (write_anemoi, "_")])
 def test_levels_in_channel_names_need_channels(site, write, joint):
     names = ["u10", f"u{joint}500", f"u{joint}850", "t2m"]
-    write(site.data / "named", weather(channels=names))
+    write(site.data / "named", weather(channels=names) - 120)
     with pytest.raises(WxError, match=rf"write `channels: \[u10, u{joint}500, t2m\]`"):
         site.built(levels=[500])
     write_netcdf(site.data / "z.nc", _aloft("z", [500, 850]))
