@@ -14,6 +14,8 @@ def channel_indices(known: Sequence[str], chosen: ChannelChoice) -> list[int]:
         return list(range(len(known)))
     wanted = [chosen] if isinstance(chosen, str | Integral) else chosen
     indices = [_channel_index(known, channel) for channel in wanted]
+    if isinstance(chosen, set | frozenset):  # Its own order differs from one process to the next.
+        indices.sort()
     if not indices:
         raise WxError("The list of channels is empty. Name at least one, or leave it out for all.")
     for index in indices:

@@ -1,6 +1,7 @@
 """The time axis of a dataset, in any CF calendar, kept as whole seconds since 1970."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -18,7 +19,9 @@ DAY = 86_400  # Seconds.
 _SHORTEST_MONTH = 28 * DAY
 _HOURS_IN_MEAN_MONTH = 730.5
 _ISO_TIME = re.compile(
-    r"(\d{4})-(\d\d)-(\d\d)(?:[T ](\d\d)(?::(\d\d)(?::(\d\d)(?:\.0+)?)?)?(?:Z|\+00:00)?)?"
+    r"(\d{4})-(\d\d)-(\d\d)"
+    r"(?:[T ](\d\d)(?::(\d\d)(?::(\d\d)(?P<fraction>\.\d+)?)?)?"
+    r" ?(?:Z|UTC|(?P<zone>[+-](?:[01]\d|2[0-3])(?::?[0-5]\d){0,2}))?)?"
 )
 
 
@@ -59,20 +62,38 @@ class TimeAxis:
     def parse(self, time: Any) -> int:
         """The seconds since 1970 of ISO text, a datetime, a datetime64 or a cftime date.
 
-        The date is read in this axis's calendar. It need not be on the axis.
+        The date is read in this axis's calendar, and in UTC unless it names its zone. It need not
+        be on the axis. It may be the only entry of an array.
         """
-        text = time.isoformat() if hasattr(time, "isoformat") else str(time)
-        match = _ISO_TIME.fullmatch(text)
+        if np.size(time) != 1:
+            raise WxError(f"Expected one time, not {np.size(time)}. Pass them one by one.")
+        (only,) = np.ravel(time)
+        return self._parse_text(_as_text(only), exact=True)
+
+    def parse_all(self, times: Any) -> NDArray[np.int64]:
+        """As `parse`, for an array or nested lists of any shape. Parts of a second are dropped."""
         try:
-            if match is None:
-                raise ValueError("write it in UTC, as in 2023-06-30T18:00")
-            fields = (int(field) for field in match.groups("0"))
+            array = np.asarray(list(times) if isinstance(times, Iterator) else times)
+        except ValueError:
+            raise WxError("The lists of times differ in length. Pass one flat list.") from None
+        seconds = [self._parse_text(_as_text(time), exact=False) for time in array.ravel()]
+        return np.array(seconds, np.int64).reshape(array.shape)
+
+    def _parse_text(self, text: str, *, exact: bool) -> int:
+        match = _ISO_TIME.fullmatch(text.strip())
+        if match is None:
+            raise WxError(f"{text!r} is no time that wx can read. Write it as in 2023-06-30T18:00.")
+        if exact and float(match["fraction"] or 0):
+            raise WxError(f"{text!r} has a part of a second, which no step has. Round it.")
+        fields = [int(field) for field in match.groups("0")[:6]]
+        try:
             date = cftime.datetime(*fields, calendar=self.calendar)
-            return int(cftime.date2num(date, UNITS))
+            seconds = int(cftime.date2num(date, UNITS))
         except ValueError as error:
             raise WxError(
                 f"{text!r} is no time in the {self.calendar} calendar: {error}."
             ) from None
+        return seconds - _seconds_ahead_of_utc(match["zone"] or "+00")
 
     @cached_property
     def stamps(self) -> NDArray[np.int64]:
@@ -167,6 +188,21 @@ def spans(mask: NDArray[np.bool_]) -> list[tuple[int, int]]:
     """The first and the last index of each unbroken run of true entries."""
     edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
     return [(start, stop - 1) for start, stop in edges.tolist()]
+
+
+def _as_text(time: Any) -> str:
+    if isinstance(time, np.datetime64):  # Its own unit may be as long as a month or a year.
+        return str(time.astype(np.promote_types(time.dtype, "datetime64[D]")))
+    if isinstance(time, bytes):
+        return time.decode(errors="replace")
+    return time.isoformat() if hasattr(time, "isoformat") else str(time)
+
+
+def _seconds_ahead_of_utc(zone: str) -> int:
+    """The seconds in an offset such as "+05:30"."""
+    digits = zone[1:].replace(":", "").ljust(6, "0")
+    seconds = 3600 * int(digits[:2]) + 60 * int(digits[2:4]) + int(digits[4:])
+    return -seconds if zone.startswith("-") else seconds
 
 
 def _commonest(values: NDArray[np.int64]) -> int:

@@ -4,39 +4,36 @@ import json
 import os
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
-from pydantic import BaseModel
+from typer.core import TyperCommand
 
 from wx_catalog.artifacts.folder import DatasetFolder
-from wx_catalog.errors import WxError, suggestion
-from wx_catalog.settings.training import TrainingSettings
-from wx_catalog.settings.yaml_file import load_document
+from wx_catalog.errors import WxError
+from wx_training.project import TrainingProject
 from wx_training.train.monitor import TrainingMonitor
 
 EXIT_STOPPED = 143  # As if SIGTERM had ended it, so that a job script can tell this from a failure.
 
 
-class _DatasetKeys(BaseModel):
-    """The keys of a dataset in wx.yaml that training needs. All others are ignored."""
+class _TrainCommand(TyperCommand):
+    """A command that warns of an option that is given twice, as only its last value counts."""
 
-    training: TrainingSettings = TrainingSettings()
-
-
-class _ProjectKeys(BaseModel):
-    """The top-level keys of wx.yaml that training needs. All others are ignored."""
-
-    catalog: str = "catalog"
-    output: str | None = None
-    datasets: dict[str, _DatasetKeys]
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option in dict.fromkeys(given):
+            if given.count(option) > 1:
+                message = f"{option.opts[0]} takes one value, so all but the last are ignored."
+                TrainingMonitor().warn(message)
+        return super().parse_args(ctx, args)
 
 
 ConfigOption = Annotated[Path, typer.Option(envvar="WX_CONFIG", help="The wx.yaml.")]
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
 
-@app.command(epilog="Example: srun python -m wx_training era5 --run first")
+@app.command(cls=_TrainCommand, epilog="Example: srun python -m wx_training era5 --run first")
 def main(
     dataset: Annotated[str, typer.Argument(help="A built dataset.")],
     run: Annotated[str, typer.Option(help="The run's name. An existing run resumes.")],
@@ -52,13 +49,20 @@ def main(
     from wx_training.train.run import StoppedError, train
 
     try:
-        project = _load_project(config, dataset)
+        config = config.expanduser()
+        if config.is_dir():
+            config /= "wx.yaml"
+        project = TrainingProject.load(config, dataset)
         os.chdir(config.absolute().parent)
         settings = project.datasets[dataset].training
         if steps is not None:
             settings = settings.model_copy(update={"steps": steps})
         hosts.join()
         monitor.is_quiet = not hosts.is_first()
+        for note in project.unknown_keys(dataset):
+            monitor.warn(f"{config}: {note}")
+        if settings.launcher and hosts.is_alone():
+            monitor.warn("`launcher` is only for `wx train`. Put it in front of this command.")
         folder = DatasetFolder.at(project.catalog, dataset, project.output)
         result = train(folder, run, settings, monitor, version)
     except StoppedError as error:
@@ -68,14 +72,6 @@ def main(
         sys.exit(f"error: {error}")
     if hosts.is_first():
         print(json.dumps(result))
-
-
-def _load_project(config: Path, dataset: str) -> _ProjectKeys:
-    project = load_document(config, _ProjectKeys)
-    if dataset not in project.datasets:
-        advice = suggestion(dataset, project.datasets)
-        raise WxError(f"{config}: has no dataset {dataset!r}. {advice}")
-    return project
 
 
 if __name__ == "__main__":

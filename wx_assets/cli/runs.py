@@ -1,6 +1,7 @@
 """`wx train`, `wx evaluate` and `wx predict`: training a run, scoring it, and forecasting."""
 
 import os
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -121,7 +122,9 @@ def predict(
         str | None, typer.Option(help="The start, UTC. Default: the last step.")
     ] = None,
     lead_hours: LeadHours = None,
-    to: Annotated[Path, typer.Option(help="The NetCDF file to write.")] = Path("forecast.nc"),
+    to: Annotated[Path, typer.Option(help="The file to write: .nc or .zarr.")] = Path(
+        "forecast.nc"
+    ),
     version: Annotated[
         str | None, typer.Option(help="Start from this version's data. Default: the run's.")
     ] = None,
@@ -130,20 +133,24 @@ def predict(
     config: Config = DEFAULT_CONFIG,
     as_json: AsJson = False,
 ) -> None:
-    """Write a run's forecast from one time as CF NetCDF."""
+    """Write a run's forecast from one time as CF NetCDF or Zarr."""
     from wx_training import open_dataset
+    from wx_training.evaluate.forecast_file import check_destination
     from wx_training.evaluate.predict import predict as write_forecast
     from wx_training.evaluate.trained_model import TrainedModel
     from wx_training.train.monitor import TrainingMonitor
 
     project = load_project(config)
-    path = to.absolute()
+    if re.match(r"[a-z][a-z0-9+]+:/", str(to)):
+        raise WxError("--to takes a path, not an address. Write the forecast here, then copy it.")
+    path = to.expanduser().absolute()
+    check_destination(path)
     if path.exists() and not force:
         raise WxError(f"{to}: is already there. Choose another with --to, or add --force.")
     os.chdir(project.root)  # A model of the user's own is imported from there.
     folder = project.folder(project.single_dataset(dataset))
     model = TrainedModel(folder, run, checkpoint, TrainingMonitor().warn)
-    ds = open_dataset(project.catalog, dataset, version) if version else model.ds
+    ds = model.ds if version is None else open_dataset(project.catalog, dataset, version)
     result = write_forecast(model, ds, time, lead_hours, path)
     print_result(result, _show_forecast, as_json=as_json)
 

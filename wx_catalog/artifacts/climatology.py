@@ -19,9 +19,9 @@ from wx_catalog.artifacts.index import EventIndex
 from wx_catalog.artifacts.manifest import Artifact, publish
 from wx_catalog.artifacts.statistics import Statistics
 from wx_catalog.artifacts.store import Store
-from wx_catalog.errors import WxError
 from wx_catalog.hashing import digest
 from wx_catalog.runtime.progress import progress
+from wx_catalog.storage.atomic import explaining_write_faults
 from wx_catalog.storage.locks import locked
 from wx_catalog.times import DAY, TimeAxis
 
@@ -48,14 +48,9 @@ class Climatology:
         artifact = Artifact.find(folder.artifact_dir("climatology") / digest(identity))
         if artifact is None:
             write = partial(_write_fit, store, index, stats)
-            with locked(folder.results.lock("climatology")):
-                artifact_dir = folder.results.artifact_dir("climatology")
-                try:
-                    artifact, _ = publish(artifact_dir, identity, write)
-                except OSError as error:
-                    raise WxError(
-                        f"{artifact_dir}: cannot be written ({error}). Free space."
-                    ) from error
+            artifact_dir = folder.results.artifact_dir("climatology")
+            with explaining_write_faults(artifact_dir), locked(folder.results.lock("climatology")):
+                artifact, _ = publish(artifact_dir, identity, write)
         return cls(artifact, np.load(artifact.verified_path(COEFFICIENTS), mmap_mode="r"))
 
     def at(self, times: TimeAxis) -> NDArray[np.float32]:
@@ -71,7 +66,8 @@ def _terms(times: TimeAxis, yearly: int, daily: int) -> NDArray[np.float64]:
     """The fit's terms, (time, term), for so many harmonics. The first term is the constant."""
     of_year = _fourier_basis(2 * np.pi * times.year_progress, yearly)
     of_day = _fourier_basis(2 * np.pi * (times.seconds % DAY) / DAY, daily)
-    return (of_year[:, :, None] * of_day[:, None, :]).reshape(len(times), -1)
+    products = of_year[:, :, None] * of_day[:, None, :]
+    return products.reshape(len(times), prod(products.shape[1:]))
 
 
 def _fourier_basis(phase: NDArray[np.float64], harmonics: int) -> NDArray[np.float64]:

@@ -5,7 +5,6 @@ statistics. wx's own modules reach them through `artifacts_of`.
 """
 
 import os
-from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,13 +15,16 @@ from numpy.typing import NDArray
 from wx_catalog.artifacts.climatology import Climatology
 from wx_catalog.artifacts.folder import DatasetFolder
 from wx_catalog.artifacts.index import EventIndex
+from wx_catalog.artifacts.labelled import Direction, convert_labelled, is_labelled
+from wx_catalog.artifacts.manifest import KEEP_VERSION
 from wx_catalog.artifacts.normalizer import Normalizer
 from wx_catalog.artifacts.pins import pinned_version
-from wx_catalog.artifacts.remote_folder import open_folder
+from wx_catalog.artifacts.remote_folder import RemoteDatasetFolder, open_folder
 from wx_catalog.artifacts.statistics import Statistics
 from wx_catalog.artifacts.store import Store
 from wx_catalog.channels import ChannelChoice, channel_indices
 from wx_catalog.errors import WxError
+from wx_catalog.storage.atomic import access_advice
 from wx_catalog.times import TimeAxis
 
 if TYPE_CHECKING:
@@ -34,6 +36,7 @@ class DatasetArtifacts:
     """The artifacts that make up one version of a dataset, opened for reading."""
 
     def __init__(self, folder: DatasetFolder, version: str) -> None:
+        _check_not_removed(folder, version)
         identity = folder.artifact("dataset", version).identity
         self.folder = folder
         self.units: tuple[str, ...] = tuple(identity["units"])
@@ -132,15 +135,17 @@ class Dataset:
         The first call for a version reads that split once, and keeps the fit in the catalog.
 
         Args:
-            times: One time or several, as ISO text in UTC, datetimes, datetime64 or cftime dates.
-                They need not be in the dataset.
+            times: One time, or an array of any shape such as `batch.times`. Each is ISO text, a
+                datetime, a datetime64 or a cftime date, in UTC unless it names a zone. They need
+                not be in the dataset.
 
         Returns:
-            (time, channel, lat, lon) in physical units.
+            (*times.shape, channel, lat, lon) in physical units. One time counts as a list of one.
         """
         axis = self._artifacts.store.times
-        seconds = np.array([axis.parse(time) for time in np.atleast_1d(times)], np.int64)
-        return self._artifacts.climatology.at(TimeAxis(seconds, axis.calendar))
+        seconds = np.atleast_1d(axis.parse_all(times))
+        states = self._artifacts.climatology.at(TimeAxis(seconds.ravel(), axis.calendar))
+        return states.reshape(*seconds.shape, *states.shape[1:])
 
     def vocabulary(self, channel: str | int) -> "pd.DataFrame":
         """A categorical channel's values in the training split, the commonest first.
@@ -158,7 +163,8 @@ class Dataset:
         """Convert physical units to what a stream yields. NaN stays NaN. Works under `jit`.
 
         Args:
-            x: A NumPy or JAX array, [..., channel, lat, lon].
+            x: A NumPy or JAX array, [..., channel, lat, lon]. Or an xarray DataArray or Dataset,
+                whose labels say which channels it holds, on any axis and in any order.
             channels: Names or indices of the channels that `x` holds, by default all. With one
                 name in place of a list, `x` is all of that channel and may have any shape.
         """
@@ -171,14 +177,15 @@ class Dataset:
         """
         return self._convert(Normalizer.backward, x, channels)
 
-    def _convert(
-        self, direction: Callable[[Normalizer, Any], Any], values: Any, channels: ChannelChoice
-    ) -> Any:
+    def _convert(self, direction: Direction, values: Any, channels: ChannelChoice) -> Any:
+        if is_labelled(values):
+            whole = self._artifacts.stats.normalizer
+            return convert_labelled(values, direction, whole, self.channels, channels)
+        if not hasattr(values, "reshape"):
+            values = np.asarray(values)
         indices = channel_indices(self.channels, channels)
         normalizer = self._artifacts.stats.normalizer.select(indices)
         if isinstance(channels, str):
-            if not hasattr(values, "reshape"):
-                values = np.asarray(values)
             as_fields = values[..., None, None, None]  # Each of one channel at one point.
             return direction(normalizer, as_fields)[..., 0, 0, 0]
         if values.ndim < 3 or values.shape[-3] != len(indices):
@@ -215,9 +222,41 @@ def open_dataset(
         output: A folder for what wx writes, such as that pin, if the catalog is read-only.
 
     Raises:
-        WxError: If the dataset or the version is not there, or is damaged.
+        WxError: If the dataset or the version is not there or is damaged, or if the pin cannot be
+            written.
     """
-    folder = open_folder(catalog, name, output)
-    if run is None:
-        return Dataset(folder, folder.resolve(version))
-    return Dataset(folder, pinned_version(folder, run, version))
+    try:
+        folder = open_folder(catalog, name, output)
+        _check_is_catalog(folder.catalog)
+        if run is None:
+            return Dataset(folder, folder.resolve(version))
+        return Dataset(folder, pinned_version(folder, run, version))
+    except OSError as error:
+        place = error.filename or f"Dataset {name!r}"
+        advice = access_advice(error) or "Check the path and the disk."
+        raise WxError(f"{place}: cannot be opened ({error.strerror}). {advice}") from error
+
+
+def _check_is_catalog(path: Path) -> None:
+    """Refuse the paths that are mistaken for a catalog, for which building is no cure."""
+    if (path / "datasets").is_dir():
+        return
+    if path.is_file():
+        raise WxError(f"{path}: is a file. Pass the folder that `catalog` in wx.yaml names.")
+    for catalog in (path / "catalog", *path.parents):
+        is_near = catalog == path / "catalog" or path.is_relative_to(catalog / "datasets")
+        if is_near and any(catalog.glob("datasets/*/latest.json")):
+            raise WxError(f"{path}: is not a catalog. Pass {catalog}, which is one.")
+
+
+def _check_not_removed(folder: DatasetFolder, version: str) -> None:
+    """Refuse a version that is gone. `wx gc` sees no pin in another `output` than wx.yaml's."""
+    path = folder.artifact_dir("dataset") / version
+    if isinstance(folder, RemoteDatasetFolder) or path.exists():
+        return
+    latest = folder.latest()
+    if latest and version != latest["version"] and version not in folder.tags().values():
+        raise WxError(
+            f"{path}: this version was removed. {KEEP_VERSION} A run's pin counts only in the "
+            "catalog, or in the `output` that wx.yaml names."
+        )

@@ -8,7 +8,6 @@ import os
 import shutil
 import zipfile
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -19,7 +18,14 @@ from numpy.typing import NDArray
 
 from wx_catalog.errors import REPAIR, WxError
 from wx_catalog.hashing import digest, file_hash
-from wx_catalog.storage.atomic import download, read_json, sync, temporary_beside, write_json
+from wx_catalog.storage.atomic import (
+    access_advice,
+    download,
+    read_json,
+    sync,
+    temporary_beside,
+    write_json,
+)
 from wx_catalog.storage.local import LocalPath
 from wx_catalog.storage.location import Location
 from wx_catalog.storage.url import Url
@@ -27,6 +33,11 @@ from wx_catalog.storage.url import Url
 FORMAT = 1  # Of the JSON files in a catalog.
 MANIFEST = "manifest.json"
 INVENTORY = "inventory.json"
+# The advice that ends a message about a version which is gone.
+KEEP_VERSION = (
+    "`wx gc` removes old versions that no run or tag holds. Open the dataset again, and pin the "
+    "version with `open_dataset(..., run=NAME)` or `wx tag`."
+)
 
 # Fills a folder with an artifact's files, and returns its details.
 Writer = Callable[[Path], dict[str, Any]]
@@ -62,15 +73,15 @@ class Inventory:
     linked: dict[str, tuple[int, str]]  # Its links to shared shards: size and name in the pool.
 
     @classmethod
-    def read(cls, folder: Path) -> "Inventory":
+    def read(cls, folder: Path, advice: str = REPAIR) -> "Inventory":
         """Read the inventory in an artifact's folder, and verify its checksum."""
         path = folder / INVENTORY
-        stored = read_json(path, REPAIR)
+        stored = read_json(path, advice)
         if isinstance(stored, dict):
             checksum = digest([stored.get("own"), stored.get("linked")])
             if checksum == stored.get("checksum"):
                 return cls(stored["own"], stored["linked"])
-        raise WxError(f"{path}: was changed after it was written. {REPAIR}")
+        raise WxError(f"{path}: was changed after it was written. {advice}")
 
     def write(self, folder: Path) -> None:
         """Write it into an artifact's folder, with a checksum."""
@@ -101,17 +112,18 @@ class Artifact:
     @cached_property
     def inventory(self) -> Inventory:
         """The list of its files."""
-        return Inventory.read(self.path)
+        return Inventory.read(self.path, _cure(self.origin))
 
     @classmethod
-    def open(cls, path: Path) -> "Artifact":
+    def open(cls, path: Path, origin: Url | None = None) -> "Artifact":
         """Read the manifest in a folder, and verify it against its checksum and the version."""
-        manifest: Any = read_document(path / MANIFEST, REPAIR)
+        manifest: Any = read_document(path / MANIFEST, _cure(origin))
         identity = manifest.get("identity")
         details = manifest.get("details")
         if digest(identity) != path.name or digest(details) != manifest.get("checksum"):
-            raise WxError(f"{path / MANIFEST}: was changed after it was written. {REPAIR}")
-        return cls(path, identity, details)
+            file = (origin or path) / MANIFEST
+            raise WxError(f"{file}: was changed after it was written. {_cure(origin)}")
+        return cls(path, identity, details, origin)
 
     @classmethod
     def find(cls, path: Path) -> "Artifact | None":
@@ -126,13 +138,18 @@ class Artifact:
 
     def verified_path(self, name: str) -> Path:
         """The local path of one of the artifact's own files, once its hash is verified."""
-        with suppress(OSError):
+        try:
             path = self._local_copy(name)
             actual_hash = file_hash(path)
-            _, listed_hash = self.inventory.own[name]
-            if actual_hash == listed_hash:
-                return path
-        raise WxError(f"{self.location / name}: is missing, or fails its checksum. {REPAIR}")
+        except OSError as error:
+            problem = f"cannot be read ({error.strerror})"
+            if isinstance(error, FileNotFoundError):
+                problem = "is missing"
+            raise self.read_error(self.location / name, problem, error) from error
+        _, listed_hash = self.inventory.own[name]
+        if actual_hash != listed_hash:
+            raise self.read_error(self.location / name, "fails its checksum")
+        return path
 
     def arrays(self, name: str) -> dict[str, NDArray[Any]]:
         """Load one of the artifact's `.npz` files, whose checksums NumPy verifies."""
@@ -140,7 +157,32 @@ class Artifact:
             with np.load(self._local_copy(name)) as archive:
                 return dict(archive)
         except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
-            raise WxError(f"{self.location / name}: cannot be read ({error}). {REPAIR}") from error
+            problem = f"cannot be read ({error})"
+            raise self.read_error(self.location / name, problem, error) from error
+
+    def check_present(self) -> None:
+        """Refuse a local artifact that has been removed since it was opened."""
+        if self.origin is None and not self.path.exists():
+            raise self.read_error(self.path, "is missing")
+
+    def read_error(self, file: object, problem: str, cause: Exception | None = None) -> WxError:
+        """The error for one of its files that is lost, damaged or out of reach, with the cure."""
+        advice = access_advice(cause)
+        if advice is not None:
+            return WxError(f"{file}: {problem}. {advice}")
+        if self.origin is not None:
+            return WxError(
+                f"{file}: {problem}. {_cure(self.origin)} If this version has been removed from "
+                "it, open the dataset again."
+            )
+        if not os.path.lexists(self.path.parent):
+            return WxError(
+                f"{self.path}: is gone, as the catalog was moved, deleted or unmounted while it "
+                "was open. Bring it back, or open the dataset where it is now."
+            )
+        if not os.path.lexists(self.path):
+            return WxError(f"{self.path}: was removed while it was open. {KEEP_VERSION}")
+        return WxError(f"{file}: {problem}. {REPAIR}")
 
     def _has_full_sizes(self) -> bool:
         files = self.inventory.own | self.inventory.linked
@@ -190,6 +232,11 @@ def publish(
         shutil.rmtree(staging, ignore_errors=True)
         shutil.rmtree(damaged, ignore_errors=True)
     return Artifact.open(path), False
+
+
+def _cure(origin: Url | None) -> str:
+    """The advice for a damaged file. `wx verify` does not reach a remote catalog."""
+    return REPAIR if origin is None else "Copy the catalog there again."
 
 
 def _sync_and_list(folder: Path, links: Mapping[str, str]) -> Inventory:

@@ -4,6 +4,7 @@ A pin is the file `runs/NAME/pin.json`. It names a `version` and the provenance 
 build that made it. Later builds do not move it, and `wx gc` keeps every pinned version.
 """
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from wx_catalog.artifacts.folder import DatasetFolder
 from wx_catalog.artifacts.manifest import read_document
 from wx_catalog.artifacts.provenance import creation_details
 from wx_catalog.errors import WxError, suggestion
-from wx_catalog.storage.atomic import write_json
+from wx_catalog.storage.atomic import explaining_write_faults, write_json
 from wx_catalog.storage.locks import locked
 
 PIN = "pin.json"
@@ -55,4 +56,10 @@ def _write_pin(folder: DatasetFolder, path: Path, version: str | None) -> None:
             return
         resolved = folder.resolve(version)
         record = folder.newest_record(resolved)
-        write_json(path, {**creation_details(Path()), "version": resolved, "record": record})
+        pin = {**creation_details(Path()), "version": resolved, "record": record}
+        try:
+            with explaining_write_faults(path):
+                write_json(path, pin)
+        finally:
+            with suppress(OSError):  # A folder that stayed empty would pass for a run.
+                path.parent.rmdir()

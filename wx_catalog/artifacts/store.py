@@ -99,6 +99,8 @@ class Store:
             self.frame_reader.read(frames, channels, stored)
         except FrameReadError as error:
             raise self._unreadable(error.frame, error.cause) from error.cause
+        except DamagedShardError as error:
+            raise self.artifact.read_error(error.shard, error.cause) from None
         if not encoding.is_lossy:
             return stored
         physical = np.empty(stored.shape, np.float32)
@@ -156,6 +158,8 @@ class Store:
         while True:
             try:
                 return read_from(start)
+            except DamagedShardError as error:
+                raise self.artifact.read_error(error.shard, error.cause) from None
             except FrameReadError as error:
                 frames_read = list(frames[start:]).index(error.frame)
                 if frames_read:

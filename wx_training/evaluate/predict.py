@@ -1,4 +1,4 @@
-"""Making one forecast from a time in a dataset, and writing it as CF NetCDF."""
+"""Making one forecast from a time in a dataset, and writing it as CF NetCDF or Zarr."""
 
 from pathlib import Path
 from typing import Any
@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from wx_catalog.artifacts.dataset import Dataset, artifacts_of
 from wx_catalog.artifacts.store import Store
-from wx_catalog.errors import WxError
-from wx_catalog.storage.atomic import sync, temporary_beside
+from wx_catalog.errors import WxError, listing
 from wx_catalog.times import UNITS, TimeAxis
+from wx_training.evaluate.forecast_file import check_destination, write_forecast
 from wx_training.evaluate.trained_model import TrainedModel, lead_steps
 from wx_training.stream.derived.forcings import FORCINGS, fill_forcings
 
@@ -24,13 +24,15 @@ def predict(
     `source` gives the initial state. It may be a newer version than the run's, whose statistics
     are used all the same. The forecast may run past its end, unless the model needs true values.
     """
+    check_destination(path)
     _check_compatible(source, model.ds)
     store = artifacts_of(source).store
     start = _frame_at(store.times, time)
-    valid = store.times.after(start, lead_steps(lead_hours, store.times.step_hours))
+    leads = lead_steps(lead_hours, store.times.step_hours, model.warn)
+    valid = store.times.after(start, leads)
     states = _forecast(model, store, start, valid)
     start_seconds = int(store.times.seconds[start])
-    _write(_to_xarray(model, source, states, start_seconds, valid), path)
+    write_forecast(_to_xarray(model, source, states, start_seconds, valid), path)
     return {
         "path": str(path),
         "start": store.times.iso(start),
@@ -41,14 +43,21 @@ def predict(
 
 
 def _check_compatible(source: Dataset, trained_on: Dataset) -> None:
-    def layout(ds: Dataset) -> tuple[object, ...]:
+    def layout(ds: Dataset) -> dict[str, object]:
         store = artifacts_of(ds).store
-        return ds.channels, ds.units, store.artifact.identity["grid"], store.times.step
+        return {
+            "channels": ds.channels,
+            "units": ds.units,
+            "grid": store.artifact.identity["grid"],
+            "step": store.times.step,
+        }
 
-    if layout(source) != layout(trained_on):
+    expected = layout(trained_on)
+    changed = [name for name, value in layout(source).items() if value != expected[name]]
+    if changed:
         raise WxError(
-            f"Version {source.version} has other channels, units, grid or step than the run's "
-            f"{trained_on.version}. Leave --version out."
+            f"Version {source.version} differs from the run's {trained_on.version} in its "
+            f"{listing(changed)}. Leave --version out."
         )
 
 
@@ -58,10 +67,10 @@ def _frame_at(times: TimeAxis, time: str | None) -> int:
     seconds = times.parse(time)
     nearest = int(np.abs(times.seconds - seconds).argmin())
     if times.seconds[nearest] != seconds:
-        raise WxError(
-            f"The data has no step at {time}. The nearest is {times.iso(nearest)}. "
-            "For data that is newer than the run, add `--version latest`."
-        )
+        message = f"The data has no step at {time}. The nearest is {times.iso(nearest)}."
+        if seconds > times.seconds[-1]:
+            message += " For data that is newer than the run, add `--version latest`."
+        raise WxError(message)
     return nearest
 
 
@@ -86,15 +95,30 @@ def _forecast(
 def _read_frames(store: Store, first: int, last: int, purpose: str) -> NDArray[np.float32]:
     """Frames `first` to `last` inclusive, which must follow without a gap and all hold values."""
     times = store.times
-    if first >= 0 and last < len(times) and times.joined[first:last].all():
-        values = store.read(range(first, last + 1), range(len(store.channels)))
-        no_field_is_blank = np.isfinite(values).any((2, 3)).all()
-        if no_field_is_blank and not np.isinf(values).any():
-            return values
-    raise WxError(
-        f"The model needs {last + 1 - first} steps in a row {purpose}, but the data around "
-        f"{times.iso(max(first, 0))} ends, or has a gap or a blank step. Choose another --time."
-    )
+    need = f"The model needs {last + 1 - first} steps in a row {purpose}"
+    if first < 0:
+        raise WxError(f"{need}, but the data starts at {times.iso(0)}. Choose a later --time.")
+    if last >= len(times):
+        raise WxError(
+            f"{need}, but the data ends at {times.iso(-1)}. Choose an earlier --time, or lower "
+            "--lead-hours."
+        )
+    is_joined = times.joined[first:last]
+    if not is_joined.all():
+        before_gap = times.iso(first + int(is_joined.argmin()))
+        raise WxError(f"{need}, but the data has a gap after {before_gap}. Choose another --time.")
+    values = store.read(range(first, last + 1), range(len(store.channels)))
+    faults = {"blank": np.isnan(values).all((2, 3)), "infinite": np.isinf(values).any((2, 3))}
+    for fault, is_faulty in faults.items():
+        if is_faulty.any():
+            frame = int(is_faulty.any(1).argmax())
+            names = [repr(store.channels[index]) for index in np.flatnonzero(is_faulty[frame])]
+            subject = "channel {} is" if len(names) == 1 else "channels {} are"
+            raise WxError(
+                f"{need}, but {subject.format(listing(names))} {fault} at "
+                f"{times.iso(first + frame)}. Choose another --time."
+            )
+    return values
 
 
 def _to_xarray(
@@ -132,18 +156,3 @@ def _to_xarray(
         "input_dataset_version": source.version,
     }
     return xr.Dataset(variables, coords, global_attrs)
-
-
-def _write(forecast: xr.Dataset, path: Path) -> None:
-    """Write the file whole, or not at all."""
-    temporary = temporary_beside(path)
-    encoding = {name: {"_FillValue": None} for name in forecast.coords}
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        forecast.to_netcdf(temporary, engine="h5netcdf", encoding=encoding)
-        sync(temporary)
-        temporary.replace(path)
-    except OSError as error:
-        raise WxError(f"{path}: cannot be written ({error}). Choose another with --to.") from error
-    finally:
-        temporary.unlink(missing_ok=True)

@@ -1,5 +1,6 @@
 """Loading a run's checkpoint as a model that forecasts in physical units."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -20,11 +21,13 @@ class TrainedModel:
     """A run's model with the weights of one checkpoint: "last", "best" or the number of a step.
 
     `ds` and `settings` are those that it was trained with, and `facts` those of the checkpoint.
+    `warn` shows a warning to the user.
     """
 
     def __init__(
         self, folder: DatasetFolder, run: str, choice: str, warn: Callable[[str], None]
     ) -> None:
+        self.warn = warn
         self.ds = Dataset(folder, pin_of(folder, run)["version"])
         checkpoint = load_chosen(folder.run(run), choice, warn)
         self.facts = checkpoint.facts
@@ -56,10 +59,17 @@ class TrainedModel:
         return shift_history(history, state), self.ds.denormalize(state)
 
 
-def lead_steps(lead_hours: float | None, step_hours: float) -> int:
+def lead_steps(lead_hours: float | None, step_hours: float, warn: Callable[[str], None]) -> int:
     """Return the whole number of time steps in a lead, which is 72 h if none is given."""
     if lead_hours is None:
         return max(int(DEFAULT_LEAD_HOURS / step_hours), 1)
     if not 1 <= lead_hours / step_hours <= 100_000:
         raise WxError(f"A lead of {lead_hours:g} h is not 1 to 100,000 steps of {step_hours:g} h.")
-    return int(lead_hours / step_hours)
+    steps = round(lead_hours / step_hours)
+    if not math.isclose(steps * step_hours, lead_hours):
+        steps = int(lead_hours / step_hours)
+        warn(
+            f"A lead of {lead_hours:g} h is no whole number of steps of {step_hours:g} h, so the "
+            f"longest is {steps * step_hours:g} h."
+        )
+    return steps

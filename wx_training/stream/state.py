@@ -62,6 +62,7 @@ class StreamPosition:
     step: int = 0  # The first batch not yet handed out, counted from the start of `first_pass`.
     first_pass: int = 0
     samples_before: int = 0  # Windows handed out before `first_pass`.
+    extra_passes: int = 0  # Those that `Stream.epoch` has added to `passes`.
 
 
 def describe_stream(
@@ -120,6 +121,8 @@ def save_state(
         "samples_seen": samples_seen,
         "stream": description,
     }
+    if position.extra_passes:
+        state["extra_passes"] = position.extra_passes
     return json.loads(json.dumps(state))
 
 
@@ -135,10 +138,11 @@ def restore_position(
     may_differ = _keys_that_may_differ(allow)
     saved = state["stream"]
     changed = {key for key in {*saved, *description} if saved.get(key) != description.get(key)}
+    extra = state.get("extra_passes", 0)
     if not changed:
-        return StreamPosition(state["step"], state["first_pass"], state["samples_before"])
+        return StreamPosition(state["step"], state["first_pass"], state["samples_before"], extra)
     if changed <= may_differ:
-        return StreamPosition(first_pass=state["next_pass"], samples_before=state["samples_seen"])
+        return StreamPosition(0, state["next_pass"], state["samples_seen"], extra)
     advice = (
         "Open the same dataset version with the same settings. Or, to start a new pass, name "
         f"what may change ({listing(_ALLOWED_CHANGES)}) in `load_state_dict(state, allow=[...])`."
@@ -150,6 +154,7 @@ def restore_position(
 def _check_intact(state: Mapping[str, Any]) -> None:
     check_format(state, "The stream state")
     counters = [state.get(name) for name in _COUNTERS]
+    counters.append(state.get("extra_passes", 0))
     has_counters = all(type(counter) is int and counter >= 0 for counter in counters)
     if not has_counters or not isinstance(state.get("stream"), Mapping):
         raise WxError("The stream state is damaged. Pass what `state_dict()` gave, unchanged.")

@@ -1,11 +1,11 @@
 """`Stream`: the iterator that a training loop takes its batches from."""
 
-import threading
-from collections.abc import Collection, Mapping, Sequence
+import warnings
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from itertools import count
+from itertools import islice
 from time import perf_counter
 from typing import Any, Self
 
@@ -13,20 +13,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wx_catalog.artifacts.dataset import Dataset, DatasetArtifacts, artifacts_of
+from wx_catalog.artifacts.labelled import check_channel_order
 from wx_catalog.artifacts.normalizer import Normalizer
 from wx_catalog.channels import ChannelChoice, channel_indices
 from wx_catalog.errors import WxError, listing
 from wx_catalog.grids.subset import GridSubset
+from wx_training.stream.cursor import Cursor
 from wx_training.stream.derived.forcings import check_forcings
 from wx_training.stream.derived.tendency import Tendency
 from wx_training.stream.loading.batch import Batch
 from wx_training.stream.loading.delivery import choose_placement, choose_reader
-from wx_training.stream.loading.prefetch import Prefetcher, PrefetchLimits, TaskGroup
+from wx_training.stream.loading.prefetch import Prefetcher, PrefetchLimits
 from wx_training.stream.reading.access import choose_access
 from wx_training.stream.sampling.order import WindowOrder
 from wx_training.stream.sampling.settings import BatchSettings, DeliverySettings, check_keywords
 from wx_training.stream.sampling.windows import Weights, Windows
 from wx_training.stream.state import StreamPosition, describe_stream, restore_position, save_state
+from wx_training.stream.unused import unused_keywords
 
 
 class Stream:
@@ -41,7 +44,8 @@ class Stream:
             state = stream.state_dict()  # Keep it with the model's checkpoint.
 
     The arguments up to `differences` decide what the batches hold. The others decide how they are
-    delivered, and never change a value. A wrong argument raises a `WxError`.
+    delivered, and never change a value. A wrong argument raises a `WxError`, and one that matches
+    nothing or has no effect gives a warning.
 
     Args:
         ds: The result of `open_dataset`.
@@ -67,7 +71,7 @@ class Stream:
         shuffle: Whether each pass is in a new random order, or in order of time.
         drop_last: Drops what is left of a pass after its last full batch. False fills that batch
             from the next pass, or with padding after the last pass: see `Batch.mask`.
-        passes: Ends the stream after so many passes. By default it is endless.
+        passes: Ends the stream after so many passes. By default it is endless. See `epoch`.
         normalize: False gives physical units.
         differences: Makes each target its change from the frame before, over the standard
             deviation of such changes.
@@ -180,6 +184,7 @@ class Stream:
         )
         check_forcings(self._settings.forcings)
         self._store = artifacts.store
+        self._store.artifact.check_present()
         self._crop = GridSubset.of(
             self._store.grid, self._settings.region, self._settings.patch_size
         )
@@ -190,9 +195,11 @@ class Stream:
         )
         self._set_up_loading(delivery)
 
-        self._start = StreamPosition()  # Where the stream was opened or restored.
-        self._step = 0  # The first batch not yet handed out.
-        self._prefetcher: Prefetcher | None = None
+        unused = unused_keywords(self._settings, delivery, self._reader_name, self._store)
+        for note in (*self._windows.notes, *unused):
+            warnings.warn(note, stacklevel=2)
+
+        self._cursor = Cursor(self._order, StreamPosition())
         self._closed = False
         self._wait_timer = _WaitTimer()
 
@@ -262,7 +269,7 @@ class Stream:
     @property
     def samples_seen(self) -> int:
         """Windows handed out over all hosts, also before a resume. Padding does not count."""
-        return self._start.samples_before + self._order.samples_before(self._step)
+        return self._cursor.samples_seen
 
     @property
     def window_times(self) -> NDArray[Any]:
@@ -276,15 +283,22 @@ class Stream:
 
     def __len__(self) -> int:
         """The batches in all passes. An endless stream raises TypeError."""
-        if self._order.steps is None:
+        steps = self._cursor.order.steps
+        if steps is None:
             raise TypeError("This stream is endless. Use `steps_per_pass`, or set `passes`.")
-        return self._order.steps
+        return steps
 
     def __bool__(self) -> bool:
         """True, where Python would otherwise ask an endless stream for its length."""
         return True
 
     def __iter__(self) -> Self:
+        if self._cursor.has_run_out:
+            warnings.warn(
+                "This stream has run out, so the loop gets no batch. To go through the split "
+                "again, loop over `stream.epoch()`.",
+                stacklevel=2,
+            )
         return self
 
     def __next__(self) -> Batch:
@@ -292,30 +306,49 @@ class Stream:
         started = perf_counter()
         if self._closed:
             raise WxError("This stream is closed. Open a new one, and load this one's state.")
+        cursor = self._cursor
+        step = cursor.step
         try:
-            if self._prefetcher is None or self._prefetcher.is_inherited:
-                self._prefetcher = self._start_reading()
-            batch = self._prefetcher.next_batch()
+            prefetcher = cursor.prefetcher
+            if prefetcher is None or not prefetcher.can_give(step):
+                prefetcher = self._start_reading()
+            batch = prefetcher.next_batch(step)
+            self._wait_timer.record(started)
+            cursor.step = step + 1
+            return batch
         except BaseException:
-            self._stop_reading()
+            cursor.step = step
+            cursor.stop_reading()
             raise
-        self._wait_timer.record(started)
-        self._step += 1
-        return batch
+
+    def epoch(self) -> Iterator[Batch]:
+        """Iterate over one pass, or after a resume or a `break` over what is left of it.
+
+            for _ in range(10):
+                for batch in stream.epoch():
+                    ...
+
+        Each pass has its own shuffle. A stream that has run out gets one more pass.
+        """
+        if self._cursor.has_run_out:
+            self._move_to(self._cursor.further_pass())
+        cursor = self._cursor
+        return islice(self, cursor.order.steps_left_in_pass(cursor.step))
 
     def window(self, time: Any) -> Batch:
         """Read the one window whose last input is at `time`, as a batch of one on this host.
 
-        `time` is ISO text in UTC, a datetime, a datetime64 or a cftime date. The window may be any
-        of the split, even one that the stream does not draw. The stream's position stays as it is.
+        `time` is ISO text, a datetime, a datetime64 or a cftime date, in UTC unless it names a
+        zone. The window may be any of the split, even one that the stream does not draw. The
+        stream's position stays as it is.
         """
         init_frame = self._windows.init_frame_at(time)
         frames = self._windows.frames(np.array([init_frame]))
         settings = self._settings.model_copy(update={"batch_size": 1})
         loader = self._new_loader(settings, placement=self._placement.unsharded(), spare_buffers=0)
-        plan = partial(loader.plan, frames, unpadded=1)
-        with closing(Prefetcher([plan], self._limits, self._store)) as prefetcher:
-            return prefetcher.next_batch()
+        prefetcher = Prefetcher(lambda _: loader.plan(frames, 1), [0], self._limits, self._store)
+        with closing(prefetcher):
+            return prefetcher.next_batch(0)
 
     def denormalize_targets(self, targets: Any, inputs: Any = None) -> Any:
         """Convert an array like `batch.targets`, such as a forecast, to physical units.
@@ -323,11 +356,7 @@ class Stream:
         With `differences`, the changes are added up from the last frame of `inputs`, which is like
         `batch.inputs`. Without `inputs`, the result is then each step's change. Works under `jit`.
         """
-        if tuple(targets.shape[-3:-2]) != (len(self.target_channels),):
-            raise WxError(
-                f"Expected [..., {len(self.target_channels)}, lat, lon] like `batch.targets`, but "
-                f"the array has shape {tuple(targets.shape)}."
-            )
+        _check_like("targets", targets, self.target_channels)
         channels = channel_indices(self._store.channels, self.target_channels)
         if self._tendency is None:
             return self._normalizer.select(channels).backward(targets)
@@ -337,6 +366,7 @@ class Stream:
         lacking = [name for name in self.target_channels if name not in self.channels]
         if lacking:
             raise WxError(f"The inputs lack {listing(lacking)} to add changes to. Leave them out.")
+        _check_like("inputs", inputs, self.channels)
         among_inputs = np.array(channel_indices(self.channels, self.target_channels))
         return tendency.physical_states(targets, inputs[..., -1:, among_inputs, :, :])
 
@@ -345,9 +375,10 @@ class Stream:
 
         It names the first batch not yet handed out, whatever has been prefetched.
         """
+        cursor = self._cursor
         return save_state(
-            replace(self._start, step=self._step),
-            next_pass=self._order.next_pass(self._step),
+            replace(cursor.start, step=cursor.step),
+            next_pass=cursor.order.next_pass(cursor.step),
             samples_seen=self.samples_seen,
             description=self._description,
         )
@@ -359,16 +390,12 @@ class Stream:
         of "data", "batch_size" and "num_steps". The stream then starts its next pass.
         """
         allowed = [allow] if isinstance(allow, str) else allow
-        position = restore_position(state, self._description, allowed)
-        self._stop_reading()
-        self._start = position
-        self._step = position.step
-        self._order = replace(self._order, first_pass=position.first_pass)
+        self._move_to(restore_position(state, self._description, allowed))
 
     def close(self) -> None:
         """Stop the reading threads. Batches already handed out stay valid."""
         self._closed = True
-        self._stop_reading()
+        self._cursor.stop_reading()
 
     def __enter__(self) -> Self:
         return self
@@ -377,27 +404,12 @@ class Stream:
         self.close()
 
     def _start_reading(self) -> Prefetcher:
-        # The threads hold nothing that leads back to `self`, so that dropping a stream stops them.
-        windows = self._windows
-        loader = self._loader
-        order = replace(self._order)  # With a cache of passes that no earlier thread still uses.
-        order_lock = threading.Lock()
         self._frame_reader.forget_cache()
+        return self._cursor.start_reading(self._windows, self._loader, self._limits, self._store)
 
-        def plan(step: int) -> TaskGroup[Any]:
-            with order_lock:
-                chosen, unpadded = order.batch(step)
-            return loader.plan(windows.frames(windows.init_frames[chosen]), unpadded)
-
-        steps = count(self._step) if order.steps is None else range(self._step, order.steps)
-        plans = (partial(plan, step) for step in steps)
-        return Prefetcher(plans, self._limits, self._store)
-
-    def _stop_reading(self) -> None:
-        prefetcher = self._prefetcher
-        self._prefetcher = None
-        if prefetcher:
-            prefetcher.close()
+    def _move_to(self, position: StreamPosition) -> None:
+        self._cursor.stop_reading()
+        self._cursor = Cursor(self._order, position)
 
 
 class _WaitTimer:
@@ -418,8 +430,18 @@ class _WaitTimer:
         if self._first_batch_at is None:
             self._first_batch_at = now
         else:
-            self._waited += now - started
             self._elapsed = now - self._first_batch_at
+            self._waited += now - started
+
+
+def _check_like(field: str, values: Any, channels: Sequence[str]) -> None:
+    """Refuse an array whose channels are not those of this field of a batch."""
+    if tuple(values.shape[-3:-2]) != (len(channels),):
+        raise WxError(
+            f"Expected [..., {len(channels)}, lat, lon] like `batch.{field}`, but "
+            f"the array has shape {tuple(values.shape)}."
+        )
+    check_channel_order(values, channels)
 
 
 def _channel_names(ds: Dataset, chosen: ChannelChoice) -> list[str]:

@@ -26,7 +26,7 @@ from wx_catalog.artifacts.runs import (
 )
 from wx_catalog.errors import WxError, differences, listing
 from wx_catalog.hashing import array_digest, digest
-from wx_catalog.storage.atomic import remove_tree, sync
+from wx_catalog.storage.atomic import access_advice, explaining_write_faults, remove_tree, sync
 from wx_training.train.hosts import to_numpy
 from wx_training.train.optimization import TrainState
 
@@ -84,14 +84,16 @@ def save(run_dir: Path, checkpoint: Checkpoint, keep: int) -> None:
     """
     try:
         _write(run_dir, checkpoint)
-    except (OSError, ValueError) as error:
+    except Exception as error:  # Orbax and TensorStore raise many types for a failed write.
+        _remove_leftovers(run_dir / CHECKPOINTS)
         raise WxError(
             f"{run_dir / CHECKPOINTS}: cannot save step {checkpoint.step} ({error}). "
             "Free some space or fix the permissions, then resume from the last checkpoint."
         ) from error
     for step in checkpoint_steps(run_dir)[:-keep]:
         if step != checkpoint.best_step:
-            remove_tree(checkpoint_dir(run_dir, step))
+            with explaining_write_faults(checkpoint_dir(run_dir, step)):
+                remove_tree(checkpoint_dir(run_dir, step))
 
 
 def load(run_dir: Path, step: int) -> Checkpoint:
@@ -103,6 +105,7 @@ def load(run_dir: Path, step: int) -> Checkpoint:
         with _manager(path.parent) as manager:
             restored = manager.restore(step, args=items)
     except Exception as error:  # Orbax raises plain Exception for a damaged array.
+        _check_readable(path)
         raise WxError(f"{path}: cannot be restored ({str(error)[:200]}).") from error
     params = to_numpy(restored["params"])
     rest = to_numpy(restored["rest"])
@@ -123,6 +126,7 @@ def load_last(run_dir: Path, warn: Callable[[str], None]) -> Checkpoint | None:
         except NewerFormatError:
             raise
         except WxError as error:
+            _check_readable(checkpoint_dir(run_dir, step))
             problems.append(str(error))
             continue
         for problem in problems:
@@ -136,7 +140,7 @@ def load_last(run_dir: Path, warn: Callable[[str], None]) -> Checkpoint | None:
 def load_chosen(run_dir: Path, choice: str, warn: Callable[[str], None]) -> Checkpoint:
     """Load the checkpoint that a user asked for: "last", "best" or the number of a step."""
     steps = checkpoint_steps(run_dir)
-    if choice.isdigit() and int(choice) in steps:
+    if choice.isdecimal() and int(choice) in steps:
         return load(run_dir, int(choice))
     last = load_last(run_dir, warn)
     if last is None:
@@ -156,16 +160,14 @@ def set_aside_after(run_dir: Path, last_good_step: int) -> None:
             path = checkpoint_dir(run_dir, step)
             aside = path.with_suffix(".damaged")
             shutil.rmtree(aside, ignore_errors=True)
-            with suppress(FileNotFoundError):
+            with explaining_write_faults(path), suppress(FileNotFoundError):
                 path.rename(aside)
 
 
 def _write(run_dir: Path, checkpoint: Checkpoint) -> None:
     folder = run_dir / CHECKPOINTS
     folder.mkdir(parents=True, exist_ok=True)
-    # A process that was killed may have left one half written, or half deleted.
-    for leftover in (*folder.glob("*.orbax-checkpoint-tmp*"), *folder.glob(".tmp-*")):
-        shutil.rmtree(leftover)
+    _remove_leftovers(folder)
     items = ocp.args.Composite(
         params=ocp.args.StandardSave(checkpoint.params),
         rest=ocp.args.StandardSave(checkpoint.rest),
@@ -177,6 +179,26 @@ def _write(run_dir: Path, checkpoint: Checkpoint) -> None:
     facts_file = step_dir / FACTS
     for path in (facts_file, facts_file.parent, step_dir, folder):
         sync(path)
+
+
+def _remove_leftovers(folder: Path) -> None:
+    """Remove what a failed write or a killed process left half written, or half deleted."""
+    for leftover in (*folder.glob("*.orbax-checkpoint-tmp*"), *folder.glob(".tmp-*")):
+        shutil.rmtree(leftover, ignore_errors=True)
+
+
+def _check_readable(path: Path) -> None:
+    """Refuse a checkpoint that is only out of reach, which must not be set aside as damaged."""
+    try:
+        if path.is_dir():
+            for inner in path.iterdir():
+                _check_readable(inner)
+        else:
+            path.open("rb").close()
+    except OSError as error:
+        advice = access_advice(error)
+        if advice is not None:
+            raise WxError(f"{path}: cannot be read ({error.strerror}). {advice}") from error
 
 
 def _manager(folder: Path) -> Any:

@@ -55,12 +55,17 @@ def is_first() -> bool:
     return jax.process_index() == 0
 
 
+def is_alone() -> bool:
+    """Return whether this is the job's only process."""
+    return jax.process_count() == 1
+
+
 def on_first(work: Callable[[], Any]) -> Any:
     """Run `work` on process 0 alone, and give every process its result or its error.
 
     All processes must call this together. The result must be small, and fit into JSON.
     """
-    if jax.process_count() == 1:
+    if is_alone():
         return work()
     try:
         outcome = {"result": work() if is_first() else None}
@@ -77,7 +82,7 @@ def any_host(flag: bool) -> bool:
 
     A signal may reach one host first, or only one, and all must stop at the same step.
     """
-    if jax.process_count() == 1:
+    if is_alone():
         return flag
     return bool(multihost_utils.process_allgather(np.array(flag)).any())
 

@@ -1,6 +1,7 @@
 """Writing a run's `metrics.csv`: one row for every step, however often the run resumes."""
 
 import math
+import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import jax
 from numpy.typing import NDArray
 
 from wx_catalog.errors import WxError, listing
-from wx_catalog.storage.atomic import atomic_write, sync
+from wx_catalog.storage.atomic import atomic_write, explaining_write_faults, sync
 from wx_training.train import hosts
 
 _HEADER = b"step,loss,rollout,val_loss\n"
@@ -34,8 +35,8 @@ class LossLog:
         self._path = path
         self._pending: list[_PendingRow] = []
         if hosts.is_first():
-            lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
-            with atomic_write(path) as file:
+            with explaining_write_faults(path), atomic_write(path) as file:
+                lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
                 file.writelines([_HEADER, *lines[1 : step + 1]])
 
     def add(self, step: int, loss: jax.Array, rollout: int, times: NDArray[Any]) -> None:
@@ -57,10 +58,20 @@ class LossLog:
             lines.append(f"{row.step},{self.last_loss!r},{row.rollout},{validation}\n")
         self._pending.clear()
         if hosts.is_first():
+            with explaining_write_faults(self._path):
+                self._append(lines)
+                if durable:
+                    sync(self._path)
+
+    def _append(self, lines: list[str]) -> None:
+        """Append all of the lines or none, as half of a number would read as another number."""
+        size = self._path.stat().st_size
+        try:
             with self._path.open("a") as file:
                 file.writelines(lines)
-            if durable:
-                sync(self._path)
+        except BaseException:
+            os.truncate(self._path, size)
+            raise
 
 
 def divergence_error(problem: str, step: int, times: NDArray[Any]) -> WxError:

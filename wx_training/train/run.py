@@ -10,20 +10,23 @@ from typing import Any
 
 import numpy as np
 
-from wx_catalog.artifacts.dataset import Dataset, artifacts_of
+from wx_catalog.artifacts.dataset import Dataset
 from wx_catalog.artifacts.folder import DatasetFolder
 from wx_catalog.artifacts.manifest import publish
-from wx_catalog.artifacts.pins import PIN, pin_of, pinned_version
+from wx_catalog.artifacts.pins import PIN, pinned_version
 from wx_catalog.artifacts.runs import record_result
 from wx_catalog.errors import WxError
 from wx_catalog.settings.training import TrainingSettings
+from wx_catalog.storage.atomic import explaining_write_faults
 from wx_catalog.storage.locks import lock_warnings, locked
 from wx_training.train import checkpoints, hosts
 from wx_training.train.checkpoints import Checkpoint
 from wx_training.train.forecaster import Forecaster
 from wx_training.train.loop import TrainingLoop
 from wx_training.train.monitor import TrainingMonitor
+from wx_training.train.parent import load_parent
 from wx_training.train.streams import TrainingStreams
+from wx_training.train.unused import unused_settings
 
 
 class StoppedError(WxError):
@@ -50,9 +53,16 @@ def train(
         if last is not None:
             _check_same_settings(run, settings, last)
         forecaster = Forecaster(ds, settings)
-        streams = stack.enter_context(closing(TrainingStreams(ds, settings)))
+        streams = stack.enter_context(closing(TrainingStreams(ds, settings, monitor.warn)))
         loop = TrainingLoop(run_dir, settings, forecaster, streams, monitor)
         start = last or _start_new_run(ds, settings, forecaster, loop, monitor)
+        for note in unused_settings(ds, settings):
+            monitor.warn(note)
+        if start.step > settings.steps:
+            monitor.warn(
+                f"Run {run!r} is already at step {start.step}, past `steps` of {settings.steps}, "
+                "and stays there. To use earlier weights, give --checkpoint when you score it."
+            )
 
         # The pin comes this late so that a run that cannot start stays free to take any version.
         hosts.on_first(lambda: pinned_version(folder, run, ds.version))
@@ -114,7 +124,7 @@ def _start_new_run(
     params = forecaster.params
     origin = None
     if settings.init_from is not None:
-        parent = _load_parent(ds, settings.init_from, monitor)
+        parent = load_parent(ds, settings, settings.init_from, monitor.warn)
         params = parent.params_like(forecaster.params)
         origin = {
             "run": settings.init_from,
@@ -126,31 +136,6 @@ def _start_new_run(
     return loop.initial_checkpoint(params, run_facts)
 
 
-def _load_parent(ds: Dataset, init_from: str, monitor: TrainingMonitor) -> Checkpoint:
-    """The last checkpoint of the run that `init_from` names, as RUN or DATASET/RUN."""
-    dataset_name, _, run = init_from.rpartition("/")
-    folder = artifacts_of(ds).folder
-    parent_folder = DatasetFolder(folder.catalog, dataset_name or folder.name, folder.output)
-    parent_ds = Dataset(parent_folder, pin_of(parent_folder, run)["version"])
-    if parent_ds.channels != ds.channels:
-        raise WxError(
-            f"`init_from`: run {run!r} has the channels {parent_ds.channels}, not {ds.channels}. "
-            "Set `channels` to those, in that order."
-        )
-    if not _normalize_alike(parent_ds, ds):
-        monitor.warn(
-            f"Run {run!r} was trained with other statistics. To keep them, build with "
-            f'`stats: {{version: "{parent_ds.version}", dataset: {parent_folder.name}}}`.'
-        )
-    return checkpoints.load_chosen(parent_folder.run(run), "last", monitor.warn)
-
-
-def _normalize_alike(parent_ds: Dataset, ds: Dataset) -> bool:
-    old = artifacts_of(parent_ds).stats.normalizer
-    new = artifacts_of(ds).stats.normalizer
-    return np.array_equal(old.offset, new.offset) and np.array_equal(old.scale, new.scale)
-
-
 def _publish_model(folder: DatasetFolder, run: str, checkpoint: Checkpoint) -> str:
     """Publish the weights as the `model` artifact. Returns its version, which hashes their bits."""
 
@@ -160,7 +145,9 @@ def _publish_model(folder: DatasetFolder, run: str, checkpoint: Checkpoint) -> s
 
     facts = {key: checkpoint.facts[key] for key in ("dataset_version", "step", "params_hash")}
     identity = {"kind": "model", **facts, "settings": checkpoint.facts["settings"]}
-    with locked(folder.results.lock("model")):
-        artifact, _ = publish(folder.results.artifact_dir("model"), identity, write_weights)
-    record_result(folder, run, "model", {"version": artifact.version, **facts})
+    artifact_dir = folder.results.artifact_dir("model")
+    with explaining_write_faults(artifact_dir), locked(folder.results.lock("model")):
+        artifact, _ = publish(artifact_dir, identity, write_weights)
+    with explaining_write_faults(folder.run(run)):
+        record_result(folder, run, "model", {"version": artifact.version, **facts})
     return artifact.version

@@ -1,10 +1,12 @@
 """The streams that feed a run: one for each length of rollout in turn, and one for validation."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from time import perf_counter
 from typing import Any
+
+import jax
 
 from wx_catalog.artifacts.dataset import Dataset, artifacts_of
 from wx_catalog.errors import WxError
@@ -12,6 +14,21 @@ from wx_catalog.settings.training import TrainingSettings
 from wx_training.stream.derived.forcings import FORCINGS
 from wx_training.stream.loading.batch import Batch
 from wx_training.stream.stream import Stream
+
+_VALIDATION_NAMES = ("val", "valid", "validation", "validate", "dev")
+
+
+def validation_split(ds: Dataset, settings: TrainingSettings) -> str | None:
+    """The split that the settings name, or else the one that is called val or the like."""
+    if settings.validation_split:
+        return settings.validation_split
+    if "val" in ds.splits:
+        return "val"
+    by_lower_case = {split.lower(): split for split in ds.splits}
+    for name in _VALIDATION_NAMES:
+        if name in by_lower_case:
+            return by_lower_case[name]
+    return None
 
 
 class TrainingStreams:
@@ -21,7 +38,10 @@ class TrainingStreams:
     `rollout` is the number of targets in the current stream's windows.
     """
 
-    def __init__(self, ds: Dataset, settings: TrainingSettings) -> None:
+    def __init__(
+        self, ds: Dataset, settings: TrainingSettings, warn: Callable[[str], None]
+    ) -> None:
+        _check_devices(settings)
         self._ds = ds
         self._settings = settings
         self._first_batch_time: float | None = None
@@ -35,11 +55,10 @@ class TrainingStreams:
         self._stream = self._open("train", self.rollout)
         self.sharding = self._stream.sharding
 
-        default_split = "val" if "val" in ds.splits else ""
-        self._validation_split = settings.validation_split or default_split
+        self._validation_split = validation_split(ds, settings) or ""
         self._validates = bool(self._validation_split and settings.validate_every)
         if self._validates and settings.validate_every <= settings.steps:
-            self._open_validation().close()
+            self._try_validation(warn)
 
     @property
     def wait_share(self) -> float:
@@ -88,6 +107,16 @@ class TrainingStreams:
         """Stop the training stream's readers."""
         self._stream.close()
 
+    def _try_validation(self, warn: Callable[[str], None]) -> None:
+        """A split that was only taken for the validation split must not keep a run from going."""
+        try:
+            self._open_validation().close()
+        except WxError as error:
+            if self._settings.validation_split or self._validation_split == "val":
+                raise
+            self._validates = False
+            warn(f"The run is never validated. {error}")
+
     def _open_validation(self) -> Stream:
         longest = max(self._settings.rollout.values())
         return self._open(self._validation_split, longest, passes=1, drop_last=False)
@@ -115,4 +144,21 @@ class TrainingStreams:
             num_devices=settings.devices,
             passes=passes,
             drop_last=drop_last,
+        )
+
+
+def _check_devices(settings: TrainingSettings) -> None:
+    """Refuse what a stream would refuse too, but in the words of wx.yaml."""
+    available = jax.local_device_count()
+    if settings.devices is not None and settings.devices > available:
+        raise WxError(
+            f"`training.devices` is {settings.devices}, but this host has {available} "
+            f"({jax.default_backend()}). Lower it, or on a CPU set "
+            f"JAX_NUM_CPU_DEVICES={settings.devices}."
+        )
+    in_all = settings.devices * jax.process_count() if settings.devices else jax.device_count()
+    if settings.batch_size % in_all:
+        raise WxError(
+            f"A batch of {settings.batch_size} does not divide over {in_all} devices. Change "
+            "`batch_size` or `devices` under `training` in wx.yaml."
         )

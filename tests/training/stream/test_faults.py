@@ -28,8 +28,9 @@ def stream_threads():
 def _no_thread_is_left():
     if stream_threads():  # Of a stream that an earlier test dropped.
         gc.collect()
+        wait_until(lambda: not stream_threads())
     yield
-    assert stream_threads() == []
+    wait_until(lambda: not stream_threads())  # Dropping a stream does not wait for them.
 
 
 @pytest.fixture(scope="module")
@@ -191,6 +192,7 @@ def test_closing_finishing_or_dropping_a_stream_ends_its_threads(plain):
     assert len(list(finite)) == 2
     assert stream_threads() == []
     next(Stream(plain[1], backend="numpy"))
+    wait_until(lambda: not stream_threads())
 
 
 @pytest.mark.parametrize("options", [{"backend": "numpy"}, {}, {"reader": "staged"}])

@@ -2,20 +2,20 @@
 
 A batch is made by a `TaskGroup`. `Prefetcher` keeps a few groups under way on `WorkerThreads`, and
 hands out their results in order. The standard library's thread pool would not do, as it waits for
-its threads at exit, and a read on a dead mount may never end.
+its threads at exit, and a read on a dead mount may never end. Nor would its futures: a Ctrl-C
+while waiting for one can leave its lock taken.
 """
 
+import atexit
 import os
 import threading
 import time
-import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -26,6 +26,7 @@ from wx_catalog.errors import WxError
 from wx_catalog.runtime.machine import usable_cores
 from wx_training.stream.loading.batch import Batch
 from wx_training.stream.reading.access import DIRECT
+from wx_training.stream.reading.finalizers import when_dropped
 from wx_training.stream.sampling.settings import DeliverySettings
 
 Result = TypeVar("Result")
@@ -80,8 +81,18 @@ class PrefetchLimits:
 class Prefetcher:
     """Keeps the coming batches under way: some read into host memory, and fewer sent to devices."""
 
-    def __init__(self, plans: Iterable[GroupPlan], limits: PrefetchLimits, store: Store) -> None:
-        self._plans = iter(plans)
+    def __init__(
+        self,
+        plan: Callable[[int], TaskGroup[Any]],
+        steps: Iterable[int],
+        limits: PrefetchLimits,
+        store: Store,
+        *,
+        first_step: int = 0,
+    ) -> None:
+        self._plan = plan
+        self._steps = iter(steps)
+        self._next_step: int | None = first_step  # None once it can give no more.
         self._limits = limits
         self._store = store
         self._process_id = os.getpid()
@@ -92,30 +103,35 @@ class Prefetcher:
         self._reads: deque[PendingGroup] = deque()
         self._transfers: deque[tuple[PendingGroup, PendingGroup]] = deque()  # (read, transfer)
 
-    @property
-    def is_inherited(self) -> bool:
-        """Whether this is a copy in a forked process, which has none of its parent's threads."""
-        return self._process_id != os.getpid()
+    def can_give(self, step: int) -> bool:
+        """Whether `next_batch` would give this step's batch.
 
-    def next_batch(self) -> Batch:
-        """The next batch, or StopIteration. After any other error, close this and make another."""
+        It would not after an error, a Ctrl-C or `close`, nor in a forked process, which has none of
+        its parent's threads.
+        """
+        return self._next_step == step and self._process_id == os.getpid()
+
+    def next_batch(self, step: int) -> Batch:
+        """The batch of a step that it `can_give`, or StopIteration."""
+        self._next_step = None
         self._top_up()
         if self._transfers:
-            read, transfer = self._transfers.popleft()
-            future = transfer.future
+            read, awaited = self._transfers.popleft()
         elif self._reads:
-            read = self._reads.popleft()
-            future = read.future
+            read = awaited = self._reads.popleft()
         else:
             raise StopIteration
         try:
-            return future.result(self._limits.timeout)
-        except TimeoutError:
+            batch = awaited.take_result(self._limits.timeout)
+        except Empty:
             self.close(wait_seconds=0.1)
             raise self._timeout_error(read) from None
+        self._next_step = step + 1
+        return batch
 
     def close(self, wait_seconds: float = _STOP_SECONDS) -> None:
         """Stop the threads, and leave behind any that takes longer than `wait_seconds`."""
+        self._next_step = None
         self._read_threads.stop(wait_seconds)
         if self._transfer_threads is not None:
             self._transfer_threads.stop(wait_seconds)
@@ -123,8 +139,8 @@ class Prefetcher:
     def _top_up(self) -> None:
         """Start as many reads and transfers as the limits allow."""
         room = 1 + self._limits.batches_ahead - len(self._reads) - len(self._transfers)
-        for plan in islice(self._plans, room):
-            self._reads.append(self._read_threads.submit(plan))
+        for step in islice(self._steps, room):
+            self._reads.append(self._read_threads.submit(partial(self._plan, step)))
         if self._transfer_threads is None:
             return
         while self._reads and len(self._transfers) <= (self._limits.transfers_ahead or 0):
@@ -141,10 +157,13 @@ class Prefetcher:
 
 
 class PendingGroup:
-    """A task group that was submitted. `future` gets its result, or its first error."""
+    """A task group that was submitted. It ends with a result, or with its first error."""
 
     def __init__(self, plan: GroupPlan) -> None:
-        self.future: Future[Any] = Future()
+        self._outcome: SimpleQueue[Any] = SimpleQueue()
+        self._followers: list[Callable[[], None]] = []
+        # Whichever of `then` and the group's end comes second gets True. Its `next` is atomic.
+        self._is_second = iter((False, True))
         self._plans = [plan]  # Emptied at the start, as a plan may hold on to buffers.
         self._current_frames: NDArray[np.int64] | None = None  # A `CurrentFrame` for each task.
         self._errors: list[BaseException] = []
@@ -155,12 +174,33 @@ class PendingGroup:
         try:
             group = plan()
         except BaseException as error:
-            self.future.set_exception(error)
+            self._end(error)
             return
         self._current_frames = np.full((len(group.tasks), 1), -1, np.int64)
         countdown = iter(range(len(group.tasks) - 1, -1, -1))  # Its `next` is atomic.
         for task, current_frame in zip(group.tasks, self._current_frames, strict=True):
             queue.put(partial(self._run, task, current_frame, countdown, group.finish))
+
+    def take_result(self, timeout: float | None = None) -> Any:
+        """Wait for the result and give it up, or raise the error. Raises Empty after `timeout`."""
+        outcome = self._outcome.get(timeout=timeout)
+        if isinstance(outcome, BaseException):
+            raise outcome
+        return outcome
+
+    def then(self, follower: Callable[[], None]) -> None:
+        """Call `follower` once the group has ended, which may be now. There can be only one."""
+        self._followers.append(follower)
+        self._follow_if_second()
+
+    def _end(self, outcome: Any) -> None:
+        self._outcome.put(outcome)
+        self._follow_if_second()
+
+    def _follow_if_second(self) -> None:
+        if next(self._is_second):
+            follower = self._followers.pop()
+            follower()
 
     def frame_being_read(self) -> int | None:
         """A frame that one of the tasks is reading at this moment, if there is one."""
@@ -185,11 +225,10 @@ class PendingGroup:
         if tasks_left:
             return
         try:
-            if self._errors:
-                raise self._errors[0]
-            self.future.set_result(finish())
+            outcome = self._errors[0] if self._errors else finish()
         except BaseException as error:
-            self.future.set_exception(error)
+            outcome = error
+        self._end(outcome)
 
 
 class WorkerThreads:
@@ -200,16 +239,13 @@ class WorkerThreads:
 
     def __init__(self, count: int) -> None:
         self._queue: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
-        stopping = threading.Event()
-        threads = [
-            threading.Thread(
-                target=_work, args=(self._queue, stopping), name=f"wx-stream-{number}", daemon=True
-            )
-            for number in range(count)
+        self._stop_requests: list[bool] = []
+        self._threads = [
+            _StreamThread(number, self._queue, self._stop_requests) for number in range(count)
         ]
-        self._stop = partial(_stop_threads, threads, self._queue, stopping)
-        self._stop_when_dropped = weakref.finalize(self, self._stop, _STOP_SECONDS)
-        for thread in threads:
+        when_dropped(self, self._stop_requests.append, True)
+        when_dropped(self, self._queue.put, None)
+        for thread in self._threads:
             thread.start()
 
     def submit(self, plan: GroupPlan) -> PendingGroup:
@@ -220,43 +256,51 @@ class WorkerThreads:
 
     def submit_result_of(self, earlier: PendingGroup) -> PendingGroup:
         """Run the group that is the result of `earlier`, once there is one."""
-        # The plan gets the future through this list. Holding it from the start would make a
-        # reference cycle with the callback, which would keep buffers until the collector ran.
-        finished: list[Future[Any]] = []
-        pending = PendingGroup(lambda: finished.pop().result())
-        queue = self._queue
-
-        def hand_over(future: Future[Any]) -> None:
-            finished.append(future)
-            queue.put(partial(pending.start, queue))
-
-        earlier.future.add_done_callback(hand_over)
+        pending = PendingGroup(earlier.take_result)
+        earlier.then(partial(self._queue.put, partial(pending.start, self._queue)))
         return pending
 
     def stop(self, wait_seconds: float) -> None:
         """Drop the tasks that have not started, and wait for the others."""
-        was_running = self._stop_when_dropped.detach() is not None
-        if was_running:
-            self._stop(wait_seconds)
+        _stop_threads(self._threads, wait_seconds)
 
 
-def _work(queue: SimpleQueue[Any], stopping: threading.Event) -> None:
-    while task := queue.get():
-        if not stopping.is_set():
-            task()
-        del task  # Or this thread would hold a batch's buffers while it waits.
+class _StreamThread(threading.Thread):
+    """A thread that runs the tasks of a queue up to a None, which it leaves for the next thread."""
+
+    def __init__(self, number: int, queue: SimpleQueue[Any], stop_requests: list[bool]) -> None:
+        super().__init__(name=f"wx-stream-{number}", daemon=True)
+        self._queue = queue
+        self._stop_requests = stop_requests
+        self.was_awaited = False
+
+    def run(self) -> None:
+        while task := self._queue.get():
+            if not self._stop_requests:
+                task()
+            del task  # Or this thread would hold a batch's buffers while it waits.
+        self._queue.put(None)
+
+    def ask_to_stop(self) -> None:
+        self._stop_requests.append(True)
+        self._queue.put(None)
 
 
-def _stop_threads(
-    threads: list[threading.Thread],
-    queue: SimpleQueue[Any],
-    stopping: threading.Event,
-    wait_seconds: float,
-) -> None:
-    stopping.set()
-    for _ in threads:
-        queue.put(None)
+def _stop_threads(threads: list[_StreamThread], wait_seconds: float) -> None:
+    """Stop threads. One that was waited for before is in a stalled read, and is left behind."""
+    for thread in threads:
+        thread.ask_to_stop()
     deadline = time.monotonic() + wait_seconds
     for thread in threads:
-        if thread.is_alive() and thread is not threading.current_thread():
+        if thread.was_awaited or thread is threading.current_thread():
+            continue
+        thread.was_awaited = True
+        if thread.is_alive():
             thread.join(max(deadline - time.monotonic(), 0))
+
+
+@atexit.register
+def _stop_all_threads() -> None:
+    """A thread that is inside JAX while Python shuts down can abort the process."""
+    threads = [thread for thread in threading.enumerate() if isinstance(thread, _StreamThread)]
+    _stop_threads(threads, _STOP_SECONDS)

@@ -1,6 +1,5 @@
 """The host memory that batches are read into: used again, but never while it can be seen."""
 
-import weakref
 from collections import deque
 from math import prod
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from wx_catalog.runtime.memory import pageable
+from wx_training.stream.reading.finalizers import when_dropped
 
 
 class BufferPool:
@@ -35,7 +35,7 @@ class BufferPool:
             memory = self._allocate(max(self._dtype.itemsize * self._count, 1))
         # NumPy makes this array the base of every view, so it outlives them all.
         lease = np.frombuffer(memory, self._dtype, self._count)
-        weakref.finalize(lease, self._free.append, memory).atexit = False
+        when_dropped(lease, self._free.append, memory)
         return lease.reshape(self._shape)
 
 

@@ -53,7 +53,8 @@ class WindowOrder:
     )
 
     def __post_init__(self) -> None:
-        if self.size < self.batch_size and (self.drop_last or self.passes != 1):
+        has_several_passes = self.passes is None or self.passes - self.first_pass > 1
+        if self.size < self.batch_size and (self.drop_last or has_several_passes):
             raise WxError(
                 f"A batch of {self.batch_size} needs as many windows, but there are {self.size}. "
                 "Lower `batch_size`, or pad one batch with `passes=1, drop_last=False`."
@@ -79,6 +80,11 @@ class WindowOrder:
     def next_pass(self, step: int) -> int:
         """The first pass that the batches before `step` have not touched."""
         return self.first_pass + _divide_up(self.samples_before(step), self._samples_per_pass)
+
+    def steps_left_in_pass(self, step: int) -> int:
+        """The batches, from `step` on, that start in the same pass as that one."""
+        number = step * self.batch_size // self._samples_per_pass
+        return _divide_up((number + 1) * self._samples_per_pass, self.batch_size) - step
 
     def batch(self, step: int) -> tuple[NDArray[np.intp], int]:
         """A batch's windows, and how many come before the padding, which repeats the last."""

@@ -21,6 +21,8 @@ SettingsType = TypeVar("SettingsType", bound=Settings)
 
 
 def _as_list(value: Any) -> Any:
+    if isinstance(value, set | frozenset) and all(isinstance(item, str) for item in value):
+        return sorted(value)  # Its own order differs from one process to the next.
     return [value] if isinstance(value, str | int | np.integer) else value
 
 

@@ -27,12 +27,14 @@ class Windows:
     Attributes:
         init_frames: Each window's last input, in order of time.
         weights: Each window's weight, the largest being 1. None if all are equal.
+        notes: A warning for each value of a keyword that matches no window.
     """
 
     def __init__(self, index: EventIndex, settings: BatchSettings, weights: Weights) -> None:
         self._index = index
         self._settings = settings
         self._times = index.times
+        self.notes: list[str] = []
         # From the init frame to each frame of its window.
         self._offsets = np.arange(1 - settings.history, settings.num_steps + 1) * settings.stride
 
@@ -86,7 +88,13 @@ class Windows:
             init_frames = init_frames[np.isin(time_of_day, np.multiply(settings.start_hours, 3600))]
             condition = f"starts at the hours {settings.start_hours}"
             self._require_any(init_frames, condition, "start_hours")
+            for hour in settings.start_hours:
+                if hour * 3600 not in time_of_day:
+                    self._note_unmatched(f"starts at {hour:02}:00 UTC", "start_hours")
         if settings.events is not None:
+            for name in settings.events:
+                if not self._touches(init_frames, [name]).any():
+                    self._note_unmatched(f"touches the event {name!r}", "events")
             init_frames = init_frames[self._event_weights(init_frames) > 0]
             self._require_any(init_frames, f"is left by events={settings.events}", "events")
         if settings.samples_per_year is not None:
@@ -99,6 +107,11 @@ class Windows:
                 f"No window of split {self._settings.split!r} {condition}. Change `{keyword}`."
             )
 
+    def _note_unmatched(self, condition: str, keyword: str) -> None:
+        self.notes.append(
+            f"No window of split {self._settings.split!r} {condition}. Take it out of `{keyword}`."
+        )
+
     def _yearly_subset(self, init_frames: Frames, count: int) -> Frames:
         """Draw up to `count` windows from each year.
 
@@ -108,6 +121,12 @@ class Windows:
         keys = random_keys(self._times.seconds[init_frames], self._settings.seed, SUBSET)
         shuffled_within_years = init_frames[np.lexsort((keys, years))]
         rank_in_year = np.arange(len(init_frames)) - np.searchsorted(years, years)
+        most = rank_in_year.max() + 1
+        if count > most:
+            self.notes.append(
+                f"`samples_per_year` is {count}, but no year of split {self._settings.split!r} has "
+                f"more than {most} windows. All are kept, and none is repeated."
+            )
         return np.sort(shuffled_within_years[rank_in_year < count])
 
     def _event_weights(self, init_frames: Frames) -> NDArray[np.float64]:
@@ -148,6 +167,11 @@ class Windows:
                 f"`weights` must be {len(init_frames)} numbers, one for each window, not "
                 f"{values.dtype} of shape {values.shape}. A function gets the windows' times."
             )
+        if _has_other_times(weights, self._times.dates(init_frames)):
+            self.notes.append(
+                "`weights` is labelled with other times than the windows', but is taken in the "
+                "order given. Select them by label, as in `weights=lambda times: mine.loc[times]`."
+            )
         is_valid = np.isfinite(values) & (values >= 0)
         if not is_valid.all():
             first_invalid = is_valid.argmin()
@@ -156,3 +180,13 @@ class Windows:
                 f"{values[first_invalid]}. Weights must be finite, and zero or more."
             )
         return values.astype(np.float64)
+
+
+def _has_other_times(weights: Any, times: NDArray[Any]) -> bool:
+    """Whether a pandas Series or an xarray array is indexed by times, and not by just these."""
+    if hasattr(weights, "to_series"):
+        weights = weights.to_series()
+    labels = np.asarray(getattr(weights, "index", None))
+    if labels.shape != times.shape or labels.dtype.kind != times.dtype.kind:
+        return False
+    return not np.array_equal(labels, times)

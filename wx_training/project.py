@@ -1,0 +1,84 @@
+"""Reading the part of wx.yaml that training needs, without the package that builds datasets."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict
+
+from wx_catalog.errors import WxError, suggestion
+from wx_catalog.settings.training import TrainingSettings
+from wx_catalog.settings.yaml_file import load_document
+from wx_catalog.storage.url import is_url
+
+# All keys of the file and of a dataset. A test holds them to the schema in `wx_assets`.
+PROJECT_KEYS = ("catalog", "output", "executor", "datasets")
+DATASET_KEYS = (
+    "accumulate",
+    "audit",
+    "automation",
+    "channels",
+    "coarsen",
+    "embargo",
+    "encoding",
+    "events",
+    "executor",
+    "fingerprint",
+    "levels",
+    "member",
+    "period",
+    "region",
+    "rename",
+    "source",
+    "splits",
+    "static",
+    "stats",
+    "step",
+    "training",
+)
+
+
+class _DatasetKeys(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    training: TrainingSettings = TrainingSettings()
+
+
+class TrainingProject(BaseModel):
+    """The keys of wx.yaml that training needs. Of the others, only the names are checked."""
+
+    model_config = ConfigDict(extra="allow")
+
+    catalog: str = "catalog"
+    output: str | None = None
+    datasets: dict[str, _DatasetKeys]
+
+    @classmethod
+    def load(cls, config: Path, dataset: str) -> "TrainingProject":
+        """Read a wx.yaml, which must have this dataset."""
+        project = load_document(config, cls)
+        if dataset not in project.datasets:
+            advice = suggestion(dataset, project.datasets)
+            raise WxError(f"{config}: has no dataset {dataset!r}. {advice}")
+        if is_url(project.catalog) or is_url(project.output):
+            raise WxError(f"{config}: `catalog` and `output` must be folders, not addresses.")
+        return project
+
+    def unknown_keys(self, dataset: str) -> list[str]:
+        """A warning for each key, at the top or under this dataset, that wx does not know."""
+        at_top = _unknown(self.model_extra, PROJECT_KEYS, "")
+        extra = self.datasets[dataset].model_extra
+        return at_top + _unknown(extra, DATASET_KEYS, f"datasets.{dataset}: ")
+
+
+def _unknown(keys: Mapping[str, object] | None, known: Collection[str], place: str) -> list[str]:
+    notes = []
+    for key in keys or ():
+        if key in known:
+            continue
+        advice = suggestion(key, known)
+        if key in TrainingSettings.model_fields:
+            advice = "Move it under the dataset's `training:`."
+        elif key in DATASET_KEYS:
+            advice = "Move it under the dataset."
+        notes.append(f"{place}unknown key {key!r} is ignored. {advice}")
+    return notes

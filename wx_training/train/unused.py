@@ -1,0 +1,67 @@
+"""Finding the training settings that other settings, or the dataset, leave without effect."""
+
+from wx_catalog.artifacts.dataset import Dataset, artifacts_of
+from wx_catalog.errors import listing, suggestion
+from wx_catalog.settings.training import TrainingSettings
+from wx_training.train.streams import validation_split
+
+_VALIDATION_SETTINGS = ("validation_split", "validate_every", "validation_windows")
+
+
+def unused_settings(ds: Dataset, settings: TrainingSettings) -> list[str]:
+    """A warning for each setting that was given a value which this run will not act on."""
+    return [
+        *_unused_weights(ds, settings),
+        *_unreached_rollouts(settings),
+        *_unused_validation(ds, settings),
+    ]
+
+
+def _unused_weights(ds: Dataset, settings: TrainingSettings) -> list[str]:
+    is_categorical = artifacts_of(ds).stats.is_categorical
+    unpredicted = [
+        name
+        for name, categorical in zip(ds.channels, is_categorical, strict=True)
+        if (categorical or name in settings.input_only) and settings.channel_weights.get(name)
+    ]
+    if not unpredicted:
+        return []
+    return [
+        f"`channel_weights` has no effect on {listing(unpredicted)}: input-only and categorical "
+        "channels are not predicted. Take them out of it."
+    ]
+
+
+def _unreached_rollouts(settings: TrainingSettings) -> list[str]:
+    unreached = [start for start in settings.rollout if start >= settings.steps]
+    if not unreached or "rollout" not in settings.non_defaults():
+        return []
+    return [
+        f"The run stops at step {settings.steps}, before `rollout` changes at "
+        f"{listing(unreached)}. Raise `steps` to get there."
+    ]
+
+
+def _unused_validation(ds: Dataset, settings: TrainingSettings) -> list[str]:
+    given = [name for name in _VALIDATION_SETTINGS if name in settings.non_defaults()]
+    split = validation_split(ds, settings)
+    if split is not None and split not in ds.splits:
+        advice = suggestion(split, ds.splits)
+        return [f"`validation_split`: the dataset has no split {split!r}. {advice}"]
+    if settings.validate_every == 0:
+        ignored = [name for name in given if name != "validate_every"]
+        return [f"`{name}` has no effect, as `validate_every` is 0." for name in ignored]
+    if split is None:
+        candidates = [name for name in ds.splits if name not in ("train", "test")]
+        if not given and not candidates:
+            return []
+        return [
+            f"The run is never validated, as none of the splits ({listing(ds.splits)}) is called "
+            "val. Name one in `validation_split`, or set `validate_every: 0`."
+        ]
+    if given and settings.validate_every > settings.steps:
+        return [
+            f"The run stops at step {settings.steps}, before its first validation at "
+            f"{settings.validate_every}. Lower `validate_every`, or raise `steps`."
+        ]
+    return []
