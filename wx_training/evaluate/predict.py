@@ -108,7 +108,10 @@ def _read_frames(store: Store, first: int, last: int, purpose: str) -> NDArray[n
         before_gap = times.iso(first + int(is_joined.argmin()))
         raise WxError(f"{need}, but the data has a gap after {before_gap}. Choose another --time.")
     values = store.read(range(first, last + 1), range(len(store.channels)))
-    faults = {"blank": np.isnan(values).all((2, 3)), "infinite": np.isinf(values).any((2, 3))}
+    faults: dict[str, Any] = {  # Each (frame, channel).
+        "blank": np.isnan(values).all((2, 3)),
+        "infinite": np.isinf(values).any((2, 3)),
+    }
     for fault, is_faulty in faults.items():
         if is_faulty.any():
             frame = int(is_faulty.any(1).argmax())

@@ -51,7 +51,7 @@ def test_each_padded_epoch_holds_every_window_once(opened, batch_size):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"start_hours": [0, 6, 15]}, "starts at 15:00 UTC"),
+        ({"start_hours": [0, 6, 15]}, r"starts at the hours \[15\]"),
         ({"samples_per_year": 100}, "no year of split 'train' has more than 32"),
         ({"num_steps": 0, "differences": True}, "`differences` has no effect"),
         ({"num_steps": 0, "target_channels": "a"}, "`target_channels` has no effect"),

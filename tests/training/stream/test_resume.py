@@ -46,6 +46,7 @@ contents = st.fixed_dictionaries(
 
 @settings(max_examples=25)
 @given(contents, st.integers(1, 3), st.integers(0, 4))
+@pytest.mark.filterwarnings("ignore:This stream has run out")
 def test_a_resume_at_every_position_and_a_resume_of_that(plain, content, workers, depth):
     ds, total = plain[1], 17
     with open_stream(ds, **content) as stream:
@@ -77,6 +78,7 @@ def test_a_state_holds_on_other_devices(plain):
             assert take(resumed, 9) == take(stream, 9)
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_a_state_is_under_a_kilobyte_with_everything_set(site):
     names = [f"temperature_{level}" for level in range(80)]
     ds = site.built(weather(channels=names))

@@ -38,6 +38,7 @@ channel_lists = st.lists(st.sampled_from("abc"), min_size=1, unique=True)
 
 
 @given(st.integers(1, 3), st.integers(0, 3), st.integers(1, 3), channel_lists, channel_lists)
+@pytest.mark.filterwarnings("ignore:`target_channels` has no effect")
 def test_any_window_shape_and_channels(plain, history, num_steps, stride, inputs, targets):
     _, ds, truth = plain
     shape = {"history": history, "num_steps": num_steps, "stride": stride}

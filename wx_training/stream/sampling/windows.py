@@ -88,9 +88,9 @@ class Windows:
             init_frames = init_frames[np.isin(time_of_day, np.multiply(settings.start_hours, 3600))]
             condition = f"starts at the hours {settings.start_hours}"
             self._require_any(init_frames, condition, "start_hours")
-            for hour in settings.start_hours:
-                if hour * 3600 not in time_of_day:
-                    self._note_unmatched(f"starts at {hour:02}:00 UTC", "start_hours")
+            unmatched = [hour for hour in settings.start_hours if hour * 3600 not in time_of_day]
+            if unmatched:
+                self._note_unmatched(f"starts at the hours {unmatched}", "start_hours")
         if settings.events is not None:
             for name in settings.events:
                 if not self._touches(init_frames, [name]).any():
@@ -109,7 +109,7 @@ class Windows:
 
     def _note_unmatched(self, condition: str, keyword: str) -> None:
         self.notes.append(
-            f"No window of split {self._settings.split!r} {condition}. Take it out of `{keyword}`."
+            f"No window of split {self._settings.split!r} {condition}. Take that out of `{keyword}`."
         )
 
     def _yearly_subset(self, init_frames: Frames, count: int) -> Frames:
