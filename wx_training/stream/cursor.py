@@ -41,6 +41,10 @@ class Cursor:
         """Whether the last batch of the last pass has been handed out."""
         return self.order.steps is not None and self.step >= self.order.steps
 
+    def go_to(self, step: int) -> None:
+        """Make `step` the first batch not yet handed out."""
+        self.step = step
+
     def further_pass(self) -> StreamPosition:
         """The start of one more pass, for a cursor that has run out."""
         return StreamPosition(

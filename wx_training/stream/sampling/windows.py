@@ -109,7 +109,7 @@ class Windows:
 
     def _note_unmatched(self, condition: str, keyword: str) -> None:
         self.notes.append(
-            f"No window of split {self._settings.split!r} {condition}. Take that out of `{keyword}`."
+            f"No window of split {self._settings.split!r} {condition}. Drop that from `{keyword}`."
         )
 
     def _yearly_subset(self, init_frames: Frames, count: int) -> Frames:
