@@ -10,7 +10,8 @@ from wx_catalog.grids.region import Region
 from wx_catalog.settings.base import Settings
 
 # What `accumulate` may say of a variable, besides a duration.
-_ACCUMULATION_WORDS = ("auto", "daily", "running", "sample")
+_ACCUMULATION_WORDS = ("auto", "daily", "monthly", "running", "net", "sample")
+EMPTIED_EVERY = "every "  # Before a duration, for totals that start again so often.
 
 
 def _as_list(value: Any) -> list[Any]:
@@ -32,11 +33,11 @@ def _as_accumulations(value: Any) -> dict[Any, Any]:
         if accumulation in _ACCUMULATION_WORDS:
             continue
         try:
-            _check_positive(str(accumulation))
+            _check_positive(str(accumulation).removeprefix(EMPTIED_EVERY))
         except ValueError:
             raise ValueError(
                 f"{accumulation!r} does not say what each value sums over. "
-                "Write a duration such as 1h, or daily, running or sample"
+                "Write a duration such as 1h, or daily, monthly, every 6h, running, net or sample"
             ) from None
     return value
 

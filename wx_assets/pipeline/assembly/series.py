@@ -70,6 +70,11 @@ class SourceSeries:
         indices = np.searchsorted(self.times.seconds, seconds).clip(max=len(self.times) - 1)
         return np.where(self.times.seconds[indices] == seconds, indices, -1)
 
+    def per_time(self, by_source: list[NDArray[np.int64]]) -> NDArray[np.int64]:
+        """From a value for each time of each source, the value for each time of the series."""
+        first_of_source = np.cumsum([0, *map(len, by_source)])
+        return np.concatenate(by_source)[first_of_source[self.source_index] + self.step_in_source]
+
     def source_at(self, time_index: int) -> SourceSlice:
         """The source from which this time is taken."""
         return self.sources[self.source_index[time_index]]

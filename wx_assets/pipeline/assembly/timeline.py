@@ -11,8 +11,16 @@ from numpy.typing import NDArray
 
 from wx_assets.config.dates import seconds_in
 from wx_assets.config.selection import Selection
-from wx_assets.pipeline.assembly.accumulations import Terms, accumulation_terms, holds_sums
+from wx_assets.pipeline.assembly.accumulations import Terms, accumulation_terms
+from wx_assets.pipeline.assembly.periods import (
+    check_covers_steps,
+    is_stated_sum,
+    is_sum_over_step,
+    method_to_combine,
+    notes_on_periods,
+)
 from wx_assets.pipeline.assembly.series import SourceSeries
+from wx_assets.sources.model.protocol import Correction
 from wx_assets.sources.model.selection import in_period, on_step
 from wx_catalog.errors import SettingNeededError, WxError, listing
 from wx_catalog.times import TimeAxis
@@ -28,23 +36,27 @@ class Timeline:
     times: TimeAxis
     terms: dict[SourceSeries, Terms]
     notes: list[str]
+    sums: list[str]  # The channels that are sums over the step that ends at each time.
+    corrections: list[Correction]
 
 
 def plan_timeline(settings: SeriesSettings, selection: Selection) -> Timeline:
     """Choose the times that `period` and `step` ask for. Raises if a channel lacks one of them."""
     requested_step = seconds_in(selection.step) if selection.step else 0
     settings = _with_months_aligned(settings)
-    accumulated = {}
+    accumulated = {}  # The method by which each is combined.
     for series, setting in settings.items():
-        if setting and holds_sums(series, setting, requested_step):
-            accumulated[series] = setting
+        method = method_to_combine(series, setting, selection)
+        if method:
+            accumulated[series] = method
     sampled = [series for series in settings if series not in accumulated]
     leading = sampled or list(settings)
     times = _selected_times(leading, selection)
 
     terms = {}
+    corrections = []
     is_kept = np.ones(len(times), bool)
-    for series in settings:
+    for series, setting in settings.items():
         indices = series.find(times.seconds)
         has_time = indices >= 0
         if series not in accumulated:
@@ -52,9 +64,14 @@ def plan_timeline(settings: SeriesSettings, selection: Selection) -> Timeline:
             terms[series] = Terms(np.arange(len(times)), indices, np.zeros_like(indices), has_time)
             continue
         step = requested_step or _own_step(times, series)
-        terms[series] = accumulation_terms(series, accumulated[series], times.seconds, step)
+        method = accumulated[series]
+        terms[series] = accumulation_terms(series, str(setting), method, times.seconds, step)
         has_time[:1] = True  # A total for the very first time needs values from before the archive.
         _check_has_all_times(series, has_time, times, leading)
+        if setting == "unset" and not is_stated_sum(series, selection):
+            check_covers_steps(series, indices[~terms[series].is_complete], step, selection)
+            cause = f"{series.channels[0]!r} holds the {method} over each time step"
+            corrections.append(Correction(series.sources[0].file.label, cause))
         is_kept &= terms[series].is_complete
         if not is_kept.any():
             raise WxError(
@@ -63,10 +80,20 @@ def plan_timeline(settings: SeriesSettings, selection: Selection) -> Timeline:
                 "Fetch those in between, or change `accumulate` in wx.yaml, perhaps to `sample`."
             )
 
+    kept_times = TimeAxis(times.seconds[is_kept], times.calendar)
+    as_they_are = [series for series in sampled if settings[series]]
+    sums = []
+    for series in settings:
+        is_sum_already = series in as_they_are and is_sum_over_step(series, kept_times)
+        if is_sum_already or accumulated.get(series) == "sum":
+            sums += series.channels
+    notes = _notes_on_dropped_times(times, is_kept, list(accumulated))
     return Timeline(
-        times=TimeAxis(times.seconds[is_kept], times.calendar),
+        times=kept_times,
         terms={series: all_terms.only_frames(is_kept) for series, all_terms in terms.items()},
-        notes=_notes_on_dropped_times(times, is_kept, list(accumulated)),
+        notes=notes + notes_on_periods(as_they_are, kept_times),
+        sums=sums,
+        corrections=corrections,
     )
 
 

@@ -36,13 +36,21 @@ class ShardPart:
     into: Target
     sign: int = 0  # 1 to add, -1 to subtract, 0 to copy.
     frames: tuple[int, ...] = ()  # With a sign, the shard's step that each step counts towards.
+    method: str = "sum"  # With a sign, how terms combine. Or "mean", "maximum" or "minimum".
+    weights: tuple[float, ...] = ()  # For a mean, that of each step.
+    may_reset: bool = False  # Whether it is subtracted from a total that must be checked first.
 
     @property
     def recipe(self) -> list[Any]:
         """All that decides which values go where, for the shard's cache key."""
         spans = (self.steps, self.into.times, self.into.channels)
         limits = [[span.start, span.stop] for span in spans]
-        return [self.source_slice.key, self.channels, limits, self.sign, self.frames]
+        recipe = [self.source_slice.key, self.channels, limits, self.sign, self.frames]
+        if self.method != "sum":
+            recipe += [self.method, self.weights]
+        if self.may_reset:  # A channel's name decides how it is checked.
+            recipe.append([self.source_slice.names.channels[index] for index in self.channels])
+        return recipe
 
     @property
     def field_count(self) -> int:
@@ -97,10 +105,19 @@ def _cut_into_parts(placement: SlicePlacement, shard_steps: int) -> Iterator[tup
     for steps in runs(positions + shard_numbers):
         times = _as_slice(steps_in_shard[steps])
         frames = tuple(steps_in_shard[steps].tolist()) if placement.sign else ()
+        weights = () if placement.weights is None else tuple(placement.weights[steps].tolist())
         for channels, target_channels in channel_runs:
             target = Target(times, target_channels)
             part = ShardPart(
-                placement.source_slice, steps, channels, target, placement.sign, frames
+                placement.source_slice,
+                steps,
+                channels,
+                target,
+                placement.sign,
+                frames,
+                placement.method,
+                weights,
+                placement.may_reset,
             )
             yield shard_numbers[steps.start], part
 

@@ -4,7 +4,6 @@ A field comes from the previous store if that has it, from a scratch file if its
 that span many shards, and otherwise straight from its source file.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -19,6 +18,7 @@ from wx_assets.pipeline.execution.revisions import SHARDS
 from wx_assets.pipeline.store.missing import shard_mask
 from wx_assets.pipeline.store.plan import ShardPart, ShardTask
 from wx_assets.pipeline.store.previous_store import ReusedFields
+from wx_assets.pipeline.store.resets import ResetCheck
 from wx_assets.pipeline.store.spill import Tile
 from wx_assets.pipeline.table.tabulate import tabulate
 from wx_assets.sources.model.found import UnreadableError
@@ -27,6 +27,8 @@ from wx_catalog.errors import WxError
 from wx_catalog.frames.shards import ShardLayout, shard_bytes
 from wx_catalog.hashing import array_digest, digest
 from wx_catalog.reuse.pool import Pool
+
+_BEFORE_ANY_TERM = {"sum": 0.0, "mean": 0.0, "maximum": -np.inf, "minimum": np.inf}
 
 
 @dataclass(frozen=True)
@@ -158,22 +160,42 @@ def _read_from_sources(parts: list[ShardPart], values: NDArray[np.float32]) -> N
 
 
 def _accumulate(job: ShardJob, values: NDArray[np.float32]) -> None:
-    """Fill the accumulated channels of `values` with the sums of their terms.
+    """Fill the accumulated channels of `values` with the sums, means or extremes of their terms.
 
     Terms are added in float64 and in order of time, so that it does not matter how files divide
     the steps.
     """
-    totals: dict[int, NDArray[np.float64]] = defaultdict(lambda: np.zeros(values[:, 0].shape))
+    totals: dict[int, NDArray[np.float64]] = {}
+    resets = ResetCheck(job.sums)
     tiles_of_part = {id(part): tiles for part, tiles in job.spilled}
     for part in sorted(job.sums, key=_order_of_terms):
         _, channel_span = part.into
         channels = range(values.shape[1])[channel_span]
-        steps = _read_steps(part, tiles_of_part.get(id(part)))
-        for frame, fields in zip(part.frames, steps, strict=True):
-            for channel, term in zip(channels, fields, strict=True):
-                totals[channel][frame] += part.sign * term
-    for channel, total in totals.items():
-        values[:, channel] = total
+        for channel in set(channels) - totals.keys():
+            totals[channel] = np.full(values[:, 0].shape, _BEFORE_ANY_TERM[part.method])
+        for step, fields in enumerate(_read_steps(part, tiles_of_part.get(id(part)))):
+            for position, term in enumerate(fields):
+                total = totals[channels[position]][part.frames[step]]
+                if part.may_reset:
+                    resets.check(part, step, position, before=term, after=total)
+                _add_term(total, term, part, step)
+    resets.finish()
+    for channel, all_totals in totals.items():
+        values[:, channel] = all_totals
+
+
+def _add_term(
+    total: NDArray[np.float64], term: NDArray[np.float32], part: ShardPart, step: int
+) -> None:
+    """Take one of a part's fields into `total`. A point that it lacks is missing in the result."""
+    if part.method == "maximum":
+        np.maximum(total, term, out=total)
+    elif part.method == "minimum":
+        np.minimum(total, term, out=total)
+    elif part.method == "mean":
+        total += part.sign * part.weights[step] * term.astype(np.float64)
+    else:
+        total += part.sign * term
 
 
 def _order_of_terms(part: ShardPart) -> tuple[int, int]:

@@ -1,11 +1,10 @@
-"""Listing a variable's time steps, with which are preliminary and what each accumulates over.
+"""Listing a variable's time steps, with which are preliminary and the period that each covers.
 
 A variable may have several time axes, such as a reference time and a forecast period. Its steps
 count through all of them. ERA5 marks preliminary data (ERA5T) with the coordinate `expver`: either
 for each time, or as an axis on which each time has values in only one entry.
 """
 
-import re
 from dataclasses import replace
 from typing import Any
 
@@ -13,10 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wx_assets.sources.cf.arrays import Array
+from wx_assets.sources.cf.cell_methods import cell_method
 from wx_assets.sources.cf.coordinate_types import Variable
 from wx_assets.sources.cf.slicing import Slicing
+from wx_assets.sources.cf.time_bounds import PlacedTimes, place_times
+from wx_assets.sources.cf.time_units import check_from_year_one
 from wx_assets.sources.cf.valid_times import TimeCoordinate, align_axes
-from wx_assets.sources.model.protocol import Box
+from wx_assets.sources.model.protocol import Box, TimePeriods
+from wx_catalog.errors import SettingNeededError
+from wx_catalog.times import TimeAxis
 
 _FINAL = "1"
 _PRELIMINARY = "5"
@@ -48,27 +52,65 @@ def describe_time_steps(
     With `probe`, values are read to tell which steps are preliminary, or only padding.
     """
     flattener = _StepFlattener(variable.array, valid_times, slicing)
-    times = flattener.per_step(valid_times.dims, valid_times.seconds)
+    stamps = flattener.per_step(valid_times.dims, valid_times.seconds)
+    bounds = None
+    if valid_times.bounds is not None:
+        edges = np.moveaxis(valid_times.bounds, -1, 0)
+        bounds = np.stack([flattener.per_step(valid_times.dims, edge) for edge in edges], axis=1)
+    stamp_axis = TimeAxis(stamps, valid_times.calendar)
+    is_climatology = valid_times.is_climatology
+    try:
+        placed = place_times(variable, stamp_axis, bounds, is_climatology=is_climatology)
+        check_from_year_one(placed.times, valid_times.calendar)
+    except ValueError as error:
+        raise SettingNeededError(
+            f"its periods have no dates ({error}). Set `time_units` or `time_stamp` on its source"
+        ) from error
+    times = placed.times
     preliminary = _preliminary_steps(variable, slicing, flattener, len(times), probe=probe)
     steps = _unpadded_steps(variable, slicing, len(times)) if probe else np.arange(len(times))
-    has_padding = len(steps) < len(times)
+    corrections = list(valid_times.corrections)
+    if not np.array_equal(times, stamps):
+        corrections.append("values over a period have a time within that period")
+        if (
+            placed.bounds is not None
+        ):  # CESM starts with its initial state, on the first day's time.
+            steps = steps[placed.bounds[steps, 0] < placed.bounds[steps, 1]]
+    has_all_steps = len(steps) == len(times)
 
-    sums_from: list[int] | str | None = None
-    if re.search(r"time: *sum", variable.array.text("cell_methods")):
-        sums_from = "last step"
-        if valid_times.bounds is not None:
-            starts = flattener.per_step(valid_times.dims, valid_times.bounds[..., 0])
-            ends = flattener.per_step(valid_times.dims, valid_times.bounds[..., 1])
-            sums_from = starts[steps].tolist() if np.array_equal(ends, times) else "misplaced"
-    elif variable.array.text("GRIB_stepType") == "accum":
-        sums_from = "unknown"
-    return {
-        "times": times[steps] if has_padding else times,
+    sums_from = _sums_from(variable, placed, steps)
+    fields = {
+        "times": times if has_all_steps else times[steps],
         "calendar": valid_times.calendar,
-        "steps": steps.tolist() if has_padding else None,
+        "steps": None if has_all_steps else steps.tolist(),
         "preliminary": preliminary[steps].tolist() if preliminary.any() else None,
         "sums_from": sums_from,
+        "periods": None if isinstance(sums_from, list) else _periods(placed, steps),
     }
+    return fields | {"corrections": corrections} if corrections else fields
+
+
+def _sums_from(
+    variable: Variable, placed: PlacedTimes, steps: NDArray[np.intp]
+) -> list[int] | str | None:
+    """The field `sums_from` of a `Piece`, for a variable that is marked as a sum."""
+    if cell_method(variable) != "sum":
+        return "unknown" if variable.array.text("GRIB_stepType") == "accum" else None
+    if placed.bounds is None:
+        return "last step"
+    if not np.array_equal(placed.bounds[:, 1], placed.times):
+        return "misplaced"
+    starts: list[int] = placed.bounds[steps, 0].tolist()
+    return starts
+
+
+def _periods(placed: PlacedTimes, steps: NDArray[np.intp]) -> TimePeriods | None:
+    """The field `periods` of a `Piece`. Its lists hold zeros if only the method is known."""
+    if placed.method is None:
+        return None
+    bounds = np.zeros((len(steps), 2), int) if placed.bounds is None else placed.bounds[steps]
+    starts, ends = bounds.T.tolist()
+    return TimePeriods(method=placed.method, starts=starts, ends=ends)
 
 
 class _StepFlattener:

@@ -5,83 +5,107 @@ date, such as 20200229.75. Values that give no times raise a ValueError.
 """
 
 import re
-from typing import Any
+import warnings
+from typing import Any, NamedTuple
 
 import cftime
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_catalog.times import DAY, UNITS
+from wx_assets.sources.cf.unit_grammar import TimeUnit, parse_time_unit
+from wx_catalog.times import GREGORIAN, UNITS
 
 Seconds = NDArray[np.int64]
 
-# cftime drops an hour that has no minutes after it, so the reference time is parsed here.
-_UNITS_SINCE = re.compile(
-    r"(?P<unit>\w+) +since +(?P<year>\d{1,4})(?:-(?P<month>\d\d?)(?:-(?P<day>\d\d?))?)?"
-    r"(?:[T _]+(?P<hour>\d\d?)(?::(?P<minute>\d\d?)(?::(?P<second>\d\d?(?:\.\d*)?))?)?)? *"
-    r"(?:Z|UTC|GMT)? *(?:(?P<zone_sign>[+-]?)(?P<zone_hours>\d\d?):?(?P<zone_minutes>\d\d)?)?"
-)
-_SECONDS_IN_UNIT = {
-    "nanosecond": 1e-9,
-    "microsecond": 1e-6,
-    "millisecond": 1e-3,
-    **dict.fromkeys(("second", "sec", "s"), 1),
-    **dict.fromkeys(("minute", "min"), 60),
-    **dict.fromkeys(("hour", "hr", "h"), 3600),
-    **dict.fromkeys(("day", "d"), DAY),
+MIXED_CALENDAR = "standard"  # Julian until 4 October 1582, and Gregorian from the day after.
+
+# The one name that wx uses for each calendar that has several.
+_CALENDAR_NAMES = {
+    **dict.fromkeys(("", "gregorian"), MIXED_CALENDAR),
+    **dict.fromkeys(("365_day", "365_days", "365", "no_leap"), "noleap"),
+    **dict.fromkeys(("366_day", "366_days", "366"), "all_leap"),
+    **dict.fromkeys(("360_days", "360"), "360_day"),
 }
-_MONTHS_IN_UNIT = {"month": 1, "year": 12}
+_WITHOUT_YEAR_ZERO = (MIXED_CALENDAR, "julian")
+_GREGORIAN_REFORM = int(np.datetime64("1582-10-15", "s").astype(np.int64))
+_SPELLED_DATE_UNITS = ("", "day as %Y%m%d.%f")
+_ISO_YEAR = re.compile(r"\d{4}(-|$)")
 _MAX_SECONDS = 2.5e11  # About 8,000 years from 1970.
+_MAX_MONTHS = 12 * 20_000
+_MONTH_TOLERANCE = 0.01  # Enough for twelfths of a year that are written with three decimals.
+_FAR_AWAY = "some times are missing, or thousands of years away"
 
 
-def unit_length(unit: str) -> float | None:
-    """The seconds in a unit such as "hours", or None if it is unknown or of no fixed length."""
-    unit = unit.lower()
-    return _SECONDS_IN_UNIT.get(unit) or _SECONDS_IN_UNIT.get(unit.removesuffix("s"))
+class DecodedTimes(NamedTuple):
+    """The values of a time coordinate, decoded."""
+
+    seconds: Seconds  # Since 1970.
+    calendar: str  # By the name that wx uses for it.
+    corrections: tuple[str, ...] = ()  # See `Piece.corrections`.
 
 
-def from_dates(values: NDArray[Any]) -> Seconds:
+def from_dates(values: NDArray[Any]) -> DecodedTimes:
     """Decode datetime64, or ISO text. WRF's text has "_" between the date and the time."""
-    if values.dtype.kind == "U":
+    if values.dtype.kind == "U" and values.size:
+        for text in values.ravel().tolist():
+            if not _ISO_YEAR.match(text):  # NumPy would also take "7" and "today".
+                raise ValueError(f"{text[:40]!r} is no date")
         values = np.char.replace(values, "_", "T")
     dates = np.asarray(values, "datetime64[s]")
-    return _whole_seconds(np.where(np.isnat(dates), np.nan, dates.astype(np.int64)))
+    seconds = _whole_seconds(np.where(np.isnat(dates), np.nan, dates.astype(np.int64)))
+    check_from_year_one(seconds, GREGORIAN)
+    return DecodedTimes(seconds, GREGORIAN)
 
 
-def from_numbers(values: NDArray[Any], units: str, calendar: str) -> Seconds:
+def from_numbers(values: NDArray[Any], units: str, calendar: str) -> DecodedTimes:
     """Decode numbers by the coordinate's attributes `units` and `calendar`."""
+    calendar = _CALENDAR_NAMES.get(calendar.lower(), calendar.lower())
     if not np.isfinite(values).all():
         raise ValueError("some times are missing")
+    corrections = []
     if not values.size:
-        return values.astype(np.int64)
-    since = _UNITS_SINCE.fullmatch(units)
-    if since is None:
-        return _from_spelled_dates(values, units, calendar)
+        seconds = values.astype(np.int64)
+    elif units in _SPELLED_DATE_UNITS:
+        seconds = _from_spelled_dates(values, units, calendar)
+    else:
+        unit = parse_time_unit(units)
+        if unit.is_packed:
+            corrections.append(f"the reference time in {units!r} is read in full")
+        with np.errstate(over="ignore"):
+            counts = values.astype(np.float64) * unit.length
+        if unit.counts_months:
+            months = _snap_to_whole_months(counts)
+            seconds = _from_months(months, unit, calendar)
+            if np.abs(months - counts).max() > 1e-7:
+                corrections.append("times that round to whole months fall on those months")
+        else:
+            seconds = _from_seconds(counts, unit, calendar, _resolution(values) * unit.length)
 
-    year = int(since["year"])
-    month = int(since["month"] or 1)
-    day = int(since["day"] or 1)
-    time_of_day = _utc_time_of_day(since)
-    months_in_unit = _MONTHS_IN_UNIT.get(since["unit"].lower().removesuffix("s"))
-    if months_in_unit is not None:
-        dates = _add_months(year, month, day, values * months_in_unit, calendar)
-        return _whole_seconds(dates + time_of_day)
+    check_from_year_one(seconds, calendar)
+    if calendar == MIXED_CALENDAR:
+        if (seconds >= _GREGORIAN_REFORM).all():
+            calendar = GREGORIAN
+        else:
+            corrections.append("dates before October 1582 are Julian, as its calendar says")
+    return DecodedTimes(seconds, calendar, tuple(corrections))
 
-    unit_seconds = unit_length(since["unit"])
-    if unit_seconds is None:
-        raise ValueError(f"its units are {units!r}")
-    reference_time = _midnight(year, month, day, calendar) + time_of_day
-    seconds = reference_time + values.astype(np.float64) * unit_seconds
-    tolerance = 0.0
-    if values.dtype == np.float32:  # It cannot hold an hour exactly as a fraction of a day.
-        tolerance = float(np.spacing(np.abs(values).max())) * unit_seconds
-    return _whole_seconds(_snap_to_round_times(seconds, tolerance))
+
+def month_starts(months: NDArray[Any], calendar: str, day: int = 1) -> Seconds:
+    """The seconds since 1970 at which a day starts, in months counted from January of year 0."""
+    distinct, positions = np.unique(months, return_inverse=True)
+    starts = []
+    for count in distinct.tolist():
+        year, month_index = divmod(int(count), 12)
+        starts.append(_midnight(year, month_index + 1, day, calendar))
+    return np.array(starts, np.int64)[positions].reshape(months.shape)
 
 
 def _from_spelled_dates(values: NDArray[Any], units: str, calendar: str) -> Seconds:
     """Decode numbers YYYYMMDD with a fraction of a day, as CDO writes them, to the minute."""
-    if units not in ("", "day as %Y%m%d.%f") or values.min() < 10**7:
+    if float(values.min()) < 10**7 or float(values.max()) >= 10**8:
         raise ValueError(f"its units are {units!r}" if units else "it has no units")
+    if values.dtype == np.float32:
+        raise ValueError("float32 cannot hold the eight digits of a date")
     dates, fraction_of_day = np.divmod(values, 1)
     midnights = []
     for date in map(int, dates.flat):
@@ -90,29 +114,51 @@ def _from_spelled_dates(values: NDArray[Any], units: str, calendar: str) -> Seco
     return _whole_seconds(np.reshape(midnights, values.shape) + 60 * minutes)
 
 
-def _utc_time_of_day(since: re.Match[str]) -> float:
-    """The seconds from midnight in UTC on the reference date to the reference time."""
-    hour = int(since["hour"] or 0)
-    minute = int(since["minute"] or 0)
-    second = float(since["second"] or 0)
-    zone_offset = 3600 * int(since["zone_hours"] or 0) + 60 * int(since["zone_minutes"] or 0)
-    if since["zone_sign"] == "-":
-        zone_offset = -zone_offset
-    return 3600 * hour + 60 * minute + second - zone_offset
+def _snap_to_whole_months(months: NDArray[np.float64]) -> NDArray[np.float64]:
+    """A twelfth of a year, written as 0.0833, would otherwise fall on 31 January."""
+    if not (np.abs(months) < _MAX_MONTHS).all():
+        raise ValueError(_FAR_AWAY)
+    rounded = np.rint(months)
+    return rounded if np.abs(rounded - months).max() <= _MONTH_TOLERANCE else months
 
 
-def _add_months(year: int, month: int, day: int, months: NDArray[Any], calendar: str) -> Any:
-    """The seconds since 1970 so many calendar months after a date. Fractions are of that month."""
-    whole_months, fraction = np.divmod(months, 1)
-    later_months = [month + int(count) for count in whole_months.flat]
-    starts = np.array([_midnight(year, later, day, calendar) for later in later_months])
-    ends = np.array([_midnight(year, later + 1, day, calendar) for later in later_months])
-    lengths = ends - starts
-    return starts.reshape(fraction.shape) + fraction * lengths.reshape(fraction.shape)
+def _from_months(months: NDArray[np.float64], unit: TimeUnit, calendar: str) -> Seconds:
+    """The times so many calendar months after the reference time. Fractions are of that month."""
+    year, month, day = unit.date
+    _midnight(year, month, day, calendar)  # Only to refuse what is no date.
+    whole_months, fraction = np.divmod(months + (12 * year + month - 1), 1)
+    starts = month_starts(whole_months, calendar, day)
+    ends = month_starts(whole_months + (fraction > 0), calendar, day)
+    return _whole_seconds(starts + fraction * (ends - starts) + unit.time_of_day)
+
+
+def _resolution(values: NDArray[Any]) -> float:
+    """The distance between neighbouring numbers at the largest of short floats, or else 0."""
+    if values.dtype.kind != "f" or values.dtype.itemsize > 4:
+        return 0.0
+    with np.errstate(over="ignore"):
+        return float(np.spacing(np.abs(values).max()))
+
+
+def _from_seconds(elapsed: Any, unit: TimeUnit, calendar: str, tolerance: float) -> Seconds:
+    """The times so many seconds after the reference time, each known to within `tolerance`."""
+    seconds = _midnight(*unit.date, calendar) + unit.time_of_day + elapsed
+    if not (np.abs(seconds) < _MAX_SECONDS).all():
+        raise ValueError(_FAR_AWAY)
+    rounded = _whole_seconds(_snap_to_round_times(seconds, tolerance))
+    are_sure_hours = tolerance <= 3600 and not (rounded % 3600).any()
+    if tolerance and rounded.ndim == 1 and not are_sure_hours:
+        distinct_gaps = np.unique(np.diff(rounded))
+        if (np.diff(distinct_gaps) <= 2 * tolerance).any():
+            raise ValueError(f"as float32 they are only good to {tolerance:.0f} s, and are uneven")
+    return rounded
 
 
 def _snap_to_round_times(seconds: Any, tolerance: float) -> Any:
-    """Round to whole hours, quarters or minutes, if that moves no time by over `tolerance`."""
+    """Round to whole hours, quarters or minutes, if that moves no time by over `tolerance`.
+
+    float32 cannot hold an hour exactly as a fraction of a day.
+    """
     for interval in (3600, 900, 60):
         rounded = np.rint(seconds / interval) * interval
         if np.abs(rounded - seconds).max() <= tolerance:
@@ -121,13 +167,34 @@ def _snap_to_round_times(seconds: Any, tolerance: float) -> Any:
 
 
 def _midnight(year: int, month: int, day: int, calendar: str) -> int:
-    """The seconds since 1970 at which a day starts. Months beyond 1 to 12 run into other years."""
-    more_years, month_index = divmod(month - 1, 12)
-    date = cftime.datetime(year + more_years, month_index + 1, day, calendar=calendar)
+    """The seconds since 1970 at which a day starts."""
+    if year == 0 and calendar in _WITHOUT_YEAR_ZERO:
+        raise ValueError(f"the {calendar} calendar has no year 0")
+    try:
+        if year > 0:
+            return _ask_cftime(year, month, day, calendar)
+        with warnings.catch_warnings(action="ignore", category=cftime.CFWarning):
+            return _ask_cftime(year, month, day, calendar)
+    except ValueError:
+        raise ValueError(
+            f"wx knows no {year:04}-{month:02}-{day:02} in the calendar {calendar[:40]!r}"
+        ) from None
+
+
+def _ask_cftime(year: int, month: int, day: int, calendar: str) -> int:
+    date = cftime.datetime(year, month, day, calendar=calendar)
     return int(cftime.date2num(date, UNITS, calendar))
+
+
+def check_from_year_one(seconds: Seconds, calendar: str) -> None:
+    """Raise a ValueError for times before year 1, which wx shows only in a model's calendar."""
+    if calendar not in (GREGORIAN, *_WITHOUT_YEAR_ZERO) or (seconds >= _GREGORIAN_REFORM).all():
+        return
+    if seconds.min() < _midnight(1, 1, 1, calendar):
+        raise ValueError("some times lie before year 1")
 
 
 def _whole_seconds(seconds: Any) -> Seconds:
     if not (np.abs(seconds) < _MAX_SECONDS).all():
-        raise ValueError("some times are missing, or thousands of years away")
+        raise ValueError(_FAR_AWAY)
     return np.asarray(np.rint(seconds)).astype(np.int64)

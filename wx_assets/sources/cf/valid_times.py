@@ -13,18 +13,13 @@ from numpy.typing import NDArray
 from wx_assets.sources.cf.arrays import Array
 from wx_assets.sources.cf.coordinate_types import Variable
 from wx_assets.sources.cf.horizontal import HorizontalCoordinates
-from wx_assets.sources.cf.time_units import Seconds, from_dates, from_numbers, unit_length
+from wx_assets.sources.cf.time_units import DecodedTimes, Seconds, from_dates, from_numbers
+from wx_assets.sources.cf.unit_grammar import unit_length
 from wx_assets.sources.model.limits import MAX_STEPS, check_count
 from wx_catalog.errors import SettingNeededError, WxError
 from wx_catalog.times import GREGORIAN
 
-# The one name that wx uses for each calendar that has several.
-_CALENDAR_NAMES = {
-    "standard": GREGORIAN,
-    "gregorian": GREGORIAN,
-    "365_day": "noleap",
-    "366_day": "all_leap",
-}
+_MAX_LEAD_SECONDS = 1e11
 _ADVICE = (
     "Set `time_units` on its source, such as 'hours since 2000-01-01', or `start` and `step_hours`"
 )
@@ -37,6 +32,8 @@ class TimeCoordinate(NamedTuple):
     seconds: Seconds  # Since 1970, along `dims`.
     calendar: str
     bounds: Seconds | None = None  # (..., 2): the start and end of what each value stands for.
+    is_climatology: bool = False  # Whether the bounds span the same season of many years.
+    corrections: tuple[str, ...] = ()  # See `Piece.corrections`.
 
 
 class ForecastPeriod(NamedTuple):
@@ -44,6 +41,7 @@ class ForecastPeriod(NamedTuple):
 
     dims: tuple[str, ...]
     seconds: Seconds
+    bounds: Seconds | None = None  # (..., 2): the lead times between which each value was gathered.
 
 
 def find_valid_times(
@@ -78,8 +76,14 @@ def find_valid_times(
 def find_forecast_period(variable: Variable) -> ForecastPeriod | None:
     """The forecast period that a coordinate states, or the attributes that NCL writes."""
     for name, coordinate in variable.coordinates("lead").items():
-        seconds = _decode_period(name, coordinate.values, coordinate.text("units"))
-        return ForecastPeriod(coordinate.axes, seconds)
+        units = coordinate.text("units")
+        seconds = _decode_period(name, coordinate.values, units)
+        bounds = None
+        bounds_array = _bounds_array(name, variable)
+        if bounds_array is not None:
+            with suppress(WxError):  # The lead times are of use without their bounds.
+                bounds = np.sort(_decode_period(name, bounds_array.values, units))
+        return ForecastPeriod(coordinate.axes, seconds, bounds)
     attrs = variable.array.attrs
     if "forecast_time" in attrs and "forecast_time_units" in attrs:
         value = np.ravel(attrs["forecast_time"])[0]
@@ -147,37 +151,71 @@ def _add_forecast_period(
     check_count("time steps", tuple(array.sizes[dim] for dim in dims), MAX_STEPS)
     starts = align_axes(reference.dims, reference.seconds, dims)
     lead_times = align_axes(period.dims, period.seconds, dims)
-    return TimeCoordinate(dims, starts + lead_times, reference.calendar)
+    bounds = None
+    if period.bounds is not None:
+        edges = [align_axes(period.dims, period.bounds[..., edge], dims) for edge in (0, 1)]
+        bounds = starts[..., None] + np.stack(edges, axis=-1)
+    return TimeCoordinate(
+        dims, starts + lead_times, reference.calendar, bounds, corrections=reference.corrections
+    )
 
 
 def _decode_period(name: str, values: Any, units: str) -> Seconds:
     values = np.asarray(values)
     if values.dtype.kind == "m":
-        return values.astype("timedelta64[s]").astype(np.int64)
-    unit_seconds = unit_length(units)
-    if unit_seconds is None and values.any():  # A period of 0 needs no units.
-        raise WxError(f"its lead time {name!r} has no units such as 'hours'. Add them")
-    return np.rint(values * float(unit_seconds or 0)).astype(np.int64)
+        seconds = values / np.timedelta64(1, "s")
+    else:
+        unit_seconds = unit_length(units)
+        if unit_seconds is None and values.any():  # A period of 0 needs no units.
+            raise WxError(f"its lead time {name!r} has no units such as 'hours'. Add them")
+        seconds = values * float(unit_seconds or 0)
+    if not (np.abs(seconds) < _MAX_LEAD_SECONDS).all():
+        raise WxError(f"some of its lead times {name!r} are missing. Write the file again")
+    return np.asarray(np.rint(seconds)).astype(np.int64)
 
 
 def _decode_times(name: str, variable: Variable) -> TimeCoordinate:
     coordinate = variable.group.arrays[name]
     check_count("time steps", coordinate.shape[: len(coordinate.axes)], MAX_STEPS)
-    units = variable.group.options.time_units or coordinate.text("units")
-    calendar = coordinate.text("calendar").lower() or "standard"
-    if calendar == "360":
-        calendar = "360_day"
+    configured_units = variable.group.options.time_units
+    units = configured_units or coordinate.text("units")
+    calendar = coordinate.text("calendar")
+    if "month_lengths" in coordinate.attrs and not calendar:
+        calendar = "of its `month_lengths`"
     try:
-        if coordinate.is_text or coordinate.dtype.kind == "M":
-            return TimeCoordinate(coordinate.axes, from_dates(coordinate.values), GREGORIAN)
-        seconds = from_numbers(coordinate.values, units, calendar)
-        bounds = None
-        bounds_array = variable.group.arrays.get(coordinate.text("bounds"))
-        if bounds_array is not None and bounds_array.shape == (*coordinate.shape, 2):
-            with suppress(ValueError):  # The times are of use without their bounds.
-                bounds = from_numbers(bounds_array.values, units, calendar)
+        times = _decode_array(coordinate, units, calendar)
     except (ValueError, OverflowError) as error:
         raise SettingNeededError(
             f"its axis {name!r} gives no times ({error}). {_ADVICE}"
         ) from error
-    return TimeCoordinate(coordinate.axes, seconds, _CALENDAR_NAMES.get(calendar, calendar), bounds)
+
+    bounds = None
+    bounds_array = _bounds_array(name, variable)
+    if bounds_array is not None:
+        if not configured_units and " since " in bounds_array.text("units"):
+            units = bounds_array.text("units")  # xarray may encode them apart from the times.
+        with suppress(ValueError, OverflowError):  # The times are of use without their bounds.
+            bounds = np.sort(_decode_array(bounds_array, units, calendar).seconds)
+    is_climatology = bool(coordinate.text("climatology"))
+    return TimeCoordinate(
+        coordinate.axes, times.seconds, times.calendar, bounds, is_climatology, times.corrections
+    )
+
+
+def _decode_array(array: Array, units: str, calendar: str) -> DecodedTimes:
+    if array.is_text or array.dtype.kind == "M":
+        return from_dates(array.values)
+    if array.dtype.kind not in "fiu":
+        raise ValueError(f"its values are {array.dtype}")
+    return from_numbers(array.values, units, calendar)
+
+
+def _bounds_array(name: str, variable: Variable) -> Array | None:
+    """The bounds that a coordinate names. Tools that drop the attribute leave the usual name."""
+    arrays = variable.group.arrays
+    coordinate = arrays[name]
+    named = coordinate.text("climatology") or coordinate.text("bounds")
+    for candidate in (named, f"{name}_bnds", f"{name}_bounds"):
+        if candidate in arrays and arrays[candidate].shape == (*coordinate.shape, 2):
+            return arrays[candidate]
+    return None

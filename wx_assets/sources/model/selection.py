@@ -3,7 +3,6 @@
 The settings themselves are in `config.selection`, and `spatial_subset` chooses the grid points.
 """
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -14,17 +13,10 @@ from numpy.typing import NDArray
 from wx_assets.config.dates import seconds_in, stamp_limits
 from wx_assets.config.selection import Selection
 from wx_assets.config.sources import ReadOptions
+from wx_assets.sources.model.periods import stated_method, stated_periods
 from wx_assets.sources.model.protocol import Piece
+from wx_assets.sources.model.quantities import has_name_of_sum
 from wx_catalog.times import DAY, TimeAxis
-
-# The names of ECMWF's and NCEP's accumulated fields, which many files do not mark as such.
-_ACCUMULATED_NAMES = re.compile(
-    r"tp|a?cp|apcp|lspf?|[lc]?sf|es?|pev|s{0,2}ro|smlt|tisr|[fc]dir|uvb|ewss|nsss|[lm]gws|bld|gwd"
-    r"|[st][st]rd?c?|s[sl]hf|evaporation|potential_evaporation|snowmelt|(\w+_)?(snowfall|runoff)"
-    r"|(total|convective|large_scale)_precipitation(_\d+hr)?|surface_(latent|sensible)_heat_flux"
-    r"|(surface|top|toa)_(net_|incident_)?(solar|thermal)_radiation\w*",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True)
@@ -79,29 +71,41 @@ class ChannelNames:
         return round(self.levels[channel], 4) in levels
 
 
+def accumulate_entry(names: ChannelNames, channel: int, selection: Selection) -> str | None:
+    """What `accumulate` in wx.yaml says of a channel, or else of its variable."""
+    entries = selection.accumulate
+    return entries.get(names.channels[channel]) or entries.get(names.variable)
+
+
 def accumulation_setting(
     piece: Piece, names: ChannelNames, channel: int, selection: Selection
 ) -> str | None:
     """How a channel is to be accumulated over each time step, or None if it is only sampled.
 
-    This is its entry in `accumulate`, or its variable's. It is "unset" for an accumulated field
-    that has no entry, although `step` may drop some of its times.
+    This is its entry in `accumulate`, or its variable's. It is "unset" for a sum, a mean or an
+    extreme that has no entry, although `step` may drop some of its times.
     """
-    for name in (names.channels[channel], names.variable):
-        if name in selection.accumulate:
-            setting = selection.accumulate[name]
-            return None if setting == "sample" else setting
-    if selection.step and is_accumulated(piece, channel):
-        return "unset"
-    return None
-
-
-def is_accumulated(piece: Piece, channel: int) -> bool:
-    """Whether a channel is an accumulated field, by what its file says or by its name there."""
+    entry = accumulate_entry(names, channel, selection)
+    if entry:
+        return None if entry == "sample" else entry
+    if not selection.step:
+        return None
     if piece.sums_from is not None:
-        return True
-    file_names = (piece.name, piece.channels[channel])
-    return any(_ACCUMULATED_NAMES.fullmatch(name) for name in file_names)
+        return "unset"
+    periods = stated_periods(piece, channel)
+    if periods is not None:
+        return None if (periods.lengths == seconds_in(selection.step)).all() else "unset"
+    return "unset" if method_over_time(piece, channel) else None
+
+
+def method_over_time(piece: Piece, channel: int) -> str | None:
+    """A channel's statistic over time, such as "sum", by what its file says or by its name."""
+    method = stated_method(piece, channel)
+    if method:
+        return method
+    file_names = {piece.name, piece.channels[channel]}
+    is_sum = any(has_name_of_sum(name, piece.units[channel]) for name in file_names)
+    return "sum" if is_sum else None
 
 
 def lead_in(selection: Selection) -> int:

@@ -1,5 +1,7 @@
 """Another wx dataset as a source. Its own hashes stand in for fingerprints."""
 
+import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -10,6 +12,7 @@ from numpy.typing import NDArray
 
 from wx_assets.config.sources import ReadOptions, SourceConfig
 from wx_assets.sources.model.found import FoundFile
+from wx_assets.sources.model.periods import PieceWithSums
 from wx_assets.sources.model.protocol import Box, Contents, Piece
 from wx_assets.sources.stores.blocks import (
     BLOCK_STEPS,
@@ -18,14 +21,19 @@ from wx_assets.sources.stores.blocks import (
     select_steps,
 )
 from wx_catalog.artifacts.dataset import DatasetArtifacts
+from wx_catalog.artifacts.folder import DatasetFolder
 from wx_catalog.artifacts.remote_folder import open_folder
-from wx_catalog.errors import SettingNeededError, listing
+from wx_catalog.errors import SettingNeededError, WxError, listing
 from wx_catalog.hashing import array_digest, digest
 from wx_catalog.storage.location import Location
 from wx_catalog.storage.status import FileStatus
 
 _FORMAT = "wx dataset"
 _STATIC = "static"  # Names the piece, and the block, of the fields that have no time axis.
+_NO_RECORD = (
+    "its provenance record cannot be read, so `step` may sample a channel that is a sum. "
+    "Name any such channel under `accumulate`"
+)
 
 
 class _DatasetAddress(NamedTuple):
@@ -74,14 +82,22 @@ def catalog_blocks(
     dataset = _choose_dataset(location, source)
     artifacts = _open_dataset(dataset)
     store = artifacts.store
+    home = location if _is_dataset(location) else location / "datasets" / dataset.name
+    record = _provenance_record(home, artifacts.folder, dataset.version)
 
     def block(name: str, piece: Piece, values_digest: str, field_count: int) -> FoundFile:
         contents = Contents(pieces=[piece], notes=options.unused(set(), _FORMAT), format=_FORMAT)
+        if record is None:
+            contents = contents.noting([_NO_RECORD])
         size = 4 * field_count * store.grid.areas.size
         content = CatalogBlock(contents, dataset, values_digest, size)
         return FoundFile(f"{label}/{dataset.name}#{name}", options, content)
 
-    all_steps = Piece(
+    spacing, unit = store.times.step
+    has_fixed_step = spacing > 0 and unit == "seconds"
+    all_steps = PieceWithSums(
+        sum_channels=_sum_channels(record, store.channels) if record and has_fixed_step else [],
+        sum_seconds=spacing,
         name="fields",
         channels=list(store.channels),
         units=list(artifacts.units),
@@ -109,6 +125,38 @@ def catalog_blocks(
             lon=store.grid.lon,
         )
         yield block(_STATIC, piece, static["values"], len(names))
+
+
+def _provenance_record(
+    home: Location, folder: DatasetFolder, version: str
+) -> dict[str, Any] | None:
+    """The record of a version of the dataset in `home`, or None if it is lost or out of reach."""
+    try:
+        latest = folder.latest()  # It names its record, even where a server gives no listing.
+        is_latest = latest is not None and latest["version"] == version
+        name = latest["record"] if latest and is_latest else folder.newest_record(version)
+        if name is None:
+            return None
+        return dict(json.loads((home / folder.records.name / f"{name}.json").read_bytes()))
+    except ConnectionError:
+        raise
+    except (OSError, ValueError, WxError):
+        return None
+
+
+def _sum_channels(record: dict[str, Any], all_channels: tuple[str, ...]) -> list[str]:
+    """The channels that are sums over the dataset's step, by its provenance record."""
+    if "accumulated" in record:
+        return list(record["accumulated"])
+
+    # An older record has only the settings, which name channels or their variables.
+    entries = record["settings"].get("accumulate", {})
+    channels = []
+    for channel in all_channels:
+        variable = re.sub(r"_-?[\d.]+$", "", channel)
+        if entries.get(channel, entries.get(variable, "sample")) != "sample":
+            channels.append(channel)
+    return channels
 
 
 def _choose_dataset(location: Location, source: SourceConfig) -> _DatasetAddress:
