@@ -165,9 +165,6 @@ NOT_YET_TOLD = [
     "datasets source lead_hours",
     "datasets source select",
     "datasets stats strides",
-    "datasets audit exclude",
-    "datasets audit accept",
-    "datasets training validation_split",
 ]
 
 
