@@ -22,9 +22,8 @@ if "PYTEST_XDIST_WORKER" not in os.environ:  # Many processes compile the same s
 os.environ.pop("WX_CONFIG", None)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each process would compile wx again.
 # So that a trainer process finds `linear_model`.
-os.environ["PYTHONPATH"] = os.pathsep.join(
-    [str(ROOT / "tests/support"), *filter(None, [os.environ.get("PYTHONPATH")])]
-)
+_import_path = [str(ROOT / "tests/support"), os.environ.get("PYTHONPATH")]
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, _import_path))
 # The tests run side by side, so a second thread in each would only spin.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 isolate_cloud_clients()

@@ -230,7 +230,9 @@ class _Build:
             findings = find_faults(store, context.cache, context.workers.budget // 8)
             context.cache.keep_for(store.artifact, "audit")
         return AuditedStore(
-            store, origins, apply_audit_settings(findings, self._config.audit, store, origins)
+            store,
+            origins,
+            apply_audit_settings(findings, self._config.audit, store, origins, self._config.rename),
         )
 
     def _with_other_faults(self, error: UnreadableError) -> WxError:

@@ -6,7 +6,7 @@ Small files are downloaded into a temporary folder, and shards are read where th
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -44,7 +44,7 @@ class RemoteDatasetFolder(DatasetFolder):
         with _explaining_faults():
             for name in (MANIFEST, INVENTORY):
                 self._download(f"{kind}/{version}/{name}")
-        return replace(super().artifact(kind, version), origin=self.origin / kind / version)
+        return Artifact.open(self.artifact_dir(kind) / version, self.origin / kind / version)
 
     def run(self, name: str) -> Path:
         """The folder of a training run, which must lie under `output`."""

@@ -121,6 +121,8 @@ def _cannot_lock(path: Path, cause: object) -> WxError:
             f"{path}: cannot be written ({cause.strerror}). Builds need a writable catalog. "
             "For a run, set `output` to a writable folder, in wx.yaml or in `open_dataset`."
         )
+    if isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT):
+        return WxError(f"{path}: cannot be written ({cause.strerror}). Free some space.")
     mount = mount_under(path)
     detail = ""
     if mount is not None:

@@ -13,6 +13,7 @@ from wx_catalog.errors import WxError
 from wx_catalog.settings.training import TrainingSettings
 from wx_training.train.checkpoints import load_chosen
 from wx_training.train.forecaster import Forecaster, shift_history
+from wx_training.train.optimization import repeatable_jit
 
 DEFAULT_LEAD_HOURS = 72
 
@@ -35,7 +36,7 @@ class TrainedModel:
         self.forecaster = Forecaster(self.ds, self.settings)
         self._params = checkpoint.params_like(self.forecaster.params)
         self._compiled_normalize = jax.jit(self.ds.normalize)
-        self._compiled_step = jax.jit(self._step)
+        self._compiled_step = repeatable_jit(self._step)
 
     def forecast(
         self, inputs: Any, forcings: Iterable[Any], truths: Iterable[Any]

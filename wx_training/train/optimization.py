@@ -1,5 +1,6 @@
 """The optimizer and its learning rate, and the compiled functions that train on one batch."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -13,6 +14,14 @@ from wx_training.stream.loading.batch import Batch
 from wx_training.train.forecaster import Forecaster
 
 _LOWEST_RATE = 0.01  # As a share of the peak.
+
+
+def repeatable_jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """`jax.jit`, such that the same input gives the same bits on a GPU too.
+
+    XLA would otherwise choose a GPU's kernels by timing them, and let them add in any order.
+    """
+    return jax.jit(function, compiler_options={"xla_gpu_deterministic_ops": True}, **options)
 
 
 class TrainState(NamedTuple):
@@ -69,8 +78,10 @@ class Optimization:
             learning_rate(settings),
             **settings.optimizer_options,
         )
-        self._compiled_update = jax.jit(self._update, donate_argnums=0, out_shardings=replicated)
-        self._compiled_loss_sums = jax.jit(self._loss_sums, out_shardings=replicated)
+        self._compiled_update = repeatable_jit(
+            self._update, donate_argnums=0, out_shardings=replicated
+        )
+        self._compiled_loss_sums = repeatable_jit(self._loss_sums, out_shardings=replicated)
 
     def initial_state(self, params: Any) -> TrainState:
         """Make the state of a run that starts from these weights."""

@@ -97,6 +97,8 @@ def test_a_finished_run_is_left_alone(shared, whole):
 
 
 def test_other_devices_change_each_loss_only_by_rounding(shared, whole):
+    if jax.device_count() < 4:
+        pytest.skip("needs four devices")
     run(shared, "spread", steps=4, **RICH)
     run(shared, "spread", steps=14, devices=4, **RICH)
     np.testing.assert_allclose(logged(shared, "spread"), logged(shared, "whole"), 1e-4)
