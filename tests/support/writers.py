@@ -98,3 +98,41 @@ def write_npz(path, data):
     axes = {name: data[name].values for name in ("time", "lat", "lon")}
     np.savez(content := io.BytesIO(), fields=data.values, channel=data.channel.values, **axes)
     path.write_bytes(content.getvalue())
+
+
+def raw_grib(values, edition=2, **keys):
+    """One message of the `values` in the order given, NaN as missing. `keys` are set in order."""
+    message = eccodes.codes_grib_new_from_samples(f"GRIB{edition}")
+    values = np.ravel(values).astype("f8")
+    packing = {
+        "bitsPerValue": 24,
+        "missingValue": 1e30,
+        "bitmapPresent": int(np.isnan(values).any()),
+    }
+    for key, value in (keys | packing | keys).items():
+        if isinstance(value, list):
+            eccodes.codes_set_array(message, key, value)
+        elif key != "packingType":
+            eccodes.codes_set(message, key, value)
+    eccodes.codes_set_values(message, np.nan_to_num(values, nan=1e30))
+    if "packingType" in keys:
+        eccodes.codes_set(message, "packingType", keys["packingType"])
+    content = eccodes.codes_get_message(message)
+    eccodes.codes_release(message)
+    return content
+
+
+def grib2_sections(message):
+    """The bytes of each section of a message with one field, by its number."""
+    sections, at = {}, 16
+    while at < len(message) - 4:
+        length = int.from_bytes(message[at : at + 4])
+        sections[message[at + 4]] = message[at : at + length]
+        at += length
+    return sections
+
+
+def grib2_of(sections):
+    """A meteorological message of these sections, which may make up several fields."""
+    body = b"".join(sections) + b"7777"
+    return b"GRIB\0\0\0\2" + (16 + len(body)).to_bytes(8) + body

@@ -244,16 +244,13 @@ def _earth(message: GribMessage) -> Earth:
 
 
 def _space_view_points(message: GribMessage) -> tuple[Floats, Floats]:
-    """A satellite's view as ecCodes places it, if that runs the way that the scanning mode says."""
+    """A satellite's view. ecCodes finds its points, but lists them in one order for every mode."""
     coordinates = message.eccodes_coordinates()
-    if coordinates and not message.get("jPointsAreConsecutive"):
-        lat, lon = coordinates
-        i_direction, j_direction = _directions(message)
+    if coordinates:
+        lat, lon = (degrees.reshape(message.get("Nj"), -1) for degrees in coordinates)
         eastward = (np.diff(lon, axis=1) + 180) % 360 - 180
         northward = np.diff(lat, axis=0)
-        if (eastward * i_direction > 0).all() and (northward * j_direction > 0).all():
-            return lat, lon
-    raise WxError(
-        "its view from space has points off the Earth, or a scanning mode that wx cannot place. "
-        + _REGRID
-    )
+        if (eastward > 0).all() and (northward < 0).all():  # Points off the Earth are all at 0, 0.
+            i_direction, j_direction = _directions(message)
+            return lat[::-j_direction, ::i_direction], lon[::-j_direction, ::i_direction]
+    raise WxError(f"its view from space has points that wx cannot place on the Earth. {_REGRID}")
