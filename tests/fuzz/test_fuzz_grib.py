@@ -3,12 +3,14 @@
 import io
 
 import numpy as np
+import pytest
 from fuzzing import fuzz, mutated
-from grib_truth import COLUMNS, ROWS, TrueGrid
+from grib_truth import COLUMNS, ROWS, TrueGrid, read_grib
 from writers import grib2_of, grib2_sections, raw_grib
 
 from wx_assets.sources.formats.grib_messages import definition_of, find_fields, read_field
 from wx_assets.sources.model.found import naming_file
+from wx_training import WxError
 
 
 def _files():
@@ -38,3 +40,22 @@ def _scan(content):
 def test_any_bytes_give_whole_messages_or_an_error():
     files = _files()
     fuzz(lambda generator: mutated(generator.choice(files), generator), _scan, count=4000)
+
+
+def _with_bytes(section, at, new):
+    sections = grib2_sections(_files()[3])
+    sections[section] = sections[section][:at] + new + sections[section][at + len(new) :]
+    return grib2_of(sections.values())
+
+
+@pytest.mark.parametrize(
+    ("at", "new", "cause"), [(5, b"\xff", "more values than"), (17, b"\xff\xff", "to the power of")]
+)
+def test_packing_that_eccodes_would_trust_is_refused(at, new, cause):
+    with pytest.raises(WxError, match=cause):
+        read_grib(_with_bytes(5, at, new))
+
+
+def test_a_step_of_zero_needs_no_unit():
+    """ecCodes never returns the valid time of such a message."""
+    assert read_grib(_with_bytes(4, 17, b"\xff"))[0].pieces

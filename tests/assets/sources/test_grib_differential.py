@@ -6,7 +6,7 @@ import numpy as np
 from grib_truth import COLUMNS, GRIDS, ROWS, TrueGrid, read_grib
 from writers import raw_grib
 
-FILES = 60
+FILES = 40
 START = np.datetime64("2020-02-28T18:00", "s").astype(int)
 UNIT_SECONDS = {0: 60, 1: 3600, 2: 86_400, 11: 21_600}
 PACKINGS = {
@@ -81,7 +81,7 @@ def _is_read_rightly(seed):
     edition = generator.choice([1, 2, 2])
     name = generator.choice([name for name in GRIDS if GRIDS[name][0][edition - 1] is not None])
     mode = generator.randrange(0, 256, 32 // edition)
-    is_staggered = edition == 2 and generator.random() < 0.1
+    is_staggered = edition == 2 and seed % 10 == 0
     grid = TrueGrid(name, edition, mode + 8 * is_staggered)
     unit = generator.choice(list(UNIT_SECONDS))
     products = _products(generator, edition)

@@ -134,7 +134,14 @@ def test_a_name_says_no_more_than_its_file_needs(products, channels):
     contents, _ = read_grib(b"".join(message(**keys) for keys in products))
     assert [piece.channels[0] for piece in contents.pieces] == channels
     for piece in contents.pieces:
-        is_as_released = piece.channels[0] in ("t_sigmaLayer_0.44", "t_1", "t2m", "max_pt", "avg_pt", "t")
+        is_as_released = piece.channels[0] in (
+            "t_sigmaLayer_0.44",
+            "t_1",
+            "t2m",
+            "max_pt",
+            "avg_pt",
+            "t",
+        )
         assert bool(piece.corrections) != is_as_released
 
 

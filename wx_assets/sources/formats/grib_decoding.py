@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 MISSING = float(np.finfo(np.float32).max)  # What decoded values hold where they are missing.
 
+_MAX_DECIMAL_SCALE = 300
 _eccodes_lock = threading.Lock()  # Not every build of ecCodes is safe for threads.
 
 
@@ -61,6 +62,7 @@ class GribMessage:
 
         Where rows run in alternate directions, all are turned to run as the first does.
         """
+        self._check_value_count()
         eccodes.codes_set(self._handle, "missingValue", MISSING)
         values = self._as_rows(eccodes.codes_get_values(self._handle))
         if self.get("alternativeRowScanning"):
@@ -69,6 +71,7 @@ class GribMessage:
 
     def eccodes_coordinates(self) -> tuple[NDArray[np.float64], NDArray[np.float64]] | None:
         """Where ecCodes takes `values` to lie, if it can tell. It ignores some scanning flags."""
+        self._check_value_count()
         try:
             lat = eccodes.codes_get_array(self._handle, "latitudes")
             lon = eccodes.codes_get_array(self._handle, "longitudes")
@@ -82,7 +85,14 @@ class GribMessage:
         decimal_scale = self.get("decimalScaleFactor", 0)
         if binary_scale is None or self.get("bitsPerValue", 0) <= 0:
             return 0.0
+        if abs(decimal_scale) > _MAX_DECIMAL_SCALE:
+            raise ValueError(f"a message scales its values by 10 to the power of {decimal_scale}")
         return float(2.0**binary_scale / 10.0**decimal_scale)
+
+    def _check_value_count(self) -> None:
+        """ecCodes takes memory for as many values as are claimed, and aborts if there is none."""
+        if self.edition == 2 and self.get("numberOfValues", 0) > self.get("numberOfPoints", 0):
+            raise ValueError("a message claims more values than its grid has points")
 
     def _as_rows(self, values: NDArray[Any]) -> NDArray[Any]:
         rows = self.get("Nj", 0)

@@ -17,7 +17,9 @@ _UNIT_SECONDS = {
     1: _COMMON_UNIT_SECONDS | {13: 900, 14: 1800, 254: 1},
     2: _COMMON_UNIT_SECONDS | {13: 1, 14: 900, 15: 1800},
 }
-_UNIT_MONTHS = {3: 1, 4: 12, 5: 120, 6: 360, 7: 1200}
+_MONTH = 3
+_YEAR = 4
+_UNIT_MONTHS = {_MONTH: 1, _YEAR: 12, 5: 120, 6: 360, 7: 1200}
 _END_KEYS = [
     f"{part}OfEndOfOverallTimeInterval"
     for part in ("year", "month", "day", "hour", "minute", "second")
@@ -161,11 +163,13 @@ def _may_be_mislabelled(message: GribMessage, period: tuple[int, int], reference
 
 
 def _differs_from_eccodes(message: GribMessage, times: _Times, is_sum: bool) -> bool:
-    """ecCodes is not asked about steps that it is known to misread, as it prints its errors."""
+    """ecCodes is not asked about steps that it is known to misread: it may never answer."""
     if message.edition == 1 and message.get("timeRangeIndicator") in (6, 7):
         return True
     unit = message.get("indicatorOfUnitOfTimeRange", 1)
     range_unit = message.get("indicatorOfUnitForTimeRange", 1)
+    if unit not in (*_UNIT_SECONDS[message.edition], _MONTH, _YEAR):
+        return True
     if is_sum and (unit in _UNIT_MONTHS or range_unit in _UNIT_MONTHS):
         return True
     if message.edition == 1 and (unit == 254 or (is_sum and unit in (13, 14))):
