@@ -55,7 +55,7 @@ def named_levels_advice(
 
     wx does not choose by such a name, as u100 may be the wind at 100 m or at 100 hPa.
     """
-    labels = {}
+    labels: dict[str, str] = {}
     for source_slice in inventory.source_slices:
         if not source_slice.names.levels:
             labels |= dict.fromkeys(source_slice.names.channels, source_slice.file.label)

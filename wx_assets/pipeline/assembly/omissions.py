@@ -110,7 +110,7 @@ def _with_chosen_channels(inventory: SourceInventory, channels: list[str]) -> li
 
 def _stores_with_blocks(labels: Collection[str]) -> set[str]:
     """The folders above each block, such as `era5.zarr/t2m#0`. One of them is its store."""
-    folders = set()
+    folders: set[str] = set()
     for array in {label.rpartition("#")[0] for label in labels}:
         parts = array.split("/")
         folders.update("/".join(parts[:depth]) for depth in range(1, len(parts)))

@@ -40,7 +40,7 @@ def unmatched_option_warnings(files: Sequence[DescribedFile], selection: Selecti
         unmatched = _unmatched_by_readers(own_files)
         unmatched |= _unmatched_names(own_files, options, selection)
         unmatched |= _unmatched_time_options(own_files, options, files)
-        typed = options.non_defaults().keys()
+        typed = set(options.non_defaults())
         if options.member == selection.member:
             typed -= {"member"}  # The dataset's is for all sources.
         for entry, cause in unmatched.items():
