@@ -106,8 +106,9 @@ def test_every_command_and_snippet_runs_on_real_era5(real_data, site, monkeypatc
     (table,) = blocks("csv")
     Path("storms.csv").write_text(table.text)
     times = artifacts_of(names["ds"]).store.times
-    events, outside = read_events("named", EventFile(csv="storms.csv"), Path("storms.csv"), times)
-    assert ([event.id for event in events], outside) == (["Eunice"], 1)
+    events, (note,) = read_events("named", EventFile(csv="storms.csv"), Path("storms.csv"), times)
+    assert [event.id for event in events] == ["Eunice"]
+    assert "1 events hold no time step" in note
 
 
 @pytest.mark.parametrize("block", blocks("yaml"), ids=lambda block: block.page)

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
 
 from wx_assets.config.dates import Duration
+from wx_assets.config.time_zones import ZoneName
 from wx_catalog.grids.region import Region
 from wx_catalog.settings.base import Settings
 
@@ -43,11 +44,21 @@ class Rule(Settings):
         return self
 
 
+def _check_encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except (LookupError, ValueError):
+        raise ValueError(f"{name!r} is no encoding. Write one such as utf-8 or cp1251") from None
+    return name
+
+
 class EventFile(Settings):
     """Events listed in a CSV file, such as named storms."""
 
     csv: str = Field(min_length=1)
     dates: Literal["day_first", "month_first"] | None = None  # How to read 01/02/2020.
+    encoding: Annotated[str, AfterValidator(_check_encoding)] | None = None  # Else it is detected.
+    timezone: ZoneName | None = None  # Of times without an offset, whatever the file says of them.
     # The names of the columns, where they are not the usual ones.
     start: str | None = None
     end: str | None = None

@@ -134,7 +134,7 @@ def test_spreadsheets_spellings_give_the_same_events(tmp_path, text, encoding):
         ("start\n2001-02-30\n", "line 2: '2001-02-30' is no time"),
         ("start,end\n2001-02-03,2001-02-01\n", "line 2: the event ends before it starts"),
         ("when,what\n2001-02-03,x\n", "no row names a column 'start'"),
-        ("date,time\n2001-02-03,06:00\n", "several columns could give an event's start"),
+        ("date,time\n2001-02-03,0600\n", "several columns could give an event's start"),
         ("id,start\nBig, bad,2001-02-03\n", "line 2: has more cells than the header"),
         (b"PK\x03\x04...", "is a workbook"),
     ],

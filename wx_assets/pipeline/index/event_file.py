@@ -1,203 +1,174 @@
 """Events from a user's own CSV file, such as a storm catalogue.
 
-This module finds the file's header and columns, and turns its rows into events. `spreadsheet.py`
-deals with encodings and with the spelling of dates.
+This module turns rows into events. `event_columns.py` finds the header and the columns,
+`event_times.py` reads each row's period, and `spreadsheet.py` deals with encodings and with the
+spelling of dates. The text is split into rows again for each pass, so that no list of all is held.
 """
 
 import csv
 import re
+from array import array
 from collections import Counter
+from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wx_assets.config.events import EventFile
 from wx_assets.pipeline.index import spreadsheet
+from wx_assets.pipeline.index.event_columns import (
+    Columns,
+    CsvTable,
+    find_columns,
+    find_table,
+    notes_on_unread,
+)
+from wx_assets.pipeline.index.event_times import PeriodReader
 from wx_assets.pipeline.index.rules import NamedEvent
-from wx_assets.pipeline.index.spreadsheet import CsvRow, ParsedDate
+from wx_assets.pipeline.index.spreadsheet import CsvRow
 from wx_catalog.errors import WxError, listing
-from wx_catalog.times import DAY, TimeAxis
+from wx_catalog.times import TimeAxis
 
-# For each role that a column can have, the headings that mark it, best first.
-_USUAL_HEADINGS = {
-    "start": ("start", "startdate", "starttime", "begin", "from", "first", "date", "time"),
-    "end": ("end", "enddate", "endtime", "stop", "to", "until", "last"),
-    "id": ("id", "name", "event", "eventid", "eventname"),
-    "kind": ("kind",),
-}
-_HEADER_WITHIN = 20  # Rows, to allow for titles and notes above it.
 # `wx export` puts a quote before a name that a spreadsheet would take for a formula.
 _FORMULA_GUARD = re.compile(r"^'(?=[=+\-@])")
-
-
-class _EventRow(NamedTuple):
-    """The text of one event in the file. A cell that the file lacks is empty."""
-
-    line: int
-    start: str = ""
-    end: str = ""
-    id: str = ""
-    kind: str = ""
-
-
-class _CsvTable(NamedTuple):
-    """One way to read the file: a row taken for the header, and the rows below it."""
-
-    header: list[str]
-    columns: dict[str, int]  # By role.
-    rows: list[CsvRow]
+_COMMENTED_OUT = re.compile(r"#\s*[^\d\s]|#\s*\d{4}-")  # And not a number, such as #12.
+_MAX_LISTED = 3
 
 
 def read_events(
-    kind: str, setting: EventFile, path: Path, times: TimeAxis
-) -> tuple[list[NamedEvent], int]:
-    """Read the events of one kind. Also returns how many were dropped for holding no time step."""
-    rows = _event_rows(setting, spreadsheet.read_text(path))
-    if any(row.kind == kind for row in rows):  # A file from `wx export` holds all kinds.
-        rows = [row for row in rows if row.kind == kind]
-    periods = _periods(setting, rows, times)
-    names = [_FORMULA_GUARD.sub("", row.id) for row in rows]
-    uses_of_name = Counter(names)
-    events = set()
-    outside = 0
-    for name, (start, end) in zip(names, periods, strict=True):
-        first, stop = np.searchsorted(times.seconds, [start, end + 1]).tolist()
-        if first == stop:
-            outside += 1
-            continue
-        if not name or uses_of_name[name] > 1:  # Storms' names come round again.
-            start_time = TimeAxis(np.array([start]), times.calendar).iso(0)
-            name = f"{name or kind}-{start_time}"
-        events.add(NamedEvent(first, stop - 1, name, kind))
-    return list(events), outside
+    kind: str, setting: EventFile, path: Path, times: TimeAxis, all_kinds: Collection[str] = ()
+) -> tuple[list[NamedEvent], list[str]]:
+    """Read the events of one kind. Also returns warnings for the user.
 
-
-def _event_rows(setting: EventFile, text: str) -> list[_EventRow]:
-    """The rows below the header, without comments and repeats of the header."""
-    table = _find_table(setting, text)
-    _check_header(setting, table)
-    rows = []
-    for line, cells in table.rows:
-        if any(cells[len(table.header) :]):
-            raise WxError(
-                f"{setting.csv}, line {line}: has more cells than the header. Put quotes around a "
-                "cell that holds the delimiter."
-            )
-        is_comment = cells[0].startswith("#") and not any(cells[1:])
-        if is_comment or cells == table.header:
-            continue
-        by_role = {
-            role: cells[column] for role, column in table.columns.items() if column < len(cells)
-        }
-        rows.append(_EventRow(line, **by_role))
-    return rows
-
-
-def _find_table(setting: EventFile, text: str) -> _CsvTable:
-    """Try each delimiter and each early row as the header, and keep what names the most columns."""
-    candidates = []
-    for delimiter in spreadsheet.DELIMITERS:
-        try:
-            rows = spreadsheet.split_rows(text, delimiter)
-        except csv.Error as error:
-            raise WxError(f"{setting.csv}: is not CSV ({error}). Save it as CSV again.") from None
-        for position, row in enumerate(rows[:_HEADER_WITHIN]):
-            columns = _find_columns(setting, row.cells)
-            if "start" in columns:
-                candidates.append(_CsvTable(row.cells, columns, rows[position + 1 :]))
-    if not candidates:
-        raise WxError(
-            f"{setting.csv}: no row names a column {setting.start or 'start'!r}. Add a header such "
-            "as `id,start,end`, or name the columns with `start`, `end` and `id` in wx.yaml."
-        )
-    return max(candidates, key=lambda table: len(table.columns))
-
-
-def _find_columns(setting: EventFile, header: list[str]) -> dict[str, int]:
-    """The column of each role that this header has: by the setting, or by a usual heading."""
-    headings = [_simplify(heading) for heading in header]
-    columns = {}
-    for role, usual_headings in _USUAL_HEADINGS.items():
-        chosen = getattr(setting, role, None)
-        wanted = [_simplify(chosen)] if chosen else usual_headings
-        present = [heading for heading in wanted if heading in headings]
-        if present:
-            columns[role] = headings.index(present[0])
-    return columns
-
-
-def _simplify(heading: str) -> str:
-    """Drop case, punctuation and units, so that "Start date (UTC)" becomes "startdate"."""
-    return re.sub(r"\(.*?\)|[\W_]|utc$", "", heading.casefold())
-
-
-def _check_header(setting: EventFile, table: _CsvTable) -> None:
-    """Refuse a header that lacks a column which the setting names, or that leaves a choice."""
-    header, columns = table.header, table.columns
-    headings = [_simplify(heading) for heading in header]
-    for role in ("start", "end", "id"):
-        chosen = getattr(setting, role)
-        if chosen and role not in columns:
-            raise WxError(
-                f"{setting.csv}: has no column {chosen!r}. Choose from: {listing(header)}."
-            )
-        is_repeated = role in columns and headings.count(headings[columns[role]]) > 1
-        date_and_time = {f"{role}date", f"{role}time"}
-        if role == "start":
-            date_and_time |= {"date", "time"}
-        is_in_two_columns = sum(heading in date_and_time for heading in headings) > 1
-        if is_repeated or (is_in_two_columns and not chosen):
-            raise WxError(
-                f"{setting.csv}: several columns could give an event's {role} ({listing(header)}). "
-                f"Keep one, or name it with `{role}` in wx.yaml."
-            )
-
-
-def _periods(setting: EventFile, rows: list[_EventRow], times: TimeAxis) -> list[tuple[int, int]]:
-    """Each row's first and last second. A date without a time of day is that whole day."""
-    starts = []
-    ends = []
-    for row in rows:
-        if not row.start:
-            raise _row_error(setting, row, "has no start. Fill it in, or remove that row.")
-        starts.append(_parse_date(setting, row, row.start))
-        ends.append(_parse_date(setting, row, row.end or row.start))
-    day_first = _is_day_first(setting, starts + ends)
-
-    periods = []
-    for row, start, end in zip(rows, starts, ends, strict=True):
-        try:
-            first = times.parse(start.iso_day(day_first=day_first))
-            last = times.parse(end.iso_day(day_first=day_first))
-        except WxError as error:
-            raise _row_error(setting, row, f"{error} Correct it.") from None
-        first += 0 if start.time_of_day is None else start.time_of_day
-        last += DAY - 1 if end.time_of_day is None else end.time_of_day
-        if last < first:
-            raise _row_error(setting, row, "the event ends before it starts. Correct it.")
-        periods.append((first, last))
-    return periods
-
-
-def _parse_date(setting: EventFile, row: _EventRow, text: str) -> ParsedDate:
+    Rows of another of `all_kinds`, the kinds in wx.yaml, are left out without a warning.
+    """
+    text, notes = spreadsheet.read_text(path, setting.encoding)
+    table = find_table(setting, text)
     try:
-        return spreadsheet.parse_date(text)
-    except ValueError as error:
-        raise _row_error(setting, row, f"{text!r:.60} {error}.") from None
-
-
-def _is_day_first(setting: EventFile, dates: list[ParsedDate]) -> bool:
-    if setting.dates:
-        return setting.dates == "day_first"
-    day_first = spreadsheet.day_comes_first(dates)
-    if day_first is None:
+        columns = find_columns(setting, table)
+        notes += _check_rows(setting, table, columns)
+    except csv.Error as error:
         raise WxError(
-            f"{setting.csv}: its dates do not tell whether the day or the month comes first. "
-            "Set `dates: day_first` or `dates: month_first` beside `csv` in wx.yaml."
+            f"{setting.csv}: is not CSV ({error}). Close any open quote, or save it as CSV again."
+        ) from None
+    notes += notes_on_unread(kind, setting, table, columns)
+    wanted_kind, kind_notes = _choose_kind(kind, table, columns, all_kinds)
+
+    def rows() -> Iterator[CsvRow]:
+        for row in table.rows():
+            if wanted_kind is None or row.cell(columns["kind"]).casefold() == wanted_kind:
+                yield row
+
+    reader = PeriodReader(setting, table, columns, rows, times)
+    names = []
+    periods = array("q")
+    for row in rows():
+        names.append(_FORMULA_GUARD.sub("", row.cell(columns.get("id"))))
+        periods.extend(reader.period(row))
+    events, event_notes = _as_events(kind, names, np.array(periods).reshape(-1, 2), times)
+    notes += kind_notes + reader.notes() + event_notes
+    return events, [f"{setting.csv}: {note}" for note in notes]
+
+
+def _check_rows(setting: EventFile, table: CsvTable, columns: Columns) -> list[str]:
+    """Refuse a row that is too long or has swallowed others. Returns warnings of doubtful rows."""
+    width = len(table.header.cells)
+    last_read = max(columns.values())
+    short_lines = array("q")
+    commented_lines = array("q")
+    _check_quotes(setting, table, table.header, columns["start"])
+    for row in table.rows():
+        _check_quotes(setting, table, row, columns["start"])
+        if any(row.cells[width:]):
+            raise WxError(
+                f"{setting.csv}, line {row.line}: has more cells than the header. Put quotes "
+                "around a cell that holds the delimiter."
+            )
+        if len(row.cells) <= last_read:
+            short_lines.append(row.line)
+        if _COMMENTED_OUT.match(row.cells[0]):
+            commented_lines.append(row.line)
+    notes = []
+    if short_lines:
+        notes.append(
+            f"{_lines(short_lines)} fewer cells than the header, so the last ones are taken as "
+            "empty. Add the missing cells."
         )
-    return day_first
+    if commented_lines:
+        notes.append(
+            f"{_lines(commented_lines)} a '#' in front, which hides no row of several cells. "
+            "Remove the '#' or the row."
+        )
+    return notes
 
 
-def _row_error(setting: EventFile, row: _EventRow, problem: str) -> WxError:
-    return WxError(f"{setting.csv}, line {row.line}: {problem}")
+def _lines(numbers: "array[int]") -> str:
+    if len(numbers) == 1:
+        return f"line {numbers[0]} has"
+    return f"{len(numbers)} lines, from line {numbers[0]} on, have"
+
+
+def _check_quotes(setting: EventFile, table: CsvTable, row: CsvRow, start_column: int) -> None:
+    """A quoted cell may have several lines, but none that is itself the row of an event."""
+    for cell in row.cells:
+        if "\n" not in cell:
+            continue
+        for line in cell.split("\n"):
+            parts = line.split(table.delimiter)
+            is_row = len(parts) > max(start_column, 1 if len(table.headings) > 1 else 0)
+            if is_row and spreadsheet.year_in(parts[start_column].strip('" ')):
+                raise WxError(
+                    f"{setting.csv}, line {row.line}: a quote is not closed, so the rows after it "
+                    "are part of one cell. Close it, or remove it."
+                )
+
+
+def _choose_kind(
+    kind: str, table: CsvTable, columns: Columns, all_kinds: Collection[str]
+) -> tuple[str | None, list[str]]:
+    """What a row's `kind` must be, in lower case, or None to take all. Also returns warnings."""
+    if "kind" not in columns:
+        return None, []
+    counts = Counter(row.cell(columns["kind"]).casefold() for row in table.rows())
+    if kind.casefold() not in counts:
+        if not any(counts):
+            return None, []
+        return None, [
+            f"no row has the kind {kind!r}, so all are taken "
+            f"({listing(map(repr, counts), _MAX_LISTED)}). To choose, use one of those in wx.yaml."
+        ]
+    expected = {"episode", *(name.casefold() for name in (kind, *all_kinds))}
+    others = {name: count for name, count in counts.items() if name not in expected}
+    if not others:
+        return kind.casefold(), []
+    return kind.casefold(), [
+        f"{sum(others.values())} rows of other kinds than {kind!r} are left out "
+        f"({listing(map(repr, others), _MAX_LISTED)}). Correct them, or add those to `events`."
+    ]
+
+
+def _as_events(
+    kind: str, names: list[str], periods: NDArray[np.int64], times: TimeAxis
+) -> tuple[list[NamedEvent], list[str]]:
+    """The events that hold a time step, and warnings. `periods` are first and last seconds."""
+    repeated = {name for name, uses in Counter(names).items() if name and uses > 1}
+    firsts = np.searchsorted(times.seconds, periods[:, 0])
+    lasts = np.searchsorted(times.seconds, periods[:, 1], side="right") - 1
+    inside = np.flatnonzero(firsts <= lasts)
+    starts = TimeAxis(periods[:, 0], times.calendar)
+    events = set()
+    for row in inside:
+        name = names[row]
+        if not name or name in repeated:  # Storms' names come round again.
+            name = f"{name or kind}-{starts.iso(row)}"
+        events.add(NamedEvent(int(firsts[row]), int(lasts[row]), name, kind))
+    notes = []
+    if len(inside) < len(names):
+        notes.append(f"{len(names) - len(inside)} events hold no time step of the data.")
+    if repeated:
+        notes.append(
+            f"an id that is used twice gets its start time added "
+            f"({listing(map(repr, sorted(repeated)), _MAX_LISTED)}). Give each row its own."
+        )
+    return list(events), notes

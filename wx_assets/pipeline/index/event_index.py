@@ -112,16 +112,15 @@ def _find_events(
     notes = []
     for kind, setting in settings.items():
         if isinstance(setting, Rule):
-            of_kind = events_by_rule(kind, setting, context, store, usable, train)
+            of_kind, kind_notes = events_by_rule(kind, setting, context, store, usable, train)
         else:
             path = root / Path(setting.csv).expanduser()
-            of_kind, outside = read_events(kind, setting, path, store.times)
-            if outside:
-                notes.append(f"{setting.csv}: {outside} events hold no time step of the data.")
-        if not of_kind:
-            notes.append(f"No event of the kind {kind!r} was found. Check `events` in wx.yaml.")
+            of_kind, kind_notes = read_events(kind, setting, path, store.times, settings)
+            if not of_kind:
+                kind_notes.append(f"No event of the kind {kind!r} was found. Check {setting.csv}.")
+        notes += kind_notes
         events += of_kind
-    return sorted(events), notes
+    return sorted(events), list(dict.fromkeys(notes))
 
 
 def _as_columns(events: list[NamedEvent]) -> dict[str, NDArray[Any]]:

@@ -43,13 +43,18 @@ class NamedEvent(NamedTuple):
 
 def events_by_rule(
     kind: str, rule: Rule, context: BuildContext, store: Store, usable: Mask, train: Mask
-) -> list[NamedEvent]:
-    """Find the events of one rule among the `usable` frames.
+) -> tuple[list[NamedEvent], list[str]]:
+    """Find the events of one rule among the `usable` frames. Also returns warnings for the user.
 
     A threshold that is a quantile comes from the `train` frames alone. An event's id is its kind
     and its first time, so other data never changes it.
     """
-    series = _reduce_fields(kind, rule, context, store)
+    try:
+        (channel,) = channel_indices(store.channels, rule.channel)
+        region = GridSubset.of(store.grid, rule.region, None)
+    except WxError as error:
+        raise WxError(f"`events.{kind}` in wx.yaml does not fit the data. {error}") from None
+    series = _reduce_fields(context, store, channel, region, rule.reduce)
     if np.isnan(series[train]).all():
         raise WxError(f"`events.{kind}`: {rule.channel!r} is missing all over its region. Move it.")
     threshold: Any = rule.below if rule.above is None else rule.above
@@ -60,11 +65,46 @@ def events_by_rule(
     least_seconds = seconds_in(rule.min_duration) if rule.min_duration else 0
     step_seconds = 3600 * store.times.step_hours
     events = []
-    for first, last in _unbroken_runs(usable & passes, store.times):
+    runs = _unbroken_runs(usable & passes, store.times)
+    for first, last in runs:
         duration = (last + 1 - first) * step_seconds  # Each step counts for a whole step's time.
         if duration >= least_seconds:
             events.append(NamedEvent(first, last, f"{kind}-{store.times.iso(first)}", kind))
-    return events
+
+    notes = _notes_on_region(kind, rule, region, store)
+    if 0 < least_seconds <= step_seconds:
+        notes.append(
+            f"`events.{kind}.min_duration` drops nothing, as one step already lasts "
+            f"{store.times.duration()}. Raise it, or remove it."
+        )
+    values = series[usable & ~np.isnan(series)]
+    comparison = (
+        f"the {rule.reduce} of {rule.channel!r} runs from {values.min():g} to {values.max():g}, "
+        f"and the threshold is {threshold:g}. Check it, and its units, in wx.yaml."
+    )
+    if not runs:
+        notes.append(f"No event of the kind {kind!r} was found: {comparison}")
+    elif not events:
+        longest = max(last + 1 - first for first, last in runs)
+        notes.append(
+            f"No event of the kind {kind!r} was found: the longest lasts "
+            f"{store.times.duration(longest)}, and `min_duration` is {rule.min_duration}. Lower it."
+        )
+    elif passes[usable & ~np.isnan(series)].all():
+        notes.append(f"`events.{kind}` marks every step: {comparison}")
+    return events, notes
+
+
+def _notes_on_region(kind: str, rule: Rule, region: GridSubset, store: Store) -> list[str]:
+    if rule.region is None:
+        return []
+    if any(abs(lat) > 90 for lat in rule.region.lat or ()):
+        return [f"`events.{kind}.region` has a `lat` beyond a pole. Is it swapped with `lon`?"]
+    if region.grid.shape == store.grid.shape:
+        return [
+            f"`events.{kind}.region` holds the whole grid {store.grid}. Narrow it, or remove it."
+        ]
+    return []
 
 
 def _unbroken_runs(mask: Mask, times: TimeAxis) -> list[tuple[int, int]]:
@@ -76,17 +116,12 @@ def _unbroken_runs(mask: Mask, times: TimeAxis) -> list[tuple[int, int]]:
 
 
 def _reduce_fields(
-    kind: str, rule: Rule, context: BuildContext, store: Store
+    context: BuildContext, store: Store, channel: int, region: GridSubset, reduction: str
 ) -> NDArray[np.float64]:
     """The rule's number for each frame, or NaN where its region has no values."""
-    try:
-        (channel,) = channel_indices(store.channels, rule.channel)
-        region = GridSubset.of(store.grid, rule.region, None)
-    except WxError as error:
-        raise WxError(f"`events.{kind}` in wx.yaml does not fit the data. {error}") from None
     if region.grid.shape == store.grid.shape:
-        return _reduce_whole_grid(store, channel, rule.reduce)
-    return _reduce_region(context, store, channel, region)[:, _REDUCTIONS.index(rule.reduce)]
+        return _reduce_whole_grid(store, channel, reduction)
+    return _reduce_region(context, store, channel, region)[:, _REDUCTIONS.index(reduction)]
 
 
 def _reduce_whole_grid(store: Store, channel: int, reduction: str) -> NDArray[np.float64]:

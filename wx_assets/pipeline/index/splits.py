@@ -9,10 +9,10 @@ from pathlib import PurePath
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_assets.config.dates import seconds_in
-from wx_assets.config.splits import RandomSplits, Splits
+from wx_assets.config.dates import seconds_in, show_range
+from wx_assets.config.splits import DateSplits, RandomSplits, Splits
 from wx_assets.pipeline.assembly.origins import Origins
-from wx_assets.pipeline.audit.date_ranges import frames_within
+from wx_assets.pipeline.audit.date_ranges import describe_coverage, frames_within
 from wx_assets.sources.formats.sidecar import SPLIT_FOLDERS
 from wx_catalog.errors import WxError
 from wx_catalog.hashing import digest
@@ -33,18 +33,59 @@ def assign_splits(
     `embargo` is a duration, such as "3d": frames so soon after another split are left out.
     """
     embargo_seconds = seconds_in(embargo) if embargo else 0
-    if isinstance(splits, RandomSplits):
-        return _by_random_months(splits, times, embargo_seconds), []
     notes: list[str] = []
-    if splits is None:
-        masks = splits_by_folder(times, origins)
-        if not masks:
-            masks, notes = _hold_out_end(times)
+    if isinstance(splits, RandomSplits):
+        masks = _by_random_months(splits, times, 0)
+        kept = _by_random_months(splits, times, embargo_seconds)
+        if len(masks) == 1:
+            notes.append("`splits` holds nothing out: all steps are train. Set `val_fraction`.")
     else:
-        masks = {
-            name: frames_within(f"Split {name!r}", ranges, times) for name, ranges in splits.items()
-        }
-    return _with_embargo(masks, times, embargo_seconds), notes
+        if splits is None:
+            masks = splits_by_folder(times, origins)
+            if not masks:
+                masks, notes = _hold_out_end(times)
+        else:
+            masks, notes = _by_dates(splits, times)
+        kept = _with_embargo(masks, times, embargo_seconds)
+    if embargo:
+        notes += _check_embargo(embargo, masks, kept, times)
+    return kept, notes
+
+
+def _by_dates(splits: DateSplits, times: TimeAxis) -> tuple[SplitMasks, list[str]]:
+    """Mark the frames in each split's ranges. Also returns a warning for each range without any."""
+    masks = {}
+    notes = []
+    for name, ranges in splits.items():
+        masks[name] = np.zeros(len(times), bool)
+        for dates in ranges:
+            inside = frames_within(f"Split {name!r}", [dates], times)
+            masks[name] |= inside
+            if not inside.any():
+                notes.append(
+                    f"Split {name!r} has the range {show_range(dates)}, which holds no step. "
+                    f"{describe_coverage(times)} Check `splits` in wx.yaml."
+                )
+    return masks, notes
+
+
+def _check_embargo(embargo: str, masks: SplitMasks, kept: SplitMasks, times: TimeAxis) -> list[str]:
+    """Refuse an embargo that takes a whole split, and warn of one that can take nothing."""
+    for name, mask in masks.items():
+        if mask.any() and not kept[name].any():
+            raise WxError(
+                f"Split {name!r} has no usable data: `embargo: {embargo}` drops all of it. "
+                "Shorten the embargo, or change `splits` in wx.yaml."
+            )
+    if any((masks[name] != kept[name]).any() for name in masks):
+        return []
+    if len(masks) == 1:
+        cause = "there is only one split. Add one to `splits`"
+    elif seconds_in(embargo) < 3600 * times.step_hours:
+        cause = f"steps are {times.duration()} apart. Lengthen it"
+    else:  # The splits lie far enough apart already.
+        return []
+    return [f"`embargo: {embargo}` drops nothing, as {cause}, or remove it."]
 
 
 def splits_by_folder(times: TimeAxis, origins: Origins) -> SplitMasks:
