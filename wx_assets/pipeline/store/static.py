@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,8 @@ from wx_assets.pipeline.inventory.inventory import SourceInventory
 from wx_assets.pipeline.inventory.source_slice import SourceSlice
 from wx_assets.sources.model.orientation import same_grid
 from wx_assets.sources.model.protocol import Correction
+from wx_assets.sources.model.selection import in_period
+from wx_assets.sources.stores.blocks import FROM_WRITTEN_STEP
 from wx_catalog.errors import WxError
 from wx_catalog.grids.grid import Grid
 from wx_catalog.hashing import array_digest
@@ -26,26 +29,70 @@ class StaticFields:
     names: list[str]
     values: NDArray[np.float32]  # (field, lat, lon)
     files: list[str]  # The labels of the files that hold them.
-    notes: list[str]  # A warning for each field that was left out.
+    notes: list[str]  # A warning for each field that was left out, or has no values.
     corrections: list[Correction] = field(default_factory=list)
 
 
-@dataclass
-class _StaticField:
-    """A static field as it was first read, and all the files in which it was seen."""
+class _FieldCopy(NamedTuple):
+    """A static field as one file has it, at one step if it has times."""
 
     values: NDArray[np.float32]
     source_slice: SourceSlice
-    files: set[str] = field(default_factory=set)
+    is_in_period: bool  # True without times.
 
-    def disagreement(self, values: NDArray[np.float32], source_slice: SourceSlice) -> str | None:
+    @property
+    def is_unwritten(self) -> bool:
+        """Whether it is a blank step, which says nothing about the field."""
+        return self.source_slice.piece.times is not None and bool(np.isnan(self.values).all())
+
+    def disagreement(self, other: "_FieldCopy") -> str | None:
         """Say how another copy differs, or return None if packing explains all differences."""
-        precisions = self.source_slice.piece.precision + source_slice.piece.precision
-        if not largest_difference(self.values, values, precisions):
+        precisions = self.source_slice.piece.precision + other.source_slice.piece.precision
+        if not largest_difference(self.values, other.values, precisions):
             return None
-        if source_slice is self.source_slice:
+        if other.source_slice is self.source_slice:
             return "changes with time"
         return f"differs from that in {self.source_slice.file.label}"
+
+
+class _StaticField:
+    """The copies of one static field. Those within the period count, or without any, the others."""
+
+    def __init__(self, name: str, first: _FieldCopy) -> None:
+        self.name = name
+        self.first = first  # Written or not.
+        self.source_slices: dict[SourceSlice, None] = {}  # All that hold it, in order.
+        # By whether they lie in the period: the first written copy, and how a later one differs.
+        self._written: dict[bool, _FieldCopy] = {}
+        self._faults: dict[bool, str] = {}
+
+    def add(self, copy: _FieldCopy) -> None:
+        self.source_slices[copy.source_slice] = None
+        if copy.is_unwritten:
+            return
+        disagreement = self._written.setdefault(copy.is_in_period, copy).disagreement(copy)
+        if disagreement:
+            label = copy.source_slice.file.label
+            fault = f"{label}: the static field {self.name!r} {disagreement}."
+            self._faults[copy.is_in_period] = fault
+
+    @property
+    def is_in_period(self) -> bool:
+        return True in self._written
+
+    @property
+    def fault(self) -> str | None:
+        """A message, if its copies differ or none was written."""
+        if not self._written:
+            label = self.first.source_slice.file.label
+            return f"{label}: the static field {self.name!r} is missing at every point and time."
+        return self._faults.get(self.is_in_period)
+
+    @property
+    def chosen(self) -> _FieldCopy:
+        """The first copy of all if it agrees, so that its packing does not hang on the period."""
+        written = self._written.get(self.is_in_period, self.first)
+        return written if written.disagreement(self.first) else self.first
 
 
 def read_static(
@@ -57,8 +104,7 @@ def read_static(
     grid, or whose copies differ, is left out with a warning, or is an error if it was asked for.
     """
     fields: dict[str, _StaticField] = {}
-    off_grid: dict[str, str] = {}  # This and the next hold a message for each faulty field.
-    differing: dict[str, str] = {}
+    off_grid: dict[str, str] = {}  # A message for each such field.
     for source_slice in (*inventory.static, *inventory.source_slices):
         channels = source_slice.names.static(source_slice.piece, selection)
         if not channels or len(source_slice.steps) == 0:
@@ -69,12 +115,15 @@ def read_static(
                 name = source_slice.names.channels[channel]
                 off_grid[name] = f"{label}: the static field {name!r} is on another grid."
             continue
-        for name, values in _first_and_last_fields(source_slice, channels, cache):
-            first_copy = fields.setdefault(name, _StaticField(values, source_slice))
-            first_copy.files.add(label)
-            disagreement = first_copy.disagreement(values, source_slice)
-            if disagreement:
-                differing[name] = f"{label}: the static field {name!r} {disagreement}."
+        for name, copy in _first_and_last_copies(source_slice, channels, selection, cache):
+            fields.setdefault(name, _StaticField(name, copy)).add(copy)
+
+    differing = {}
+    for name, static_field in fields.items():
+        if not static_field.is_in_period:
+            _add_written_copies(static_field, selection)
+        if static_field.fault:
+            differing[name] = static_field.fault
 
     # A copy on another grid does no harm if there is also one that fits.
     faults = {name: fault for name, fault in off_grid.items() if name not in fields} | differing
@@ -88,22 +137,72 @@ def read_static(
 
 def _stack(fields: dict[str, _StaticField], grid: Grid, notes: list[str]) -> StaticFields:
     names = sorted(fields)
-    values = np.array([fields[name].values for name in names], np.float32).reshape(-1, *grid.shape)
+    values = np.array([fields[name].chosen.values for name in names], np.float32).reshape(
+        -1, *grid.shape
+    )
     # One NaN for all, so that equal values hash alike.
     values = np.where(np.isnan(values), np.float32("nan"), values)
     files: set[str] = set()
-    for static_field in fields.values():
-        files |= static_field.files
-    return StaticFields(names, values, sorted(files), notes)
+    corrections = []
+    for name, field_values in zip(names, values, strict=True):
+        static_field = fields[name]
+        files.update(source_slice.file.label for source_slice in static_field.source_slices)
+        chosen = static_field.chosen
+        label = chosen.source_slice.file.label
+        corrections += [Correction(label, cause) for cause in chosen.source_slice.piece.corrections]
+        if chosen is not static_field.first:
+            corrections.append(Correction(label, FROM_WRITTEN_STEP))
+        if np.isnan(field_values).all():
+            notes.append(
+                f"{label}: the static field {name!r} is missing at every point. "
+                "Fetch it again, or set `static` in wx.yaml without it."
+            )
+    return StaticFields(names, values, sorted(files), notes, corrections)
 
 
-def _first_and_last_fields(
-    source_slice: SourceSlice, channels: list[int], cache: Cache
-) -> Iterator[tuple[str, NDArray[np.float32]]]:
-    """Yield each channel's name and field at the first step, and then at the last."""
+def _steps_in_period(source_slice: SourceSlice, selection: Selection) -> NDArray[np.bool_]:
+    if source_slice.piece.times is None:
+        return np.ones(1, bool)
+    return in_period(source_slice.times, selection)
+
+
+def _first_and_last_copies(
+    source_slice: SourceSlice, channels: list[int], selection: Selection, cache: Cache
+) -> Iterator[tuple[str, _FieldCopy]]:
+    """Yield each channel's name and field at the first and last step, and those of the period."""
     names = [source_slice.names.channels[channel] for channel in channels]
-    for step in sorted({0, len(source_slice.steps) - 1}):
-        yield from zip(names, _read_step(source_slice, step, channels, cache), strict=True)
+    is_in_period = _steps_in_period(source_slice, selection)
+    inside = np.flatnonzero(is_in_period).tolist()
+    for step in sorted({0, len(source_slice.steps) - 1, *inside[:1], *inside[-1:]}):
+        fields = _read_step(source_slice, step, channels, cache)
+        for name, values in zip(names, fields, strict=True):
+            yield name, _FieldCopy(values, source_slice, bool(is_in_period[step]))
+
+
+def _add_written_copies(static_field: _StaticField, selection: Selection) -> None:
+    """Look through the steps between the first and the last, for a field that is blank at both."""
+    for is_wanted_in_period in (True, False):
+        for source_slice in list(static_field.source_slices):
+            is_in_period = _steps_in_period(source_slice, selection)
+            steps = np.flatnonzero(is_in_period == is_wanted_in_period)
+            values = _first_written_field(source_slice.at_times(steps), static_field.name)
+            if values is not None:
+                static_field.add(_FieldCopy(values, source_slice, is_wanted_in_period))
+                return
+        if not static_field.fault:  # It was written outside the period, as is known already.
+            return
+
+
+def _first_written_field(source_slice: SourceSlice, name: str) -> NDArray[np.float32] | None:
+    if len(source_slice.steps) == 0:
+        return None
+    channels = [source_slice.channel_index(name)]
+    with source_slice.file.opened() as source:
+        for steps in source_slice.batches(slice(0, len(source_slice.steps)), 1):
+            for values in source_slice.read_fields(source, steps, channels)[:, 0]:
+                if not np.isnan(values).all():
+                    return values
+    return None
 
 
 def _read_step(

@@ -1,7 +1,6 @@
-"""One array of a NetCDF or Zarr file, and unpacking what it stores into physical values."""
+"""One array of a NetCDF or Zarr file, whose values are read on demand."""
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,11 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wx_assets.sources.cf.decoding import MissingRules, ValueDecoder
+from wx_assets.sources.cf.markers import MISSING_VALUE_ATTRIBUTES
+from wx_assets.sources.cf.packing import PACKING, attribute_numbers, attribute_text
 from wx_assets.sources.model.limits import MAX_COORDINATES, check_count
 
-# The attributes that say how values are packed, and those that mark missing ones.
-PACKING = ("scale_factor", "add_offset", "_Unsigned")
-MISSING_VALUE_ATTRIBUTES = ("_FillValue", "missing_value")
+Index = tuple[slice, ...]
+
+_SAMPLE_WINDOWS = 5
+_MIN_WINDOW_SIDE = 32
+_MAX_WINDOW_SIDE = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,9 +28,12 @@ class Array:
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     attrs: Mapping[str, Any]
-    read: Callable[[tuple[slice, ...]], NDArray[Any]]  # Gives values as stored, still packed.
+    read: Callable[[Index], NDArray[Any]]  # Gives values as stored, still packed.
     chunks: tuple[int, ...] | None = None
     compressed: bool = False
+    rules: MissingRules = MissingRules()  # noqa: RUF009
+    # Says which values were never written, for an array in which no fill value shows it.
+    is_unwritten: Callable[[Index], NDArray[np.bool_]] | None = None
 
     @property
     def axes(self) -> tuple[str, ...]:
@@ -45,22 +52,72 @@ class Array:
 
     def text(self, attribute: str) -> str:
         """An attribute as stripped text, which is empty if the array lacks it."""
-        value = self.attrs.get(attribute, "")
-        if isinstance(value, bytes):
-            value = value.decode(errors="replace")
-        return str(value).strip()
+        return attribute_text(self.attrs.get(attribute, ""))
+
+    def decoder(self, fill_value: float | None = None) -> ValueDecoder:
+        """The decoder of a field's values. `fill_value` is the source's option of that name."""
+        return ValueDecoder(self.dtype, self.attrs, self.rules, fill_value)
+
+    def read_decoded(
+        self, index: Index, decoder: ValueDecoder, map_axes: tuple[int, ...] = ()
+    ) -> NDArray[Any]:
+        """A part of the array as physical values, with NaN where they are missing."""
+        values = decoder.decode(np.asarray(self.read(index)), map_axes)
+        if self.is_unwritten is not None:
+            is_unwritten = self.is_unwritten(index)
+            if is_unwritten.any():
+                values = np.where(is_unwritten, np.nan, values)
+        return values
+
+    def read_coordinates(self, index: Index) -> NDArray[Any]:
+        """A part of a coordinate, unpacked.
+
+        Files give coordinates ranges that they break, and markers of 0, so neither counts.
+        """
+        attrs = {key: self.attrs[key] for key in PACKING if key in self.attrs}
+        for key in MISSING_VALUE_ATTRIBUTES:
+            markers = attribute_numbers(self.attrs.get(key))
+            attrs[key] = markers[markers != 0]
+        rules = MissingRules(self.rules.format_fills)
+        return self.read_decoded(index, ValueDecoder(self.dtype, attrs, rules))
+
+    def check_valid_range(
+        self, indices: list[Any], map_axes: tuple[int, ...], fill_value: float | None
+    ) -> None:
+        """Refuse a valid range that does not fit the values. Without one, nothing is read.
+
+        It reads a few windows of the map, spread over the ascending `indices` of each axis.
+        """
+        decoder = self.decoder(fill_value)
+        if not decoder.needs_sample or not all(map(len, indices)):
+            return
+        samples = []
+        for share in np.linspace(0, 1, _SAMPLE_WINDOWS):
+            window = []
+            for axis, wanted in enumerate(indices):
+                length = min(self._window_side(axis) if axis in map_axes else 1, len(wanted))
+                part = wanted[round(share * (len(wanted) - length)) :][:length]
+                window.append(slice(int(part[0]), min(int(part[-1]) + 1, int(part[0]) + length)))
+            stored = np.asarray(self.read(tuple(window)))
+            if self.is_unwritten is not None:
+                stored = stored[~self.is_unwritten(tuple(window))]
+            samples.append(stored.ravel())
+        decoder.check_sample(np.concatenate(samples))
 
     @cached_property
     def values(self) -> NDArray[Any]:
         """The whole array, unpacked or as strings. Only for coordinates: it is kept in memory."""
         check_count("coordinates", self.shape, MAX_COORDINATES)
         everything = (slice(None),) * len(self.dims)
+        if self.dtype.kind in "fiu":
+            return self.read_coordinates(everything)
         stored = np.asarray(self.read(everything))
-        if self.is_text:
-            return self._as_strings(stored)
-        if stored.dtype.kind in "fiu":
-            return decode(stored, self.attrs)
-        return stored
+        return self._as_strings(stored) if self.is_text else stored
+
+    def _window_side(self, axis: int) -> int:
+        """About one chunk, so that a sample of a file with long chunks does not read all of it."""
+        chunk_side = self.chunks[axis] if self.chunks else _MAX_WINDOW_SIDE
+        return min(max(chunk_side, _MIN_WINDOW_SIDE), _MAX_WINDOW_SIDE)
 
     def _as_strings(self, stored: NDArray[Any]) -> NDArray[np.str_]:
         if self.dtype == "S1" and self.dims:
@@ -70,54 +127,3 @@ class Array:
             string = entry.decode() if isinstance(entry, bytes) else str(entry)
             strings.append(string.strip())
         return np.array(strings).reshape(stored.shape)
-
-
-def decode(stored: NDArray[Any], attrs: Mapping[str, Any], fill: float | None = None) -> Any:
-    """Unpack stored values, and put NaN where they are missing.
-
-    `fill` is the source's `fill_value`, which marks missing values beside the file's own markers.
-    """
-    values = stored
-    if is_packed(attrs):
-        values = _unpack(stored, attrs)
-        if fill is not None:  # A user gives it as it reads, and not as it is packed.
-            is_fill = abs(values - fill) <= precision(stored.dtype, attrs) / 2
-            values = np.where(is_fill, np.nan, values)
-    for marker in markers(stored.dtype, attrs, fill):
-        is_missing = stored == marker
-        if is_missing.any():
-            values = np.where(is_missing, np.nan, values)
-    return values
-
-
-def is_packed(attrs: Mapping[str, Any]) -> bool:
-    """Whether an array with these attributes must be unpacked to give physical values."""
-    return any(key in attrs for key in PACKING)
-
-
-def precision(dtype: np.dtype[Any], attrs: Mapping[str, Any]) -> float:
-    """The physical distance between two packed integers. It is 0 for any other array."""
-    scale_factor = abs(float(np.ravel(attrs.get("scale_factor", 0))[0]))
-    stored_spacing = 1 if dtype.kind in "iu" else 0
-    return scale_factor * stored_spacing
-
-
-def markers(dtype: np.dtype[Any], attrs: Mapping[str, Any], fill: float | None) -> set[Any]:
-    """The stored values, other than NaN, that stand for a missing one."""
-    # A marker of floats must be rounded as the values are, or it would equal none of them.
-    marker_dtype = dtype if dtype.kind == "f" else np.float64
-    missing_values = set()
-    for marker in [fill, *(attrs.get(key) for key in MISSING_VALUE_ATTRIBUTES)]:
-        with suppress(ValueError, TypeError), np.errstate(over="ignore"):
-            numbers = np.ravel(np.asarray(marker, marker_dtype))
-            missing_values.update(numbers[~np.isnan(numbers)])
-    return missing_values
-
-
-def _unpack(stored: NDArray[Any], attrs: Mapping[str, Any]) -> NDArray[Any]:
-    """xarray does the unpacking, so that every value is rounded as it is there."""
-    import xarray as xr
-
-    packing = {key: attrs[key] for key in PACKING if key in attrs}
-    flat = xr.Dataset({"stored": ("value", stored.ravel(), packing)})
-    return xr.decode_cf(flat)["stored"].to_numpy().reshape(stored.shape)

@@ -1,17 +1,18 @@
 """Describing a NetCDF file or a Zarr store: each gridded variable becomes a `Piece`."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from wx_assets.config.sources import ReadOptions
-from wx_assets.sources.cf.arrays import Array, precision
+from wx_assets.sources.cf.arrays import Array
 from wx_assets.sources.cf.coordinate_types import Group, Variable
 from wx_assets.sources.cf.fixed_axes import OtherChoiceError, find_fixed_axes
 from wx_assets.sources.cf.horizontal import HorizontalCoordinates, find_horizontal_coordinates
 from wx_assets.sources.cf.levels import channels_and_levels
 from wx_assets.sources.cf.slicing import Slicing
 from wx_assets.sources.cf.time_steps import describe_time_steps, find_expver_axis
+from wx_assets.sources.cf.valid_range import RANGE_ATTRIBUTES
 from wx_assets.sources.cf.valid_times import TimeCoordinate, find_valid_times
 from wx_assets.sources.model.protocol import Contents, Piece
 from wx_catalog.errors import SettingNeededError, WxError, listing
@@ -31,15 +32,25 @@ OPTIONS = {
     "select",
     "start",
     "step_hours",
+    "time_stamp",
     "time_units",
+    "valid_range",
 }
 
 
-def describe(groups: Groups, options: ReadOptions, kind: str, *, probe: bool) -> Contents:
+def describe(
+    groups: Groups,
+    options: ReadOptions,
+    kind: str,
+    *,
+    probe: bool,
+    finish: Callable[[Piece], Piece] = lambda piece: piece,
+) -> Contents:
     """Describe the variables in a file's groups. `kind` is the name of its format.
 
     A variable that wx cannot take is listed with the reason, as the dataset may not want it. With
-    `probe`, values are read to tell which time steps are preliminary, or only padding.
+    `probe`, values are read to tell which time steps are preliminary, or only padding. `finish`
+    adds to each piece what only the format knows, or raises to refuse it.
     """
     variables = _data_variables(groups, options)
     if not variables:
@@ -57,7 +68,7 @@ def describe(groups: Groups, options: ReadOptions, kind: str, *, probe: bool) ->
             if horizontal is None:
                 without_grid[name] = _no_grid_message(variable)
             else:
-                pieces.append(_piece(name, path, variable, horizontal, probe=probe))
+                pieces.append(finish(_piece(name, path, variable, horizontal, probe=probe)))
         except OtherChoiceError as error:
             notes.add(str(error))
         except SettingNeededError as error:
@@ -69,6 +80,7 @@ def describe(groups: Groups, options: ReadOptions, kind: str, *, probe: bool) ->
     if not (pieces or refused or notes):
         refused = without_grid
         need_a_setting = list(without_grid)
+    notes.update(notes_on_valid_range([variable.array for variable in variables.values()], options))
     return Contents(
         pieces=pieces,
         refused=refused,
@@ -76,6 +88,14 @@ def describe(groups: Groups, options: ReadOptions, kind: str, *, probe: bool) ->
         notes=sorted(notes),
         format=kind,
     )
+
+
+def notes_on_valid_range(arrays: list[Array], options: ReadOptions) -> list[str]:
+    """A note for the user if the option `valid_range` is set, but no array has a range."""
+    has_range = any(key in array.attrs for array in arrays for key in RANGE_ATTRIBUTES)
+    if options.valid_range is None or has_range:
+        return []
+    return ["no variable has a valid range, so `valid_range` on its source has no effect"]
 
 
 def _data_variables(groups: Groups, options: ReadOptions) -> dict[str, Variable]:
@@ -126,6 +146,8 @@ def _piece(
     time_fields: dict[str, Any] = {"times": None}
     if valid_times is not None:
         time_fields = describe_time_steps(variable, valid_times, slicing, probe=probe)
+    decoder = array.decoder(variable.group.options.fill_value)
+    corrections = [*decoder.corrections(), *time_fields.pop("corrections", ())]
     return Piece(
         name=name,
         channels=channels,
@@ -136,7 +158,8 @@ def _piece(
         levels=levels,
         chunks=slicing.chunks(array),
         compressed=array.compressed,
-        precision=precision(array.dtype, array.attrs),
+        precision=decoder.packing.precision,
+        corrections=corrections,
         **time_fields,
     )
 

@@ -106,11 +106,11 @@ def _without_time(coordinate: Array) -> Floats:
     check_count("coordinates", coordinate.shape[1:], MAX_COORDINATES)
 
     def at_step(step: int) -> Any:
-        return coordinate.read((slice(step, step + 1), slice(None), slice(None)))[0]
+        return coordinate.read_coordinates((slice(step, step + 1), slice(None), slice(None)))[0]
 
     first = at_step(0)
     last = at_step(coordinate.shape[0] - 1)
-    if not np.array_equal(first, last):
+    if not np.array_equal(first, last, equal_nan=True):
         raise WxError("its grid moves with time. Regrid it to a fixed one first")
     return first.astype("f8")
 

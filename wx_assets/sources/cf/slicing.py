@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_assets.sources.cf.arrays import Array, decode
+from wx_assets.sources.cf.arrays import Array
 from wx_assets.sources.model.protocol import Box, ChunkRun, chunk_runs
 
 
@@ -65,6 +65,10 @@ class Slicing:
         channels = 1 if self.channel is None else lengths[self.channel]
         return steps, channels, lengths[self.y], lengths[self.x]
 
+    def map_axes(self, array: Array) -> tuple[int, int]:
+        """The positions of the rows and the columns among the array's axes."""
+        return array.dims.index(self.y), array.dims.index(self.x)
+
     def touched(
         self, array: Array, steps: Any, channels: Any, rows: Any, columns: Any
     ) -> list[Any]:
@@ -116,11 +120,13 @@ class Slicing:
         out_axes = [axis for axis in (*self.time, self.channel, self.y, self.x) if axis]
         axis_order = [array.dims.index(axis) for axis in (*out_axes, *fixed)]
         _, channels_in_chunk, _, _ = self.chunks(array) or (1, 1, 1, 1)
+        decoder = array.decoder(fill)
         for run in chunk_runs(box.channels, channels_in_chunk):
             if self.channel is not None:
                 slices[self.channel] = run.span
-            stored = np.asarray(array.read(tuple(slices[dim] for dim in array.dims)))
-            values = decode(stored, array.attrs, fill).transpose(axis_order)[wanted_steps]
+            index = tuple(slices[dim] for dim in array.dims)
+            values = array.read_decoded(index, decoder, self.map_axes(array))
+            values = values.transpose(axis_order)[wanted_steps]
             _copy_channels(values.reshape(len(out), -1, *out.shape[2:]), run, out)
 
 

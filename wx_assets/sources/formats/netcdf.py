@@ -15,19 +15,32 @@ from numpy.typing import NDArray
 
 from wx_assets.config.sources import ReadOptions
 from wx_assets.sources.cf.arrays import Array
+from wx_assets.sources.cf.decoding import NEVER_WRITTEN, MissingRules
 from wx_assets.sources.cf.describe import OPTIONS, Groups, describe
 from wx_assets.sources.cf.slicing import Slicing
+from wx_assets.sources.formats.hdf5_storage import HDF5Storage, own_fill_values
 from wx_assets.sources.formats.netcdf3 import netcdf3_arrays
-from wx_assets.sources.model.protocol import Box, Contents
+from wx_assets.sources.model.protocol import Box, Contents, Piece
 
-_DEFAULT_FILL_VALUE = 9.969209968386869e36  # What NetCDF leaves in a float that was never written.
+# What NetCDF leaves where nothing was written, unless `_FillValue` says otherwise. Its user guide
+# tells readers to assume none for bytes.
+_DEFAULT_FLOAT_FILL = 9.969209968386869e36
+_DEFAULT_INTEGER_FILLS = {
+    "int16": -32767,
+    "uint16": 65535,
+    "int32": -2147483647,
+    "uint32": 4294967295,
+    "int64": -9223372036854775806,
+    "uint64": 18446744073709551614,
+}
+_HAS_HOLES = "has_holes"  # In the address of a piece whose unwritten parts no fill value shows.
 
 
 class NetCDF:
     """An open NetCDF file, as a `Source`.
 
     `all_groups` lists every array of the file. `array_at` gives a single one by its path, which is
-    quicker and all that reading needs.
+    quicker and all that reading needs. `storage_at` tells which parts of one were written.
     """
 
     def __init__(
@@ -36,25 +49,57 @@ class NetCDF:
         array_at: Callable[[str], Array],
         options: ReadOptions,
         format_name: str,
+        storage_at: Callable[[str], HDF5Storage] | None = None,
     ) -> None:
         self._all_groups = all_groups
         self._array_at = array_at
         self._options = options
         self._format_name = format_name
+        self._storage_at = storage_at
 
     def describe(self) -> Contents:
         """List each gridded variable as a piece."""
         groups = {}
         for path, arrays in self._all_groups().items():
-            groups[path] = {name: _with_default_fill(array) for name, array in arrays.items()}
-        contents = describe(groups, self._options, self._format_name, probe=True)
+            groups[path] = {name: self._with_rules(array) for name, array in arrays.items()}
+        contents = describe(
+            groups, self._options, self._format_name, probe=True, finish=self._checked
+        )
         return contents.noting(self._options.unused(OPTIONS, self._format_name))
 
     def read(self, piece: Any, box: Box, out: NDArray[np.float32]) -> None:
         """Fill `out` (time, channel, lat, lon). A piece's address holds the fields of `Slicing`."""
-        slicing = Slicing(**piece)
-        array = _with_default_fill(self._array_at(slicing.path))
+        slicing, array = self._open(piece)
         slicing.read(array, box, out, self._options.fill_value)
+
+    def _open(self, address: dict[str, Any]) -> tuple[Slicing, Array]:
+        slicing = Slicing(**{key: value for key, value in address.items() if key != _HAS_HOLES})
+        array = self._with_rules(self._array_at(slicing.path))
+        if self._storage_at and _HAS_HOLES in address:
+            array = replace(array, is_unwritten=self._storage_at(slicing.path).is_unwritten)
+        return slicing, array
+
+    def _checked(self, piece: Piece) -> Piece:
+        """Look for parts that were never written, and hold the valid range against the values."""
+        if self._storage_at and self._storage_at(piece.address["path"]).has_unmarked_holes():
+            address = piece.address | {_HAS_HOLES: True}
+            corrections = list(dict.fromkeys([*piece.corrections, NEVER_WRITTEN]))
+            piece = piece.model_copy(update={"address": address, "corrections": corrections})
+        slicing, array = self._open(piece.address)
+        indices = [range(length) for length in array.shape]
+        array.check_valid_range(indices, slicing.map_axes(array), self._options.fill_value)
+        return piece
+
+    def _with_rules(self, array: Array) -> Array:
+        attrs = array.attrs
+        fills = array.rules.format_fills
+        if "_FillValue" not in attrs:
+            if array.dtype.kind == "f":
+                attrs = {**attrs, "_FillValue": _DEFAULT_FLOAT_FILL}
+            elif array.dtype.name in _DEFAULT_INTEGER_FILLS:
+                fills = (*fills, _DEFAULT_INTEGER_FILLS[array.dtype.name])
+        rules = MissingRules(format_fills=fills, valid_range=self._options.valid_range)
+        return replace(array, attrs=attrs, rules=rules)
 
 
 def open_netcdf3(file: BinaryIO, options: ReadOptions) -> NetCDF:
@@ -73,21 +118,38 @@ def open_netcdf4(hdf5: Any, options: ReadOptions) -> Iterator[NetCDF]:
         @cache
         def array_at(path: str) -> Array:
             variable = root[path]
-            return _netcdf4_array(variable, hdf5[variable.name])
+            return _netcdf4_array(variable, _hdf5_dataset(hdf5, variable))
 
-        yield NetCDF(lambda: _groups_from(root, array_at), array_at, options, "NetCDF-4")
+        @cache
+        def storage_at(path: str) -> HDF5Storage:
+            return HDF5Storage(_hdf5_dataset(hdf5, root[path]), array_at(path).shape)
+
+        yield NetCDF(
+            lambda: _groups_from(root, array_at), array_at, options, "NetCDF-4", storage_at
+        )
+
+
+def _hdf5_dataset(hdf5: Any, variable: Any) -> Any:
+    """A variable with the name of a dimension that it does not label is kept under another."""
+    group, _, name = variable.name.rpartition("/")
+    renamed = hdf5.get(f"{group}/_nc4_non_coord_{name}")
+    return hdf5[variable.name] if renamed is None else renamed
 
 
 def _netcdf4_array(variable: Any, hdf5_dataset: Any) -> Array:
     """h5netcdf knows the variable's dimensions, and h5py how it is stored."""
+    shape = variable.shape
+    is_short_coordinate = len(shape) == 1 and shape > hdf5_dataset.shape
     return Array(
         dims=variable.dimensions,
-        shape=variable.shape,
+        shape=shape,
         dtype=np.dtype(object) if variable.dtype is str else np.dtype(variable.dtype),
         attrs=dict(variable.attrs),
         read=variable.__getitem__,
         chunks=hdf5_dataset.chunks,
         compressed=hdf5_dataset.id.get_create_plist().get_nfilters() > 0,
+        rules=MissingRules(format_fills=own_fill_values(hdf5_dataset)),
+        is_unwritten=HDF5Storage(hdf5_dataset, shape).is_unwritten if is_short_coordinate else None,
     )
 
 
@@ -99,9 +161,3 @@ def _groups_from(group: Any, array_at: Callable[[str], Array]) -> Groups:
     for subgroup in group.groups.values():
         groups.update(_groups_from(subgroup, array_at))
     return groups
-
-
-def _with_default_fill(array: Array) -> Array:
-    if array.dtype.kind != "f" or "_FillValue" in array.attrs:
-        return array
-    return replace(array, attrs={**array.attrs, "_FillValue": _DEFAULT_FILL_VALUE})

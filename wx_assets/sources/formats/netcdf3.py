@@ -25,6 +25,10 @@ _DTYPE_BY_CODE = dict(
     enumerate(["i1", "S1", ">i2", ">i4", ">f4", ">f8", "u1", ">u2", ">u4", ">i8", ">u8"], start=1)
 )
 _MAX_HEADER_ITEMS = 1 << 16
+_MAX_DIMENSIONS = 32  # Of one variable.
+_DIMENSION_TAG = 10
+_VARIABLE_TAG = 11
+_ATTRIBUTE_TAG = 12
 _MAX_READ_BYTES = 4 << 20
 _LONG_GAP_BYTES = 64 << 10  # A gap this long is worth a read of its own.
 
@@ -65,9 +69,10 @@ class _NetCDF3Header:
         self.record_count = self._number()
         # A writer that streams cannot go back to fill in the count, and sets all its bits.
         self.is_streamed = self.record_count == 256**self._number_width - 1
-        self._dims = self._list(self._dimension)
-        self._list(self._attribute)  # The global attributes, which wx does not use.
-        self.variables = self._list(self._variable)
+        self._dims = self._list(_DIMENSION_TAG, self._dimension)
+        self._list(_ATTRIBUTE_TAG, self._attribute)  # The global attributes, which wx does not use.
+        self.variables = self._list(_VARIABLE_TAG, self._variable)
+        self.size = self._position
 
     def _bytes(self, count: int) -> bytes:
         if self._position + count > self.file_size:
@@ -85,15 +90,21 @@ class _NetCDF3Header:
             raise ValueError(f"its header lists {count:,} items")
         return count
 
-    def _list(self, read_item: Callable[[], Item]) -> list[Item]:
-        self._number(4)  # A tag for the kind of item.
-        return [read_item() for _ in range(self._count())]
+    def _list(self, tag: int, read_item: Callable[[], Item]) -> list[Item]:
+        found_tag = self._number(4)
+        count = self._count()
+        if count and found_tag != tag:
+            raise ValueError("its header is damaged")
+        return [read_item() for _ in range(count)]
 
     def _name(self) -> str:
         return self._bytes(self._count()).decode(errors="replace")
 
     def _dtype(self) -> np.dtype[Any]:
-        return np.dtype(_DTYPE_BY_CODE[self._number(4)])
+        code = self._number(4)
+        if code not in _DTYPE_BY_CODE:
+            raise ValueError(f"its header has the unknown type {code}")
+        return np.dtype(_DTYPE_BY_CODE[code])
 
     def _dimension(self) -> _Dimension:
         name = self._name()
@@ -110,8 +121,13 @@ class _NetCDF3Header:
 
     def _variable(self) -> _HeaderVariable:
         name = self._name()
-        dims = [self._dims[self._number()] for _ in range(self._count())]
-        attrs = dict(self._list(self._attribute))
+        numbers = [self._number() for _ in range(self._count())]
+        if len(numbers) > _MAX_DIMENSIONS or any(number >= len(self._dims) for number in numbers):
+            raise ValueError(f"its header gives {name!r} dimensions that the file lacks")
+        dims = [self._dims[number] for number in numbers]
+        if any(dim.length == 0 for dim in dims[1:]):
+            raise ValueError(f"the unlimited dimension of {name!r} is not its first")
+        attrs = dict(self._list(_ATTRIBUTE_TAG, self._attribute))
         dtype = self._dtype()
         self._number()  # Its size, which overflows for a large variable.
         offset = self._number(4 if self._version == 1 else 8)
@@ -125,7 +141,9 @@ def netcdf3_arrays(file: BinaryIO) -> dict[str, Array]:
     record_bytes = _record_bytes(record_variables)
     record_count = header.record_count
     if header.is_streamed and record_variables:
-        record_count = (header.file_size - record_variables[0].offset) // record_bytes
+        first_record = min(variable.offset for variable in record_variables)
+        record_count = max(header.file_size - first_record, 0) // record_bytes
+    _check_no_overlap(header, record_count)
 
     arrays = {}
     for variable in header.variables:
@@ -141,6 +159,17 @@ def netcdf3_arrays(file: BinaryIO) -> dict[str, Array]:
         read = partial(_read_slices, file, variable, shape, strides)
         arrays[variable.name] = Array(dims, shape, variable.dtype, variable.attrs, read)
     return arrays
+
+
+def _check_no_overlap(header: _NetCDF3Header, record_count: int) -> None:
+    """Refuse a header whose sizes and offsets would give one variable the bytes of another."""
+    end = header.size
+    for variable in sorted(header.variables, key=lambda variable: variable.offset):
+        if variable.has_records and not record_count:
+            continue
+        if variable.offset < end:
+            raise ValueError(f"its header puts {variable.name!r} on top of other content")
+        end = variable.offset + variable.nbytes
 
 
 def _padded(count: int) -> int:

@@ -10,12 +10,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import h5py
+import numpy as np
+from numpy.typing import NDArray
 
 from wx_assets.config.sources import ReadOptions
 from wx_assets.sources.model.found import DAMAGE_ERRORS
+from wx_assets.sources.model.limits import check_count
 from wx_catalog.errors import WxError
 
 FIELDS = "fields"  # The array of a yearly file, unless `h5_path` names another.
+_MAX_FIELDS = 1 << 28  # Time steps times channels.
 
 
 class _LinkTarget(NamedTuple):
@@ -53,6 +57,28 @@ def check_links(file: Any, name: str, *, is_local: bool) -> None:
                 raise WxError(f"keeps values in {path}, which does not hold {array_name!r} itself.")
     if getattr(file.get(name), "external", None):
         raise WxError(f"keeps {name!r} in raw files. Rewrite it with `h5repack -l CONTI`.")
+
+
+def unmapped_fields(array: Any) -> NDArray[np.bool_]:
+    """For each (time, channel) of a virtual `h5py.Dataset`, whether no file gives its values."""
+    check_count("fields", array.shape[:2], _MAX_FIELDS)
+    is_unmapped = np.ones(array.shape[:2], bool)
+    for part in array.virtual_sources():
+        space = part.vspace
+        if space.get_select_type() == h5py.h5s.SEL_HYPERSLABS and space.is_regular_hyperslab():
+            starts, strides, counts, blocks = space.get_regular_hyperslab()
+            mapped = []
+            for axis, length in enumerate(array.shape[:2]):
+                offsets = np.arange(length) - starts[axis]
+                numbers, within = np.divmod(offsets, strides[axis])
+                if counts[axis] == 1:
+                    numbers, within = np.zeros_like(offsets), offsets
+                mapped.append((offsets >= 0) & (numbers < counts[axis]) & (within < blocks[axis]))
+            is_unmapped[np.ix_(*mapped)] = False
+        elif space.get_select_npoints():
+            first, last = space.get_select_bounds()
+            is_unmapped[first[0] : last[0] + 1, first[1] : last[1] + 1] = False
+    return is_unmapped
 
 
 def _link_targets(file: Any, name: str) -> Iterator[_LinkTarget]:

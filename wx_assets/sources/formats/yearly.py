@@ -5,6 +5,7 @@ wx.yaml, from a `data.json` (see `sidecar.py`), or from the file's name and shap
 """
 
 import re
+from functools import cached_property
 from pathlib import Path, PurePath
 from typing import Any, BinaryIO
 
@@ -13,8 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wx_assets.config.sources import ReadOptions
-from wx_assets.sources.cf.arrays import decode, is_packed, markers, precision
-from wx_assets.sources.formats.virtual import FIELDS, check_links
+from wx_assets.sources.cf.arrays import Array
+from wx_assets.sources.cf.decoding import NEVER_WRITTEN, MissingRules
+from wx_assets.sources.cf.describe import notes_on_valid_range
+from wx_assets.sources.formats.hdf5_storage import HDF5Storage, own_fill_values
+from wx_assets.sources.formats.virtual import FIELDS, check_links, unmapped_fields
 from wx_assets.sources.model.limits import MAX_CHANNELS, MAX_COORDINATES, MAX_STEPS, check_count
 from wx_assets.sources.model.protocol import Box, Contents, Piece, Untimed, chunk_runs
 from wx_catalog.errors import SettingNeededError, WxError, listing
@@ -29,7 +33,10 @@ _USED_OPTIONS = {
     "short_leap_year",
     "start",
     "step_hours",
+    "valid_range",
 }
+_MAP_AXES = (2, 3)
+_WITH_HOLES = {"has_holes": True}  # The address, where no fill value shows the unwritten parts.
 _LONG_AXIS_NAMES = {"lat": "latitude", "lon": "longitude"}
 _MAX_UNIX_SECONDS = 2e11  # Over 6,000 years. A larger timestamp is in another unit.
 
@@ -70,18 +77,30 @@ class YearlyHDF5:
         if lon is None:
             lon = np.arange(width) * 360 / width
             guessed_axes.append("lon")
+        times = self._times(step_count)
+        timed_shape = (step_count if isinstance(times, Untimed) else len(times), *fields.shape[1:])
+        has_holes = self._has_holes(timed_shape)
+        array = self._array(has_holes=has_holes)
+        indices = [range(length) for length in timed_shape]
+        array.check_valid_range(indices, _MAP_AXES, self._options.fill_value)
+        decoder = array.decoder(self._options.fill_value)
+        corrections = decoder.corrections()
+        if has_holes and NEVER_WRITTEN not in corrections:
+            corrections.append(NEVER_WRITTEN)
         piece = Piece(
             name=self._array_name,
             channels=channels,
             units=[""] * channel_count,
-            times=self._times(step_count),
+            times=times,
             lat=lat,
             lon=lon,
-            precision=precision(fields.dtype, fields.attrs),
+            address=_WITH_HOLES if has_holes else None,
+            precision=decoder.packing.precision,
+            corrections=corrections,
             chunks=fields.chunks,
             compressed=fields.id.get_create_plist().get_nfilters() > 0,
         )
-        notes = []
+        notes = notes_on_valid_range([array], self._options)
         if guessed_axes:
             notes.append(
                 f"no {' or '.join(guessed_axes)} given, so the grid is taken to be global, from "
@@ -91,13 +110,14 @@ class YearlyHDF5:
         notes += self._options.unused(_USED_OPTIONS, _FORMAT_NAME)
         return Contents(pieces=[piece], notes=notes, format=_FORMAT_NAME)
 
-    def read(self, piece: str, box: Box, out: NDArray[np.float32]) -> None:
+    def read(self, piece: Any, box: Box, out: NDArray[np.float32]) -> None:
         """Fill `out` (time, channel, lat, lon), with NaN where the file's `valid_data` is false."""
-        fields = self._file[piece]
-        attrs = dict(fields.attrs)
-        fill_value = self._options.fill_value
+        fields = self._file[self._array_name]
+        has_holes = piece == _WITH_HOLES
+        array = self._array(has_holes=has_holes)
+        decoder = array.decoder(self._options.fill_value)
         channels = list(box.channels)
-        needs_decoding = is_packed(attrs) or markers(fields.dtype, attrs, fill_value)
+        needs_decoding = has_holes or not decoder.changes_nothing
         are_consecutive = channels == list(range(channels[0], channels[0] + len(channels)))
         can_read_directly = not needs_decoding and are_consecutive and out.flags.c_contiguous
         channels_per_chunk = fields.chunks[1] if fields.chunks else 1
@@ -106,12 +126,48 @@ class YearlyHDF5:
             if can_read_directly:
                 fields.read_direct(out, index)
             else:
-                out[:, in_out] = decode(fields[index][:, in_run], attrs, fill_value)
+                out[:, in_out] = array.read_decoded(index, decoder, _MAP_AXES)[:, in_run]
         if "valid_data" in self._file:
             is_valid = self._file["valid_data"][box.steps].astype(bool)  # (time[, channel])
             if is_valid.ndim != 1:
                 is_valid = is_valid[:, channels]
             out[~is_valid] = np.nan
+
+    def _array(self, *, has_holes: bool) -> Array:
+        fields = self._file[self._array_name]
+        return Array(
+            dims=("time", "channel", "lat", "lon"),
+            shape=fields.shape,
+            dtype=fields.dtype,
+            attrs=dict(fields.attrs),
+            read=fields.__getitem__,
+            chunks=fields.chunks,
+            rules=MissingRules(own_fill_values(fields), valid_range=self._options.valid_range),
+            is_unwritten=self._is_unwritten if has_holes else None,
+        )
+
+    def _has_holes(self, shape: tuple[int, ...]) -> bool:
+        """Whether some of the first `shape` values were never written, and do not show it."""
+        fields = self._file[self._array_name]
+        if fields.is_virtual:
+            return not own_fill_values(fields) and bool(self._unmapped[: shape[0]].any())
+        return HDF5Storage(fields, shape).has_unmarked_holes()
+
+    def _is_unwritten(self, index: tuple[slice, ...]) -> NDArray[np.bool_]:
+        fields = self._file[self._array_name]
+        if not fields.is_virtual:
+            return self._storage.is_unwritten(index)
+        shape = [len(range(length)[part]) for length, part in zip(fields.shape, index, strict=True)]
+        return np.broadcast_to(self._unmapped[index[:2]][..., None, None], shape)
+
+    @cached_property
+    def _storage(self) -> HDF5Storage:
+        fields = self._file[self._array_name]
+        return HDF5Storage(fields, fields.shape)
+
+    @cached_property
+    def _unmapped(self) -> NDArray[np.bool_]:
+        return unmapped_fields(self._file[self._array_name])
 
     def _checked_fields(self) -> Any:
         name = self._array_name

@@ -38,7 +38,8 @@ class FlattenedGrid(NamedTuple):
         shape = (*flat.shape[:3], self.height, self.width)
         chunks = (*flat.chunks[:3], self.height, self.width) if flat.chunks else None
         attrs = {key: value for key, value in flat.attrs.items() if key != "_FillValue"}
-        return replace(flat, dims=_DIMS, shape=shape, attrs=attrs, read=read, chunks=chunks)
+        # Only NaN is missing in anemoi, whatever Zarr's fill value is.
+        return Array(_DIMS, shape, flat.dtype, attrs, read, chunks)
 
     def flatten_indices(self, indices: list[Any]) -> list[Any]:
         """Turn the indices along each axis of the view into those of the stored array.
@@ -73,6 +74,24 @@ def anemoi_arrays(
     if names:
         converted["channel"] = _in_memory(("channel",), np.array(names))
     return converted, grid
+
+
+def constant_channels(attrs: Mapping[str, Any], channels: list[str]) -> list[int]:
+    """The indices of the channels that an anemoi store says never change.
+
+    There are none if it says so of all, as it does when it has a single date.
+    """
+    names = set(attrs.get("constant_fields") or ())
+    for name, metadata in (attrs.get("variables_metadata") or {}).items():
+        if metadata.get("constant_in_time"):
+            names.add(name)
+    constant = [index for index, name in enumerate(channels) if name in names]
+    return constant if len(constant) < len(channels) else []
+
+
+def missing_dates(attrs: Mapping[str, Any]) -> NDArray[np.int64]:
+    """The dates that an anemoi store lists as missing, in seconds since 1970."""
+    return np.array(attrs.get("missing_dates") or [], "datetime64[s]").astype(np.int64)
 
 
 def _find_grid(lat: NDArray[Any], lon: NDArray[Any], shape: list[int] | None) -> FlattenedGrid:

@@ -16,6 +16,7 @@ from wx_catalog.hashing import array_digest, digest
 from wx_catalog.storage.status import FileStatus
 
 BLOCK_STEPS = 128  # At least. One changed chunk has its whole block read again.
+FROM_WRITTEN_STEP = "a static field is read from a step that was written, within the period"
 
 
 def select_steps(piece: Piece, steps: NDArray[np.intp]) -> Piece:
@@ -27,12 +28,32 @@ def select_steps(piece: Piece, steps: NDArray[np.intp]) -> Piece:
         per_step = getattr(piece, field)
         if isinstance(per_step, list):
             update[field] = [per_step[position] for position in positions]
+    if piece.periods is not None:
+        starts = [piece.periods.starts[position] for position in positions]
+        ends = [piece.periods.ends[position] for position in positions]
+        update["periods"] = piece.periods.model_copy(update={"starts": starts, "ends": ends})
     return piece.model_copy(update=update)
+
+
+def select_channels(piece: Piece, channels: list[int]) -> Piece:
+    """The piece with only these of its channels, which must not be the levels of one variable."""
+    names = [piece.channels[channel] for channel in channels]
+    units = [piece.units[channel] for channel in channels]
+    return piece.model_copy(update={"channels": names, "units": units})
+
+
+def with_correction(piece: Piece, cause: str) -> Piece:
+    """The piece with one more of its `corrections`."""
+    return piece.model_copy(update={"corrections": [*piece.corrections, cause]})
 
 
 def contents_digest(contents: Contents) -> str:
     """A hash of a description, with its coordinates."""
-    pieces = [[piece.plain(), array_digest(piece.lat, piece.lon)] for piece in contents.pieces]
+    pieces = []
+    for piece in contents.pieces:
+        # Released fingerprints lack these two. Cache keys take in the corrections by themselves.
+        hashed = piece.model_copy(update={"periods": None, "corrections": []})
+        pieces.append([hashed.plain(), array_digest(piece.lat, piece.lon)])
     return digest([pieces, contents.refused, contents.notes], 32)
 
 

@@ -1,20 +1,20 @@
 """Opening a Zarr store, version 2 or 3, at any `Location`, and viewing its arrays as CF arrays."""
 
 import asyncio
-import base64
 import json
 import warnings
 from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-import numpy as np
 import zarr
 from zarr.abc.store import ByteRequest, OffsetByteRequest, RangeByteRequest, Store
 from zarr.buffer import default_buffer_prototype
 
+from wx_assets.config.sources import ReadOptions
 from wx_assets.sources.cf.arrays import Array
 from wx_assets.sources.model.found import DAMAGE_ERRORS, ChangedError
+from wx_assets.sources.stores.zarr_fill import with_zarr_fill
 from wx_catalog.errors import WxError
 from wx_catalog.storage.location import Location
 from wx_catalog.storage.status import FileStatus
@@ -23,7 +23,6 @@ from wx_catalog.storage.url import request_threads
 ChunkStatuses = Mapping[str, FileStatus | None]  # By key. None: the chunk was never written.
 
 _BLOSC_KEYS = {"cname", "clevel", "shuffle", "typesize", "blocksize"}
-_MIN_UNPHYSICAL_VALUE = 1e19  # Fill values such as 1e20 and 9.97e36 lie above it.
 
 
 class ReadOnlyStore(Store):
@@ -188,31 +187,12 @@ def _member_names(root: Location, group: zarr.Group) -> list[str]:
     return [name.removesuffix("/") for name in entries if name.endswith("/")]
 
 
-def as_cf_array(stored: Any) -> Array:
+def as_cf_array(stored: Any, options: ReadOptions) -> Array:
     """View one of zarr-python's arrays with named axes, and with `_FillValue` as CF means it."""
     attrs = dict(stored.attrs)
     version_2_names = attrs.pop("_ARRAY_DIMENSIONS", None)
     names = version_2_names or getattr(stored.metadata, "dimension_names", None)
     names = names or [None] * stored.ndim
     dims = tuple(name or f"dim_{axis}" for axis, name in enumerate(names))
-
-    marker = attrs.get("_FillValue")
-    if isinstance(marker, str) and stored.dtype.kind == "f":  # xarray writes it in base64.
-        with suppress(ValueError):
-            attrs["_FillValue"] = np.frombuffer(base64.b64decode(marker, validate=True), "<f8")[0]
-    if _fill_means_missing(stored):
-        attrs.setdefault("_FillValue", stored.fill_value)
-    return Array(dims, stored.shape, stored.dtype, attrs, stored.__getitem__, stored.chunks)
-
-
-def _fill_means_missing(stored: Any) -> bool:
-    """Whether Zarr's own fill value marks missing points.
-
-    In version 2, xarray takes it so. But a coordinate's fill value of 0 is never a missing one.
-    """
-    if stored.fill_value is None or stored.dtype.kind not in "fiu":
-        return False
-    is_field = stored.ndim > 1 and "degree" not in str(stored.attrs.get("units"))
-    if is_field and stored.metadata.zarr_format == 2:
-        return True
-    return abs(float(stored.fill_value)) > _MIN_UNPHYSICAL_VALUE
+    array = Array(dims, stored.shape, stored.dtype, attrs, stored.__getitem__, stored.chunks)
+    return with_zarr_fill(array, stored, options)

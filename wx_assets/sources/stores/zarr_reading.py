@@ -1,0 +1,91 @@
+"""Fingerprinting and reading one block of a Zarr array: some time steps, with their chunks."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import zarr
+from numpy.typing import NDArray
+
+from wx_assets.config.sources import ReadOptions
+from wx_assets.sources.cf.slicing import Slicing
+from wx_assets.sources.model.found import ChangedError
+from wx_assets.sources.model.protocol import Box, Contents
+from wx_assets.sources.stores.anemoi import (
+    FlattenedGrid,
+)
+from wx_assets.sources.stores.zarr_access import (
+    ChunkStatuses,
+    FingerprintedStore,
+    as_cf_array,
+)
+from wx_catalog.hashing import digest
+from wx_catalog.storage.location import Location, content_hash
+from wx_catalog.storage.status import FileStatus, joint_status
+
+
+@dataclass(frozen=True, eq=False)
+class ZarrBlock:
+    """The `FileContent`, and its `Source`, for some time steps of one Zarr array."""
+
+    location: Location  # Of the array.
+    documents: dict[str, bytes]  # The array's metadata files, by key.
+    chunks: ChunkStatuses
+    contents: Contents
+    salt: str  # A digest of all but the chunks that decides its values.
+    flattened: FlattenedGrid | None  # For an anemoi store.
+    options: ReadOptions
+    channel_numbers: list[int] | None  # In the array, if its piece has only some of the channels.
+    missing_steps: list[int]  # Those that are blank whatever their chunks hold.
+
+    @cached_property
+    def status(self) -> FileStatus:
+        """One status for all of its chunks and its metadata."""
+        return joint_status([self.salt, list(self.chunks)], self.chunks.values())
+
+    @property
+    def is_tagged(self) -> bool:
+        """Whether a remote store's stamps stand in for hashes of the chunks."""
+        return self.location.trusts_stamps and bool(self.status.stamp)
+
+    def hash(self, advance: Callable[[int], None]) -> str:
+        """The fingerprint of its chunks and its metadata."""
+        if self.is_tagged:
+            return "tag-" + digest([str(self.location), self.status.stamp], 28)
+        hashes = {key: self._chunk_hash(key, advance) for key in self.chunks}
+        return digest([self.salt, hashes], 32)
+
+    def opened(self, options: ReadOptions) -> nullcontext["ZarrBlock"]:
+        """Itself, as each read opens the array anew."""
+        return nullcontext(self)
+
+    def describe(self) -> Contents:
+        """The description that was made when it was found."""
+        return self.contents
+
+    def read(self, piece: Any, box: Box, out: NDArray[np.float32]) -> None:
+        """Fill `out` (time, channel, lat, lon) from the chunks that were fingerprinted."""
+        store = FingerprintedStore(self.location, self.documents, self.chunks)
+        version: Any = 3 if "zarr.json" in self.documents else 2
+        array = as_cf_array(zarr.open_array(store, mode="r", zarr_format=version), self.options)
+        if self.flattened:
+            array = self.flattened.unflatten(array)
+        if self.channel_numbers:
+            box = box._replace(channels=[self.channel_numbers[index] for index in box.channels])
+        Slicing(**piece).read(array, box, out, self.options.fill_value)
+        if self.missing_steps:
+            out[np.isin(np.arange(array.shape[0])[box.steps], self.missing_steps)] = np.nan
+
+    def _chunk_hash(self, key: str, advance: Callable[[int], None]) -> str | None:
+        status = self.chunks[key]
+        if status is None:
+            return None
+        chunk = self.location / key
+        try:
+            return content_hash(chunk, status, advance)
+        finally:
+            if chunk.status() != status:
+                raise ChangedError(key)
