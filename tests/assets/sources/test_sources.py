@@ -232,7 +232,7 @@ FAULTS = {
     r"axis 'number' of length 2": lambda p: write_netcdf(p, weather(LATER).expand_dims(number=2)),
     r"cannot be read.*truncated": _cut,
     r"cannot be read.*cut short": lambda p: _cut(p, format="NETCDF3_CLASSIC"),
-    r"compressed with gzip": lambda p: p.write_bytes(gzip.compress(b"CDF")),
+    r"other bytes after its gzip": lambda p: p.write_bytes(gzip.compress(b"CDF") + b"?"),
     r"is empty": lambda p: p.touch(),
     r"is not GRIB 1 or 2": lambda p: p.write_bytes(b"GRIB" + bytes(100)),
     r"not NetCDF, HDF5, GRIB or a zip": lambda p: p.write_text("<html>Log in</html>"),

@@ -20,7 +20,7 @@ from wx_catalog.errors import WxError
 
 ZARR_MARKS = ("zarr.json", ".zgroup", ".zmetadata", ".zarray")  # The files of Zarr's metadata.
 
-# Recognizes the format of a member, given the open member and its name, and opens it as a source.
+# Recognizes the format of a member, given the open member and its path, and opens it as a source.
 OpenMember = Callable[[BinaryIO, str], AbstractContextManager[Source]]
 
 
@@ -100,7 +100,7 @@ class ContainerSource(ExitStack):
     def _data_members(self) -> Iterator[int]:
         for number, path in enumerate(self._container.member_paths):
             if PurePosixPath(path).name in ("zarr.json", ".zgroup"):
-                raise WxError("is a zipped Zarr store. Unpack it.")
+                raise WxError("holds a Zarr store. Unpack it, or if it is a zip, name it `*.zip`.")
             if is_data(path):
                 yield number
 
@@ -109,5 +109,5 @@ class ContainerSource(ExitStack):
         path = self._container.member_paths[number]
         with naming_file(f"its member {path!r}"):
             file = self._container.open_member(number)
-            with self._open_member(file, PurePosixPath(path).name) as source:
+            with self._open_member(file, path) as source:
                 yield source

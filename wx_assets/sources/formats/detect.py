@@ -5,18 +5,21 @@ A file's suffix counts for nothing, as archives send GRIB and zips under the nam
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import BinaryIO, NamedTuple
 
 from wx_assets.config.sources import ReadOptions
-from wx_assets.sources.formats.container import ContainerSource
+from wx_assets.sources.formats.compressed import compression_of, open_unpacked, plain_name
+from wx_assets.sources.formats.container import Container, ContainerSource
 from wx_assets.sources.formats.netcdf import open_netcdf3, open_netcdf4
+from wx_assets.sources.formats.tarred import TarContainer, is_tar, list_tar
+from wx_assets.sources.formats.unpacked import unpacked_members
 from wx_assets.sources.formats.yearly import YearlyHDF5, is_yearly, open_hdf5
 from wx_assets.sources.formats.zipped import open_zip
+from wx_assets.sources.model.limits import most_unpacked_bytes
 from wx_assets.sources.model.protocol import Source
 from wx_catalog.errors import WxError, missing_extra
 from wx_catalog.storage.status import FileStatus
@@ -25,16 +28,24 @@ _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _HDF5_SIGNATURE_OFFSETS = (0, 512, 1024, 2048, 4096)  # A block of the user's may come first.
 _HEAD_BYTES = _HDF5_SIGNATURE_OFFSETS[-1] + len(_HDF5_SIGNATURE)
 _ZIP_SIGNATURE = b"PK\x03\x04"
+_MAX_DEPTH = 3  # As for gzipped files in a gzipped tar.
 
 # How files begin that wx recognizes but does not read, and what it tells the user.
 _UNSUPPORTED = {
-    b"\x1f\x8b": "is compressed with gzip. Unpack it",
-    b"BZh": "is compressed with bzip2. Unpack it",
-    b"\xfd7zXZ": "is compressed with xz. Unpack it",
+    b"\x1f\x9d": "is compressed with `compress`. Unpack it",
+    b"\x28\xb5\x2f\xfd": "is compressed with Zstandard. Unpack it",
     b"\x0e\x03\x13\x01": "is HDF4. Convert it with `h4tonccf_nc4`",
-    _ZIP_SIGNATURE: "is a zip inside a zip. Unpack it",
+    _ZIP_SIGNATURE: "is a zip inside another file. Unpack it",
     b"version https://git-lfs": "is only a Git LFS pointer. Run `git lfs pull`",
 }
+
+
+class Nesting(NamedTuple):
+    """Where a file lies: in which real file, and in which containers and compressions there."""
+
+    outer_name: Hashable
+    outer_status: FileStatus
+    members: tuple[str, ...] = ()  # From the outside in. Empty for the real file itself.
 
 
 @dataclass(frozen=True)
@@ -46,7 +57,7 @@ class RawFile:
     name: str  # Without its folder.
     options: ReadOptions
     path: Path | None  # None if it is remote, or a member of a container.
-    status: FileStatus | None  # None if it is a member of a container.
+    nesting: Nesting
 
 
 class FileFormat(NamedTuple):
@@ -57,10 +68,27 @@ class FileFormat(NamedTuple):
 
 
 def open_format(
-    file: BinaryIO, name: str, options: ReadOptions, path: Path | None, status: FileStatus | None
+    file: BinaryIO, name: str, options: ReadOptions, path: Path | None, status: FileStatus
 ) -> AbstractContextManager[Source]:
-    """Open a file in the first of `FORMATS` that it matches. The arguments are as in `RawFile`."""
-    raw = RawFile(file, file.read(_HEAD_BYTES), name, options, path, status)
+    """Open a real file in the first of `FORMATS` that it matches. See `RawFile` for arguments."""
+    nesting = Nesting(getattr(file, "name", name), status)
+    return _open_raw(RawFile(file, file.read(_HEAD_BYTES), name, options, path, nesting))
+
+
+def _open_inner(outer: RawFile, file: BinaryIO, member: str) -> AbstractContextManager[Source]:
+    """Open a container's member, or the content of a compressed file."""
+    nesting = outer.nesting._replace(members=(*outer.nesting.members, member))
+    if len(nesting.members) > _MAX_DEPTH:
+        raise WxError(f"is packed more than {_MAX_DEPTH} times over. Unpack it.")
+    name = PurePosixPath(member).name
+    return _open_raw(RawFile(file, file.read(_HEAD_BYTES), name, outer.options, None, nesting))
+
+
+def _open_members(raw: RawFile, container: Container) -> ContainerSource:
+    return ContainerSource(container, lambda file, member: _open_inner(raw, file, member))
+
+
+def _open_raw(raw: RawFile) -> AbstractContextManager[Source]:
     for file_format in FORMATS:
         if file_format.matches(raw):
             return file_format.open(raw)
@@ -101,17 +129,47 @@ def _open_hdf5(raw: RawFile) -> Iterator[Source]:
 
 
 def _is_zip(raw: RawFile) -> bool:
-    is_in_container = raw.status is None
-    return raw.head.startswith(_ZIP_SIGNATURE) and not is_in_container
+    return raw.head.startswith(_ZIP_SIGNATURE) and not raw.nesting.members
 
 
 @contextmanager
 def _open_zip(raw: RawFile) -> Iterator[Source]:
-    assert raw.status is not None
-    open_member = partial(open_format, options=raw.options, path=None, status=None)
     with (
-        open_zip(raw.file, raw.status) as container,
-        ContainerSource(container, open_member) as source,
+        open_zip(raw.file, raw.nesting.outer_status) as container,
+        _open_members(raw, container) as source,
+    ):
+        yield source
+
+
+def _is_tar(raw: RawFile) -> bool:
+    return is_tar(raw.head)
+
+
+@contextmanager
+def _open_tar(raw: RawFile) -> Iterator[Source]:
+    outer_name, status, members = raw.nesting
+    with unpacked_members((outer_name, status)) as unpacked:
+        key = (members, raw.head)
+        if key not in unpacked.listings or status.stamp == "":
+            unpacked.listings[key] = list_tar(raw.file)
+        with _open_members(raw, TarContainer(raw.file, unpacked.listings[key])) as source:
+            yield source
+
+
+def _is_compressed(raw: RawFile) -> bool:
+    return compression_of(raw.head) is not None
+
+
+@contextmanager
+def _open_compressed(raw: RawFile) -> Iterator[Source]:
+    compression = compression_of(raw.head)
+    assert compression is not None
+    outer_name, status, members = raw.nesting
+    most_bytes = most_unpacked_bytes(status.size)
+    with (
+        unpacked_members((outer_name, status)) as unpacked,
+        open_unpacked(raw.file, compression, unpacked, (members, raw.head), most_bytes) as file,
+        _open_inner(raw, file, plain_name(raw.name)) as source,
     ):
         yield source
 
@@ -133,6 +191,8 @@ def _open_grib(raw: RawFile) -> Iterator[Source]:
 
 
 FORMATS = (
+    FileFormat(_is_tar, _open_tar),  # Keep it first: a tar of HDF5 also matches as HDF5.
+    FileFormat(_is_compressed, _open_compressed),
     FileFormat(_is_netcdf3, _open_netcdf3),
     FileFormat(_is_hdf5, _open_hdf5),
     FileFormat(_is_zip, _open_zip),

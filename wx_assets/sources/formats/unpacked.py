@@ -16,7 +16,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from rich.filesize import decimal
 
@@ -39,19 +39,27 @@ class UnpackedMembers:
         self.size = 0  # Bytes in the temporary file.
         self.users = 0  # How many tasks have the container open.
         self._file: BinaryIO | None = None
-        self._offsets: dict[int, int] = {}  # From a member's number to its start in the file.
+        self._spans: dict[Hashable, range] = {}  # Where each member lies in the file.
+        self.listings: dict[Hashable, Any] = {}  # Of tars, which take long to list.
         self._verified: set[int] = set()
         self._lock = threading.Lock()
 
-    def unpack_once(self, number: int, size: int, blocks: Iterable[bytes]) -> RangeReader:
-        """Copy a member of `size` bytes to the temporary file, and return a reader of the copy."""
+    def unpack_once(self, member: Hashable, size: int, blocks: Iterable[bytes]) -> RangeReader:
+        """Copy a member to the temporary file, and return a reader of the copy.
+
+        `size` is the room to make for it, which is a guess where the format does not tell.
+        """
         with self._lock:
-            if number not in self._offsets:
-                self._offsets[number] = self._append(size, blocks)
+            if member not in self._spans:
+                self._spans[member] = self._append(size, blocks)
             assert self._file is not None
             descriptor = self._file.fileno()
-            offset = self._offsets[number]
+            offset = self._spans[member].start
         return lambda start, end: os.pread(descriptor, end - start, offset + start)
+
+    def size_of(self, member: Hashable) -> int:
+        """The length of a member that has been unpacked."""
+        return len(self._spans[member])
 
     def verify_once(self, number: int, blocks: Iterable[bytes]) -> None:
         """Read through a member that needs no copy, so that `blocks` raises if it is damaged."""
@@ -66,7 +74,7 @@ class UnpackedMembers:
         if self._file is not None:
             self._file.close()
 
-    def _append(self, size: int, blocks: Iterable[bytes]) -> int:
+    def _append(self, size: int, blocks: Iterable[bytes]) -> range:
         folder = _temporary_folder()
         _shared.make_room(size, folder)
         if size > shutil.disk_usage(folder).free:
@@ -84,8 +92,8 @@ class UnpackedMembers:
             if error.errno in (errno.ENOSPC, errno.EDQUOT):
                 raise _no_room(size, folder) from error
             raise
-        self.size += size
-        return offset
+        self.size = self._file.tell()
+        return range(offset, self.size)
 
 
 class _SharedContainers:
