@@ -238,6 +238,8 @@ TIMES = {
         ("mean", *JANUARY),
         False,
     ),
+    "a monthly total": (grib1(4, 1, 2, unit=3), FEBRUARY[0], ("sum", *FEBRUARY), True),
+    "a running total": (over(0, 744, how=1), FEBRUARY[0], None, False),
     "GRIB 1 months": (grib1(3, 1, 2, unit=3), FEBRUARY[0], ("mean", *FEBRUARY), True),
     "GRIB 1 quarter hours": (grib1(0, 3, 0, unit=13), "2021-01-01T00:45", None, False),
     "GRIB 1 long step": (grib1(10, 1, 8), "2021-01-12", None, False),

@@ -79,7 +79,7 @@ class Grib:
         out[(out == MISSING) | (out == self._options.fill_value)] = np.nan
 
     def _scan(self) -> dict[GribVariable, list[GribField]]:
-        fields_by_variable = defaultdict(list)
+        fields_by_variable: dict[GribVariable, list[GribField]] = defaultdict(list)
         known: dict[bytes, tuple[GribVariable, Variant]] = {}  # Naming a parameter is slow.
         for byte_ranges in find_fields(self._file):
             content = read_field(self._file, byte_ranges)
@@ -199,5 +199,5 @@ def _corrections(
     if any(field.times.is_corrected for field in fields):
         causes.append("its valid times follow the calendar and its own units of time")
     if times != [field.times.valid for field in fields]:
-        causes.append("a monthly mean or extreme is dated in its own month")
+        causes.append("a value over a month is dated in its own month")
     return causes

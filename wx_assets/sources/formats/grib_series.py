@@ -9,6 +9,7 @@ from wx_assets.sources.formats.grib_qualifiers import joined
 from wx_assets.sources.formats.grib_times import GribTimes, is_whole_months, read_times
 from wx_assets.sources.formats.grib_variables import GribVariable
 from wx_assets.sources.model.protocol import TimePeriods
+from wx_catalog.times import DAY
 
 # These may change along one series, as the model version does along a year of hindcasts.
 _VARIANT_KEYS = {
@@ -94,8 +95,10 @@ def split_series(
     return series
 
 
-def sum_starts(fields: list[GribField]) -> list[int] | Literal["unknown"]:
+def sum_starts(fields: list[GribField]) -> list[int] | Literal["unknown", "misplaced"]:
     """When the accumulation period of each field starts, if all messages say so."""
+    if _are_monthly_totals(fields):
+        return "misplaced"  # They are dated in their months, so they do not end at their times.
     starts = [field.times.period[0] for field in fields if field.times.period]
     if len(starts) < len(fields) or not any(field.period_seconds for field in fields):
         return "unknown"
@@ -103,11 +106,11 @@ def sum_starts(fields: list[GribField]) -> list[int] | Literal["unknown"]:
 
 
 def time_periods(variable: GribVariable, fields: list[GribField]) -> TimePeriods | None:
-    """The periods of a mean, a minimum or a maximum, if all messages give one."""
+    """The periods of a mean, an extreme or a monthly total, if all messages give one."""
     periods = [field.times.period for field in fields if field.times.period]
-    if variable.method == "sum" or len(periods) < len(fields):
+    if variable.method == "sum" and not _are_monthly_totals(fields):
         return None
-    if not any(field.period_seconds for field in fields):
+    if len(periods) < len(fields) or not any(field.period_seconds for field in fields):
         return None
     starts, ends = zip(*periods, strict=True)
     return TimePeriods(method=variable.method or "mean", starts=list(starts), ends=list(ends))
@@ -122,6 +125,15 @@ def stamps(fields: list[GribField], periods: TimePeriods | None) -> list[int]:
         time if start <= time < end else start
         for time, start, end in zip(times, periods.starts, periods.ends, strict=True)
     ]
+
+
+def _are_monthly_totals(fields: list[GribField]) -> bool:
+    """Whether sums are each of one calendar month. A lone running total may be so by chance."""
+    periods = {field.times.period for field in fields}
+    for period in periods:
+        if period is None or not is_whole_months(*period) or period[1] - period[0] > 31 * DAY:
+            return False
+    return len(periods) > 1 or fields[0].times.counts_months
 
 
 def _by_variant(fields: list[GribField]) -> dict[Variant, list[GribField]]:
@@ -164,7 +176,7 @@ def _by_length(fields: list[GribField]) -> dict[Variant, list[GribField]]:
     groups = defaultdict(list)
     for field in fields:
         if field.times.period and is_whole_months(*field.times.period):
-            label = f"{round(_length_or_endless(field) / (30.4 * 86_400))}months"
+            label = f"{round(_length_or_endless(field) / (30.4 * DAY))}months"
         else:
             label = f"{(field.period_seconds or 0) / 3600:g}h"
         groups[label].append(field)

@@ -42,6 +42,7 @@ class GribTimes(NamedTuple):
     valid: int
     lead_hours: float
     period: tuple[int, int] | None  # Its start and end. None if the message cannot be trusted.
+    counts_months: bool  # Whether it is a sum whose length is given in months or years.
     is_corrected: bool  # Whether ecCodes gives other times.
 
 
@@ -65,7 +66,10 @@ def read_times(message: GribMessage, step_type: str, *, is_sum: bool) -> GribTim
     lead_hours = (valid - reference.timestamp()) / _HOUR
     if is_sum and period and _may_be_mislabelled(message, period, int(reference.timestamp())):
         period = None
-    return GribTimes(valid, lead_hours, period, _differs_from_eccodes(message, times, is_sum))
+    unit_key = "unitOfTimeRange" if message.edition == 1 else "indicatorOfUnitForTimeRange"
+    counts_months = is_sum and message.get(unit_key) in _UNIT_MONTHS
+    is_corrected = _differs_from_eccodes(message, times, is_sum)
+    return GribTimes(valid, lead_hours, period, counts_months, is_corrected)
 
 
 def is_whole_months(start: int, end: int) -> bool:
@@ -105,7 +109,7 @@ def _grib1_times(
     verifying_month = message.get("verifyingMonth", 0)
     stream = message.text("marsStream")
     if verifying_month:
-        month = datetime(*divmod(verifying_month, 100), 1, tzinfo=UTC)
+        month = datetime(verifying_month // 100, verifying_month % 100, 1, tzinfo=UTC)
     elif stream in _MONTHLY_STREAMS:
         month = reference.replace(day=1, hour=0, minute=0)
     else:
