@@ -66,4 +66,6 @@ def running_step(ref: DatasetRef, run_id: str) -> Iterator[Project]:
             finally:
                 lock.unlink(missing_ok=True)
     except WxError as error:
+        # Dagster records the errors behind this one, which may quote a secret of wx.yaml.
+        error.__cause__ = error.__context__ = None
         raise dg.Failure(str(error), allow_retries=False) from None

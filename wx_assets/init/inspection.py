@@ -26,6 +26,7 @@ from wx_assets.pipeline.inventory.unmatched_options import source_warnings
 from wx_assets.sources.model.found import needs_setting
 from wx_catalog.errors import WxError
 from wx_catalog.settings.yaml_file import parse_document
+from wx_catalog.storage.address import public_settings
 from wx_catalog.storage.url import Url, is_url
 
 _MAX_GAPS_LISTED = 100
@@ -45,9 +46,10 @@ def init_project(source: str, path: Path, name: str | None) -> dict[str, Any]:
     project = Project(path, parse_document(draft, "wx init", ProjectConfig))
     config = project.dataset(name)
     context = BuildContext.for_inspecting(project.folder(name), project.executor(config))
+    found = list_source_files(project, config, only_describe=True)
     files = [  # Hashing would read every byte, so each label stands in for a hash.
         SourceFile(file.label, file.options, file.content, hash=file.label, reading="")
-        for file in list_source_files(project, config, only_describe=True)
+        for file in found
     ]
 
     report: dict[str, Any] = {"config": str(path), "dataset": name, "left_out": {}, "problem": None}
@@ -61,6 +63,7 @@ def init_project(source: str, path: Path, name: str | None) -> dict[str, Any]:
             report["left_out"] |= no_grid
         report |= _source_summary(inventory)
         report["warnings"] = advice.notes + source_warnings(config.source, files, config)
+        report["warnings"] += found[0].search_notes
         advised = DatasetConfig(**settings)
         assembly = assemble(inventory, advised)
         report["warnings"] += inventory.notes + assembly.notes
@@ -76,7 +79,7 @@ def init_project(source: str, path: Path, name: str | None) -> dict[str, Any]:
     if is_url(source):
         settings["automation"] = {"watch": False}
     write_new_config(path, config_text(name, settings, list(report["left_out"])))
-    return report | {"settings": settings}
+    return report | {"settings": public_settings(settings)}
 
 
 def _new_config_path(path: Path) -> Path:

@@ -206,7 +206,8 @@ class _Build:
         found = self._list_files()
         with self._stage() as context:
             stage, files = fingerprint(context, found, mode)
-            stage = replace(self._finish(stage), warnings=lock_warnings(self._folder.path))
+            warnings = [*lock_warnings(self._folder.path), *stage.warnings]
+            stage = replace(self._finish(stage), warnings=warnings)
             inputs = InputDigests.of(self._project, self._folder.name, self._config, files)
         stages = {"file_fingerprints": stage}
         return BuildResult(self._folder, self._config, self._latest_before, inputs, stages), files

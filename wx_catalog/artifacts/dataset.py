@@ -24,6 +24,7 @@ from wx_catalog.artifacts.statistics import Statistics
 from wx_catalog.artifacts.store import Store
 from wx_catalog.channels import ChannelChoice, channel_indices
 from wx_catalog.errors import WxError
+from wx_catalog.storage.address import public_address
 from wx_catalog.storage.atomic import access_advice
 from wx_catalog.times import TimeAxis
 
@@ -68,7 +69,7 @@ class Dataset:
         splits: The names of the splits, such as "train" and "val".
         lat: Degrees north, (lat,), or (lat, lon) on a curvilinear grid.
         lon: Degrees east, (lon,), or (lat, lon) on a curvilinear grid.
-        store_path: The path or URL of the Zarr store, which other tools can open too.
+        store_path: The path or URL of the Zarr store, for other tools. It has no password.
     """
 
     def __init__(self, folder: DatasetFolder, version: str) -> None:
@@ -81,7 +82,8 @@ class Dataset:
         self.splits: tuple[str, ...] = self._artifacts.index.splits
         self.lat: NDArray[np.float64] = store.grid.lat.copy()
         self.lon: NDArray[np.float64] = store.grid.lon.copy()
-        self.store_path: Path | str = store.location.address
+        location = store.location
+        self.store_path: Path | str = location.local_path or public_address(str(location.address))
 
     def __repr__(self) -> str:
         steps, channels, height, width = self._artifacts.store.shape

@@ -14,6 +14,7 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
 
 from wx_catalog.errors import WxError
+from wx_catalog.storage.address import public_settings, without_secrets
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -40,14 +41,14 @@ def parse_document(content: bytes | str, origin: object, model: type[Model]) -> 
         _check_alias_expansion(origin, root)
         document = _parser().load(content)
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
-        raise WxError(_syntax_message(origin, error)) from error
+        raise WxError(without_secrets(_syntax_message(origin, error))) from None
     for warning in _repeated_keys(origin, root):
         logging.getLogger(__name__).warning("warning: %s", warning)
     try:
         return model.model_validate({} if document is None else document)
     except ValidationError as error:
         messages = [_validation_message(origin, root, mistake) for mistake in error.errors()]
-        raise WxError("\n".join(messages)) from None
+        raise WxError(without_secrets("\n".join(messages))) from None
 
 
 class _DatesAsText(SafeConstructor):
@@ -141,7 +142,7 @@ def _problem(mistake: ErrorDetails) -> str:
     text = mistake["msg"].removeprefix("Value error, ")
     if mistake["type"] in ("value_error", "unknown_key"):
         return text
-    value = f"{mistake['input']!r:.60}"
+    value = f"{public_settings(mistake['input'])!r:.60}"
     if mistake["type"] in ("model_type", "dict_type"):
         return f"expected lines of `key: value`, not {value}"
     return f"{text[0].lower()}{text[1:]}, not {value}"

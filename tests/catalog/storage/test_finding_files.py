@@ -46,6 +46,11 @@ class TestOnDisk:
         assert f"data/{name}: left out, because" in _find(site, "data")[1]
         assert _find(site, ["data", f"data/{name}"])[1] == ""
 
+    def test_a_build_warns_of_it(self, site):
+        write_netcdf(site.data / "a.nc", weather())
+        _touch(site.data, "b.nc.part")
+        assert "data/b.nc.part: left out" in "".join(site.warnings())
+
     def test_a_file_with_holes_is_refused(self, site):
         _touch(site.data, "a.nc", "a.nc.aria2")
         for source in ("data", "data/*.nc"):

@@ -15,6 +15,7 @@ from wx_catalog.errors import WxError
 from wx_catalog.storage.address import public_address, without_secrets
 from wx_catalog.storage.location import locate
 from wx_catalog.upkeep.history import history
+from wx_training import open_dataset
 
 
 @pytest.mark.parametrize(
@@ -129,3 +130,24 @@ def test_a_record_with_a_secret_is_shown_without_it_and_can_be_purged(site, web)
     assert verify(site.project, "era5", repair=True)["repaired"] == [str(path)]
     assert json.loads(path.read_text()) == clean
     assert not _files_with_secrets(site)
+
+
+@pytest.mark.integration
+def test_init_and_a_remote_catalog_show_no_secret(site, web, plain):
+    write_netcdf(web.folder / "a.nc", weather())
+    (web.folder / "c").symlink_to(plain[0].catalog)
+    address = _guard(web, "SECRET")
+    site.config.unlink()
+    assert "SECRET" not in json.dumps(site.command_json("init", address.format("a.nc")))
+    assert "SECRET" not in open_dataset(address.format("c"), "era5").store_path
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["datasets: {a: 'URL'}", "datasets: {a: {source: 'URL', source: a}}", "datasets: ['URL']"],
+)
+def test_a_mistake_in_the_settings_shows_no_secret(site, text):
+    site.config.write_text(text.replace("URL", f"https://me:{'SECRET' * 20}@127.0.0.1/a"))
+    failure = site.command("status")
+    assert failure.returncode == 1
+    assert "SECRET" not in failure.stderr

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wx_catalog.errors import WxError, missing_extra
+from wx_catalog.storage.address import Address
 
 if TYPE_CHECKING:
     import distributed
@@ -25,6 +26,12 @@ def on_cluster(address: str, shared_folder: Path) -> Iterator[tuple[Executor, in
         import distributed
     except ImportError:
         raise missing_extra("`executor: {dask: ...}`", "dask") from None
+    if "@" in address or "?" in address:  # Dask takes neither, and would log them.
+        shown = Address.parse(address if "://" in address else f"tcp://{address}").public()
+        raise WxError(
+            f"{shown}: a Dask scheduler's address takes no password or query. Remove them from "
+            "`executor` in wx.yaml, and give certificates in Dask's own configuration."
+        )
     try:
         client = distributed.Client(address, set_as_default=False)
     except (OSError, ValueError) as error:

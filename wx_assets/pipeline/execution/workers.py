@@ -38,6 +38,7 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _MAX_THREADS = 16
+_SECONDS_TO_STOP = 10  # After Ctrl-C.
 _BYTES_PER_PROCESS = 250 << 20  # Each process loads Python and the libraries once more.
 
 
@@ -149,7 +150,7 @@ def _as_completed(
 
 @contextmanager
 def _on_threads(count: int) -> Iterator[tuple[Executor, int]]:
-    with ThreadPoolExecutor(count, "wx-build") as executor:
+    with _shutting_down(ThreadPoolExecutor(count, "wx-build")) as executor:
         yield executor, count
 
 
@@ -157,13 +158,34 @@ def _on_threads(count: int) -> Iterator[tuple[Executor, int]]:
 def _on_processes(count: int) -> Iterator[tuple[Executor, int]]:
     spawning = multiprocessing.get_context("spawn")  # An HDF5 handle must never cross a fork.
     try:
-        with ProcessPoolExecutor(count, spawning, initializer=_tie_to_parent) as executor:
+        processes = ProcessPoolExecutor(count, spawning, initializer=_tie_to_parent)
+        with _shutting_down(processes) as executor:
             yield executor, count
     except BrokenExecutor:
         raise WxError(
             "A worker process died, perhaps for lack of memory. Lower `executor: {memory: ...}` "
             "in wx.yaml and build again: finished work is kept."
         ) from None
+
+
+@contextmanager
+def _shutting_down(executor: Executor) -> Iterator[Executor]:
+    """Wait for the running tasks after the block, but after Ctrl-C only for a few seconds.
+
+    A task may wait for a stalled server or disk, and a thread cannot be stopped. So the whole
+    process then ends, which a build survives as it does a kill.
+    """
+    deadline = threading.Timer(_SECONDS_TO_STOP, os._exit, [128 + signal.SIGINT])
+    deadline.daemon = True
+    try:
+        yield executor
+    except BaseException as error:
+        if not isinstance(error, Exception | GeneratorExit):  # Dagster has its own class for it.
+            deadline.start()
+        raise
+    finally:
+        executor.shutdown()
+        deadline.cancel()
 
 
 def _tie_to_parent() -> None:

@@ -25,6 +25,7 @@ from wx_catalog.artifacts.folder import DatasetFolder
 from wx_catalog.artifacts.remote_folder import open_folder
 from wx_catalog.errors import SettingNeededError, WxError, listing
 from wx_catalog.hashing import array_digest, digest
+from wx_catalog.storage.address import public_address
 from wx_catalog.storage.location import Location
 from wx_catalog.storage.status import FileStatus
 
@@ -42,6 +43,9 @@ class _DatasetAddress(NamedTuple):
     catalog: str
     name: str
     version: str
+
+    def __repr__(self) -> str:
+        return f"{public_address(self.catalog)} {self.name} {self.version}"
 
 
 @dataclass(frozen=True, eq=False)
