@@ -99,6 +99,8 @@ MATCHES_NOTHING = {
     "datasets events below quantile": (0, "storm"),
     "datasets events min_duration": ("1000d", "storm"),
     "datasets events csv": ("nothing.csv", "nothing.csv"),
+    "datasets events encoding": ("nothing", "nothing"),
+    "datasets events timezone": ("nothing", "nothing"),
     "datasets events start": ("nothing", "nothing"),
     "datasets events end": ("nothing", "nothing"),
     "datasets events id": ("nothing", "nothing"),
@@ -172,7 +174,7 @@ def _beside(key):
     """The other settings of the dataset that a key needs."""
     _, *path = key.split()
     match path:
-        case ["events", "csv" | "dates" | "start" | "end" | "id" | "encoding"]:
+        case ["events", "csv" | "dates" | "start" | "end" | "id" | "encoding" | "timezone"]:
             return {"events": {"storm": {"csv": "storms.csv"}}}
         case ["events", "above" | "below", *_]:
             return {"events": {"storm": {"channel": "a", "reduce": "mean"}}}
