@@ -123,9 +123,9 @@ def find_columns(setting: EventFile, table: CsvTable) -> Columns:
         if _has_rival(setting, table, role, column, clocks):
             raise _several_columns(setting, table, role)
     for column in sorted(clocks - set(columns.values())):
-        role = _clock_role(setting, table, column, columns)
-        if role and columns.setdefault(f"{role}_clock", column) != column:
-            raise _several_columns(setting, table, role)
+        owner = _clock_role(setting, table, column, columns)
+        if owner and columns.setdefault(f"{owner}_clock", column) != column:
+            raise _several_columns(setting, table, owner)
     zones = [column for column in _unread(table, columns) if _holds_zones(table, column)]
     if len(zones) > 1 and not setting.timezone:
         raise _several_columns(setting, table, "timezone")

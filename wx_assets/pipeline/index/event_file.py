@@ -161,7 +161,7 @@ def _as_events(
     for row in inside:
         name = names[row]
         if not name or name in repeated:  # Storms' names come round again.
-            name = f"{name or kind}-{starts.iso(row)}"
+            name = f"{name or kind}-{starts.iso(int(row))}"
         events.add(NamedEvent(int(firsts[row]), int(lasts[row]), name, kind))
     notes = []
     if len(inside) < len(names):

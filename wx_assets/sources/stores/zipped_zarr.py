@@ -110,12 +110,13 @@ def _status_of(member: zipfile.ZipInfo) -> FileStatus:
 
 def _store_root(paths: Iterable[str]) -> str | None:
     """The highest folder that holds Zarr's metadata."""
-    marked = []
+    marked: list[list[str]] = []
     for path in paths:
         *folders, name = path.split("/")
         if name in ZARR_MARKS and not any(map(is_hidden, folders)):
             marked.append(folders)
-    return "/".join(min(marked, key=len)) if marked else None
+    marked.sort(key=len)
+    return "/".join(marked[0]) if marked else None
 
 
 def _check_members(members: dict[str, zipfile.ZipInfo], root: str, zip_bytes: int) -> None:
