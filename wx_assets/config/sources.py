@@ -138,9 +138,14 @@ class ReadOptions(Settings):
         step_seconds = round(3600 * (self.step_hours or 0))
         return start + step_seconds * np.arange(count, dtype=np.int64)
 
-    def unused(self, used: Collection[str], kind: str) -> list[str]:
-        """A note for the user if options are set besides those `used` by the format `kind`."""
+    def unmatched(self, used: Collection[str], kind: str) -> dict[str, str]:
+        """The options that are set besides those `used` by the format `kind`, with that cause."""
         ignored = self.non_defaults().keys() - _OPTIONS_OF_EVERY_FORMAT - set(used)
+        return dict.fromkeys(sorted(ignored), f"{kind} has no use for it. Remove it.")
+
+    def unused(self, used: Collection[str], kind: str) -> list[str]:
+        """The same as a note, for a store, whose fingerprints hash its notes."""
+        ignored = self.unmatched(used, kind)
         if not ignored:
             return []
         return [f"{kind} has no use for {listing(sorted(ignored))}, which its source sets"]

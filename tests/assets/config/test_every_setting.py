@@ -158,16 +158,6 @@ ALWAYS_APPLIES = {
     ],
 }
 WITHOUT_SUCH_A_VALUE = [key for keys in ALWAYS_APPLIES.values() for key in keys]
-NOT_YET_TOLD = [
-    "datasets member",
-    "datasets source channel_names",
-    *(key for key in MATCHES_NOTHING if key.startswith("datasets source axes ")),
-    "datasets source step_hours",
-    "datasets source member",
-    "datasets source lead_hours",
-    "datasets source select",
-    "datasets stats strides",
-]
 
 
 def _beside(key):
@@ -251,13 +241,7 @@ def test_every_key_has_an_entry():
     assert sorted(keys) == sorted([*MATCHES_NOTHING, *WITHOUT_SUCH_A_VALUE])
 
 
-@pytest.mark.parametrize(
-    "key",
-    [
-        pytest.param(key, marks=pytest.mark.xfail) if key in NOT_YET_TOLD else key
-        for key in MATCHES_NOTHING
-    ],
-)
+@pytest.mark.parametrize("key", MATCHES_NOTHING)
 def test_a_value_that_matches_nothing_is_told_every_time(built, tmp_path, key):
     site = _site(tmp_path) if "executor" in key else built  # An executor needs some work to do.
     value, words = MATCHES_NOTHING[key]

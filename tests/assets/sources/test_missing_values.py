@@ -277,7 +277,7 @@ class TestZarrFill:
         site.configure(source={"path": "data", "zarr_fill": "value", "valid_range": "ignore"})
         warnings = " ".join(site.warnings())
         assert "`zarr_fill` on its source has no effect" in warnings
-        assert "`valid_range` on its source has no effect" in warnings
+        assert "`valid_range` on its source matches nothing" in warnings
 
     def test_a_changed_range_is_a_changed_block(self, site):
         stored = weather()[:, 0].values

@@ -22,6 +22,7 @@ from wx_assets.pipeline.stats.scaling import (
     Method,
     choose_methods,
     offsets_and_scales,
+    stride_warnings,
     with_classes,
 )
 from wx_assets.pipeline.stats.sketch import quantiles_of
@@ -65,11 +66,10 @@ def build_stats(
         "borrowed": borrowed.identity,
     }
     artifact_dir = context.folder.artifact_dir("normalization_stats")
+    of_settings = borrowed.notes + stride_warnings(config, index)
     existing = Artifact.find(artifact_dir / digest(identity))
     if existing:
-        return StageResult(
-            existing, reused=True, warnings=borrowed.notes + existing.details["notes"]
-        )
+        return StageResult(existing, reused=True, warnings=of_settings + existing.details["notes"])
 
     from_table = _table_statistics(store, index.frames("train"), config.weighting)
     notes = borrowed.misfit_warnings(from_table["mean"], store.channels)
@@ -92,9 +92,7 @@ def build_stats(
     artifact, reused = publish(artifact_dir, identity, write)
     blocks.mark_in_use()
     context.cache.keep_for(artifact)
-    return StageResult(
-        artifact, reused, store_bytes_read=bytes_read, warnings=borrowed.notes + notes
-    )
+    return StageResult(artifact, reused, store_bytes_read=bytes_read, warnings=of_settings + notes)
 
 
 def _table_statistics(store: Store, frames: NDArray[np.int64], weighting: str) -> Arrays:

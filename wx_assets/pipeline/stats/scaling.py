@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from wx_assets.config.stats import EVERY_OTHER, StatsConfig
 from wx_assets.pipeline.table.moments import mean_and_deviation
+from wx_catalog.artifacts.index import EventIndex
 from wx_catalog.artifacts.normalizer import safe_divisor
 from wx_catalog.errors import WxError, suggestion
 
@@ -41,6 +42,16 @@ def choose_methods(
             method.setdefault("epsilon", _default_epsilon(deviations[channel]))
         methods.append(method)
     return methods
+
+
+def stride_warnings(config: StatsConfig, index: EventIndex) -> list[str]:
+    """Warn of each stride that the user set, and over which no change can be measured."""
+    return [
+        f"`stats.strides` has {stride}, but no two times of the split 'train' are so many steps "
+        "apart without a gap between them. No change is measured for it: lower it."
+        for stride in config.non_defaults().get("strides", ())
+        if not len(index.window_starts("train", stride))
+    ]
 
 
 def with_classes(methods: list[Method], classes: NDArray[np.int64]) -> list[Method]:

@@ -12,9 +12,10 @@ from wx_assets.sources.cf.horizontal import HorizontalCoordinates, find_horizont
 from wx_assets.sources.cf.levels import channels_and_levels
 from wx_assets.sources.cf.slicing import Slicing
 from wx_assets.sources.cf.time_steps import describe_time_steps, find_expver_axis
+from wx_assets.sources.cf.unmatched import unmatched_options
 from wx_assets.sources.cf.valid_range import RANGE_ATTRIBUTES
 from wx_assets.sources.cf.valid_times import TimeCoordinate, find_valid_times
-from wx_assets.sources.model.protocol import Contents, Piece
+from wx_assets.sources.model.protocol import Contents, Piece, Unmatched
 from wx_catalog.errors import SettingNeededError, WxError, listing
 
 Groups = Mapping[str, Mapping[str, Array]]  # The arrays of each group by its path. The root is "".
@@ -60,6 +61,7 @@ def describe(
     refused = {}
     need_a_setting = []
     without_grid = {}
+    maps_without_grid = []
     notes = set()
     for path, variable in variables.items():
         name = path if name_counts[variable.name] > 1 else variable.name
@@ -67,6 +69,8 @@ def describe(
             horizontal = find_horizontal_coordinates(variable)
             if horizontal is None:
                 without_grid[name] = _no_grid_message(variable)
+                if _looks_like_a_map(variable):
+                    maps_without_grid.append(name)
             else:
                 pieces.append(finish(_piece(name, path, variable, horizontal, probe=probe)))
         except OtherChoiceError as error:
@@ -80,22 +84,25 @@ def describe(
     if not (pieces or refused or notes):
         refused = without_grid
         need_a_setting = list(without_grid)
-    notes.update(notes_on_valid_range([variable.array for variable in variables.values()], options))
+    unmatched = unmatched_options(variables.values(), options)
+    unmatched |= unmatched_valid_range([variable.array for variable in variables.values()], options)
     return Contents(
         pieces=pieces,
         refused=refused,
         need_a_setting=need_a_setting,
         notes=sorted(notes),
         format=kind,
+        unmatched=unmatched,
+        without_grid=maps_without_grid,
     )
 
 
-def notes_on_valid_range(arrays: list[Array], options: ReadOptions) -> list[str]:
-    """A note for the user if the option `valid_range` is set, but no array has a range."""
+def unmatched_valid_range(arrays: list[Array], options: ReadOptions) -> Unmatched:
+    """The option `valid_range`, if it is set but no array has a range."""
     has_range = any(key in array.attrs for array in arrays for key in RANGE_ATTRIBUTES)
     if options.valid_range is None or has_range:
-        return []
-    return ["no variable has a valid range, so `valid_range` on its source has no effect"]
+        return {}
+    return {"valid_range": "No variable has a valid range. Remove it."}
 
 
 def _data_variables(groups: Groups, options: ReadOptions) -> dict[str, Variable]:
@@ -125,6 +132,16 @@ def _visible_arrays(groups: Groups, group_path: str) -> dict[str, Array]:
         if path == "" or f"{group_path}/".startswith(f"{path}/"):
             arrays.update(groups[path])
     return arrays
+
+
+def _looks_like_a_map(variable: Variable) -> bool:
+    """Whether a variable has two axes that may be rows and columns, as a staggered wind has."""
+    map_axes = [
+        axis
+        for axis, size in variable.array.sizes.items()
+        if size > 2 and variable.group.axis_type(axis) in (None, "lat", "lon")  # Bounds have 2.
+    ]
+    return len(map_axes) >= 2 and not variable.array.is_text
 
 
 def _no_grid_message(variable: Variable) -> str:

@@ -15,7 +15,14 @@ from numpy.typing import NDArray
 
 from wx_assets.sources.model.found import naming_file
 from wx_assets.sources.model.ignore import is_hidden, is_ignored
-from wx_assets.sources.model.protocol import Box, Contents, Piece, Source
+from wx_assets.sources.model.protocol import (
+    Box,
+    Contents,
+    Piece,
+    Source,
+    Unmatched,
+    unmatched_in_all,
+)
 from wx_catalog.errors import WxError
 
 ZARR_MARKS = ("zarr.json", ".zgroup", ".zmetadata", ".zarray")  # The files of Zarr's metadata.
@@ -67,6 +74,8 @@ class ContainerSource(ExitStack):
         needs_setting: dict[str, bool] = {}
         notes: list[str] = []
         formats: list[str] = []
+        unmatched: list[Unmatched] = []
+        without_grid: list[str] = []
         for number in self._data_members():
             with self._opened(number) as source:
                 contents = source.describe()
@@ -77,6 +86,8 @@ class ContainerSource(ExitStack):
                 refused[variable] = cause
                 needs_setting[variable] = variable in contents.need_a_setting
             notes += contents.notes
+            unmatched.append(contents.unmatched)
+            without_grid += contents.without_grid
             if contents.format not in formats:
                 formats.append(contents.format)
         kind = self._container.kind
@@ -87,6 +98,8 @@ class ContainerSource(ExitStack):
             refused=refused,
             need_a_setting=[variable for variable in refused if needs_setting[variable]],
             notes=notes,
+            unmatched=unmatched_in_all(unmatched),
+            without_grid=without_grid,
             format=f"{kind} of {' and '.join(formats)}",
         )
 

@@ -30,7 +30,7 @@ from wx_assets.sources.formats.grib_variables import (
     distinct_names,
     read_variable,
 )
-from wx_assets.sources.model.protocol import Box, Contents, Piece
+from wx_assets.sources.model.protocol import NO_MEMBERS, Box, Contents, Piece
 from wx_catalog.errors import SettingNeededError, WxError, listing
 
 _USED_OPTIONS = {"fill_value", "lead_hours", "member"}
@@ -49,9 +49,10 @@ class Grib:
     def describe(self) -> Contents:
         """Read the header of every message, and list each variable on each level as a piece."""
         fields_by_variable = self._scan()
-        notes = self._options.unused(_USED_OPTIONS, "GRIB")
+        notes: list[str] = []
+        unmatched = self._options.unmatched(_USED_OPTIONS, "GRIB")
         if self._options.member is not None and not _has_members(fields_by_variable):
-            notes.append(f"`member` is {self._options.member}, but it holds no ensemble")
+            unmatched["member"] = NO_MEMBERS
         series = self._series(fields_by_variable, notes)
         names = distinct_names([*fields_by_variable, *series])
         pieces = [
@@ -66,6 +67,7 @@ class Grib:
             ],
             notes=list(dict.fromkeys(notes)),
             format="GRIB",
+            unmatched=unmatched,
         )
 
     def read(self, piece: Any, box: Box, out: NDArray[np.float32]) -> None:

@@ -65,7 +65,7 @@ class NetCDF:
         contents = describe(
             groups, self._options, self._format_name, probe=True, finish=self._checked
         )
-        return contents.noting(self._options.unused(OPTIONS, self._format_name))
+        return contents.with_unmatched(self._options.unmatched(OPTIONS, self._format_name))
 
     def read(self, piece: Any, box: Box, out: NDArray[np.float32]) -> None:
         """Fill `out` (time, channel, lat, lon). A piece's address holds the fields of `Slicing`."""

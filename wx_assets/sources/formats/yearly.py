@@ -5,6 +5,7 @@ wx.yaml, from a `data.json` (see `sidecar.py`), or from the file's name and shap
 """
 
 import re
+from calendar import isleap
 from functools import cached_property
 from pathlib import Path, PurePath
 from typing import Any, BinaryIO
@@ -16,11 +17,19 @@ from numpy.typing import NDArray
 from wx_assets.config.sources import ReadOptions
 from wx_assets.sources.cf.arrays import Array
 from wx_assets.sources.cf.decoding import NEVER_WRITTEN, MissingRules
-from wx_assets.sources.cf.describe import notes_on_valid_range
+from wx_assets.sources.cf.describe import unmatched_valid_range
 from wx_assets.sources.formats.hdf5_storage import HDF5Storage, own_fill_values
 from wx_assets.sources.formats.virtual import FIELDS, check_links, unmapped_fields
 from wx_assets.sources.model.limits import MAX_CHANNELS, MAX_COORDINATES, MAX_STEPS, check_count
-from wx_assets.sources.model.protocol import Box, Contents, Piece, Untimed, chunk_runs
+from wx_assets.sources.model.protocol import (
+    NO_MEMBERS,
+    Box,
+    Contents,
+    Piece,
+    Unmatched,
+    Untimed,
+    chunk_runs,
+)
 from wx_catalog.errors import SettingNeededError, WxError, listing
 
 _FORMAT_NAME = "yearly HDF5"
@@ -100,15 +109,16 @@ class YearlyHDF5:
             chunks=fields.chunks,
             compressed=fields.id.get_create_plist().get_nfilters() > 0,
         )
-        notes = notes_on_valid_range([array], self._options)
+        notes = []
         if guessed_axes:
             notes.append(
                 f"no {' or '.join(guessed_axes)} given, so the grid is taken to be global, from "
                 "the North Pole and 0 degrees east. "
                 f"If it is not, set {listing(guessed_axes)} on the source"
             )
-        notes += self._options.unused(_USED_OPTIONS, _FORMAT_NAME)
-        return Contents(pieces=[piece], notes=notes, format=_FORMAT_NAME)
+        unmatched = self._unmatched_options(piece.times)
+        unmatched |= unmatched_valid_range([array], self._options)
+        return Contents(pieces=[piece], notes=notes, format=_FORMAT_NAME, unmatched=unmatched)
 
     def read(self, piece: Any, box: Box, out: NDArray[np.float32]) -> None:
         """Fill `out` (time, channel, lat, lon), with NaN where the file's `valid_data` is false."""
@@ -168,6 +178,21 @@ class YearlyHDF5:
     @cached_property
     def _unmapped(self) -> NDArray[np.bool_]:
         return unmapped_fields(self._file[self._array_name])
+
+    def _unmatched_options(self, times: Any) -> Unmatched:
+        options = self._options
+        unmatched = options.unmatched(_USED_OPTIONS, _FORMAT_NAME)
+        if options.member is not None:
+            unmatched["member"] = NO_MEMBERS
+        is_untimed = isinstance(times, Untimed)
+        if options.step_hours and options.start is None and not is_untimed:
+            unmatched["step_hours"] = (
+                "`timestamp` gives the times. Set `start` too, to overrule it."
+            )
+        may_lack_a_day = is_untimed and isleap(times.year) and times.count % 366 != 0
+        if options.short_leap_year and not may_lack_a_day:
+            unmatched["short_leap_year"] = "No file is a short leap year without timestamps."
+        return unmatched
 
     def _checked_fields(self) -> Any:
         name = self._array_name

@@ -114,6 +114,8 @@ class Piece(_FrozenModel):
 # has the cause and the next step, in whole sentences.
 Unmatched = dict[str, str]
 
+NO_MEMBERS = "No variable has ensemble members. Remove it."
+
 
 def unmatched_in_all(of_each_file: Iterable[Unmatched]) -> Unmatched:
     """The entries that find nothing in any of some files, each with its cause in the first.
@@ -148,6 +150,10 @@ class Contents(_FrozenModel):
     def noting(self, notes: list[str]) -> "Contents":
         """A copy with further notes."""
         return self.model_copy(update={"notes": self.notes + notes})
+
+    def with_unmatched(self, unmatched: Unmatched) -> "Contents":
+        """A copy with further options that find nothing in the file."""
+        return self.model_copy(update={"unmatched": self.unmatched | unmatched})
 
 
 class Box(NamedTuple):

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from wx_assets.config.sources import ReadOptions, SourceConfig
 from wx_assets.sources.model.found import FoundFile
 from wx_assets.sources.model.periods import PieceWithSums
-from wx_assets.sources.model.protocol import Box, Contents, Piece
+from wx_assets.sources.model.protocol import NO_MEMBERS, Box, Contents, Piece
 from wx_assets.sources.stores.blocks import (
     BLOCK_STEPS,
     StoreDescription,
@@ -91,6 +91,7 @@ def catalog_blocks(
 
     def block(name: str, piece: Piece, values_digest: str, field_count: int) -> FoundFile:
         contents = Contents(pieces=[piece], notes=options.unused(set(), _FORMAT), format=_FORMAT)
+        contents = contents.with_unmatched({"member": NO_MEMBERS})
         if record is None:
             contents = contents.noting([_NO_RECORD])
         size = 4 * field_count * store.grid.areas.size
