@@ -59,7 +59,7 @@ def main(
             settings = settings.model_copy(update={"steps": steps})
         hosts.join()
         monitor.is_quiet = not hosts.is_first()
-        for note in project.unknown_keys(dataset):
+        for note in project.unknown_key_warnings(dataset):
             monitor.warn(f"{config}: {note}")
         if settings.launcher and hosts.is_alone():
             monitor.warn("`launcher` is only for `wx train`. Put it in front of this command.")

@@ -37,7 +37,7 @@ DATASET_KEYS = (
 )
 
 
-class _DatasetKeys(BaseModel):
+class _DatasetSection(BaseModel):
     model_config = ConfigDict(extra="allow")
 
     training: TrainingSettings = TrainingSettings()
@@ -50,7 +50,7 @@ class TrainingProject(BaseModel):
 
     catalog: str = "catalog"
     output: str | None = None
-    datasets: dict[str, _DatasetKeys]
+    datasets: dict[str, _DatasetSection]
 
     @classmethod
     def load(cls, config: Path, dataset: str) -> "TrainingProject":
@@ -63,7 +63,7 @@ class TrainingProject(BaseModel):
             raise WxError(f"{config}: `catalog` and `output` must be folders, not addresses.")
         return project
 
-    def unknown_keys(self, dataset: str) -> list[str]:
+    def unknown_key_warnings(self, dataset: str) -> list[str]:
         """A warning for each key, at the top or under this dataset, that wx does not know."""
         at_top = _unknown(self.model_extra, PROJECT_KEYS, "")
         extra = self.datasets[dataset].model_extra

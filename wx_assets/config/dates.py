@@ -31,7 +31,7 @@ class Period:
 
     @classmethod
     def parse(cls, text: str) -> "Period":
-        """Read a date such as 2023-06. Raises ValueError if it is one in no calendar."""
+        """Read a date such as 2023-06. Raises ValueError if it is malformed or out of range."""
         match = _DATE.fullmatch(text.strip())
         if match:
             fields = tuple(int(field) for field in match.groups() if field)
@@ -49,12 +49,12 @@ class Period:
 
     @property
     def first(self) -> int:
-        """A stamp that is after all earlier times, and after none in this period."""
+        """The lower bound of its times as YYYYMMDDhhmmss: 2023 gives 20230000000000."""
         return self._stamp(filler=0)
 
     @property
     def last(self) -> int:
-        """A stamp that is before all later times, and before none in this period."""
+        """The upper bound of its times as YYYYMMDDhhmmss: 2023 gives 20239999999999."""
         return self._stamp(filler=99)
 
     def exists_in(self, calendar: str) -> bool:

@@ -50,12 +50,12 @@ def dataset_definitions(
         executor_def=dg.in_process_executor,
     )
 
-    sensors = [watch_sensor(ref, build_job, automation, running=running)]
+    sensors = [watch_sensor(ref, build_job, automation, start_enabled=running)]
     if automation.retrain:
-        sensors.append(retrain_sensor(ref, train_job, automation, running=running))
+        sensors.append(retrain_sensor(ref, train_job, automation, start_enabled=running))
     schedules = []
     if automation.rehash:
-        schedules.append(rehash_schedule(ref, build_job, automation.rehash, running=running))
+        schedules.append(rehash_schedule(ref, build_job, automation.rehash, start_enabled=running))
     return dg.Definitions(
         assets=[*inputs, data, *training],
         jobs=[build_job, train_job, sweep_job(ref), trace_job(ref)],

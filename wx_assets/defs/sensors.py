@@ -28,14 +28,16 @@ _UNFINISHED = [
 _TIME_TO_START = 40  # Seconds in which a live run logs something or takes its lock.
 
 
-def watch_sensor(ref: DatasetRef, job: Any, config: AutomationConfig, *, running: bool) -> Any:
+def watch_sensor(
+    ref: DatasetRef, job: Any, config: AutomationConfig, *, start_enabled: bool
+) -> Any:
     """The sensor that launches the build `job` when the dataset's inputs have changed."""
 
     @dg.sensor(
         name=ref.name("watch"),
         job=job,
         minimum_interval_seconds=config.poll_seconds,
-        default_status=_sensor_status(running and config.watch),
+        default_status=_sensor_status(start_enabled and config.watch),
         description="Builds what is missing, and then whenever files or settings change.",
     )
     def watch(context: dg.SensorEvaluationContext) -> dg.SensorResult:
@@ -44,7 +46,8 @@ def watch_sensor(ref: DatasetRef, job: Any, config: AutomationConfig, *, running
         instance = context.instance
         try:
             project = ref.load()
-            is_building = _is_under_way(ref, project, instance, "build", "dataset")
+            builds = _unfinished_runs(ref, instance, "build", "dataset")
+            is_building = bool(_fail_dead_runs(builds, project, instance))
             inputs = InputDigests.current(project, ref.dataset)
             is_in_history = bool(instance.get_latest_materialization_event(ref.key("dataset")))
             is_built = is_in_history and inputs.is_built(project.folder(ref.dataset))
@@ -68,14 +71,16 @@ def watch_sensor(ref: DatasetRef, job: Any, config: AutomationConfig, *, running
     return watch
 
 
-def retrain_sensor(ref: DatasetRef, job: Any, config: AutomationConfig, *, running: bool) -> Any:
+def retrain_sensor(
+    ref: DatasetRef, job: Any, config: AutomationConfig, *, start_enabled: bool
+) -> Any:
     """The sensor that launches the training `job` when no run has the latest training data."""
 
     @dg.sensor(
         name=ref.name("retrain"),
         job=job,
         minimum_interval_seconds=config.poll_seconds,
-        default_status=_sensor_status(running),
+        default_status=_sensor_status(start_enabled),
         description="Trains and scores a new run when the training split's data has changed.",
     )
     def retrain(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
@@ -88,10 +93,10 @@ def retrain_sensor(ref: DatasetRef, job: Any, config: AutomationConfig, *, runni
 
 
 def rehash_schedule(
-    ref: DatasetRef, job: Any, cron: str, *, running: bool
+    ref: DatasetRef, job: Any, cron: str, *, start_enabled: bool
 ) -> dg.ScheduleDefinition:
     """The schedule that launches the build `job` with `rehash`."""
-    status = dg.DefaultScheduleStatus.RUNNING if running else dg.DefaultScheduleStatus.STOPPED
+    status = dg.DefaultScheduleStatus.RUNNING if start_enabled else dg.DefaultScheduleStatus.STOPPED
     return dg.ScheduleDefinition(
         ref.name("rehash"),
         job=job,
@@ -103,8 +108,8 @@ def rehash_schedule(
     )
 
 
-def _sensor_status(running: bool) -> dg.DefaultSensorStatus:
-    return dg.DefaultSensorStatus.RUNNING if running else dg.DefaultSensorStatus.STOPPED
+def _sensor_status(start_enabled: bool) -> dg.DefaultSensorStatus:
+    return dg.DefaultSensorStatus.RUNNING if start_enabled else dg.DefaultSensorStatus.STOPPED
 
 
 def _retrain_or_skip(
@@ -124,7 +129,8 @@ def _retrain_or_skip(
             f"{training_data['suspect_steps']} training steps fail a check. Correct them, or "
             "exclude or accept them under `audit` in wx.yaml."
         )
-    if _is_under_way(ref, project, instance, "train", "model"):
+    trainings = _unfinished_runs(ref, instance, "train", "model")
+    if _fail_dead_runs(trainings, project, instance):
         return dg.SkipReason("A training is under way.")
     launch = {"run": f"auto-{training_data['digest'][:8]}", "version": latest["version"]}
     return dg.RunRequest(
@@ -133,25 +139,31 @@ def _retrain_or_skip(
     )
 
 
-def _is_under_way(
-    ref: DatasetRef, project: Project, instance: dg.DagsterInstance, action: str, asset: str
-) -> bool:
-    """Whether a live run is in the job `action`, or has chosen `asset`.
+def _unfinished_runs(
+    ref: DatasetRef, instance: dg.DagsterInstance, action: str, asset: str
+) -> list[dg.DagsterRun]:
+    """The runs that Dagster counts as unfinished, of the job `action` or with `asset` chosen."""
+    return [
+        run
+        for run in instance.get_runs(dg.RunsFilter(statuses=_UNFINISHED))
+        if run.job_name == ref.name(action) or ref.key(asset) in (run.asset_selection or ())
+    ]
 
-    A run whose process has died is marked as failed here, or it would count for ever.
-    """
-    is_under_way = False
-    for run in instance.get_runs(dg.RunsFilter(statuses=_UNFINISHED)):
-        if run.job_name != ref.name(action) and ref.key(asset) not in (run.asset_selection or ()):
-            continue
+
+def _fail_dead_runs(
+    runs: list[dg.DagsterRun], project: Project, instance: dg.DagsterInstance
+) -> list[dg.DagsterRun]:
+    """Mark the runs whose process has died as failed, and return those that are known to live."""
+    live_runs = []
+    for run in runs:
         lock = alive_lock(project, run.run_id)
         is_queued = run.status == dg.DagsterRunStatus.QUEUED
         if is_queued or _has_just_logged(instance, run) or (lock.exists() and is_held(lock)):
-            is_under_way = True
-        elif lock.exists():  # A step removes it as it ends. Without one, a team's own step may run.
+            live_runs.append(run)
+        elif lock.exists():  # No lock file proves nothing: steps that users wrote take none.
             instance.report_run_failed(run, "The process of this run has died.")
             lock.unlink(missing_ok=True)
-    return is_under_way
+    return live_runs
 
 
 def _has_just_logged(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:

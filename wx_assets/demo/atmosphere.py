@@ -18,12 +18,12 @@ _HOUR = 1 / 24  # The time step.
 _JET_SPEED = 20  # Metres a second.
 _JET_LATITUDE = np.deg2rad(45)
 _JET_WIDTH = 0.3  # Radians.
-_STIRRING = 0.25
-_RELAXATION = np.array([1 / 8, 1 / 4])[:, None, None]  # Of vorticity and temperature, a day.
+_STIRRING = 0.25  # The amplitude of the random forcing of vorticity, per day squared.
+_RELAXATION = np.array([1 / 8, 1 / 4])[:, None, None]  # Of vorticity and temperature, per day.
 
 
 class Atmosphere:
-    """A one-layer spectral model on a Gaussian grid of `rows` latitudes. Every run is the same."""
+    """A one-layer spectral model on a Gaussian grid of `rows` rows. Each instance runs alike."""
 
     def __init__(self, rows: int = 24) -> None:
         sphere = Sphere(rows)

@@ -5,7 +5,8 @@ A value goes to disk in two steps, and comes back through the same two:
     physical values (float32)  <->  stored values (`dtype`)  <->  the bytes of a chunk
 
 `int16` changes the first step, and `lz4` the second. To add an encoding, write a class that meets
-`Encoding` and list it in `ENCODINGS`.
+`Encoding` and list it in `ENCODINGS` and under `encoding` in wx_assets/config/schema.py. One that
+stores another type than float32 or int16 also needs a conversion in the stream's kernel.
 """
 
 from collections.abc import Sequence
@@ -43,7 +44,10 @@ class Encoding(Protocol):
     """Whether a chunk's bytes are just its stored values, so that arithmetic finds any of them."""
 
     table_columns: tuple[tuple[str, str], ...]
-    """The name and NumPy type of each column that it adds to the store's table."""
+    """The name and NumPy type of each column that it adds to the store's table.
+
+    A lossy encoding must have "error": each field's largest.
+    """
 
     packing_columns: tuple[str, ...]
     """Those of its columns that turn stored values into physical ones."""

@@ -1,5 +1,8 @@
 """Reading frames from a store's shards, in any encoding and from any storage.
 
+A frame is all channels at one time. A shard is a file of consecutive frames, cut into chunks: one
+for each frame, or on a large grid for each of its channels.
+
 All of wx reads through `FrameReader`, but for the stream's compiled kernel, which reads local
 chunks of a fixed size by itself. To read in another way, such as through a local cache, write a
 class that meets `FrameReader` and return it from `open_frame_reader`.
@@ -19,10 +22,11 @@ FrameCallback = Callable[[int], None]
 
 _RUN_BYTES = 1 << 20  # Enough to spread the cost of a call, and still in cache to be verified.
 _MAX_RUN_CHUNKS = 512  # Each takes two buffers, and `preadv` takes at most 1024.
+_ONLY_CHUNK = [0]  # Of a frame whose channels are all in one.
 
 
 class FrameReadError(Exception):
-    """A frame could not be read, for a cause that may pass. The frames before it were read."""
+    """A frame could not be read, perhaps only for the moment. The frames before it were read."""
 
     def __init__(self, frame: int, cause: OSError) -> None:
         super().__init__(frame, cause)
@@ -47,7 +51,7 @@ class FrameReader(Protocol):
         """Fill a contiguous `out` (frame, channel, lat, lon) with verified stored values.
 
         Before each read, `on_frame` is given a frame of the shard concerned, so that a stall can
-        name the file. Raises DamagedShardError, or FrameReadError for a fault that may pass.
+        name the file. Raises DamagedShardError, or FrameReadError for a temporary fault.
         """
 
 
@@ -96,7 +100,7 @@ class VerifiedReader:
         if self.layout.chunk_channels == 1:
             self._read_chunks(frames, channels, out, on_frame)
         elif list(channels) == list(range(self.layout.channels)):
-            self._read_chunks(frames, [0], out, on_frame)
+            self._read_chunks(frames, _ONLY_CHUNK, out, on_frame)
         else:
             self._read_and_select(frames, list(channels), out, on_frame)
 
@@ -112,7 +116,7 @@ class VerifiedReader:
         for start in range(0, len(frames), frames_at_once):
             span = slice(start, start + frames_at_once)
             whole = np.empty((len(frames[span]), *self.layout.frame_shape), self.layout.dtype)
-            self._read_chunks(frames[span], [0], whole, on_frame)
+            self._read_chunks(frames[span], _ONLY_CHUNK, whole, on_frame)
             out[span] = whole[:, channels]
 
     def _read_chunks(

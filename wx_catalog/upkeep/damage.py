@@ -111,13 +111,15 @@ def find_damage(folder: DatasetFolder, threads: int | None = None) -> tuple[list
         except NewerFormatError:
             raise
         except WxError:
-            damage.append(_damaged_description(artifact_path))
+            damage.append(_manifest_or_inventory_damage(artifact_path))
             continue
         for file in files:
             try:
                 status = file.path.stat()
             except OSError:
-                if file.artifact:  # A version is whole without the pool's name for a file.
+                if (
+                    file.artifact
+                ):  # One missing from the pool is harmless: versions have their links.
                     damage.append(file.damage("is missing"))
                 continue
             content = _Content(status.st_dev, status.st_ino, file.hash)
@@ -191,7 +193,7 @@ def _damaged_records(folder: DatasetFolder) -> Iterator[Damage]:
             yield Damage(path, "cannot be read")
 
 
-def _damaged_description(artifact_path: Path) -> Damage:
+def _manifest_or_inventory_damage(artifact_path: Path) -> Damage:
     """Why an artifact's files cannot be listed: its manifest, or else its inventory."""
     try:
         Artifact.open(artifact_path)
@@ -218,7 +220,8 @@ def _expected_files(artifact: Artifact, pool: Pool) -> Iterator[_ExpectedFile]:
         yield _ExpectedFile(artifact.path / name, size, content_hash, artifact.path)
     table = _TableHashes(artifact)
     for name, (size, pool_name) in artifact.inventory.linked.items():
-        link = _ExpectedFile(artifact.path / name, size, pool_name, artifact.path, pool_name)
+        content_hash = pool_name  # The pool names each file by a hash of what it holds.
+        link = _ExpectedFile(artifact.path / name, size, content_hash, artifact.path, pool_name)
         if name.startswith(ZARR):
             layout = ShardLayout.from_record(artifact.details["layout"])
             shard_number = int(link.path.name.split(".")[1])  # Of a name such as c.12.0.0.0.

@@ -1,4 +1,7 @@
-"""`Cursor`: where a stream is, with the threads that read ahead from there."""
+"""`Cursor`: where a stream is, with the threads that read ahead from there.
+
+A window is one sample: a few consecutive times. A pass is an epoch, which draws each window once.
+"""
 
 import threading
 from dataclasses import replace
@@ -13,7 +16,9 @@ from wx_training.stream.state import StreamPosition
 
 
 class Cursor:
-    """A stream's position. A stream jumps by replacing its cursor, which Ctrl-C cannot half do.
+    """A stream's position.
+
+    A stream jumps by replacing its cursor in one assignment, so Ctrl-C cannot leave it half moved.
 
     Attributes:
         start: Where it began.
@@ -41,7 +46,7 @@ class Cursor:
         """Whether the last batch of the last pass has been handed out."""
         return self.order.steps is not None and self.step >= self.order.steps
 
-    def go_to(self, step: int) -> None:
+    def set_next_batch(self, step: int) -> None:
         """Make `step` the first batch not yet handed out."""
         self.step = step
 
@@ -59,7 +64,7 @@ class Cursor:
         """Have new threads read ahead from `step`, with the tasks that a `Loader` plans."""
         self.stop_reading()
         # The threads hold nothing that leads back to `self`, so that dropping a stream stops them.
-        order = replace(self.order)  # With a cache of passes that no earlier thread still uses.
+        order = replace(self.order)  # A copy, with an empty cache that no earlier thread uses.
         order_lock = threading.Lock()
 
         def plan(step: int) -> TaskGroup[Any]:

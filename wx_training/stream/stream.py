@@ -314,10 +314,10 @@ class Stream:
                 prefetcher = self._start_reading()
             batch = prefetcher.next_batch(step)
             self._wait_timer.record(started)
-            cursor.go_to(step + 1)
+            cursor.set_next_batch(step + 1)
             return batch
         except BaseException:
-            cursor.go_to(step)
+            cursor.set_next_batch(step)
             cursor.stop_reading()
             raise
 

@@ -24,7 +24,8 @@ def load_parent(
     dataset_name, _, run = init_from.rpartition("/")
     folder = artifacts_of(ds).folder
     parent_folder = DatasetFolder(folder.catalog, dataset_name or folder.name, folder.output)
-    parent_ds = Dataset(parent_folder, pin_of(parent_folder, run)["version"])
+    trained_on = pin_of(parent_folder, run)["version"]
+    parent_ds = Dataset(parent_folder, trained_on)
     checkpoint = checkpoints.load_chosen(parent_folder.run(run), "last", warn)
     parent_settings = TrainingSettings.from_record(checkpoint.facts["settings"])
     check_same_roles(run, parent_ds, parent_settings, ds, settings)
@@ -83,6 +84,7 @@ def data_changes(run: str, parent_ds: Dataset, ds: Dataset) -> list[str]:
 def _roles(ds: Dataset, settings: TrainingSettings) -> dict[str, Any]:
     """All that decides which field each input and each output of a network is."""
     stats = artifacts_of(ds).stats
+    # There is a class for each of its `top` commonest values, and one for the rest.
     classes = {
         ds.channels[channel]: stats.methods[channel]["top"] + 1
         for channel in np.flatnonzero(stats.is_categorical)

@@ -275,6 +275,13 @@ def test_means_since_the_last_mark_are_one_channel_with_their_periods():
     assert piece.sums_from is None
 
 
+def test_a_daily_mean_that_is_dated_on_the_next_day_is_noted():
+    [note] = read_grib(message(**over(0, 24)))[0].notes
+    assert "of the day before its date. Set `shift_hours`" in note
+    assert not read_grib(message(**over(0, 24)), shift_hours=-24)[0].notes
+    assert not read_grib(message(**over(18, 24)))[0].notes
+
+
 def test_an_unknown_period_refuses_its_variable_alone():
     contents, _ = read_grib(
         message(**grib1(51, 0, 1)) + message(edition=1, indicatorOfParameter=33)

@@ -55,26 +55,27 @@ def named_levels_advice(
 
     wx does not choose by such a name, as u100 may be the wind at 100 m or at 100 hPa.
     """
-    labels: dict[str, str] = {}
+    file_of_channel: dict[str, str] = {}
     for source_slice in inventory.source_slices:
         if not source_slice.names.levels:
-            labels |= dict.fromkeys(source_slice.names.channels, source_slice.file.label)
+            file_of_channel |= dict.fromkeys(source_slice.names.channels, source_slice.file.label)
     levels_by_variable: dict[str, dict[str, float]] = {}
     for channel in channels:
         match = _NAME_WITH_LEVEL.fullmatch(channel)
-        if match and channel in labels:
+        if match and channel in file_of_channel:
             levels_by_variable.setdefault(match["variable"], {})[channel] = float(match["level"])
     level_of: dict[str, float] = {}
     for variable, own_levels in levels_by_variable.items():
         has_a_wanted_level = not set(own_levels.values()).isdisjoint(levels)
-        if has_a_wanted_level or variable.endswith("_") or len(own_levels) > 2:
+        suffixes_look_like_levels = variable.endswith("_") or len(own_levels) > 2
+        if has_a_wanted_level or suffixes_look_like_levels:
             level_of |= own_levels
     wanted = [name for name in channels if name not in level_of or level_of[name] in levels]
     if not level_of or not wanted:
         return None
     example = next(iter(level_of))
     return (
-        f"{labels[example]}: `levels` in wx.yaml does not choose among channels that have "
+        f"{file_of_channel[example]}: `levels` in wx.yaml does not choose among channels that have "
         f"their level only in their name, such as {example!r}. In its place, write "
         f"`channels: [{', '.join(wanted)}]`."
     )
@@ -128,7 +129,9 @@ def _channels_by_variable(inventory: SourceInventory, selection: Selection) -> d
     for source_slice in inventory.source_slices:
         names = source_slice.names
         named = [str(name) for name in selection.channels or () if name != names.variable]
-        indices = {*names.among(None, selection.levels), *names.among(named, None)}
+        on_chosen_levels = names.among(chosen=None, levels=selection.levels)
+        named_in_full = names.among(chosen=named, levels=None)
+        indices = {*on_chosen_levels, *named_in_full}
         indices -= set(names.static(source_slice.piece, selection))
         for index in sorted(indices):
             channel = names.channels[index]

@@ -64,7 +64,7 @@ class Origins(BaseModel):
             static_files=static_files,
             notes=notes,
             frames=frames,
-            accumulated=getattr(assembly, "accumulated", []),
+            accumulated=assembly.accumulated,
             corrections=list(dict.fromkeys(corrections)),
         )
 

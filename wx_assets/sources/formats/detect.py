@@ -1,7 +1,7 @@
 """Recognizing a file's format by its first bytes, and opening the file as a `Source`.
 
 `FORMATS` lists every format that wx reads from a single file: a new one is an entry there.
-A file's suffix counts for nothing, as archives send GRIB and zips under the name `.nc`.
+A file's suffix does not decide its format, as archives send GRIB and zips under the name `.nc`.
 """
 
 import re

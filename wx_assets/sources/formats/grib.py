@@ -32,6 +32,7 @@ from wx_assets.sources.formats.grib_variables import (
 )
 from wx_assets.sources.model.protocol import NO_MEMBERS, Box, Contents, Piece
 from wx_catalog.errors import SettingNeededError, WxError, listing
+from wx_catalog.times import DAY
 
 _USED_OPTIONS = {"fill_value", "lead_hours", "member"}
 
@@ -58,6 +59,8 @@ class Grib:
         pieces = [
             self._piece(names[variable], variable, fields) for variable, fields in series.items()
         ]
+        if self._options.shift_hours is None:
+            notes += _notes_on_daily_statistics(pieces)
         errors = {names[variable].variable: error for variable, error in self._refusals.items()}
         return Contents(
             pieces=pieces,
@@ -172,6 +175,24 @@ class Grib:
             periods=periods,
             corrections=grid.corrections + _corrections(name, variable, fields, times),
         )
+
+
+def _notes_on_daily_statistics(pieces: list[Piece]) -> list[str]:
+    """A note for each daily mean or extreme that is dated a day after the day that it covers.
+
+    It is not moved, as it cannot be told from a forecast's mean over the 24 hours before its lead.
+    """
+    notes = []
+    for piece in pieces:
+        if piece.periods is None or not len(piece.times):
+            continue
+        covers_day_before = np.array_equal(piece.periods.starts, piece.times - DAY)
+        if covers_day_before and not (piece.times % DAY).any():
+            notes.append(
+                f"each {piece.name!r} is the {piece.periods.method} of the day before its date. "
+                "Set `shift_hours` on its source: -24 dates it on its own day, and 0 leaves it"
+            )
+    return notes
 
 
 def _has_members(fields_by_variable: dict[GribVariable, list[GribField]]) -> bool:

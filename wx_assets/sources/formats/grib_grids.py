@@ -40,7 +40,7 @@ class GribGrid(NamedTuple):
     lat: Floats
     lon: Floats
     is_transposed: bool  # Whether the values come as (lon, lat).
-    corrections: list[str]
+    corrections: list[str]  # How an earlier release of wx misread it, for `Piece.corrections`.
 
 
 _last_grid: dict[str, GribGrid] = {}  # By hash. The files of an archive nearly always share it.
@@ -108,9 +108,9 @@ def _points(message: GribMessage) -> tuple[Floats, Floats]:
 
 def _directions(message: GribMessage) -> tuple[int, int]:
     """For i and for j: 1 if it runs east or north, or else -1."""
-    return -1 if message.get("iScansNegatively") else 1, 1 if message.get(
-        "jScansPositively"
-    ) else -1
+    i_direction = -1 if message.get("iScansNegatively") else 1
+    j_direction = 1 if message.get("jScansPositively") else -1
+    return i_direction, j_direction
 
 
 def _angular_points(message: GribMessage, grid_type: str) -> tuple[Floats, Floats]:
@@ -190,6 +190,7 @@ def _projected_points(message: GribMessage, grid_type: str) -> tuple[Floats, Flo
     i_direction, j_direction = _directions(message)
     x = i_direction * message.number("DxInMetres") * np.arange(message.get("Ni"))
     y = j_direction * message.number("DyInMetres") * np.arange(message.get("Nj"))
+    # A position on the map is the complex number x + iy.
     lat, lon = np.degrees(projection.to_earth(first + x + 1j * y[:, None]))
     if grid_type == "mercator":
         _check_last_row(message, lat[:, 0])

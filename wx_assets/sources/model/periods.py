@@ -54,7 +54,4 @@ def stated_periods(piece: Piece, channel: int) -> Periods | None:
     starts, ends = piece.periods.starts, piece.periods.ends
     if not any(starts) and not any(ends):  # Only the method is known.
         return None
-    if len(starts) != len(piece.times):  # A block of a store that has the periods of all steps.
-        starts = [starts[step] for step in piece.steps or ()]
-        ends = [ends[step] for step in piece.steps or ()]
     return Periods(np.array(starts, np.int64), np.array(ends, np.int64))

@@ -56,7 +56,10 @@ Times = Annotated[Any, PlainValidator(_as_times), PlainSerializer(_times_for_jso
 
 
 class TimePeriods(_FrozenModel):
-    """The period that each value of a mean, a minimum or a maximum over time covers."""
+    """The period that each value of a statistic over time covers, such as a mean.
+
+    Where a file gives the method and no bounds, the starts and ends are all zero.
+    """
 
     method: str  # As CF's `cell_methods` spells it: "mean", "minimum", "maximum" and so on.
     starts: list[int]  # For each of a piece's times, in seconds since 1970.
