@@ -101,6 +101,9 @@ def test_every_command_and_snippet_runs_on_real_era5(real_data, site, monkeypatc
     scores = [row[-3:-1] for row in rows if row[2:4] in (["6", "h"], ["24", "h"])]
     assert len(scores) == 4
     assert all(float(model) < float(persistence) for model, persistence in scores)
+    # Persistence RMSE on 2024 as published with the data: msl, then t2m, at 6, 24 and 72 h.
+    persistence = [float(row[-2]) for row in rows if row[3:4] == ["h"]]
+    assert persistence == pytest.approx([240.4, 684.9, 1161.2, 3.236, 2.366, 3.464], rel=0.01)
     losses = pd.read_csv("catalog/datasets/era5/runs/first/metrics.csv").loss
     assert losses[-20:].mean() < 0.5 * losses[:20].mean()
     (table,) = blocks("csv")

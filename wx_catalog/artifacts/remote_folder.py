@@ -19,10 +19,12 @@ from wx_catalog.storage.atomic import download
 from wx_catalog.storage.url import Url, is_url
 
 
-def open_folder(catalog: StrPath, name: str, output: StrPath | None = None) -> DatasetFolder:
+def open_folder(
+    catalog: StrPath, name: str, output: StrPath | None = None, *, anonymous: bool = False
+) -> DatasetFolder:
     """The folder of a dataset in a catalog, which is given as a path or as a URL."""
     if is_url(catalog):
-        return RemoteDatasetFolder.of(str(catalog), name, output)
+        return RemoteDatasetFolder.of(Url.parse(str(catalog), anonymous=anonymous), name, output)
     return DatasetFolder.at(catalog, name, output)
 
 
@@ -33,10 +35,10 @@ class RemoteDatasetFolder(DatasetFolder):
     origin: Url = field(kw_only=True)
 
     @classmethod
-    def of(cls, catalog: str, name: str, output: StrPath | None) -> "RemoteDatasetFolder":
+    def of(cls, catalog: Url, name: str, output: StrPath | None) -> "RemoteDatasetFolder":
         """Make one from the URL of a catalog."""
-        copies = DatasetFolder.at(Path(_downloads().name, digest(catalog)), name, output)
-        origin = Url.parse(catalog) / "datasets" / name
+        copies = DatasetFolder.at(Path(_downloads().name, digest(catalog.address)), name, output)
+        origin = catalog / "datasets" / name
         return cls(copies.catalog, name, copies.output, origin=origin)
 
     def artifact(self, kind: str, version: str) -> Artifact:

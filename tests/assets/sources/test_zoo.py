@@ -109,6 +109,7 @@ def test_each_file_builds_with_xarrays_values_or_is_refused_with_its_cure(
             if cause is None:
                 assert init_project(str(path), site.config, "era5")["problem"] is None
                 _assert_equals_xarray(site.built(), path)
+                assert not [line for line in site.warnings() if "It is still used" in line]
                 continue
             with pytest.raises(WxError, match=f"{path.name}: .*{cause}"):
                 site.built(source=str(path))

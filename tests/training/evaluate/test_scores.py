@@ -133,17 +133,6 @@ def test_leads_reach_72_hours_where_the_data_allows(scored, monkeypatch):
         evaluate(site.folder, "short", Recorder(), checkpoint="best")
 
 
-def test_persistence_matches_the_published_table(site, real_data):
-    splits = {"train": [1987, 2022], "test": 2024}
-    site.built(source=str(real_data / "era5_europe"), splits=splits)
-    run(site, "r", steps=1)
-    rows = evaluate(site.folder, "r", Recorder())["scores"]
-    found = [
-        r["rmse"] for r in rows if r["forecast"] == "persistence" and r["lead_hours"] in (6, 24, 72)
-    ]
-    np.testing.assert_allclose(found, [240.4, 684.9, 1161.2, 3.236, 2.366, 3.464], 0.01)
-
-
 def test_a_forecast_runs_past_the_data_in_its_calendar_unless_it_needs_truth(site):
     ds = site.built(weather("2001-02-20", 40, calendar="360_day"))
     run(site, "free", steps=1)

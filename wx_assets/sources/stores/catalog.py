@@ -43,6 +43,7 @@ class _DatasetAddress(NamedTuple):
     catalog: str
     name: str
     version: str
+    anonymous: bool
 
     def __repr__(self) -> str:
         return f"{public_address(self.catalog)} {self.name} {self.version}"
@@ -176,7 +177,8 @@ def _choose_dataset(location: Location, source: SourceConfig) -> _DatasetAddress
             f"holds the datasets {listing(names)}. Set `dataset` on its source"
         )
     (name,) = names
-    return _DatasetAddress(catalog, name, open_folder(catalog, name).resolve(source.version))
+    folder = open_folder(catalog, name, anonymous=source.anonymous)
+    return _DatasetAddress(catalog, name, folder.resolve(source.version), source.anonymous)
 
 
 def _is_dataset(folder: Location) -> bool:
@@ -200,4 +202,5 @@ def _dataset_names(catalog: Location) -> list[str]:
 
 @lru_cache(4)
 def _open_dataset(dataset: _DatasetAddress) -> DatasetArtifacts:
-    return DatasetArtifacts(open_folder(dataset.catalog, dataset.name), dataset.version)
+    folder = open_folder(dataset.catalog, dataset.name, anonymous=dataset.anonymous)
+    return DatasetArtifacts(folder, dataset.version)
