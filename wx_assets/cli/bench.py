@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.filesize import decimal
 
-from wx_assets.cli.options import DEFAULT_CONFIG, AsJson, Config, Datasets, for_each_dataset
+from wx_assets.cli.options import DEFAULT_CONFIG, AsJson, Config, DatasetOrAll, for_each_dataset
 from wx_assets.cli.output import show_table
 
 if TYPE_CHECKING:
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def bench(
-    dataset: Datasets = None,
+    dataset: DatasetOrAll = None,
     split: Annotated[str, typer.Option(help="The split to read.")] = "train",
     batch_size: Annotated[
         int | None, typer.Option(min=1, help="Default: that of `training` in wx.yaml.")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.filesize import decimal
 
-from wx_assets.cli.options import DEFAULT_CONFIG, AsJson, Config, Datasets, for_each_dataset
+from wx_assets.cli.options import DEFAULT_CONFIG, AsJson, Config, DatasetOrAll, for_each_dataset
 from wx_assets.cli.output import show_file_changes, show_table, show_value_changes, warn
 
 if TYPE_CHECKING:
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def build(
-    dataset: Datasets = None,
+    dataset: DatasetOrAll = None,
     rehash: Annotated[bool, typer.Option("--rehash", help="Hash every file again.")] = False,
     splits: Annotated[
         str | None, typer.Option(help="YAML in place of `splits`. Leaves the latest as it is.")
@@ -68,7 +68,7 @@ def show_build(dataset: str, result: dict[str, Any]) -> None:
 
 
 def status(
-    dataset: Datasets = None, config: Config = DEFAULT_CONFIG, as_json: AsJson = False
+    dataset: DatasetOrAll = None, config: Config = DEFAULT_CONFIG, as_json: AsJson = False
 ) -> None:
     """Say what is stale and why, and what a build would read and write."""
     from wx_assets.pipeline.status import status as dataset_status

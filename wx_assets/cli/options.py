@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 DEFAULT_CONFIG = Path("wx.yaml")
 Config = Annotated[Path, typer.Option(envvar="WX_CONFIG", help="The project's wx.yaml.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
-Datasets = Annotated[str | None, typer.Argument(help="Default: every dataset.")]
+DatasetOrAll = Annotated[str | None, typer.Argument(help="Default: every dataset.")]
 OneDataset = Annotated[str | None, typer.Option(help="Needed if wx.yaml has several.")]
 
 

@@ -59,10 +59,17 @@ def _check_port_is_free(host: str, port: int) -> str:
 
 def _prepare_dagster_home(output: Path) -> Path:
     """Set up the folder with Dagster's history of runs, and return it."""
-    from wx_assets.defs.instance import dagster_home, history_faults, history_notes, open_instance
+    from wx_assets.defs.instance import (
+        dagster_home,
+        explaining_history_errors,
+        history_notes,
+        open_instance,
+    )
     from wx_catalog.storage.atomic import write_json
 
-    with history_faults(output):  # A fault in the history gets wx's message, not the server's.
+    with explaining_history_errors(
+        output
+    ):  # A fault in the history gets wx's message, not the server's.
         open_instance(output).dispose()
     for warning in history_notes(output):
         warn(warning)
@@ -77,6 +84,7 @@ def _become_dagster(home: Path, config: Path, host: str, port: int) -> NoReturn:
         **os.environ,
         "DAGSTER_HOME": str(home),
         "DAGSTER_DISABLE_TELEMETRY": "1",
+        # Switches the sensors on, and lets a run notice that the UI has ended.
         "WX_UI_PROCESS": str(os.getpid()),
         "WX_CONFIG": str(config),
     }

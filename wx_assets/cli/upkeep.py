@@ -11,7 +11,7 @@ from wx_assets.cli.options import (
     DEFAULT_CONFIG,
     AsJson,
     Config,
-    Datasets,
+    DatasetOrAll,
     for_each_dataset,
     load_project,
     print_result,
@@ -26,7 +26,7 @@ _MAX_DAMAGED_FILES_SHOWN = 20
 
 
 def verify(
-    dataset: Datasets = None,
+    dataset: DatasetOrAll = None,
     repair: Annotated[bool, typer.Option("--repair", help="Mend it from the sources.")] = False,
     config: Config = DEFAULT_CONFIG,
     as_json: AsJson = False,
@@ -55,7 +55,7 @@ def _show_damage(dataset: str, result: dict[str, Any]) -> None:
 
 
 def gc(
-    dataset: Datasets = None,
+    dataset: DatasetOrAll = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
     keep_days: Annotated[
         float, typer.Option(min=0, help="Spare what was made, or was the latest, this recently.")

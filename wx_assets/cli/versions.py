@@ -8,7 +8,7 @@ from wx_assets.cli.options import (
     DEFAULT_CONFIG,
     AsJson,
     Config,
-    Datasets,
+    DatasetOrAll,
     OneDataset,
     for_each_dataset,
     load_project,
@@ -25,7 +25,9 @@ Version = Annotated[str, typer.Argument(help="A tag, the start of a version, or 
 _MAX_PERIODS_SHOWN = 5
 
 
-def log(dataset: Datasets = None, config: Config = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
+def log(
+    dataset: DatasetOrAll = None, config: Config = DEFAULT_CONFIG, as_json: AsJson = False
+) -> None:
     """List versions, newest first, with what each changed."""
     from wx_catalog.upkeep.history import history
 

@@ -13,7 +13,7 @@ from pydantic import (
 
 from wx_catalog.settings.base import Settings
 
-EVERY_OTHER = "*"  # The key of `normalize` for the channels that it does not name.
+REMAINING_CHANNELS = "*"  # The key of `normalize` for the channels that it does not name.
 
 
 class Normalization(Settings):
@@ -42,7 +42,7 @@ class Normalization(Settings):
 def _by_channel(value: Any) -> Any:
     """Spell out the short forms: one word for every channel, or for one channel's mapping."""
     if isinstance(value, str):
-        value = {EVERY_OTHER: value}
+        value = {REMAINING_CHANNELS: value}
     if not isinstance(value, dict):
         return value
     by_channel = {}
@@ -84,7 +84,9 @@ class StatsConfig(Settings):
 
     def normalization(self, channel: str) -> Normalization:
         """The entry of `normalize` for a channel, else that for every other, else the default."""
-        return self.normalize.get(channel) or self.normalize.get(EVERY_OTHER) or Normalization()
+        return (
+            self.normalize.get(channel) or self.normalize.get(REMAINING_CHANNELS) or Normalization()
+        )
 
     def identity(self) -> dict[str, Any]:
         """What the statistics' version hashes of these settings. Never add a key to `always`.

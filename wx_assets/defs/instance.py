@@ -80,7 +80,7 @@ def open_instance(catalog: Path) -> dg.DagsterInstance:
 
 
 @contextmanager
-def history_faults(catalog: Path) -> Iterator[None]:
+def explaining_history_errors(catalog: Path) -> Iterator[None]:
     """Explain a database that is full, read-only, away or not installed, which the user can fix."""
     try:
         yield

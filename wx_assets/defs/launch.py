@@ -8,7 +8,7 @@ import dagster as dg
 
 from wx_assets.config.project import Project
 from wx_assets.defs.dataset_ref import DatasetRef
-from wx_assets.defs.instance import history_faults, open_instance
+from wx_assets.defs.instance import explaining_history_errors, open_instance
 from wx_assets.defs.project import dataset_definitions
 from wx_catalog.errors import WxError
 
@@ -52,7 +52,7 @@ def _run_job(project: Project, dataset: str, action: str, op: str, config: dict[
     # A scheduler's SIGTERM then ends the run as Ctrl-C does, after the trainer has saved.
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    with history_faults(project.output), open_instance(project.output) as instance:
+    with explaining_history_errors(project.output), open_instance(project.output) as instance:
         execution = job.execute_in_process(
             {"loggers": _QUIET_CONSOLE, "ops": {ref.name(op): {"config": config}}},
             instance,

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 FRAMES = "frames.npz"
 EVENTS = "events.npz"
 
-UNUSED = -1  # The split number of a frame that is blank, or in no split.
+UNUSED = -1  # The split number of a frame that the audit left out, or that is in no split.
 
 
 class Event(NamedTuple):
@@ -56,7 +56,7 @@ class EventIndex:
         return self.artifact.details["splits"][split]["digest"]
 
     def window_starts(self, split: str, reach: int) -> NDArray[np.int64]:
-        """The frames that `reach` more steps follow with no gap, blank step or change of split."""
+        """The frames that start `reach + 1` usable frames of this split, with no gap in time."""
         frames = self.frames(split)
         same_split_as_next = self._split_numbers[:-1] == self._split_numbers[1:]
         breaks_after = ~(self.times.joined & same_split_as_next)

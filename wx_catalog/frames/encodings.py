@@ -6,7 +6,8 @@ A value goes to disk in two steps, and comes back through the same two:
 
 `int16` changes the first step, and `lz4` the second. To add an encoding, write a class that meets
 `Encoding` and list it in `ENCODINGS` and under `encoding` in wx_assets/config/schema.py. One that
-stores another type than float32 or int16 also needs a conversion in the stream's kernel.
+stores neither float32 nor linearly packed int16 also needs a conversion in
+wx_training/stream/reading/kernel.py.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Reading a remote file that has no stamp, without mixing two states of it.
+"""Reading a remote file without an ETag or a modification time, and failing if it changes.
 
 Nothing but its bytes shows that such a file was replaced. So each block's hash is noted while the
 file is fingerprinted, and each block that is read later is compared with it.
@@ -38,7 +38,7 @@ class BlockHashes(NamedTuple):
 
 
 class CheckedReader:
-    """Reads a file, and gives no byte but those that were hashed."""
+    """Reads a file, and checks each block against the hash that it had before."""
 
     def __init__(self, location: Location, size: int, hashes: BlockHashes) -> None:
         self.saw_change = False  # Kept here, as a library may swallow the error of a read.

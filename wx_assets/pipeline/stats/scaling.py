@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_assets.config.stats import EVERY_OTHER, StatsConfig
+from wx_assets.config.stats import REMAINING_CHANNELS, StatsConfig
 from wx_assets.pipeline.table.moments import mean_and_deviation
 from wx_catalog.artifacts.index import EventIndex
 from wx_catalog.artifacts.normalizer import safe_divisor
@@ -21,8 +21,8 @@ def choose_methods(
     deviations: NDArray[np.float64],
     borrowed: dict[int, Method],
 ) -> list[Method]:
-    """Decide how each channel is normalized: as in the version borrowed from, or as it is set."""
-    unknown = config.normalize.keys() - {EVERY_OTHER, *channels}
+    """Take each channel's method from `stats.version` if that has it, else `stats.normalize`."""
+    unknown = config.normalize.keys() - {REMAINING_CHANNELS, *channels}
     if unknown:
         name = unknown.pop()
         raise WxError(f"`stats.normalize` names no channel {name!r}. {suggestion(name, channels)}")
@@ -30,7 +30,7 @@ def choose_methods(
     for channel, name in enumerate(channels):
         method = config.normalization(name).method_and_options()
         if channel in borrowed:
-            is_set = name in config.normalize or EVERY_OTHER in config.normalize
+            is_set = name in config.normalize or REMAINING_CHANNELS in config.normalize
             agrees = method.items() <= borrowed[channel].items()
             if is_set and not agrees:
                 raise WxError(
@@ -75,7 +75,7 @@ def offsets_and_scales(
 
     `offset` and `scale` are (channel,), and `change_mean` and `change_std` are (stride, channel).
     For a channel with the method `log`, all four are those of its logarithm, and come from
-    `log_moments`, which is as in a `Summary`.
+    `log_moments` (channel, 1 + stride, 3): the moments of the logarithm, then of its changes.
     """
     log_means, log_stds = mean_and_deviation(log_moments.swapaxes(0, 1))
     names = np.array([method["method"] for method in methods])

@@ -18,8 +18,9 @@ _ZLIB_LEVEL = 1
 
 
 def shard_mask(values: NDArray[np.float32], rows: NDArray[Any]) -> bytes:
-    """Return the mask of a shard's `values` (time, channel, lat, lon), given their table rows.
+    """Return the mask of a shard's `values` (time, channel, lat, lon).
 
+    `rows` (time, channel) are from the store's table, and count each field's finite points.
     A field with no values at all is a gap in time, and does not count. Nor does one with
     infinities.
     """

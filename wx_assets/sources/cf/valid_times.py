@@ -33,7 +33,7 @@ class TimeCoordinate(NamedTuple):
     calendar: str
     bounds: Seconds | None = None  # (..., 2): the start and end of what each value stands for.
     is_climatology: bool = False  # Whether the bounds span the same season of many years.
-    corrections: tuple[str, ...] = ()  # See `Piece.corrections`.
+    corrections: tuple[str, ...] = ()  # How an earlier release of wx misread these times.
 
 
 class ForecastPeriod(NamedTuple):
@@ -120,7 +120,7 @@ def _best_time_coordinate(variable: Variable, horizontal: HorizontalCoordinates)
     """The name of the time coordinate to go by. One that varies over the map is of no use."""
     coordinates = variable.coordinates("time")
 
-    def merits(name: str) -> tuple[bool, ...]:  # The weightiest first.
+    def preference(name: str) -> tuple[bool, ...]:  # The most important criterion first.
         coordinate = coordinates[name]
         return (
             name == variable.group.configured_axes.get("time"),
@@ -132,7 +132,7 @@ def _best_time_coordinate(variable: Variable, horizontal: HorizontalCoordinates)
 
     map_axes = {horizontal.y, horizontal.x}
     names = [name for name in coordinates if map_axes.isdisjoint(coordinates[name].axes)]
-    return max(names, key=merits, default=None)
+    return max(names, key=preference, default=None)
 
 
 def _is_valid_time(name: str, variable: Variable) -> bool:
@@ -181,7 +181,7 @@ def _decode_times(name: str, variable: Variable) -> TimeCoordinate:
     units = configured_units or coordinate.text("units")
     calendar = coordinate.text("calendar")
     if "month_lengths" in coordinate.attrs and not calendar:
-        calendar = "of its `month_lengths`"
+        calendar = "of its `month_lengths`"  # No calendar's name, so it is refused in these words.
     try:
         times = _decode_array(coordinate, units, calendar)
     except (ValueError, OverflowError) as error:

@@ -1,4 +1,4 @@
-"""Another wx dataset as a source. Its own hashes stand in for fingerprints."""
+"""Another wx dataset as a source. Changes show in its stored hashes, so no value is read again."""
 
 import json
 import re
@@ -92,7 +92,7 @@ def catalog_blocks(
 
     def block(name: str, piece: Piece, values_digest: str, field_count: int) -> FoundFile:
         contents = Contents(pieces=[piece], notes=options.unused(set(), _FORMAT), format=_FORMAT)
-        contents = contents.with_unmatched({"member": NO_MEMBERS})
+        contents = contents.with_unmatched({"member": NO_MEMBERS})  # It holds no ensemble.
         if record is None:
             contents = contents.noting([_NO_RECORD])
         size = 4 * field_count * store.grid.areas.size
