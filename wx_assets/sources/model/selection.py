@@ -49,9 +49,10 @@ class ChannelNames:
         """
         is_variable_chosen = chosen is None or (self.levels is not None and self.variable in chosen)
         names = chosen or ()
+        is_on_level = self._are_on(levels)
         indices = []
         for index, name in enumerate(self.channels):
-            if name in names or (is_variable_chosen and self._is_on(index, levels)):
+            if name in names or (is_variable_chosen and is_on_level[index]):
                 indices.append(index)
         return indices
 
@@ -65,10 +66,12 @@ class ChannelNames:
         names = selection.static or ()
         return [index for index, name in enumerate(self.channels) if name in names]
 
-    def _is_on(self, channel: int, levels: list[float] | None) -> bool:
+    def _are_on(self, levels: list[float] | None) -> list[bool]:
+        """For each channel. Levels are the same if they agree to the six digits of their names."""
         if not levels or not self.levels:
-            return True
-        return round(self.levels[channel], 4) in levels
+            return [True] * len(self.channels)
+        wanted = {f"{level:g}" for level in levels}
+        return [level in levels or f"{level:g}" in wanted for level in self.levels]
 
 
 def accumulate_entry(names: ChannelNames, channel: int, selection: Selection) -> str | None:
