@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import warnings
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager
@@ -13,16 +14,18 @@ from zarr.buffer import default_buffer_prototype
 
 from wx_assets.config.sources import ReadOptions
 from wx_assets.sources.cf.arrays import Array
+from wx_assets.sources.formats.container import ZARR_MARKS
 from wx_assets.sources.model.found import DAMAGE_ERRORS, ChangedError
 from wx_assets.sources.stores.zarr_fill import with_zarr_fill
 from wx_catalog.errors import WxError
 from wx_catalog.storage.location import Location
-from wx_catalog.storage.status import FileStatus
-from wx_catalog.storage.url import request_threads
+from wx_catalog.storage.status import Entries, FileStatus
+from wx_catalog.storage.url import Url, request_threads
 
 ChunkStatuses = Mapping[str, FileStatus | None]  # By key. None: the chunk was never written.
 
 _BLOSC_KEYS = {"cname", "clevel", "shuffle", "typesize", "blocksize"}
+_CHUNK_NAME = re.compile(r"c/|(c\.)?\d+(\.\d+)*")
 
 
 class ReadOnlyStore(Store):
@@ -156,7 +159,8 @@ def list_arrays(location: Location) -> ZarrListing:
                 member = group[name]
             except (ConnectionError, PermissionError):
                 raise
-            except KeyError:  # A folder that is not Zarr.
+            except KeyError:
+                _check_is_not_zarr(location / group.path / name)
                 continue
             except DAMAGE_ERRORS as error:
                 refused[name] = f"its metadata cannot be read ({error}). Write it again"
@@ -183,8 +187,33 @@ def _member_names(root: Location, group: zarr.Group) -> list[str]:
     consolidated = group.metadata.consolidated_metadata
     if consolidated:
         return list(consolidated.metadata)
-    entries = (root / group.path).entries()
+    entries = _listed_entries(root / group.path) if group.path else root.entries()
     return [name.removesuffix("/") for name in entries if name.endswith("/")]
+
+
+def _listed_entries(folder: Location) -> Entries:
+    """What lies in a folder that the one above it lists, so that it must be there."""
+    if not (isinstance(folder, Url) and folder.is_web):
+        return folder.entries()
+    try:
+        return folder.listing().entries
+    except FileNotFoundError:
+        raise WxError(
+            f"lists the folder {folder}, which the server does not find. Fix that, or consolidate "
+            "the store's metadata"
+        ) from None
+
+
+def _check_is_not_zarr(folder: Location) -> None:
+    """Refuse a folder without metadata if that only shows that a web server has lost them."""
+    if not (isinstance(folder, Url) and folder.is_web):
+        return
+    for name in _listed_entries(folder):
+        if name in ZARR_MARKS or _CHUNK_NAME.fullmatch(name):
+            raise WxError(
+                f"lists the folder {folder}, whose Zarr metadata the server does not find. "
+                "Fix that, or consolidate the store's metadata"
+            )
 
 
 def as_cf_array(stored: Any, options: ReadOptions) -> Array:
