@@ -95,7 +95,7 @@ def test_the_copies_are_removed_after_the_last_read(site, monkeypatch, temporary
 def test_older_copies_give_way(site, monkeypatch, temporary_files, limit):
     truth = _three_zips(site)
     if limit == "count":
-        monkeypatch.setattr(unpacked, "_MAX_CONTAINERS", 1)
+        monkeypatch.setattr(unpacked, "_MAX_FILES", 1)
     else:
         with zipfile.ZipFile(site.data / "0.zip") as archive:
             _set_free_space(monkeypatch, 2 * archive.getinfo("f.nc").file_size)

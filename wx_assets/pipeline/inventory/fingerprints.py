@@ -30,6 +30,7 @@ from wx_catalog.storage.status import UNUSABLE, FileStatus
 
 _STAT_PREFIX = "stat-"  # Starts a stand-in for a hash.
 _SAVED_HASHES = "hashes"  # The cache entry with `[status, hash, linked files]` for each label.
+_COMPRESSED_SUFFIXES = (".gz", ".gzip", ".tgz", ".bz2", ".xz")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +50,11 @@ class SourceFile(FoundFile):
     def bytes_to_hash(self) -> int:
         """How much hashing it would read: nothing if its hash is known, or a server gives one."""
         return 0 if self.hash or self.content.is_tagged else self.size
+
+    @property
+    def prefers_threads(self) -> bool:
+        """Whether it is compressed as a whole, so that each process would unpack it again."""
+        return self.label.lower().endswith(_COMPRESSED_SUFFIXES)
 
     def content_hash(self, advance: Callable[[int], None]) -> str:
         """Hash the content, and tell `advance` of each number of bytes read."""

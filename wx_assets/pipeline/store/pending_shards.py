@@ -15,7 +15,7 @@ from rich.filesize import decimal
 
 from wx_assets.pipeline.assembly.assemble import Assembly
 from wx_assets.pipeline.execution.workers import Workers, Workload
-from wx_assets.pipeline.inventory.source_slice import READ_BYTES
+from wx_assets.pipeline.inventory.source_slice import READ_BYTES, SourceSlice
 from wx_assets.pipeline.store.plan import ShardPart, ShardTask, plan
 from wx_assets.pipeline.store.previous_store import PreviousStore
 from wx_assets.pipeline.store.shard_cache import Segment, ShardCache
@@ -157,7 +157,9 @@ class PendingShards:
         chunk_bytes = max((part.source_slice.chunk_bytes for part in parts), default=0)
         memory += 4 * read_bytes + 4 * chunk_bytes
 
-        compressed = sum(part.source_bytes for part in parts if part.source_slice.piece.compressed)
+        compressed = sum(
+            part.source_bytes for part in parts if _favours_processes(part.source_slice)
+        )
         return Workload(
             "Writing the store", memory, needs_processes=compressed > _BYTES_WORTH_PROCESSES
         )
@@ -240,10 +242,14 @@ def _batches(jobs: list[ShardJob]) -> Iterator[list[ShardJob]]:
         yield batch
 
 
+def _favours_processes(source_slice: SourceSlice) -> bool:
+    return source_slice.piece.compressed and not source_slice.file.prefers_threads
+
+
 def _write_tiles(tiles: list[Tile], workers: Workers) -> int:
     """Decode the tiles into their scratch files, and return the bytes read."""
     memory = max((4 * tile.nbytes + 2 * tile.source_slice.chunk_bytes for tile in tiles), default=0)
-    compressed = sum(tile.nbytes for tile in tiles if tile.source_slice.piece.compressed)
+    compressed = sum(tile.nbytes for tile in tiles if _favours_processes(tile.source_slice))
     load = Workload(
         "Decoding long chunks", memory, needs_processes=compressed > _BYTES_WORTH_PROCESSES
     )

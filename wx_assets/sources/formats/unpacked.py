@@ -3,9 +3,10 @@
 HDF5 reads at scattered places, and a compressed stream can only be read from its start. So each
 member is unpacked once, and every shard that needs it reads the copy.
 
-The members of one container share one temporary file. It has no name, so not even a killed process
-leaves it behind. The files of containers that are not open are removed, the least recently used
-first, when there are too many or the disk gets full, and all of them soon after the last read.
+The members of one container share one temporary file, and so do several containers once there are
+many. It has no name, so not even a killed process leaves it behind. The copies of containers that
+are not open are removed, the least recently used first, when the disk gets full, and all of them
+soon after the last read.
 """
 
 import errno
@@ -13,10 +14,10 @@ import os
 import shutil
 import tempfile
 import threading
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, BinaryIO
+from typing import Any
 
 from rich.filesize import decimal
 
@@ -24,9 +25,30 @@ from wx_catalog.errors import WxError
 
 RangeReader = Callable[[int, int], bytes]  # Gives the bytes from a start up to an end.
 
-_MAX_CONTAINERS = 128  # Each holds a file descriptor.
+_MAX_FILES = 128  # Each holds a file descriptor.
 _IDLE_SECONDS = 60.0
 _FOLDER_FOR_LARGE_FILES = "/var/tmp"  # Many systems keep /tmp in memory.
+
+
+class _TemporaryFile:
+    """A file without a name, to which the members of one or more containers are appended."""
+
+    def __init__(self, folder: str) -> None:
+        self.file = tempfile.TemporaryFile(buffering=0, dir=folder)  # noqa: SIM115
+        self.size = 0
+        self.containers = 0  # How many keep their copies in it.
+        self._lock = threading.Lock()
+
+    def append(self, blocks: Iterable[bytes]) -> range:
+        """Write the blocks at its end, and return where they lie."""
+        with self._lock:
+            offset = self.file.seek(self.size)  # Over what a damaged member has left.
+            for block in blocks:
+                unwritten = memoryview(block)
+                while unwritten:
+                    unwritten = unwritten[self.file.write(unwritten) :]
+            self.size = self.file.tell()
+            return range(offset, self.size)
 
 
 class UnpackedMembers:
@@ -36,9 +58,9 @@ class UnpackedMembers:
     """
 
     def __init__(self) -> None:
-        self.size = 0  # Bytes in the temporary file.
+        self.size = 0  # Bytes of its copies.
         self.users = 0  # How many tasks have the container open.
-        self._file: BinaryIO | None = None
+        self.temporary: _TemporaryFile | None = None  # Where its copies are.
         self._spans: dict[Hashable, range] = {}  # Where each member lies in the file.
         self.listings: dict[Hashable, Any] = {}  # Of tars, which take long to list.
         self._verified: set[int] = set()
@@ -52,8 +74,8 @@ class UnpackedMembers:
         with self._lock:
             if member not in self._spans:
                 self._spans[member] = self._append(size, blocks)
-            assert self._file is not None
-            descriptor = self._file.fileno()
+            assert self.temporary is not None
+            descriptor = self.temporary.file.fileno()
             offset = self._spans[member].start
         return lambda start, end: os.pread(descriptor, end - start, offset + start)
 
@@ -69,31 +91,21 @@ class UnpackedMembers:
                     pass
                 self._verified.add(number)
 
-    def close(self) -> None:
-        """Remove the temporary file."""
-        if self._file is not None:
-            self._file.close()
-
     def _append(self, size: int, blocks: Iterable[bytes]) -> range:
         folder = _temporary_folder()
         _shared.make_room(size, folder)
         if size > shutil.disk_usage(folder).free:
             raise _no_room(size, folder)
-        offset = self.size
         try:
-            if self._file is None:
-                self._file = tempfile.TemporaryFile(buffering=0, dir=folder)  # noqa: SIM115
-            self._file.seek(offset)  # Over what a damaged member has left.
-            for block in blocks:
-                unwritten = memoryview(block)
-                while unwritten:
-                    unwritten = unwritten[self._file.write(unwritten) :]
+            if self.temporary is None:
+                self.temporary = _shared.assign_file(folder)
+            span = self.temporary.append(blocks)
         except OSError as error:
             if error.errno in (errno.ENOSPC, errno.EDQUOT):
                 raise _no_room(size, folder) from error
             raise
-        self.size = self._file.tell()
-        return range(offset, self.size)
+        self.size += len(span)
+        return span
 
 
 class _SharedContainers:
@@ -101,6 +113,8 @@ class _SharedContainers:
 
     def __init__(self) -> None:
         self._containers: OrderedDict[Hashable, UnpackedMembers] = OrderedDict()
+        self._files: deque[_TemporaryFile] = deque()
+        self._users = 0  # Of all containers.
         self._lock = threading.Lock()
         self._idle_timer: threading.Timer | None = None
 
@@ -110,28 +124,40 @@ class _SharedContainers:
                 self._idle_timer.cancel()
             unpacked = self._containers.setdefault(key, UnpackedMembers())
             unpacked.users += 1
+            self._users += 1
             self._containers.move_to_end(key)
-            self._remove_unused_while(lambda: len(self._containers) > _MAX_CONTAINERS)
             return unpacked
 
     def release(self, unpacked: UnpackedMembers) -> None:
         with self._lock:
             unpacked.users -= 1
-            if not any(container.users for container in self._containers.values()):
+            self._users -= 1
+            if not self._users:
                 # A timer, because a worker of a cluster is not told when a build ends.
                 self._idle_timer = threading.Timer(_IDLE_SECONDS, self._remove_unused)
                 self._idle_timer.daemon = True
                 self._idle_timer.start()
 
+    def assign_file(self, folder: str) -> _TemporaryFile:
+        """A file for one more container: a new one, or when there are many, each in its turn."""
+        with self._lock:
+            if len(self._files) < _MAX_FILES:
+                self._files.append(_TemporaryFile(folder))
+            else:
+                self._files.rotate(-1)
+            self._files[-1].containers += 1
+            return self._files[-1]
+
     def make_room(self, size: int, folder: str) -> None:
         """Remove copies until, with `size` bytes more, they take no more than they leave free."""
 
         def is_crowded() -> bool:
-            taken = sum(container.size for container in self._containers.values())
+            taken = sum(temporary.size for temporary in self._files)
             return taken + size > shutil.disk_usage(folder).free - size
 
         with self._lock:
-            self._remove_unused_while(is_crowded)
+            if is_crowded():  # Spares a pass over thousands of containers.
+                self._remove_unused_while(is_crowded)
 
     def _remove_unused(self) -> None:
         with self._lock:
@@ -144,7 +170,14 @@ class _SharedContainers:
             if not condition():
                 return
             del self._containers[key]
-            unpacked.close()
+            if unpacked.temporary is not None:
+                self._leave(unpacked.temporary)
+
+    def _leave(self, temporary: _TemporaryFile) -> None:
+        temporary.containers -= 1
+        if not temporary.containers:
+            self._files.remove(temporary)
+            temporary.file.close()
 
 
 _shared = _SharedContainers()
