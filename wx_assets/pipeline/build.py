@@ -14,17 +14,28 @@ from wx_assets.config.schema import DatasetConfig
 from wx_assets.pipeline.assembly.origins import Origins
 from wx_assets.pipeline.audit.findings import find_faults
 from wx_assets.pipeline.audit.outcome import apply_audit_settings
-from wx_assets.pipeline.corrections import causes_of, describe_corrections
+from wx_assets.pipeline.corrections import (
+    causes_of,
+    describe_corrected_audit,
+    describe_corrected_events,
+    describe_corrections,
+)
 from wx_assets.pipeline.diagnosis import all_faults
 from wx_assets.pipeline.execution.context import BuildContext
 from wx_assets.pipeline.execution.result import StageResult
 from wx_assets.pipeline.index.event_index import build_index
-from wx_assets.pipeline.inputs import InputDigests, list_source_files, side_file_hashes
+from wx_assets.pipeline.inputs import (
+    InputDigests,
+    is_built_by_this_release,
+    list_source_files,
+    side_file_hashes,
+)
 from wx_assets.pipeline.inventory.fingerprints import (
     SourceFile,
     files_with_saved_hashes,
     fingerprint,
 )
+from wx_assets.pipeline.inventory.store_growth import remember_store_ends
 from wx_assets.pipeline.result import AuditedStore, BuildResult
 from wx_assets.pipeline.stats.borrowed import load_borrowed_statistics
 from wx_assets.pipeline.stats.normalization_stats import build_stats
@@ -97,6 +108,7 @@ class _Build:
         self._config = request.other_config or request.project.dataset(request.dataset)
         self._folder = request.project.folder(request.dataset)
         self._latest_before = self._folder.latest()
+        self._found: list[FoundFile] = []
         self._files_listed_at = 0.0
         self._stage_began = 0.0
         self._claim: Claim | None = None
@@ -179,13 +191,14 @@ class _Build:
 
         has_own_settings = self._request.other_config is None
         with self._stage():
-            warnings = self._explain_corrected_store(audited)
+            warnings = self._explain_corrections(audited, index)
             is_overtaken = has_own_settings and self._is_overtaken(result.version)
             facts["side_files"] = side_file_hashes(self._project, self._folder.name, self._config)
             facts["latest"] = has_own_settings and not is_overtaken
             record_build(self._folder, facts, self._project.root, self._files_listed_at)
             if facts["latest"]:
                 result.inputs.mark_built(self._folder, facts["artifacts"])
+                remember_store_ends(self._folder, self._found)
         if is_overtaken:
             warnings.append("A build that saw newer files finished first, and stays the latest.")
         return replace(result.stages["dataset"], warnings=warnings)
@@ -203,9 +216,9 @@ class _Build:
 
     def _fingerprint_files(self, mode: str) -> tuple[BuildResult, list[SourceFile]]:
         self._files_listed_at = time.time()
-        found = self._list_files()
+        self._found = self._list_files()
         with self._stage() as context:
-            stage, files = fingerprint(context, found, mode)
+            stage, files = fingerprint(context, self._found, mode)
             warnings = [*lock_warnings(self._folder.path), *stage.warnings]
             stage = replace(self._finish(stage), warnings=warnings)
             inputs = InputDigests.of(self._project, self._folder.name, self._config, files)
@@ -241,18 +254,28 @@ class _Build:
         files = files_with_saved_hashes(context.cache, self._list_files(), self._config.fingerprint)
         return all_faults(error, files, context, self._config)
 
-    def _explain_corrected_store(self, audited: AuditedStore) -> list[str]:
-        """A line that says why the store has changed, if an earlier release misread its files."""
-        if self._latest_before is None or not audited.origins.corrections:
+    def _explain_corrections(self, audited: AuditedStore, index: EventIndex) -> list[str]:
+        """A line that says why the version has changed, if an earlier release misread its files."""
+        if self._latest_before is None or is_built_by_this_release(self._folder):
             return []
-        record = read_record(self._folder, self._latest_before["record"])
-        if record["artifacts"]["zarr_store"] == audited.store.artifact.version:
+        folder, config = self._folder, self._config
+        try:
+            record = read_record(folder, self._latest_before["record"])
+            if record["artifacts"]["event_index"] == index.artifact.version:
+                return []
+            causes = [
+                describe_corrected_events(self._project, folder, record, config),
+                describe_corrected_audit(folder, record, config, audited, index.artifact),
+            ]
+        except WxError:  # Damage to the old version must not stop the new one.
             return []
-        causes = describe_corrections(self._folder, record, audited.origins.corrections)
-        if causes is None:
+        if record["artifacts"]["zarr_store"] != audited.store.artifact.version:
+            causes.insert(0, describe_corrections(folder, record, audited.origins.corrections))
+        if not any(causes):
             return []
         old_version = self._latest_before["version"]
-        return [f"This corrects version {old_version}, which an earlier wx misread. {causes}."]
+        line = "; ".join(filter(None, causes))
+        return [f"This corrects version {old_version}, which an earlier wx misread. {line}."]
 
     def _is_overtaken(self, version: str) -> bool:
         """Whether a build that started after this one has already published other data."""

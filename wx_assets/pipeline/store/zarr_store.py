@@ -6,7 +6,7 @@ values, so it does not depend on how files divide them or on what was built befo
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,7 @@ from wx_assets.pipeline.execution.result import StageResult
 from wx_assets.pipeline.execution.revisions import DECODING, DESCRIBING, SHARDS
 from wx_assets.pipeline.inventory.fingerprints import SourceFile
 from wx_assets.pipeline.inventory.inventory import take_inventory
+from wx_assets.pipeline.inventory.store_growth import stores_grown_past_period
 from wx_assets.pipeline.inventory.unmatched_options import source_warnings
 from wx_assets.pipeline.store.missing import mask_bits, merge_masks
 from wx_assets.pipeline.store.pending_shards import PendingShards
@@ -69,7 +70,7 @@ def build_store(
         if refill_pool:  # It may have only some of the files.
             return origins.notes
         of_sources = source_warnings(selection.source, files, selection)
-        return origins.notes + of_sources + new_omission_warnings(omitted, files, cache.folder)
+        return origins.notes + of_sources + _newly_omitted(omitted, files, selection, cache)
 
     existing = None if refill_pool else find_built_store(cache, selection, encoding, fingerprints)
     if existing:
@@ -124,6 +125,16 @@ def find_built_store(
     origins = Origins.model_validate_json(bytes(cached))
     artifact = Artifact.find(cache.folder.artifact_dir("zarr_store") / origins.store)
     return (artifact, origins) if artifact else None
+
+
+def _newly_omitted(
+    omitted: dict[str, Omission], files: Sequence[SourceFile], selection: Selection, cache: Cache
+) -> list[str]:
+    """Warnings of new data that is left out. A store that has grown counts as a changed file."""
+    grown = stores_grown_past_period(cache.folder, files, selection)
+    partly_omitted: dict[str, Omission] = dict.fromkeys(grown, "partly after")
+    files = [replace(file, hash="") if file.label in grown else file for file in files]
+    return new_omission_warnings(partly_omitted | omitted, files, cache.folder)
 
 
 def _cache_key(selection: Selection, encoding: str, fingerprints: str) -> list[Any]:

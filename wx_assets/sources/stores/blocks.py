@@ -1,8 +1,8 @@
 """What all stores share: cutting a variable into blocks of time steps, and describing them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -24,10 +24,10 @@ def select_steps(piece: Piece, steps: NDArray[np.intp]) -> Piece:
     positions = steps.tolist()
     numbers = [piece.steps[position] for position in positions] if piece.steps else positions
     update = {"steps": numbers, "times": piece.times[steps]}
-    for field in ("preliminary", "sums_from"):
-        per_step = getattr(piece, field)
+    for name in ("preliminary", "sums_from"):
+        per_step = getattr(piece, name)
         if isinstance(per_step, list):
-            update[field] = [per_step[position] for position in positions]
+            update[name] = [per_step[position] for position in positions]
     if piece.periods is not None:
         starts = [piece.periods.starts[position] for position in positions]
         ends = [piece.periods.ends[position] for position in positions]
@@ -65,6 +65,8 @@ class StoreDescription:
     """
 
     contents: Contents
+    # By chosen variable: its last time in the store, as in `TimeAxis.stamps`. It is not hashed.
+    last_stamps: Mapping[str, int] = field(default_factory=dict, kw_only=True)
     is_tagged = True
 
     @cached_property

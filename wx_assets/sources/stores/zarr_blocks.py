@@ -75,6 +75,7 @@ def zarr_blocks(
         variables = _anemoi_variables(variables[0], listing.attrs, selection)
 
     only_described = []
+    last_stamps = {}
     for variable in variables:
         piece = variable.piece
         variable = replace(variable, period=period)
@@ -88,10 +89,14 @@ def zarr_blocks(
             notes.append(_LEFT_OUT_NOTE)
         if not blocks and piece.times is not None:  # Keep its name, to suggest after a typo.
             only_described.append(select_steps(piece, np.arange(0)))
+        last_stamp = variable.last_stamp(selection)
+        if last_stamp is not None:
+            last_stamps[variable.label] = last_stamp
 
     refused = contents.refused | listing.refused
     rest = contents.model_copy(update={"pieces": only_described, "refused": refused})
-    yield FoundFile(label, options, StoreDescription(rest.noting(list(dict.fromkeys(notes)))))
+    rest = rest.noting(list(dict.fromkeys(notes)))
+    yield FoundFile(label, options, StoreDescription(rest, last_stamps=last_stamps))
 
 
 def _by_group(arrays: dict[str, Any], options: ReadOptions) -> dict[str, dict[str, Array]]:

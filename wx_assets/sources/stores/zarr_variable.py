@@ -123,6 +123,13 @@ class ZarrVariable:
             return False
         return bool((in_period(self._times, selection) & ~self._is_in_written_period).any())
 
+    def last_stamp(self, selection: Selection) -> int | None:
+        """Its last time in the written period. None unless the dataset takes it as a channel."""
+        if self.piece.times is None or not len(self.piece.times) or not self._varying(selection):
+            return None
+        seconds = self._times.seconds[self._is_in_written_period]
+        return int(TimeAxis(seconds.max(keepdims=True), self.piece.calendar).stamps[0])
+
     def is_written(self, position: int, channel: int = 0) -> bool:
         """Whether a field is stored, and is not blank. A remote store's values are not read."""
         step = self.piece.steps[position] if self.piece.steps else position
@@ -243,6 +250,12 @@ class ZarrVariable:
     def _names(self, selection: Selection) -> ChannelNames:
         return ChannelNames.of(self.piece, selection.rename | (self.options.rename or {}))
 
+    def _varying(self, selection: Selection) -> list[int]:
+        """The channels that the dataset takes at each time, and not as static fields."""
+        names = self._names(selection)
+        selected = names.among(selection.named_channels, selection.levels)
+        return sorted(set(selected) - set(names.static(self.piece, selection)))
+
     def _wanted(self, selection: Selection) -> tuple[list[int], NDArray[np.intp]]:
         """The channels and the time steps of the variable that a build may read."""
         piece = self.piece
@@ -250,8 +263,7 @@ class ZarrVariable:
         static = names.static(piece, selection)
         if piece.times is None:
             return static, np.arange(1)
-        selected = names.among(selection.named_channels, selection.levels)
-        varying = sorted(set(selected) - set(static))
+        varying = self._varying(selection)
         is_sum = any(accumulation_setting(piece, names, channel, selection) for channel in varying)
         is_wanted = may_be_read(self._times, selection, is_sum=is_sum) & bool(varying)
         is_wanted &= self._is_in_written_period
