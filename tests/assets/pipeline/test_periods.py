@@ -57,8 +57,28 @@ def test_step_combines_each_statistic_by_its_method(site, suffix):
     data = over(every(1), STATISTICS)
     path = site.data / f"a.{suffix}"
     data.to_netcdf(path) if suffix == "nc" else data.to_zarr(path, consolidated=False)
-    ds = site.built(step="6h", period=["2001-01-01T12", None])
+    source = {"path": "data", "time_stamp": "end"}
+    ds = site.built(source=source, step="6h", period=["2001-01-01T12", None])
     assert_has(ds, over(every(6, 6), STATISTICS))
+
+
+@pytest.mark.parametrize(("stamp", "has_bounds"), [(0.0, True), (1.0, True), (1.0, False)])
+def test_step_samples_means_and_extremes_with_one_warning(site, stamp, has_bounds):
+    data = over(every(2), ["mean", "maximum"], stamp)
+    (data if has_bounds else data.drop_vars("spans")).to_netcdf(site.data / "a.nc")
+    warnings = [text for text in site.configure(step="6h").warnings() if "only some" in text]
+    assert len(warnings) == 1
+    assert "'mean' is a mean over" in warnings[0]
+    assert "'maximum'" in warnings[0]
+    assert_has(site.open(), data.sel(time=data.time % 6 == 0))
+
+
+def test_one_forecasts_running_total_is_kept_until_a_setting_asks(site):
+    data = over([(0, end) for end in range(3, 49, 3)], ["sum"])
+    data.to_netcdf(site.data / "a.nc")
+    assert any("accumulated since 2001-01-01T00:00" in warning for warning in site.warnings())
+    assert_has(site.open(), data)
+    assert_has(site.built(accumulate={"sum": "auto"}), over(every(3), ["sum"]))
 
 
 def test_values_since_the_last_mark_give_those_of_each_step(site):
@@ -74,8 +94,11 @@ def test_values_since_the_last_mark_give_those_of_each_step(site):
     [
         ([over(every(3, 0, 24)), over(every(6, 24))], {}, "mean over 6 h, from which that"),
         ([over(every(2, 0, 24), stamp=0), over(every(6, 24), stamp=0)], {}, "different lengths"),
-        ([over(every(2), stamp=0.5)], {"step": "6h"}, "keep only some.*`shift_hours`"),
-        ([over(every(2)).drop_vars("spans")], {"step": "6h"}, "keep only some.*`time_stamp: end`"),
+        (
+            [over(every(2), stamp=0.5)],
+            {"source": {"path": "data", "time_stamp": "middle"}, "step": "6h"},
+            "keep only some.*`shift_hours`",
+        ),
         (
             [over(every(2, 0, 24)), over(every(2, 24), ["maximum"]).rename(maximum="mean")],
             {},

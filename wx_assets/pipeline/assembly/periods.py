@@ -1,8 +1,8 @@
 """Deciding whether values over periods make one series as they are, or must be combined.
 
-They do if their periods are equally long and `step` passes over none of them. Otherwise each frame
-gets the sum, mean or extreme over the step that ends at its time. What cannot be worked out so is
-refused.
+They do if their periods are equally long, unless `step` passes over part of a sum, or over values
+whose source has `time_stamp`. Otherwise each frame gets the sum, mean or extreme over the step that
+ends at its time. What cannot be worked out so is refused.
 """
 
 from dataclasses import replace
@@ -16,7 +16,7 @@ from wx_assets.pipeline.assembly.series import Indices, SourceSeries
 from wx_assets.pipeline.inventory.source_slice import SourceSlice
 from wx_assets.sources.model.periods import ABOUT_A_MONTH, Periods, stated_method, stated_periods
 from wx_assets.sources.model.selection import in_period, method_over_time, on_step, shifted
-from wx_catalog.errors import SettingNeededError
+from wx_catalog.errors import SettingNeededError, listing
 from wx_catalog.times import DAY, TimeAxis
 
 _COMBINABLE = ("sum", "mean", "maximum", "minimum")
@@ -73,14 +73,9 @@ def method_to_combine(
         has_starts = any(isinstance(source.piece.sums_from, list) for source in series.sources)
         return "sum" if has_starts or is_finer_than_step else None
     if periods is None:
-        if is_finer_than_step and method != "sum":
-            raise _refusal(
-                series,
-                0,
-                f"is a {method} over time, of which `step` would keep only some. If each value "
-                "covers the time since the one before, set `time_stamp: end` on its source",
-            )
-        return "sum" if is_finer_than_step else None
+        return "sum" if is_finer_than_step and method == "sum" else None
+    if not step and _is_one_running_total(series, periods):
+        return None
 
     is_in_period = in_period(series.times, selection)
     candidates = np.flatnonzero(is_in_period)
@@ -89,7 +84,9 @@ def method_to_combine(
         return None
     is_odd = _differs_in_length(periods.lengths[chosen])
     is_skipping = is_finer_than_step and (periods.lengths[chosen] < step).any()
-    if not is_odd.any() and not is_skipping:
+    # An hour's mean is still true when others are skipped, but a skipped part of a sum is lost.
+    needs_all = method == "sum" or any(source.file.options.time_stamp for source in series.sources)
+    if not is_odd.any() and not (is_skipping and needs_all):
         return None
     has_fixed_step = series.times.step.unit == "seconds"
     end_at_times = np.array_equal(periods.ends[candidates], series.times.seconds[candidates])
@@ -152,6 +149,26 @@ def is_sum_over_step(series: SourceSeries, times: TimeAxis) -> bool:
     return end_at_times and bool((periods.lengths[indices] == spacing).all())
 
 
+def notes_on_skipped(sampled: list[SourceSeries], selection: Selection) -> list[str]:
+    """A warning of the means and extremes that cover only a part of each `step`, if any do."""
+    step = seconds_in(selection.step) if selection.step else 0
+    thinned = [series for series in sampled if _is_thinned(series, step)]
+    if not thinned:
+        return []
+    first = thinned[0]
+    name = first.channels[0]
+    periods = _series_periods(first)
+    length = "time" if periods is None else _as_text(periods.lengths.max())
+    others = [repr(channel) for series in thinned for channel in series.channels][1:]
+    likewise = f" So it is with {listing(others, 6)}." if others else ""
+    return [
+        f"{first.sources[0].file.label}: {name!r} is a {_common_method(first)} over {length}, of "
+        f"which `step` keeps only some.{likewise} If that is meant, set "
+        f"`accumulate: {{{name}: sample}}`. To combine values of NetCDF or Zarr that end at their "
+        "times, set `time_stamp: end` on their source."
+    ]
+
+
 def notes_on_periods(sampled: list[SourceSeries], times: TimeAxis) -> list[str]:
     """Warnings of periods that overlap, and of channels that hold different days at one time."""
     notes = []
@@ -163,6 +180,14 @@ def notes_on_periods(sampled: list[SourceSeries], times: TimeAxis) -> list[str]:
         name = series.channels[0]
         subject = f"{series.sources[0].file.label}: {name!r}"
         advice = f"If that is meant, set `accumulate: {{{name}: sample}}`."
+        if _is_one_running_total(series, periods):
+            start = TimeAxis(periods.starts[:1], times.calendar).iso(0)
+            notes.append(
+                f"{subject} is accumulated since {start}, so its periods differ in length. For "
+                f"the sum over each step, set `accumulate: {{{name}: auto}}`. To keep the running "
+                f"total, set `accumulate: {{{name}: sample}}`."
+            )
+            continue
         indices = series.find(times.seconds)
         starts, ends = periods.starts[indices], periods.ends[indices]
         length = int(ends[0] - starts[0])
@@ -181,6 +206,22 @@ def notes_on_periods(sampled: list[SourceSeries], times: TimeAxis) -> list[str]:
                     f"source. {advice}"
                 )
     return notes
+
+
+def _is_one_running_total(series: SourceSeries, periods: Periods) -> bool:
+    """Whether all values are sums since the same time, as those of one forecast are."""
+    share_start = len(periods.starts) > 1 and (periods.starts == periods.starts[0]).all()
+    return bool(share_start) and _common_method(series) == "sum"
+
+
+def _is_thinned(series: SourceSeries, step: int) -> bool:
+    """Whether a step of so many seconds passes over a part of what a series' values cover."""
+    if not (np.diff(series.times.seconds) < step).any():
+        return False
+    periods = _series_periods(series)
+    if periods is None:
+        return _common_method(series) is not None
+    return bool(periods.lengths.max() < (1 - _LENGTH_TOLERANCE) * step)
 
 
 def _series_periods(series: SourceSeries) -> Periods | None:

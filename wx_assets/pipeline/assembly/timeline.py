@@ -18,6 +18,7 @@ from wx_assets.pipeline.assembly.periods import (
     is_sum_over_step,
     method_to_combine,
     notes_on_periods,
+    notes_on_skipped,
 )
 from wx_assets.pipeline.assembly.series import SourceSeries
 from wx_assets.sources.model.protocol import Correction
@@ -88,6 +89,7 @@ def plan_timeline(settings: SeriesSettings, selection: Selection) -> Timeline:
         if is_sum_already or accumulated.get(series) == "sum":
             sums += series.channels
     notes = _notes_on_dropped_times(times, is_kept, list(accumulated))
+    notes += notes_on_skipped(as_they_are, selection)
     return Timeline(
         times=kept_times,
         terms={series: all_terms.only_frames(is_kept) for series, all_terms in terms.items()},

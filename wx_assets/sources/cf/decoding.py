@@ -22,6 +22,8 @@ from wx_catalog.errors import SettingNeededError
 
 NEVER_WRITTEN = "values that were never written are missing"
 
+_NO_LIMIT = 9e14  # MERRA-2 gives each variable the range -1e15 to 1e15, which is its fill value.
+
 
 class MissingRules(NamedTuple):
     """What decides which of an array's values are missing, besides its attributes."""
@@ -109,7 +111,7 @@ class ValueDecoder:
         format_fills = {float(marker) for marker in self._format_fills}
         says_its_sign = self.attrs.get("_Unsigned") in ("true", "false")
         applies = {
-            "values outside `valid_range` are missing": self.valid_range is not None,
+            "values outside `valid_range` are missing": self._has_telling_range,
             "missing values are marked in another type or unit": self._reinterprets_markers,
             "the `flag_values` of a physical quantity are missing": flags - stated,
             NEVER_WRITTEN: format_fills - stated,
@@ -130,6 +132,14 @@ class ValueDecoder:
     @property
     def _changes_sign(self) -> bool:
         return self.packing.dtype != self.packing.stored_dtype
+
+    @property
+    def _has_telling_range(self) -> bool:
+        """Whether there is a valid range that does more than repeat a huge fill value."""
+        if self.valid_range is None:
+            return False
+        low, high = self.valid_range
+        return not (low <= -_NO_LIMIT and high >= _NO_LIMIT and high in self._stated_markers)
 
     @property
     def _reinterprets_markers(self) -> bool:

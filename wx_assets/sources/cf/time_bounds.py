@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_assets.sources.cf.cell_methods import methods_in_group, time_method
+from wx_assets.sources.cf.cell_methods import cell_method, methods_in_group, time_method
 from wx_assets.sources.cf.coordinate_types import Variable
 from wx_assets.sources.cf.time_units import Seconds, month_starts
 from wx_assets.sources.model.periods import ABOUT_A_MONTH
@@ -45,10 +45,12 @@ def place_times(
         method = method or "mean"
         bounds = _bounds_by_setting(variable, stamps)
     elif bounds is None or (bounds[:, 0] == bounds[:, 1]).all():
-        _check_is_not_a_month_late(stamps, method)
+        _check_is_not_a_month_late(stamps, cell_method(variable))
         return PlacedTimes(method, stamps.seconds, None)
     elif is_climatology:
         return PlacedTimes(method, _climatological_times(stamps, bounds), None)
+    elif _are_left_from_finer_steps(stamps, bounds):
+        bounds = None
     if bounds is None:
         return PlacedTimes(method, stamps.seconds, None)
     return PlacedTimes(method, _times_in_periods(variable, method, stamps, bounds), bounds)
@@ -68,7 +70,11 @@ def _times_in_periods(
     # The bounds of a day may end at 23:59, and its stamp be the midnight after.
     is_whole_days = (starts % DAY == 0) & (lengths >= DAY - 60) & ((-ends) % DAY <= 60)
     is_outside = (times < starts) | (times > ends)
+    # A climatological day, as from 09 to 09 UTC, may be stamped on either of its dates.
+    is_on_own_date = (starts // DAY <= times // DAY) & (times // DAY <= (ends - 1) // DAY)
+    is_outside &= ~((lengths == DAY) & is_on_own_date)
     is_on_next_date = (times == ends) & (ends % DAY == 0) & is_whole_days
+    is_on_next_date &= ~_includes_last_day(bounds, stamps.calendar)
     is_in_next_month = (times == ends) & is_long & _is_in_first_day_of_month(stamps)
     is_wrong = (lengths > 0) & (is_outside | is_on_next_date | is_in_next_month)
     if method == "sum" and not methods_in_group(variable) - {"sum", "point"}:
@@ -91,6 +97,31 @@ def _times_in_periods(
     in_long_period = np.where(starts % DAY == 0, starts, starts + lengths // 2)
     placed = np.where(is_long | is_whole_days, in_long_period, ends)
     return np.where(is_wrong, placed, times)
+
+
+def _are_left_from_finer_steps(stamps: TimeAxis, bounds: Seconds) -> bool:
+    """Whether the bounds were averaged along with the values, as xarray's `resample` does.
+
+    Each then spans one of the former, shorter steps, in the middle of the new one.
+    """
+    gaps = np.diff(np.unique(stamps.seconds))
+    if not len(gaps):
+        return False
+    starts, ends = bounds.T
+    lengths = ends - starts
+    distances = np.maximum(starts - stamps.seconds, stamps.seconds - ends)
+    are_short = (2 * lengths <= gaps.min()).all()
+    return bool(are_short and (distances > lengths).any() and (distances < gaps.min()).all())
+
+
+def _includes_last_day(bounds: Seconds, calendar: str) -> NDArray[np.bool_]:
+    """Which periods end with the start of their last day, as in CDO's means of daily values."""
+    starts, ends = bounds.T
+    day_after = ends + DAY
+    are_a_day_apart = np.isin(day_after, starts).any() and not np.isin(ends, starts).any()
+    starts_month = _is_start_of_month(TimeAxis(starts, calendar))
+    ends_month = _is_start_of_month(TimeAxis(day_after, calendar))
+    return np.asarray((ends - starts > DAY) & (are_a_day_apart | (starts_month & ends_month)))
 
 
 def _is_in_first_day_of_month(times: TimeAxis) -> NDArray[np.bool_]:

@@ -49,6 +49,8 @@ def find_valid_range(
             f"its valid range, {_spelled(attrs)}, ends below its start. "
             "Correct it, or set `valid_range: ignore` on its source"
         )
+    if setting is None and _is_contradicted(valid, packing, attrs):
+        return None
     return valid
 
 
@@ -78,6 +80,14 @@ def check_valid_range(
                 f"its valid range, {_spelled(attrs)}, may be of stored or of unpacked values. "
                 f"{_ADVICE}"
             )
+
+
+def _is_contradicted(valid: ValidRange, packing: ValuePacking, attrs: Mapping[str, Any]) -> bool:
+    """Whether all of `actual_range` lies outside, so that the range is left from other units."""
+    actual = attribute_numbers(attrs.get("actual_range"))
+    if packing.is_scaled or len(actual) != 2 or not actual[0] < actual[1]:
+        return False
+    return bool(actual[1] < valid.low or actual[0] > valid.high)
 
 
 def _stated_limits(attrs: Mapping[str, Any]) -> tuple[Any, Any]:
