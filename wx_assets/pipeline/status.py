@@ -11,7 +11,7 @@ from wx_assets.config.project import Project
 from wx_assets.config.schema import DatasetConfig
 from wx_assets.pipeline.assembly.assemble import assemble
 from wx_assets.pipeline.assembly.origins import Origins
-from wx_assets.pipeline.corrections import describe_corrections
+from wx_assets.pipeline.corrections import describe_corrected_events, describe_corrections
 from wx_assets.pipeline.execution.context import BuildContext
 from wx_assets.pipeline.inputs import (
     files_with_known_hashes,
@@ -64,7 +64,7 @@ def status(project: Project, name: str) -> dict[str, Any]:
     if record:
         stale = _stale_assets(folder, record, changed_files, changed_settings, side_files)
         if not stale and not is_built_by_this_release(folder):
-            stale = _stale_after_upgrade(context, config, files, record)
+            stale = _stale_after_upgrade(project, context, config, files, record)
     else:
         stale = {asset: ["never built"] for asset in DATA_ASSETS}
 
@@ -140,18 +140,26 @@ def _stale_assets(
 
 
 def _stale_after_upgrade(
-    context: BuildContext, config: DatasetConfig, files: list[SourceFile], record: dict[str, Any]
+    project: Project,
+    context: BuildContext,
+    config: DatasetConfig,
+    files: list[SourceFile],
+    record: dict[str, Any],
 ) -> dict[str, list[str]]:
     """As `_stale_assets`, for unchanged inputs that an earlier release may have misread."""
     try:
         assembly = assemble(take_inventory(context, files, config), config)
+        in_events = describe_corrected_events(project, context.folder, record, config)
     except WxError:
         return _with_later_assets({"zarr_store": ["this wx refuses what an earlier one took"]})
     corrections = Origins.of("", assembly, [], []).corrections
-    causes = describe_corrections(context.folder, record, corrections)
-    if causes is None:
-        return {}
-    return _with_later_assets({"zarr_store": [f"an earlier wx may have misread {causes}"]})
+    in_frames = describe_corrections(context.folder, record, corrections)
+    reasons = {
+        asset: [f"an earlier wx may have misread {causes}"]
+        for asset, causes in (("zarr_store", in_frames), ("event_index", in_events))
+        if causes is not None
+    }
+    return _with_later_assets(reasons)
 
 
 def _with_later_assets(reasons: dict[str, list[str]]) -> dict[str, list[str]]:

@@ -8,6 +8,7 @@ from archives import weather, write_netcdf
 from wx_assets.pipeline import inputs
 from wx_assets.pipeline.audit import outcome
 from wx_assets.pipeline.index import event_times
+from wx_assets.pipeline.status import status
 
 CSV = "id,start,end\nAnna,2001-01-02 06:00,2001-01-02 18:00\n"
 EVENTS = {"storm": {"csv": "storms.csv", "timezone": "UTC+6"}}
@@ -42,6 +43,15 @@ def test_events_that_are_read_anew(site, change):
         expected = []
     assert site.build()["dataset"].warnings == expected
     assert site.build()["dataset"].warnings == []
+
+
+def test_status_foretells_events_that_are_read_anew(site):
+    (site.root / "storms.csv").write_text(CSV)
+    with earlier_release():
+        site.built(weather(), events=EVENTS)
+    stale = status(site.project, "era5")["stale"]
+    assert next(iter(stale)) == "event_index"
+    assert "storms.csv" in stale["event_index"][0]
 
 
 def test_new_data_alone_corrects_no_event(site):
