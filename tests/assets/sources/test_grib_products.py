@@ -292,5 +292,6 @@ def test_an_unknown_period_refuses_its_variable_alone():
 
 @pytest.mark.parametrize("option", [{"member": 3}, {"lead_hours": 3}, {"select": {"level": 3}}])
 def test_an_option_that_matches_nothing_is_noted(option):
-    [note] = read_grib(message(), **option)[0].notes
+    contents, _ = read_grib(message(), **option)
+    [note] = [*contents.notes, *contents.unmatched]
     assert next(iter(option)) in note
