@@ -32,17 +32,25 @@ class Packing(NamedTuple):
 
 def pack(fields: NDArray[np.float32], out: NDArray[np.int16]) -> Packing:
     """Pack `fields` (field, lat, lon) into `out`, spreading each over the range of int16."""
-    is_finite = np.isfinite(fields)
-    values = np.where(is_finite, fields, np.nan).astype(np.float64)
+    is_missing = ~np.isfinite(fields)
+    values = fields.astype(np.float64)
+    np.copyto(values, np.nan, where=is_missing)
     lowest = np.nan_to_num(np.fmin.reduce(values, _GRID_AXES))
     highest = np.nan_to_num(np.fmax.reduce(values, _GRID_AXES))
     offset = ((lowest + highest) / 2).astype(np.float32)
     scale = _round_scale_up(np.maximum(highest - offset, offset - lowest) / _LARGEST)
 
-    packed = np.rint((values - _over_grid(offset)) / _over_grid(scale))
-    out[...] = np.where(is_finite, packed, MISSING)
+    # Each step works in place, as asking the system for new memory takes longer than the sums.
+    packed = values - _over_grid(offset)
+    packed /= _over_grid(scale)
+    np.rint(packed, out=packed)
+    np.copyto(packed, MISSING, where=is_missing)
+    out[...] = packed
 
-    errors = np.abs(unpack(out, scale, offset) - values)
+    unpacked = np.empty(fields.shape, np.float32)
+    unpack_into(out, scale, offset, unpacked)
+    errors = np.subtract(unpacked, values, out=values)
+    np.abs(errors, out=errors)
     largest_error = np.nan_to_num(np.fmax.reduce(errors, _GRID_AXES))
     return Packing(scale, offset, largest_error.astype(np.float32))
 
