@@ -101,11 +101,18 @@ class FingerprintedStore(ReadOnlyStore):
         if status is None:
             return None
         chunk = self._location / key
-        try:
+        with checked_for_change(chunk, status, key):
             return _read_part(chunk, byte_range, status)
-        finally:
-            if chunk.status() != status:
-                raise ChangedError(key)
+
+
+@contextmanager
+def checked_for_change(chunk: Location, status: FileStatus, key: str) -> Iterator[None]:
+    """Raise ChangedError after reading a chunk, or failing to, if it no longer has `status`."""
+    try:
+        yield
+    finally:
+        if chunk.status() != status:
+            raise ChangedError(key)
 
 
 def _read_part(file: Location, byte_range: ByteRequest | None, status: FileStatus | None) -> bytes:

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from wx_assets.config.sources import ReadOptions
 from wx_assets.sources.cf.slicing import Slicing
-from wx_assets.sources.model.found import ChangedError
 from wx_assets.sources.model.protocol import Box, Contents
 from wx_assets.sources.stores.anemoi import (
     FlattenedGrid,
@@ -21,6 +20,7 @@ from wx_assets.sources.stores.zarr_access import (
     ChunkStatuses,
     FingerprintedStore,
     as_cf_array,
+    checked_for_change,
 )
 from wx_catalog.hashing import digest
 from wx_catalog.storage.location import Location, content_hash
@@ -84,8 +84,5 @@ class ZarrBlock:
         if status is None:
             return None
         chunk = self.location / key
-        try:
+        with checked_for_change(chunk, status, key):
             return content_hash(chunk, status, advance)
-        finally:
-            if chunk.status() != status:
-                raise ChangedError(key)
