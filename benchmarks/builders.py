@@ -18,10 +18,10 @@ def cp(folder):
 
 
 def wx(folder):
-    from wx_assets.config.project import Project
+    from wx_assets.config.project import LoadedProject
     from wx_assets.pipeline.build import BuildRequest, build_dataset
 
-    build_dataset(BuildRequest(Project.load(folder / "wx.yaml"), "era5"))
+    build_dataset(BuildRequest(LoadedProject.load(folder / "wx.yaml"), "era5"))
 
 
 def xarray(folder):

@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 import zarr
 
-from wx_assets.config.project import Project
+from wx_assets.config.project import LoadedProject
 from wx_assets.pipeline.build import BuildRequest, build_dataset
 from wx_catalog.runtime.memory import pageable
 from wx_training import open_dataset
@@ -71,7 +71,7 @@ def build(folder, shape, encoding="float32"):
     write_source(folder, shape)
     dataset = {"source": "fields.h5", "encoding": encoding, "splits": {"train": [None, None]}}
     (folder / "wx.yaml").write_text(json.dumps({"datasets": {encoding: dataset}}))
-    build_dataset(BuildRequest(Project.load(folder / "wx.yaml"), encoding))
+    build_dataset(BuildRequest(LoadedProject.load(folder / "wx.yaml"), encoding))
     return open_dataset(folder / "catalog", encoding)
 
 

@@ -15,7 +15,7 @@ import numpy as np
 import xarray as xr
 
 from wx_assets.cli import main
-from wx_assets.config.project import Project
+from wx_assets.config.project import LoadedProject
 from wx_assets.pipeline.build import BuildRequest, build_dataset
 from wx_catalog.upkeep.gc import collect_garbage
 from wx_training import open_dataset
@@ -81,7 +81,7 @@ class Site:
 
     @property
     def project(self):
-        return Project.load(self.config)
+        return LoadedProject.load(self.config)
 
     @property
     def folder(self):

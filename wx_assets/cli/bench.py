@@ -9,7 +9,7 @@ from wx_assets.cli.options import DEFAULT_CONFIG, AsJson, Config, DatasetOrAll, 
 from wx_assets.cli.output import show_table
 
 if TYPE_CHECKING:
-    from wx_assets.config.project import Project
+    from wx_assets.config.project import LoadedProject
 
 
 def bench(
@@ -28,7 +28,7 @@ def bench(
     from wx_training import open_dataset
     from wx_training.bench import timing
 
-    def time_readers(project: "Project", name: str) -> dict[str, Any]:
+    def time_readers(project: "LoadedProject", name: str) -> dict[str, Any]:
         windows_per_batch = batch_size or project.dataset(name).training.batch_size
         ds = open_dataset(project.catalog, name)
         return timing.bench(ds, split, windows_per_batch, passes, gigabytes * 1e9, cold=cold)

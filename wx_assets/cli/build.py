@@ -10,7 +10,7 @@ from wx_assets.cli.options import DEFAULT_CONFIG, AsJson, Config, DatasetOrAll, 
 from wx_assets.cli.output import show_file_changes, show_table, show_value_changes, warn
 
 if TYPE_CHECKING:
-    from wx_assets.config.project import Project
+    from wx_assets.config.project import LoadedProject
 
 
 def build(
@@ -37,7 +37,10 @@ def build(
 
 
 def build_and_warn(
-    project: "Project", dataset: str, options: dict[str, Any] | None = None, tag: str | None = None
+    project: "LoadedProject",
+    dataset: str,
+    options: dict[str, Any] | None = None,
+    tag: str | None = None,
 ) -> dict[str, Any]:
     """Build one dataset as a Dagster run, tag the version if asked, and print its warnings."""
     from wx_assets.defs.launch import run_build

@@ -19,7 +19,7 @@ from wx_assets.cli.output import show_table
 from wx_catalog.errors import WxError
 
 if TYPE_CHECKING:
-    from wx_assets.config.project import Project
+    from wx_assets.config.project import LoadedProject
 
 
 def lineage(
@@ -89,7 +89,7 @@ def _describe_creation(details: dict[str, Any]) -> str:
 def _trace_file(file: Path, dataset: str | None, config: Path, *, as_json: bool) -> None:
     from wx_catalog.upkeep.file_uses import runs_that_used
 
-    def find_uses(project: "Project", name: str) -> list[dict[str, Any]]:
+    def find_uses(project: "LoadedProject", name: str) -> list[dict[str, Any]]:
         return runs_that_used(project.folder(name), project.root, file)
 
     for_each_dataset(config, dataset, find_uses, _show_uses, as_json=as_json)

@@ -10,7 +10,7 @@ import typer
 from wx_catalog.errors import WxError, listing
 
 if TYPE_CHECKING:
-    from wx_assets.config.project import Project
+    from wx_assets.config.project import LoadedProject
 
 DEFAULT_CONFIG = Path("wx.yaml")
 Config = Annotated[Path, typer.Option(envvar="WX_CONFIG", help="The project's wx.yaml.")]
@@ -19,11 +19,11 @@ DatasetOrAll = Annotated[str | None, typer.Argument(help="Default: every dataset
 OneDataset = Annotated[str | None, typer.Option(help="Needed if wx.yaml has several.")]
 
 
-def load_project(config: Path) -> "Project":
+def load_project(config: Path) -> "LoadedProject":
     """Read wx.yaml. The code for that is imported only here, as `--help` needs none of it."""
-    from wx_assets.config.project import Project
+    from wx_assets.config.project import LoadedProject
 
-    return Project.load(config)
+    return LoadedProject.load(config)
 
 
 def print_result(result: Any, show: Callable[[Any], None], *, as_json: bool) -> None:
@@ -37,7 +37,7 @@ def print_result(result: Any, show: Callable[[Any], None], *, as_json: bool) -> 
 def for_each_dataset(
     config: Path,
     dataset: str | None,
-    action: Callable[["Project", str], Any],
+    action: Callable[["LoadedProject", str], Any],
     show: Callable[[str, Any], None],
     *,
     as_json: bool,

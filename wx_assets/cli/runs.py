@@ -13,7 +13,7 @@ from wx_assets.cli.output import note, show_table, warn
 from wx_catalog.errors import WxError
 
 if TYPE_CHECKING:
-    from wx_assets.config.project import Project
+    from wx_assets.config.project import LoadedProject
 
 DatasetName = Annotated[str, typer.Argument(help="A dataset in wx.yaml.")]
 RunName = Annotated[str, typer.Option(help="The run's name.")]
@@ -37,7 +37,7 @@ def train(
 
 
 def build_if_needed_and_train(
-    project: "Project", dataset: str, run: str, steps: int | None, version: str | None
+    project: "LoadedProject", dataset: str, run: str, steps: int | None, version: str | None
 ) -> dict[str, Any]:
     """Train as a Dagster run, after building a dataset that was never built.
 

@@ -20,7 +20,7 @@ from wx_assets.cli.output import show_table, warn
 from wx_catalog.errors import listing
 
 if TYPE_CHECKING:
-    from wx_assets.config.project import Project
+    from wx_assets.config.project import LoadedProject
 
 _MAX_DAMAGED_FILES_SHOWN = 20
 
@@ -66,7 +66,7 @@ def gc(
     """Remove old versions that no run or tag holds."""
     from wx_catalog.upkeep.gc import collect_garbage
 
-    def collect(project: "Project", name: str) -> dict[str, Any]:
+    def collect(project: "LoadedProject", name: str) -> dict[str, Any]:
         return collect_garbage(
             project.folder(name),
             keep_days,

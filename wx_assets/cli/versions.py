@@ -18,7 +18,7 @@ from wx_assets.cli.output import show_file_changes, show_table, show_value_chang
 from wx_catalog.errors import listing
 
 if TYPE_CHECKING:
-    from wx_assets.config.project import Project
+    from wx_assets.config.project import LoadedProject
 
 Version = Annotated[str, typer.Argument(help="A tag, the start of a version, or `latest`.")]
 
@@ -31,7 +31,7 @@ def log(
     """List versions, newest first, with what each changed."""
     from wx_catalog.upkeep.history import history
 
-    def read_history(project: "Project", name: str) -> list[dict[str, Any]]:
+    def read_history(project: "LoadedProject", name: str) -> list[dict[str, Any]]:
         return history(project.folder(name))
 
     for_each_dataset(config, dataset, read_history, _show_history, as_json=as_json)

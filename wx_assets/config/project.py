@@ -17,14 +17,14 @@ DEMO_FOLDER = Path("wx-demo")
 
 
 @dataclass(frozen=True)
-class Project:
+class LoadedProject:
     """The settings of a `wx.yaml`, and the path of that file."""
 
     path: Path
     config: ProjectConfig
 
     @classmethod
-    def load(cls, path: Path) -> "Project":
+    def load(cls, path: Path) -> "LoadedProject":
         """Read a file of settings, or the `wx.yaml` in a folder."""
         path = path.expanduser().absolute()
         if path.is_dir():

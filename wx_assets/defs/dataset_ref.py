@@ -8,7 +8,7 @@ from typing import Any
 
 import dagster as dg
 
-from wx_assets.config.project import Project
+from wx_assets.config.project import LoadedProject
 from wx_assets.config.schema import identifier
 from wx_catalog.errors import WxError
 from wx_catalog.storage.locks import locked
@@ -23,9 +23,9 @@ class DatasetRef:
     # For a caller in the same process, such as `wx build`: gets the value that a step ends with.
     on_result: Callable[[Any], None] = lambda _: None
 
-    def load(self) -> Project:
+    def load(self) -> LoadedProject:
         """Read `wx.yaml`, which must still have this dataset."""
-        project = Project.load(self.config_path)
+        project = LoadedProject.load(self.config_path)
         project.dataset(self.dataset)
         return project
 
@@ -46,13 +46,13 @@ class DatasetRef:
         return {f"{prefix}/{asset}": version for asset, version in versions.items()}
 
 
-def alive_lock(project: Project, run_id: str) -> Path:
+def alive_lock(project: LoadedProject, run_id: str) -> Path:
     """The lock that a Dagster run holds while one of wx's steps is running in it."""
     return project.output / "dagster" / "alive" / f"{run_id}.lock"
 
 
 @contextmanager
-def running_step(ref: DatasetRef, run_id: str) -> Iterator[Project]:
+def running_step(ref: DatasetRef, run_id: str) -> Iterator[LoadedProject]:
     """Give a step its project, and show a user's mistake as a message without a stack trace.
 
     The lock that is held meanwhile tells a sensor that the run's process still lives.

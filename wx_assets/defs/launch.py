@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 
-from wx_assets.config.project import Project
+from wx_assets.config.project import LoadedProject
 from wx_assets.defs.dataset_ref import DatasetRef
 from wx_assets.defs.instance import explaining_history_errors, open_instance
 from wx_assets.defs.project import dataset_definitions
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _QUIET_CONSOLE = {"console": {"config": {"log_level": "CRITICAL"}}}
 
 
-def run_build(project: Project, dataset: str, options: dict[str, Any]) -> dict[str, Any]:
+def run_build(project: LoadedProject, dataset: str, options: dict[str, Any]) -> dict[str, Any]:
     """Build, and return what `wx build --json` prints. `options` are those of a `SweepLaunch`."""
     result: BuildResult
     if options.keys() <= {"rehash"}:
@@ -28,12 +28,12 @@ def run_build(project: Project, dataset: str, options: dict[str, Any]) -> dict[s
     return result.summary()
 
 
-def run_training(project: Project, dataset: str, launch: dict[str, Any]) -> dict[str, Any]:
+def run_training(project: LoadedProject, dataset: str, launch: dict[str, Any]) -> dict[str, Any]:
     """Train a run, and return what `wx train --json` prints. `launch` is a `TrainingLaunch`'s."""
     return _run_job(project, dataset, "train", "model", launch)
 
 
-def run_scoring(project: Project, dataset: str, launch: dict[str, Any]) -> dict[str, Any]:
+def run_scoring(project: LoadedProject, dataset: str, launch: dict[str, Any]) -> dict[str, Any]:
     """Score a run, and return what `wx evaluate --json` prints. `launch` is a `ScoringLaunch`'s."""
     scoring = _run_job(project, dataset, "train", "scores", launch)
     keys = ("run", "version", "split", "step", "params_hash", "dataset_version", "report")
@@ -42,7 +42,9 @@ def run_scoring(project: Project, dataset: str, launch: dict[str, Any]) -> dict[
     return {key: scoring[key] for key in keys} | scores
 
 
-def _run_job(project: Project, dataset: str, action: str, op: str, config: dict[str, Any]) -> Any:
+def _run_job(
+    project: LoadedProject, dataset: str, action: str, op: str, config: dict[str, Any]
+) -> Any:
     """Run one op of a dataset's job in this process, and return the value that it ends with."""
     results: list[Any] = []
     ref = DatasetRef(project.path, dataset, on_result=results.append)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import dagster as dg
 
-from wx_assets.config.project import Project
+from wx_assets.config.project import LoadedProject
 from wx_assets.config.schema import AutomationConfig
 from wx_assets.defs.data_assets import INPUT_ASSETS, data_assets, input_asset
 from wx_assets.defs.dataset_ref import DatasetRef
@@ -21,7 +21,7 @@ def load_definitions(
 
     They need no resources. With `running`, sensors and schedules start switched on.
     """
-    project = Project.load(Path(config))
+    project = LoadedProject.load(Path(config))
     definitions = [
         dataset_definitions(DatasetRef(project.path, name), dataset.automation, running=running)
         for name, dataset in project.config.datasets.items()

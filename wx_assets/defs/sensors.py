@@ -8,7 +8,7 @@ from typing import Any
 
 import dagster as dg
 
-from wx_assets.config.project import Project
+from wx_assets.config.project import LoadedProject
 from wx_assets.config.schema import AutomationConfig
 from wx_assets.defs.data_assets import input_observations
 from wx_assets.defs.dataset_ref import DatasetRef, alive_lock
@@ -151,7 +151,7 @@ def _unfinished_runs(
 
 
 def _fail_dead_runs(
-    runs: list[dg.DagsterRun], project: Project, instance: dg.DagsterInstance
+    runs: list[dg.DagsterRun], project: LoadedProject, instance: dg.DagsterInstance
 ) -> list[dg.DagsterRun]:
     """Mark the runs whose process has died as failed, and return those that are known to live."""
     live_runs = []

@@ -19,7 +19,7 @@ from typing import Any
 
 import dagster as dg
 
-from wx_assets.config.project import Project
+from wx_assets.config.project import LoadedProject
 from wx_assets.defs import trainer
 from wx_assets.defs.dataset_ref import DatasetRef
 from wx_catalog.errors import WxError
@@ -31,7 +31,7 @@ _PLOTTED_FIGURES = ("step", "loss", "val_loss", "windows_per_second", "data_wait
 def run_trainer(
     context: dg.AssetExecutionContext,
     ref: DatasetRef,
-    project: Project,
+    project: LoadedProject,
     launcher: list[str],
     request: dict[str, Any],
 ) -> Generator[dg.AssetObservation, None, dict[str, Any]]:

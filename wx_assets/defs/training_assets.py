@@ -7,7 +7,7 @@ from typing import Any
 import dagster as dg
 from pydantic import Field
 
-from wx_assets.config.project import Project
+from wx_assets.config.project import LoadedProject
 from wx_assets.config.schema import identifier
 from wx_assets.defs.dataset_ref import DatasetRef, running_step
 from wx_assets.defs.supervisor import run_trainer
@@ -108,7 +108,9 @@ def _spec(ref: DatasetRef, asset: str, upstream: str, description: str) -> dg.As
     )
 
 
-def _settings_of_launch(project: Project, dataset: str, launch: TrainingLaunch) -> TrainingSettings:
+def _settings_of_launch(
+    project: LoadedProject, dataset: str, launch: TrainingLaunch
+) -> TrainingSettings:
     """Those of wx.yaml with the launch's in their place, checked as if they stood in wx.yaml."""
     overrides = launch.model_dump(exclude={"run", "version"}, exclude_none=True)
     settings = project.dataset(dataset).training.model_dump() | overrides

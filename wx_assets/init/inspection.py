@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from wx_assets.config.project import Project
+from wx_assets.config.project import LoadedProject
 from wx_assets.config.schema import DatasetConfig, ProjectConfig
 from wx_assets.init.advice import advise, split_dates, static_channels_on
 from wx_assets.init.template import config_text, write_new_config
@@ -43,7 +43,7 @@ def init_project(source: str, path: Path, name: str | None) -> dict[str, Any]:
     settings: dict[str, Any] = {"source": _source_setting(source, path.parent)}
     name = name or _dataset_name(source)
     draft = config_text(name, settings, left_out=[])
-    project = Project(path, parse_document(draft, "wx init", ProjectConfig))
+    project = LoadedProject(path, parse_document(draft, "wx init", ProjectConfig))
     config = project.dataset(name)
     context = BuildContext.for_inspecting(project.folder(name), project.executor(config))
     found = list_source_files(project, config, only_describe=True)

@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from wx_assets.config.project import Project
+from wx_assets.config.project import LoadedProject
 from wx_assets.config.schema import DatasetConfig
 from wx_assets.pipeline.assembly.origins import Origins
 from wx_assets.pipeline.audit.findings import find_faults
@@ -59,7 +59,7 @@ Progress = tuple[str, BuildResult]
 class BuildRequest:
     """Which dataset to build, and how."""
 
-    project: Project
+    project: LoadedProject
     dataset: str
     rehash: bool = False  # Hash every file again, whatever its status says.
     # In place of the dataset's own settings. The result then does not become the latest.

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wx_assets.config.events import EventFile
-from wx_assets.config.project import Project
+from wx_assets.config.project import LoadedProject
 from wx_assets.config.schema import DatasetConfig
 from wx_assets.pipeline.index.event_file import read_events
 from wx_assets.pipeline.index.rules import NamedEvent
@@ -51,7 +51,7 @@ def describe_corrections(
 
 
 def describe_corrected_events(
-    project: Project, folder: DatasetFolder, record: dict[str, Any], config: DatasetConfig
+    project: LoadedProject, folder: DatasetFolder, record: dict[str, Any], config: DatasetConfig
 ) -> str | None:
     """Say in one line which unchanged event files now give other events than in `record`.
 
@@ -104,7 +104,7 @@ def describe_corrected_audit(
 
 
 def _unchanged_event_files(
-    project: Project, folder: DatasetFolder, record: dict[str, Any], config: DatasetConfig
+    project: LoadedProject, folder: DatasetFolder, record: dict[str, Any], config: DatasetConfig
 ) -> dict[str, EventFile]:
     """By kind, the event files whose bytes and settings are still those in `record`."""
     hashes = side_file_hashes(project, folder.name, config)["events"]

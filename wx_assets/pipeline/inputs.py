@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from wx_assets.config.events import EventFile
-from wx_assets.config.project import Project
+from wx_assets.config.project import LoadedProject
 from wx_assets.config.schema import DatasetConfig
 from wx_assets.pipeline.execution.revisions import DECODING, DESCRIBING
 from wx_assets.pipeline.inventory.fingerprints import SourceFile, files_with_saved_hashes
@@ -37,7 +37,11 @@ class InputDigests:
 
     @classmethod
     def of(
-        cls, project: Project, dataset: str, config: DatasetConfig, files: Sequence[SourceFile]
+        cls,
+        project: LoadedProject,
+        dataset: str,
+        config: DatasetConfig,
+        files: Sequence[SourceFile],
     ) -> "InputDigests":
         """The digests of these files and settings."""
         statuses = [[file.label, file.content.status, file.reading] for file in files]
@@ -50,7 +54,7 @@ class InputDigests:
         )
 
     @classmethod
-    def current(cls, project: Project, dataset: str) -> "InputDigests":
+    def current(cls, project: LoadedProject, dataset: str) -> "InputDigests":
         """The digests of a dataset's files and settings as they are now."""
         config = project.dataset(dataset)
         return cls.of(project, dataset, config, files_with_known_hashes(project, dataset, config))
@@ -80,7 +84,7 @@ def is_built_by_this_release(folder: DatasetFolder) -> bool:
 
 
 def list_source_files(
-    project: Project, config: DatasetConfig, *, only_describe: bool = False
+    project: LoadedProject, config: DatasetConfig, *, only_describe: bool = False
 ) -> list[FoundFile]:
     """The files that a dataset's `source` names, apart from those that wx itself writes.
 
@@ -91,7 +95,7 @@ def list_source_files(
 
 
 def files_with_known_hashes(
-    project: Project, dataset: str, config: DatasetConfig
+    project: LoadedProject, dataset: str, config: DatasetConfig
 ) -> list[SourceFile]:
     """A dataset's source files, each with the hash that an earlier build took if it still holds."""
     cache = Cache(project.folder(dataset), writable=False)
@@ -99,7 +103,7 @@ def files_with_known_hashes(
 
 
 def side_file_hashes(
-    project: Project, dataset: str, config: DatasetConfig
+    project: LoadedProject, dataset: str, config: DatasetConfig
 ) -> dict[str, dict[str, str | None]]:
     """For the settings `events` and `stats`, a hash of each file or version that they refer to."""
     events = {}

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from wx_assets.config.project import Project
+from wx_assets.config.project import LoadedProject
 from wx_assets.config.schema import DatasetConfig
 from wx_assets.pipeline.build import BuildRequest, build_dataset
 from wx_assets.pipeline.inputs import list_source_files
@@ -37,7 +37,7 @@ _BEYOND_REPAIR = (
 )
 
 
-def verify(project: Project, name: str, *, repair: bool) -> dict[str, Any]:
+def verify(project: LoadedProject, name: str, *, repair: bool) -> dict[str, Any]:
     """Check every file of a dataset, and with `repair` make again what the sources still give.
 
     A repair also takes passwords and tokens out of the records that an earlier release wrote.
@@ -74,7 +74,7 @@ def _is_affected(folder: DatasetFolder, version: str, damage: list[Damage]) -> b
     return any(file.artifact in parts for file in damage)
 
 
-def _repair(project: Project, folder: DatasetFolder, damage: list[Damage]) -> list[str]:
+def _repair(project: LoadedProject, folder: DatasetFolder, damage: list[Damage]) -> list[str]:
     """Make the damaged files again, and return why any version could not be built.
 
     It never changes which version is the latest.
@@ -127,7 +127,7 @@ def _replace_in_pool(folder: DatasetFolder, pool_name: str, damaged_paths: set[P
                     pool_path.hardlink_to(store.path / name)
 
 
-def _rebuild(project: Project, folder: DatasetFolder, version: str) -> None:
+def _rebuild(project: LoadedProject, folder: DatasetFolder, version: str) -> None:
     """Build a version again with its recorded settings, and its own files if all are there."""
     record = record_of(folder, version)
     settings = read_record_as_written(folder, folder.newest_record(version) or "")["settings"]
@@ -141,7 +141,7 @@ def _rebuild(project: Project, folder: DatasetFolder, version: str) -> None:
 
 
 def _with_credentials(
-    recorded: list[dict[str, Any]], project: Project, dataset: str
+    recorded: list[dict[str, Any]], project: LoadedProject, dataset: str
 ) -> list[dict[str, Any]]:
     """Recorded sources, with the passwords, tokens and queries that wx.yaml has today."""
     configs = [project.dataset(dataset), *project.config.datasets.values()]

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from wx_assets.config.project import Project
+from wx_assets.config.project import LoadedProject
 from wx_assets.config.schema import DatasetConfig
 from wx_assets.pipeline.assembly.assemble import assemble
 from wx_assets.pipeline.assembly.origins import Origins
@@ -42,7 +42,7 @@ _FIRST_AFFECTED_ASSET = {
 }
 
 
-def status(project: Project, name: str) -> dict[str, Any]:
+def status(project: LoadedProject, name: str) -> dict[str, Any]:
     """Compare a dataset's files and settings with those of its latest version.
 
     Returns what `wx status --json` prints. If the sources would stop a build, `problem` says why.
@@ -140,7 +140,7 @@ def _stale_assets(
 
 
 def _stale_after_upgrade(
-    project: Project,
+    project: LoadedProject,
     context: BuildContext,
     config: DatasetConfig,
     files: list[SourceFile],

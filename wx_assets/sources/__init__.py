@@ -7,6 +7,6 @@ share `cf`, which interprets the CF conventions.
 The names here are public, for a reader of your own: see docs/sources.md.
 """
 
-from wx_assets.sources.model.protocol import Box, Contents, Piece, Source
+from wx_assets.sources.model.protocol import Box, Contents, Piece, Points, Source
 
-__all__ = ["Box", "Contents", "Piece", "Source"]
+__all__ = ["Box", "Contents", "Piece", "Points", "Source"]

@@ -1,10 +1,9 @@
-"""`open_dataset` and `Dataset`: one fixed version of a dataset, as a user sees it.
+"""`Dataset`: one fixed version of a dataset, as a user sees it.
 
 A version names three artifacts: the store of values, the event index with the splits, and the
 statistics. wx's own modules reach them through `artifacts_of`.
 """
 
-import os
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,14 +17,12 @@ from wx_catalog.artifacts.index import EventIndex
 from wx_catalog.artifacts.labelled import Direction, convert_labelled, is_labelled
 from wx_catalog.artifacts.manifest import KEEP_VERSION
 from wx_catalog.artifacts.normalizer import Normalizer
-from wx_catalog.artifacts.pins import pinned_version
-from wx_catalog.artifacts.remote_folder import RemoteDatasetFolder, open_folder
+from wx_catalog.artifacts.remote_folder import RemoteDatasetFolder
 from wx_catalog.artifacts.statistics import Statistics
 from wx_catalog.artifacts.store import Store
-from wx_catalog.channels import ChannelChoice, channel_indices
+from wx_catalog.channels import ChannelChoice, channel_indices, single_channel_index
 from wx_catalog.errors import WxError
 from wx_catalog.storage.address import public_address
-from wx_catalog.storage.atomic import access_advice
 from wx_catalog.times import TimeAxis
 
 if TYPE_CHECKING:
@@ -113,17 +110,20 @@ class Dataset:
     @cached_property
     def area_weights(self) -> NDArray[np.float32]:
         """Each point's area, (lat, lon), scaled to mean 1."""
-        return self._artifacts.store.grid.areas.astype(np.float32, order="C")
+        grid = self._artifacts.store.grid
+        return grid.as_fields(grid.areas).astype(np.float32, order="C")
 
     @cached_property
     def static(self) -> dict[str, NDArray[np.float32]]:
         """The fields without a time axis, such as orography, each (lat, lon) in physical units."""
-        return self._artifacts.store.static()
+        store = self._artifacts.store
+        return {name: store.grid.as_fields(field) for name, field in store.static().items()}
 
     @cached_property
     def missing(self) -> NDArray[np.bool_]:
         """Whether each point is missing at any step that is not blank, as (channel, lat, lon)."""
-        return self._artifacts.store.missing()
+        store = self._artifacts.store
+        return store.grid.as_fields(store.missing())
 
     def to_xarray(self) -> "xr.DataArray":
         """All values, read lazily, as float32 (time, channel, lat, lon) in physical units."""
@@ -147,6 +147,7 @@ class Dataset:
         axis = self._artifacts.store.times
         seconds = np.atleast_1d(axis.parse_all(times))
         states = self._artifacts.climatology.at(TimeAxis(seconds.ravel(), axis.calendar))
+        states = self._artifacts.store.grid.as_fields(states)
         return states.reshape(*seconds.shape, *states.shape[1:])
 
     def vocabulary(self, channel: str | int) -> "pd.DataFrame":
@@ -154,7 +155,7 @@ class Dataset:
 
         The columns are `value`, `count`, and the `class` that the value is normalized to.
         """
-        (index,) = channel_indices(self.channels, [channel])
+        index = single_channel_index(self.channels, channel)
         if not self._artifacts.stats.is_categorical[index]:
             raise WxError(
                 f"{self.channels[index]!r} is not categorical. Set it so under `stats.normalize`."
@@ -203,52 +204,6 @@ def artifacts_of(dataset: Dataset) -> DatasetArtifacts:
     if not isinstance(dataset, Dataset):
         raise WxError(f"Expected the result of `open_dataset`, not a {type(dataset).__name__}.")
     return dataset._artifacts
-
-
-def open_dataset(
-    catalog: str | os.PathLike[str],
-    name: str,
-    version: str | None = None,
-    *,
-    run: str | None = None,
-    output: str | os.PathLike[str] | None = None,
-) -> Dataset:
-    """Open one version of a dataset that `wx build` made. It needs only the catalog.
-
-    Args:
-        catalog: The catalog's folder, or its URL in object storage or on the web.
-        name: The dataset's name in wx.yaml.
-        version: A tag, or the first characters of a version. By default the latest good one.
-        run: A name for a training run. The first call pins the version to that name and later
-            calls reopen it, so that a requeued job sees the same data.
-        output: A folder for what wx writes, such as that pin, if the catalog is read-only.
-
-    Raises:
-        WxError: If the dataset or the version is not there or is damaged, or if the pin cannot be
-            written.
-    """
-    try:
-        folder = open_folder(catalog, name, output)
-        _check_is_catalog(folder.catalog)
-        if run is None:
-            return Dataset(folder, folder.resolve(version))
-        return Dataset(folder, pinned_version(folder, run, version))
-    except OSError as error:
-        place = error.filename or f"Dataset {name!r}"
-        advice = access_advice(error) or "Check the path and the disk."
-        raise WxError(f"{place}: cannot be opened ({error.strerror}). {advice}") from error
-
-
-def _check_is_catalog(path: Path) -> None:
-    """Refuse the paths that are mistaken for a catalog, for which building is no cure."""
-    if (path / "datasets").is_dir():
-        return
-    if path.is_file():
-        raise WxError(f"{path}: is a file. Pass the folder that `catalog` in wx.yaml names.")
-    for catalog in (path / "catalog", *path.parents):
-        is_near = catalog == path / "catalog" or path.is_relative_to(catalog / "datasets")
-        if is_near and any(catalog.glob("datasets/*/latest.json")):
-            raise WxError(f"{path}: is not a catalog. Pass {catalog}, which is one.")
 
 
 def _check_not_removed(folder: DatasetFolder, version: str) -> None:

@@ -35,7 +35,7 @@ class _StoreArray(BackendArray):
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        self.shape = store.shape
+        self.shape = (*store.shape[:2], *store.grid.field_shape)
         self.dtype = np.dtype(np.float32)
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
@@ -45,13 +45,16 @@ class _StoreArray(BackendArray):
     def _read(self, key: tuple[Any, ...]) -> NDArray[np.float32]:
         """Read what `key` picks. It has a slice, an array or a single index for each axis."""
         indices = [np.arange(size)[part] for size, part in zip(self.shape, key, strict=True)]
-        frames, channels, rows, columns = (np.atleast_1d(index) for index in indices)
-        out = np.empty((len(frames), len(channels), len(rows), len(columns)), np.float32)
+        frames, channels, *along_grid = (np.atleast_1d(index) for index in indices)
+        out = np.empty([index.size for index in indices], np.float32)
         # In pieces, so that one point's long series never holds all of its frames at once.
         frames_at_once = max(_PIECE_BYTES // (4 * prod(self.shape[1:])), 1)
         for start in range(0, len(frames), frames_at_once):
             span = slice(start, start + frames_at_once)
             fields = self.store.read(frames[span].tolist(), channels.tolist())
-            out[span] = fields.take(rows, axis=2).take(columns, axis=3)
+            fields = self.store.grid.as_fields(fields)
+            for axis, wanted in enumerate(along_grid, start=2):
+                fields = fields.take(wanted, axis)
+            out[span] = fields
         shape_without_single_indices = [index.size for index in indices if index.ndim]
         return out.reshape(shape_without_single_indices)

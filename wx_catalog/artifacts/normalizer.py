@@ -5,11 +5,13 @@ Everything here takes NumPy's or JAX's arrays, and works under `jit`.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from wx_catalog.grids.grid import Grid
 
 
 def safe_divisor(deviation: Any) -> NDArray[np.float64]:
@@ -95,6 +97,7 @@ class Normalizer:
     factor: NDArray[np.float32]
     scale: NDArray[np.float32]
     transforms: tuple[Transform | None, ...]
+    field_axes: int = 2  # How many axes follow the channels: 1 for (..., channel, point).
 
     @classmethod
     def of(cls, offset: Any, scale: Any, transforms: Sequence[Transform | None]) -> "Normalizer":
@@ -121,18 +124,23 @@ class Normalizer:
         """The same for only these channels, in this order."""
         chosen = list(channels)
         transforms = tuple(self.transforms[channel] for channel in chosen)
-        return Normalizer(self.offset[chosen], self.factor[chosen], self.scale[chosen], transforms)
+        offset, factor, scale = self.offset[chosen], self.factor[chosen], self.scale[chosen]
+        return Normalizer(offset, factor, scale, transforms, self.field_axes)
+
+    def for_fields_of(self, grid: Grid) -> "Normalizer":
+        """The same for arrays that end in the grid's `dims`, as users have them."""
+        return replace(self, field_axes=len(grid.dims))
 
     def forward(self, physical: Any) -> Any:
         """Normalize values in physical units."""
-        offset = along_channels(self.offset, physical)
-        factor = along_channels(self.factor, physical)
+        offset = along_channels(self.offset, physical, self.field_axes)
+        factor = along_channels(self.factor, physical, self.field_axes)
         return (self.transform(physical) - offset) * factor
 
     def backward(self, normalized: Any) -> Any:
         """Bring normalized values back to physical units."""
-        scale = along_channels(self.scale, normalized)
-        offset = along_channels(self.offset, normalized)
+        scale = along_channels(self.scale, normalized, self.field_axes)
+        offset = along_channels(self.offset, normalized, self.field_axes)
         return self.transform(normalized * scale + offset, undo=True)
 
     def transform(self, values: Any, *, undo: bool = False) -> Any:
@@ -143,16 +151,16 @@ class Normalizer:
             values = np.asarray(values)
         fields = []
         for channel, transform in enumerate(self.transforms):
-            field = values[..., channel, :, :]
+            field = values[(..., channel) + (slice(None),) * self.field_axes]
             if transform is not None:
                 field = transform.backward(field) if undo else transform.forward(field)
             fields.append(field)
-        return values.__array_namespace__().stack(fields, axis=-3)
+        return values.__array_namespace__().stack(fields, axis=-1 - self.field_axes)
 
 
-def along_channels(per_channel: NDArray[Any], like: Any) -> NDArray[Any]:
+def along_channels(per_channel: NDArray[Any], like: Any, field_axes: int = 2) -> NDArray[Any]:
     """Reshape a number for each channel to broadcast against `like`, (..., channel, lat, lon).
 
     The result has the full rank, which JAX's strict mode asks for.
     """
-    return per_channel.reshape((1,) * (like.ndim - 3) + (-1, 1, 1))
+    return per_channel.reshape((1,) * (like.ndim - 1 - field_axes) + (-1,) + (1,) * field_axes)

@@ -101,7 +101,10 @@ class Statistics:
         variables: dict[str, Any] = {
             name: (axes, self.values[name].copy()) for name, axes in _PUBLIC_AXES.items()
         }
-        variables["time_mean"] = (("channel", *store.grid.dims), self.time_mean())
+        variables["time_mean"] = (
+            ("channel", *store.grid.dims),
+            store.grid.as_fields(self.time_mean()),
+        )
         quantile_count = len(self.values["quantiles"])
         return xr.Dataset(
             variables,

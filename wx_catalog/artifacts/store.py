@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 from wx_catalog.artifacts.manifest import Artifact
 from wx_catalog.errors import WxError
 from wx_catalog.frames.reader import FrameCallback, FrameReadError, open_frame_reader
-from wx_catalog.frames.shards import DamagedShardError, ShardLayout, shard_name
-from wx_catalog.grids.grid import make_grid
+from wx_catalog.frames.shards import DamagedShardError, ShardLayout
+from wx_catalog.grids.grid import grid_from_arrays
 from wx_catalog.runtime.memory import pageable
 from wx_catalog.storage.location import Location
 from wx_catalog.times import TimeAxis
@@ -49,7 +49,7 @@ class Store:
         self.artifact = artifact
         self.channels: tuple[str, ...] = tuple(artifact.identity["channels"])
         self.times = TimeAxis(axes["time"], artifact.identity["calendar"])
-        self.grid = make_grid(axes["lat"], axes["lon"])
+        self.grid = grid_from_arrays(axes)
         self.hashes: NDArray[np.uint64] = axes["hash"]  # Of all channels, for each time.
         self.layout = ShardLayout.from_record(artifact.details["layout"])
         self.shape = (len(self.times), *self.layout.frame_shape)
@@ -89,7 +89,7 @@ class Store:
 
     def shard_location(self, frame: int) -> Location:
         """Return the file that holds a frame."""
-        return self.shard_folder / shard_name(frame // self.layout.steps)
+        return self.shard_folder / self.layout.shard_name(frame // self.layout.steps)
 
     def read(self, frames: Sequence[int], channels: Sequence[int]) -> NDArray[np.float32]:
         """Return physical values (frame, channel, lat, lon). A fault is not tried again."""

@@ -15,7 +15,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_catalog.frames.shards import DamagedShardError, ShardLayout, read_chunks, shard_name
+from wx_catalog.frames.shards import DamagedShardError, ShardLayout, read_chunks
 from wx_catalog.storage.location import Location
 
 FrameCallback = Callable[[int], None]
@@ -138,7 +138,7 @@ class VerifiedReader:
                 return
             if on_frame:
                 on_frame(run.frame)
-            shard = self.folder / shard_name(run.shard)
+            shard = self.folder / self.layout.shard_name(run.shard)
             target = outputs[run.first_output : run.first_output + run.count]
             try:
                 read_chunks(shard, self.layout, run.first_chunk, target)

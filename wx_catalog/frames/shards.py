@@ -53,14 +53,17 @@ class ShardLayout:
     chunk_channels: int  # Either 1 or `channels`.
     steps: int  # In each shard but the last, which may have fewer.
     encoding: str
+    field_axes: int = 2  # In the Zarr array: 1 on a point grid, whose only row has no axis.
 
     @classmethod
-    def choose(cls, channels: int, height: int, width: int, encoding: str) -> Self:
+    def choose(
+        cls, channels: int, height: int, width: int, encoding: str, field_axes: int = 2
+    ) -> Self:
         """Return the layout for a new store with frames of this shape."""
         field_bytes = 4 * height * width  # As float32, which is how a build holds a shard.
         chunk_channels = 1 if field_bytes >= LARGE_FIELD_BYTES else channels
         steps = min(max(SHARD_BYTES // (channels * field_bytes), 1), MAX_STEPS)
-        return cls(channels, height, width, chunk_channels, steps, encoding)
+        return cls(channels, height, width, chunk_channels, steps, encoding, field_axes)
 
     def to_record(self) -> dict[str, Any]:
         """Return what a manifest stores, and what shard names and the shard cache's keys hash.
@@ -68,7 +71,7 @@ class ShardLayout:
         Any change here changes every version. So write the key of a new field only where its value
         differs from how stores behaved without it, and make that the default in `from_record`.
         """
-        return {
+        record = {
             "channels": self.channels,
             "height": self.height,
             "width": self.width,
@@ -76,6 +79,9 @@ class ShardLayout:
             "steps": self.steps,
             "encoding": self.encoding,
         }
+        if self.field_axes != 2:
+            record["field_axes"] = self.field_axes
+        return record
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> Self:
@@ -87,6 +93,7 @@ class ShardLayout:
             chunk_channels=record["chunk_channels"],
             steps=record["steps"],
             encoding=record["encoding"],
+            field_axes=record.get("field_axes", 2),
         )
 
     @property
@@ -139,6 +146,10 @@ class ShardLayout:
         """The size of a shard's index, with its checksum."""
         return _INDEX_ENTRY_BYTES * self.chunks_per_shard + CRC_BYTES
 
+    def shard_name(self, number: int) -> str:
+        """Return the name of a shard's file, which is its chunk key in Zarr."""
+        return f"c.{number}.0" + ".0" * self.field_axes
+
     def file_size(self, steps: int) -> int:
         """Return the size of a shard that has this many steps, without compression."""
         return steps * self.chunks_per_step * self.chunk_pitch + self.index_bytes
@@ -146,11 +157,6 @@ class ShardLayout:
     def is_possible_size(self, size: int, steps: int) -> bool:
         """Return whether a file of `size` bytes can be a whole shard that has this many steps."""
         return not self.encoder.has_fixed_size or size == self.file_size(steps)
-
-
-def shard_name(number: int) -> str:
-    """Return the name of a shard's file, which is its key in Zarr."""
-    return f"c.{number}.0.0.0"
 
 
 def shard_bytes(layout: ShardLayout, stored: NDArray[Any]) -> Iterator[memoryview]:

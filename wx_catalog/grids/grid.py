@@ -1,14 +1,16 @@
 """Where the points of a field lie: the `Grid` protocol, and each kind of grid behind it.
 
 All that depends on the kind of grid is a method here, so callers need not ask which they have.
-To add a kind, such as a list of points on one axis `point`:
+Inside wx every field has rows and columns, and a list of points is a single row. Only what users
+see has the `field_shape`, in which that row is the axis `point`. To add a kind:
 
 1. subclass `Grid`, and write its abstract methods;
-2. have `make_grid` return it;
+2. have `grid_from_arrays` return it;
 3. add an example to `GRIDS` in tests/catalog/grids/test_grid_contract.py.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -40,12 +42,25 @@ class Grid(ABC):
     @property
     @abstractmethod
     def shape(self) -> tuple[int, int]:
-        """The shape of one field."""
+        """The rows and columns of one field."""
+
+    @property
+    def field_shape(self) -> tuple[int, ...]:
+        """The shape of one field along `dims`, as users get it."""
+        return self.shape[-len(self.dims) :]
 
     @property
     @abstractmethod
-    def dims(self) -> tuple[str, str]:
+    def dims(self) -> tuple[str, ...]:
         """The names of a field's dimensions, in the Zarr store and in xarray."""
+
+    def as_fields(self, values: Any) -> Any:
+        """Reshape (..., row, column) to (..., *dims), as users get it. It copies nothing."""
+        return values.reshape(*values.shape[:-2], *self.field_shape)
+
+    def to_arrays(self) -> dict[str, NDArray[Any]]:
+        """What `grid_from_arrays` makes this grid again from."""
+        return {"lat": self.lat, "lon": self.lon}
 
     @property
     @abstractmethod
@@ -132,7 +147,7 @@ class RectilinearGrid(Grid):
         return len(self.lat), len(self.lon)
 
     @property
-    def dims(self) -> tuple[str, str]:
+    def dims(self) -> tuple[str, ...]:
         return "lat", "lon"
 
     @property
@@ -198,7 +213,7 @@ class CurvilinearGrid(Grid):
         return height, width
 
     @property
-    def dims(self) -> tuple[str, str]:
+    def dims(self) -> tuple[str, ...]:
         return "y", "x"
 
     @property
@@ -240,6 +255,84 @@ class CurvilinearGrid(Grid):
     def __str__(self) -> str:
         height, width = self.shape
         return f"{height}x{width} (curvilinear, {self._extent()})"
+
+
+@dataclass(frozen=True, eq=False)
+class PointGrid(Grid):
+    """A list of points without rows and columns: a reduced Gaussian grid, a mesh or stations.
+
+    `lat` and `lon` are (point,), in the source's order and convention of longitudes.
+    """
+
+    areas_given: Floats | None = None  # (point,), in any unit. Else they follow from the points.
+    corners: Floats | None = None  # (point, corner, 2): latitude and longitude, if known.
+    are_stations: bool = False  # If so, a value stands for its point alone, and for no cell.
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return 1, len(self.lat)
+
+    @property
+    def dims(self) -> tuple[str, ...]:
+        return ("point",)
+
+    @property
+    def mesh(self) -> tuple[Floats, Floats]:
+        return self.lat[None], self.lon[None]
+
+    @property
+    def is_periodic(self) -> bool:
+        return False
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of the coordinates and the areas. It is part of versions and cache keys."""
+        return array_digest(self.lat, self.lon, self.weights.astype(np.float32))
+
+    def to_arrays(self) -> dict[str, NDArray[Any]]:
+        arrays = super().to_arrays()
+        arrays["areas"] = self._point_areas
+        arrays["are_stations"] = np.array(self.are_stations)
+        if self.corners is not None:
+            arrays["corners"] = self.corners
+        return arrays
+
+    def subset(self, rows: slice | Indices, columns: slice | Indices) -> Grid:
+        """The grid of the points `columns`, which keep the areas that they have in this one."""
+        corners = None if self.corners is None else self.corners[columns]
+        areas = self._point_areas[columns]
+        return PointGrid(self.lat[columns], self.lon[columns], areas, corners, self.are_stations)
+
+    def within(self, region: Region) -> tuple[Indices, Indices, Grid]:
+        """Exactly the points in the region, in this grid's order. They need not be neighbours."""
+        inside = np.flatnonzero(region.contains_lat(self.lat) & region.contains_lon(self.lon))
+        only_row = np.zeros(1, np.intp)
+        return only_row, inside, self.subset(only_row, inside)
+
+    def coarsened(self, factor: int) -> Grid:
+        raise WxError(
+            f"`coarsen` averages rows and columns, which the grid {self} lacks. Use `regrid`"
+        )
+
+    @cached_property
+    def _point_areas(self) -> Floats:
+        if self.areas_given is not None:
+            return self.areas_given
+        return np.ones(len(self.lat))
+
+    def _cell_areas(self) -> Floats:
+        return self._point_areas[None]
+
+    def __str__(self) -> str:
+        return f"of {len(self.lat):,} points ({self._extent()})"
+
+
+def grid_from_arrays(arrays: Mapping[str, NDArray[Any]]) -> Grid:
+    """The grid whose `to_arrays` gave these. Other arrays among them are ignored."""
+    lat, lon = arrays["lat"], arrays["lon"]
+    if "areas" not in arrays:
+        return make_grid(lat, lon)
+    return PointGrid(lat, lon, arrays["areas"], arrays.get("corners"), bool(arrays["are_stations"]))
 
 
 def make_grid(lat: Floats, lon: Floats) -> Grid:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from wx_catalog.errors import WxError
-from wx_catalog.grids.grid import Grid, Indices
+from wx_catalog.grids.grid import Grid, Indices, PointGrid
 from wx_catalog.grids.region import Region
 
 
@@ -11,7 +11,7 @@ from wx_catalog.grids.region import Region
 class GridSubset:
     """Neighbouring rows and columns of a grid, and the smaller grid that they form.
 
-    The columns may wrap around the seam of a global grid.
+    The columns may wrap around the seam of a global grid. Those of a point grid are any points.
     """
 
     rows: Indices
@@ -26,6 +26,10 @@ class GridSubset:
         rows, columns, regional_grid = grid.within(region or Region())
         if len(rows) == 0 or len(columns) == 0:
             raise WxError(f"The region {region} holds no point of the grid {grid}. Widen it.")
+        if patch_size and isinstance(grid, PointGrid):
+            raise WxError(
+                f"`patch_size` cuts rows and columns, which the grid {grid} lacks. Leave it out."
+            )
         patch_height, patch_width = patch_size or (1, 1)
         height = len(rows) // patch_height * patch_height
         width = len(columns) // patch_width * patch_width

@@ -2,7 +2,7 @@
 
 import pytest
 
-from wx_assets.config.project import Project
+from wx_assets.config.project import LoadedProject
 from wx_training import WxError
 
 START = "datasets:\n  era5:\n    source: data\n"
@@ -10,7 +10,7 @@ START = "datasets:\n  era5:\n    source: data\n"
 
 def load(tmp_path, text, encoding="utf-8"):
     (tmp_path / "wx.yaml").write_bytes(text.encode(encoding))
-    return Project.load(tmp_path / "wx.yaml")
+    return LoadedProject.load(tmp_path / "wx.yaml")
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ from wx_training import WxError
 # a call that flushes, names or removes something. Then prints what an unharmed process finds.
 KILLS = """
 import gc, itertools, json, os, pathlib, re, shutil, signal, subprocess, sys
-from wx_assets.config.project import Project
+from wx_assets.config.project import LoadedProject
 from wx_assets.pipeline.build import BuildRequest, build_dataset
 from wx_assets.pipeline.repair import verify
 from wx_catalog.frames import shards
@@ -35,7 +35,7 @@ root, action, *calls = sys.argv[1:]
 os.chdir(root)
 shards.MAX_STEPS = 10
 os.fsync = lambda descriptor: None  # It guards against a power cut. A kill leaves the same files.
-project = Project.load(pathlib.Path("wx.yaml"))
+project = LoadedProject.load(pathlib.Path("wx.yaml"))
 catalog = pathlib.Path("catalog")
 
 def build():
@@ -99,7 +99,7 @@ for step in itertools.count():
 # Builds each project under its own limit on the size of a file, and prints the error.
 LIMITED_BUILDS = """
 import pathlib, resource, sys
-from wx_assets.config.project import Project
+from wx_assets.config.project import LoadedProject
 from wx_assets.pipeline.build import BuildRequest, build_dataset
 from wx_catalog.errors import WxError
 
@@ -107,7 +107,7 @@ _, hard_limit = resource.getrlimit(resource.RLIMIT_FSIZE)
 for limit, config in zip(sys.argv[1::2], sys.argv[2::2]):
     resource.setrlimit(resource.RLIMIT_FSIZE, (int(limit), hard_limit))
     try:
-        build_dataset(BuildRequest(Project.load(pathlib.Path(config)), "era5"))
+        build_dataset(BuildRequest(LoadedProject.load(pathlib.Path(config)), "era5"))
     except WxError as error:
         print(error)
 """

@@ -14,13 +14,13 @@ BUILD_EACH = """
 import json, resource, sys
 from pathlib import Path
 from wx_assets.pipeline.build import BuildRequest, build_dataset
-from wx_assets.config.project import Project
+from wx_assets.config.project import LoadedProject
 from wx_training import WxError
 
 resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
 for folder in sys.argv[1:]:
     try:
-        build_dataset(BuildRequest(Project.load(Path(folder)), "era5"))
+        build_dataset(BuildRequest(LoadedProject.load(Path(folder)), "era5"))
     except WxError as error:
         print(json.dumps(str(error)))
 """

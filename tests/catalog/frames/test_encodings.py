@@ -20,7 +20,7 @@ from wx_catalog.errors import WxError
 from wx_catalog.frames import shards
 from wx_catalog.frames.encodings import ENCODINGS, encoding_named
 from wx_catalog.frames.reader import FrameReadError, open_frame_reader
-from wx_catalog.frames.shards import DamagedShardError, ShardLayout, shard_bytes, shard_name
+from wx_catalog.frames.shards import DamagedShardError, ShardLayout, shard_bytes
 from wx_catalog.grids.region import Region
 from wx_catalog.grids.subset import GridSubset
 from wx_catalog.storage.local import LocalPath
@@ -91,8 +91,8 @@ class TestFrameReader:
         self.stored, _ = to_stored(layout, awkward_weather().values)
         for number, start in enumerate(range(0, STEPS, SHARD_STEPS)):
             content = shard_bytes(layout, self.stored[start : start + SHARD_STEPS])
-            (tmp_path / shard_name(number)).write_bytes(b"".join(content))
-        self.second_shard = tmp_path / shard_name(1)
+            (tmp_path / layout.shard_name(number)).write_bytes(b"".join(content))
+        self.second_shard = tmp_path / layout.shard_name(1)
         self.reader = open_frame_reader(LocalPath(tmp_path), layout)
 
     def read(self, frames, channels):
@@ -127,7 +127,7 @@ class TestFrameReader:
 def test_more_small_chunks_than_one_system_call_takes(tmp_path):
     layout = ShardLayout.choose(1, 1, 2, "float32")
     stored = np.arange(2 * layout.steps, dtype=np.float32).reshape(-1, 1, 1, 2)
-    (tmp_path / shard_name(0)).write_bytes(b"".join(shard_bytes(layout, stored)))
+    (tmp_path / layout.shard_name(0)).write_bytes(b"".join(shard_bytes(layout, stored)))
     out = np.empty_like(stored)
     open_frame_reader(LocalPath(tmp_path), layout).read(range(layout.steps), [0], out)
     assert_same_bits(out, stored)

@@ -12,7 +12,7 @@ from archives import ROOT, Site, assert_holds, frames_at, weather, write_hdf5, w
 from remotes import KEY, SECRET, dropping_proxy, s3_server
 from writers import write_grib, write_zarr, write_zip
 
-from wx_assets.config.project import Project
+from wx_assets.config.project import LoadedProject
 from wx_assets.init.inspection import init_project
 from wx_assets.pipeline.build import BuildRequest, build_dataset
 from wx_catalog.storage import url
@@ -155,7 +155,7 @@ def test_a_catalog_streams_from_a_web_server(site, web, tmp_path, short_shards, 
 
 def test_the_weatherbench2_example_on_a_local_store_of_its_layout(tmp_path, web, monkeypatch):
     example = Path(shutil.copy(ROOT / "examples/weatherbench2.yaml", tmp_path))
-    address = Project.load(example).dataset("weatherbench2").source[0].path
+    address = LoadedProject.load(example).dataset("weatherbench2").source[0].path
     days = (
         xr.date_range(f"{year}-01-01", periods=4, freq="6h") for year in (2009, 2010, 2019, 2020)
     )
@@ -172,7 +172,7 @@ def test_the_weatherbench2_example_on_a_local_store_of_its_layout(tmp_path, web,
         variables[name] = flat[at, 8].drop_vars("time")
     write_zarr(web.folder / address.removeprefix("gs://"), xr.Dataset(variables), zarr_format=2)
     monkeypatch.setenv("STORAGE_EMULATOR_HOST", web.address)
-    build_dataset(BuildRequest(Project.load(example), "weatherbench2"))
+    build_dataset(BuildRequest(LoadedProject.load(example), "weatherbench2"))
     ds = open_dataset(tmp_path / "catalog", "weatherbench2")
     names = ["t2m", "msl", "z_500", "z_850", "t_500", "t_850"]
     assert_holds(ds, data[4:, [0, 1, 3, 4, 6, 7]].assign_coords(channel=names))

@@ -20,7 +20,7 @@ from wx_assets.pipeline.execution.workers import Workload
 from wx_assets.pipeline.table.moments import MEAN
 from wx_catalog.artifacts.store import Store
 from wx_catalog.artifacts.table import WEIGHTINGS, segments
-from wx_catalog.channels import channel_indices
+from wx_catalog.channels import single_channel_index
 from wx_catalog.errors import WxError
 from wx_catalog.grids.subset import GridSubset
 from wx_catalog.hashing import array_digest
@@ -50,7 +50,7 @@ def events_by_rule(
     and its first time, so other data never changes it.
     """
     try:
-        (channel,) = channel_indices(store.channels, rule.channel)
+        channel = single_channel_index(store.channels, rule.channel)
         region = GridSubset.of(store.grid, rule.region, None)
     except WxError as error:
         raise WxError(f"`events.{kind}` in wx.yaml does not fit the data. {error}") from None

@@ -15,13 +15,13 @@ from wx_assets.pipeline.execution.context import BuildContext
 from wx_assets.pipeline.execution.revisions import DECODING, DESCRIBING
 from wx_assets.pipeline.execution.workers import Workload
 from wx_assets.pipeline.inventory.fingerprints import SourceFile
-from wx_assets.sources.model.protocol import Contents, Piece
+from wx_assets.sources.model.protocol import Contents, Piece, Points
 from wx_catalog.hashing import array_digest
 from wx_catalog.reuse.cache import CachedMapping
 
 _FILES_WORTH_PROCESSES = 300
 
-Coordinates = dict[str, Any]  # An array of degrees for "lat", and one for "lon".
+Coordinates = dict[str, Any]  # The fields of a `Piece` that describe its grid.
 
 
 def describe_files(context: BuildContext, files: Sequence[SourceFile]) -> list[Contents]:
@@ -79,17 +79,25 @@ def _from_entry(entry: dict[str, Any], grids: dict[str, Coordinates]) -> Content
 
 def _save_grid(piece: Piece, saved: CachedMapping) -> str:
     """Put the piece's coordinates in `saved` unless they are there, and return their key."""
-    grid_key = array_digest(piece.lat, piece.lon)
+    arrays = {"lat": piece.lat, "lon": piece.lon}
+    if piece.points:
+        given = dict(piece.points).items()
+        arrays |= {name: np.asarray(value, float) for name, value in given if value is not None}
+    grid_key = array_digest(*arrays.values())
     if saved.get(grid_key) is None:
         encoded = {}
-        for axis, degrees in (("lat", piece.lat), ("lon", piece.lon)):
-            encoded[axis] = [degrees.shape, base64.b64encode(degrees.tobytes()).decode()]
+        for name, values in arrays.items():
+            encoded[name] = [values.shape, base64.b64encode(values.tobytes()).decode()]
         saved.put(grid_key, encoded)
     return grid_key
 
 
 def _decode_grid(encoded: dict[str, Any]) -> Coordinates:
-    coordinates = {}
-    for axis, (shape, text) in encoded.items():
-        coordinates[axis] = np.frombuffer(base64.b64decode(text)).reshape(shape)
+    arrays = {}
+    for name, (shape, text) in encoded.items():
+        arrays[name] = np.frombuffer(base64.b64decode(text)).reshape(shape)
+    coordinates: Coordinates = {"lat": arrays.pop("lat"), "lon": arrays.pop("lon")}
+    if arrays:
+        are_stations = bool(arrays.pop("are_stations"))
+        coordinates["points"] = Points(are_stations=are_stations, **arrays)
     return coordinates

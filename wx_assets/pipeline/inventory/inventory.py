@@ -161,7 +161,7 @@ class _InventoryBuilder:
     def _subset_of(self, piece: Piece) -> SpatialSubset:
         grid_id = (id(piece.lat), id(piece.lon))
         if grid_id not in self._subsets:
-            self._subsets[grid_id] = SpatialSubset.of(piece.lat, piece.lon, self._selection)
+            self._subsets[grid_id] = SpatialSubset.of(piece, self._selection)
         return self._subsets[grid_id]
 
     def _add_note(self, file: SourceFile, note: str) -> None:

@@ -55,7 +55,9 @@ class PendingShards:
     """
 
     def __init__(self, cache: Cache, assembly: Assembly, encoding: str) -> None:
-        self.layout = ShardLayout.choose(len(assembly.channels), *assembly.grid.shape, encoding)
+        self.layout = ShardLayout.choose(
+            len(assembly.channels), *assembly.grid.shape, encoding, len(assembly.grid.dims)
+        )
         self.shard_cache = ShardCache(cache, self.layout, assembly.grid)
         self._assembly = assembly
         self._pool = Pool(cache.folder)

@@ -44,7 +44,7 @@ def write_metadata(
         _add_array(group, name, values, ("time", "channel"), comment=UNPACKING_FORMULA)
     if static.names:
         _add_array(group, "static_field", np.array(static.names, np.dtypes.StringDType()))
-        _add_array(group, "static", static.values, ("static_field", *grid.dims))
+        _add_array(group, "static", grid.as_fields(static.values), ("static_field", *grid.dims))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
         zarr.consolidate_metadata(path)
@@ -53,12 +53,13 @@ def write_metadata(
 def _declare_sharded_array(group: zarr.Group, assembly: Assembly, layout: ShardLayout) -> None:
     """Describe, in Zarr's terms, the bytes that `shard_bytes` writes."""
     encoding, grid = layout.encoder, assembly.grid
+    frame_shape = (layout.channels, *grid.field_shape)
     group.create_array(
         encoding.array_name,
-        shape=(len(assembly.times), *layout.frame_shape),
+        shape=(len(assembly.times), *frame_shape),
         dtype=encoding.dtype,
-        chunks=(1, *layout.chunk_shape),
-        shards=(layout.steps, *layout.frame_shape),
+        chunks=(1, layout.chunk_channels, *grid.field_shape),
+        shards=(layout.steps, *frame_shape),
         serializer=BytesCodec(endian="little"),
         compressors=[*encoding.zarr_codecs(), Crc32cCodec()],
         fill_value=encoding.fill_value,

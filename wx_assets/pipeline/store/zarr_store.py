@@ -41,7 +41,7 @@ from wx_assets.pipeline.store.zarr_metadata import write_metadata
 from wx_catalog.artifacts.manifest import Artifact, publish
 from wx_catalog.artifacts.store import AXES, MAPS, PACKING, ZARR
 from wx_catalog.artifacts.table import frame_hashes, segment_name, shards_in_segment
-from wx_catalog.frames.shards import ShardLayout, shard_name
+from wx_catalog.frames.shards import ShardLayout
 from wx_catalog.hashing import array_digest, digest
 from wx_catalog.reuse.cache import Cache
 from wx_catalog.reuse.pool import Pool
@@ -171,7 +171,7 @@ class _StoreContents:
         """For each path in the artifact that is a link, the name of its file in the pool."""
         links = {}
         for number, name in enumerate(self._shards()):
-            links[f"{ZARR}/{self.layout.array_name}/{shard_name(number)}"] = name
+            links[f"{ZARR}/{self.layout.array_name}/{self.layout.shard_name(number)}"] = name
         for number, segment in enumerate(self.segments):
             links[segment_name(number)] = segment.table
         return links
@@ -192,7 +192,7 @@ class _StoreContents:
             details["largest_error"] = packing.pop("error").max(0).tolist()
             np.savez(staging / PACKING, allow_pickle=False, **packing)
         write_metadata(staging / ZARR, self.assembly, layout, self.static, packing)
-        np.savez(staging / AXES, time=seconds, lat=grid.lat, lon=grid.lon, hash=hashes)
+        np.savez(staging / AXES, allow_pickle=False, time=seconds, **grid.to_arrays(), hash=hashes)
         missing = mask_bits(merge_masks(segment.mask for segment in self.segments))
         np.savez_compressed(staging / MAPS, static=self.static.values, missing=missing)
         for path, name in self.links().items():

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from wx_assets.sources.model.protocol import Piece
 from wx_catalog.errors import SettingNeededError
-from wx_catalog.grids.grid import CurvilinearGrid, Grid, Indices, RectilinearGrid
+from wx_catalog.grids.grid import CurvilinearGrid, Grid, Indices, PointGrid, RectilinearGrid
 
 Floats = NDArray[np.float64]
 
@@ -36,6 +37,18 @@ class Orientation:
         if lat.ndim == 2:
             return cls._curvilinear(lat, lon)
         return cls._rectilinear(lat, lon)
+
+    @classmethod
+    def of_piece(cls, piece: Piece) -> "Orientation":
+        """Orient a piece's grid. A list of points keeps its order and its longitudes."""
+        points = piece.points
+        if points is None:
+            return cls.of(piece.lat, piece.lon)
+        if not _are_lat_lon(piece.lat[None], piece.lon[None]):
+            raise SettingNeededError("its points are not latitudes and longitudes in degrees")
+        lat, lon = _round_off_float32(piece.lat), _round_off_float32(piece.lon)
+        grid = PointGrid(lat, lon, points.areas, points.corners, points.are_stations)
+        return cls(grid, np.zeros(1, np.intp), np.arange(len(lat)))
 
     @classmethod
     def _rectilinear(cls, lat: Floats, lon: Floats) -> "Orientation":
@@ -96,6 +109,8 @@ def same_grid(one: Grid, other: Grid) -> bool:
     """Whether two grids have the same points, but for whole turns and the rounding of float32."""
     if one is other:
         return True
+    if one.dims != other.dims:
+        return False
     return _same_degrees(one.lat, other.lat) and _same_degrees(one.lon, other.lon)
 
 

@@ -34,6 +34,10 @@ def _as_degrees(value: Any) -> NDArray[np.float64]:
     return np.asarray(value, np.float64)
 
 
+def _as_optional_floats(value: Any) -> NDArray[np.float64] | None:
+    return None if value is None else np.asarray(value, np.float64)
+
+
 def _as_times(value: Any) -> NDArray[np.int64] | Untimed | None:
     if value is None or isinstance(value, Untimed):
         return value
@@ -52,6 +56,7 @@ def _times_for_json(times: Any) -> Any:
 
 
 Degrees = Annotated[Any, PlainValidator(_as_degrees)]
+OptionalFloats = Annotated[Any, PlainValidator(_as_optional_floats)]
 Times = Annotated[Any, PlainValidator(_as_times), PlainSerializer(_times_for_json)]
 
 
@@ -73,6 +78,27 @@ class Correction(NamedTuple):
     cause: str  # What is read differently, as in "values outside `valid_range` are missing".
 
 
+class Points(_FrozenModel):
+    """Says that a piece lies on a list of points, and what is known of their cells.
+
+    The piece's `lat` and `lon` are then (point,), and its fields are read as one row.
+    """
+
+    areas: OptionalFloats = None  # (point,), in any unit.
+    corners: OptionalFloats = None  # (point, corner, 2): latitude and longitude, in degrees.
+    are_stations: bool = False
+
+
+class AlongGrid(_FrozenModel):
+    """Says that a piece is one component of a vector, along the grid and not east or north."""
+
+    axis: Literal["x", "y"]
+    partner: str  # The `name` of the piece that has the other component, or empty text if unknown.
+    # Which way x points in the piece's `lat` and `lon`: their axis, and whether its index rises.
+    x_axis: Literal[0, 1] = 1
+    x_rises: bool = True
+
+
 class Piece(_FrozenModel):
     """The description of one array (time, channel, lat, lon) in a file, such as a variable.
 
@@ -83,8 +109,10 @@ class Piece(_FrozenModel):
     channels: list[str]
     units: list[str]  # Of each channel. Empty text where the file does not say.
     times: Times  # Valid times, as seconds since 1970 or datetime64. None for a static field.
-    lat: Degrees  # `lat` and `lon` are each one axis, or are both (y, x).
+    lat: Degrees  # `lat` and `lon` are each one axis, or are both (y, x) or (point,).
     lon: Degrees
+    points: Points | None = None
+    along_grid: AlongGrid | None = None
     calendar: str = GREGORIAN
     address: Any = None  # What `Source.read` gets in place of `name`: anything that JSON can hold.
     steps: list[int] | None = None  # The step to read for each time, if not 0, 1, 2 and so on.
@@ -109,8 +137,8 @@ class Piece(_FrozenModel):
         return self
 
     def plain(self) -> dict[str, Any]:
-        """The fields as JSON can hold them, without `lat`, `lon` and those at their defaults."""
-        return self.model_dump(mode="json", exclude={"lat", "lon"}, exclude_defaults=True)
+        """The fields as JSON can hold them, without the grid and those at their defaults."""
+        return self.model_dump(mode="json", exclude={"lat", "lon", "points"}, exclude_defaults=True)
 
 
 # Options that find nothing in a file, as "member", or entries of them, as "select.height". Each

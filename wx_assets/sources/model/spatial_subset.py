@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from wx_assets.config.selection import Selection
 from wx_assets.sources.model.orientation import Floats, Orientation
-from wx_assets.sources.model.protocol import chunk_runs
+from wx_assets.sources.model.protocol import Piece, chunk_runs
 from wx_catalog.errors import WxError
 from wx_catalog.grids.coarsening import block_means
-from wx_catalog.grids.grid import Grid, Indices
+from wx_catalog.grids.grid import Grid, Indices, PointGrid
 from wx_catalog.grids.region import Region
 from wx_catalog.grids.subset import GridSubset
 from wx_catalog.hashing import array_digest
@@ -36,9 +36,9 @@ class SpatialSubset:
     notes: tuple[str, ...] = ()  # What was left out, for the user to see.
 
     @classmethod
-    def of(cls, lat: Floats, lon: Floats, selection: Selection) -> "SpatialSubset":
-        """Apply a dataset's `region` and `coarsen` to the coordinates of a file."""
-        oriented = Orientation.of(lat, lon)
+    def of(cls, piece: Piece, selection: Selection) -> "SpatialSubset":
+        """Apply a dataset's `region` and `coarsen` to the grid of a piece."""
+        oriented = Orientation.of_piece(piece)
         if selection.region:
             oriented = _cut_to_region(oriented, selection.region)
         if selection.coarsen > 1:
@@ -48,6 +48,11 @@ class SpatialSubset:
     @classmethod
     def _coarsened(cls, fine: Orientation, factor: int) -> "SpatialSubset":
         """Rows and columns that fill no whole block are left out, unless that opens the globe."""
+        if isinstance(fine.grid, PointGrid):
+            raise WxError(
+                f"`coarsen` averages rows and columns, which its grid {fine.grid} lacks. "
+                "Use `regrid` in its place"
+            )
         all_rows, all_columns = fine.grid.shape
         height = all_rows - all_rows % factor
         width = all_columns - all_columns % factor
@@ -112,6 +117,8 @@ def _cut_to_region(whole: Orientation, region: Region) -> Orientation:
         subset = GridSubset.of(whole.grid, region, None)
     except WxError as error:
         raise WxError(f"`region` does not fit it. {str(error).rstrip('.')}") from None
+    if isinstance(whole.grid, PointGrid):
+        return Orientation(subset.grid, subset.rows, subset.columns)
     # Oriented again, so that it has the longitudes of a file that holds only this region.
     regional = Orientation.of(subset.grid.lat, subset.grid.lon)
     rows = whole.rows[subset.rows[regional.rows]]

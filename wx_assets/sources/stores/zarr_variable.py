@@ -296,7 +296,7 @@ class ZarrVariable:
 
     def _rows_and_columns(self, selection: Selection) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         try:
-            subset = SpatialSubset.of(self.piece.lat, self.piece.lon, selection)
+            subset = SpatialSubset.of(self.piece, selection)
         except WxError:  # The build says why, later.
             return np.zeros(0, np.intp), np.zeros(0, np.intp)
         return subset.rows, subset.columns

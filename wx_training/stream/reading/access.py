@@ -10,7 +10,6 @@ from pathlib import Path
 
 from wx_catalog.artifacts.store import Store
 from wx_catalog.errors import WxError
-from wx_catalog.frames.shards import shard_name
 from wx_catalog.runtime.machine import usable_memory
 from wx_catalog.storage.mounts import mount_under
 
@@ -48,7 +47,7 @@ def choose_access(store: Store, frames: int, channels: int, direct_io: bool | No
     is_on_disk = _is_on_linux_disk(store.artifact.path)
     exceeds_memory = frames * frame_bytes > 2 * usable_memory()
     if direct_io or (direct_io is None and is_on_disk and exceeds_memory):
-        shard = folder / shard_name(0)
+        shard = folder / store.layout.shard_name(0)
         if _takes_direct_reads(shard):
             return DIRECT
         if direct_io:

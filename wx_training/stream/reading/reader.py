@@ -17,7 +17,6 @@ from wx_catalog.artifacts.normalizer import Normalizer
 from wx_catalog.artifacts.store import Store
 from wx_catalog.frames.checksum import EXTEND_ADDRESS
 from wx_catalog.frames.reader import FrameReadError
-from wx_catalog.frames.shards import shard_name
 from wx_catalog.runtime.memory import HUGE_PAGE, pageable
 from wx_training.stream.reading import kernel
 from wx_training.stream.reading.access import ALIGNMENT, kernel_folder
@@ -92,7 +91,7 @@ class KernelReader:
         is_verified = self._kernel_store.verified[frame, _chunks_of(selection)].all()
         if verify == kernel.FIRST and not is_verified:
             return None
-        return self._folder / shard_name(frame // self.store.layout.steps)
+        return self._folder / self.store.layout.shard_name(frame // self.store.layout.steps)
 
     def read(
         self,
@@ -191,8 +190,8 @@ def _chunks_of(selection: FrameSelection) -> NDArray[np.int64]:
 def _kernel_store(store: Store, verify: int, access: int) -> KernelStore:
     layout = store.layout
     shard_count = store.artifact.details["shards"]
-    name_bytes = len(shard_name(shard_count)) + 1  # With room for the zero that ends a C string.
-    names = np.array([shard_name(number) for number in range(shard_count)], f"S{name_bytes}")
+    name_bytes = len(layout.shard_name(shard_count)) + 1  # A zero ends a C string.
+    names = np.array([layout.shard_name(number) for number in range(shard_count)], f"S{name_bytes}")
     no_packing = np.empty((0, 0), np.float32)
     packing_scale, packing_offset = store.packing or (no_packing, no_packing)
     huge_pages = layout.file_size(layout.steps) // HUGE_PAGE + 1
