@@ -40,10 +40,11 @@ def shard_batch(
     from wx_training.stream.devices.jax_devices import choose_sharding
 
     if isinstance(batch, Batch):
+        fields = {**vars(batch), "origins": None}
         arrays = shard_batch(
-            vars(batch), sharding, keep_on_host=keep_on_host, process_local=process_local
+            fields, sharding, keep_on_host=keep_on_host, process_local=process_local
         )
-        return Batch(**arrays)
+        return Batch(**{**arrays, "origins": batch.origins})
     sharding = choose_sharding(backend=None, num_devices=None, sharding=sharding)
     kept = {keep_on_host} if isinstance(keep_on_host, str) else set(keep_on_host)
     leaves, structure = jax.tree.flatten_with_path(batch)

@@ -13,14 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wx_catalog.artifacts.dataset import Dataset, DatasetArtifacts, artifacts_of
-from wx_catalog.artifacts.labelled import check_channel_order
-from wx_catalog.artifacts.normalizer import Normalizer
 from wx_catalog.channels import ChannelChoice, channel_indices
-from wx_catalog.errors import WxError, listing
+from wx_catalog.errors import WxError
 from wx_catalog.grids.subset import GridSubset
 from wx_training.stream.cursor import Cursor
 from wx_training.stream.derived.forcings import check_forcings
-from wx_training.stream.derived.tendency import Tendency
+from wx_training.stream.fixed_fields import FixedFields
 from wx_training.stream.loading.batch import Batch
 from wx_training.stream.loading.delivery import choose_placement, choose_reader
 from wx_training.stream.loading.prefetch import Prefetcher, PrefetchLimits
@@ -28,11 +26,12 @@ from wx_training.stream.reading.access import choose_access
 from wx_training.stream.sampling.order import WindowOrder
 from wx_training.stream.sampling.settings import BatchSettings, DeliverySettings, check_keywords
 from wx_training.stream.sampling.windows import Weights, Windows
+from wx_training.stream.scaling import Scaling
 from wx_training.stream.state import StreamPosition, describe_stream, restore_position, save_state
 from wx_training.stream.unused import unused_keywords
 
 
-class Stream:
+class Stream(FixedFields):
     """An iterator over shuffled, normalized `Batch`es from one split of a dataset.
 
     A batch is made of windows. A window is `history` input frames and then `num_steps` target
@@ -189,9 +188,14 @@ class Stream:
             self._store.grid, self._settings.region, self._settings.patch_size
         )
         self._set_up_sampling(artifacts, weights)
-        self._set_up_normalization(artifacts)
+        self._scaling = Scaling(artifacts, self._settings)
+        super().__init__(ds, self._settings, self._crop)
         self._description = describe_stream(
-            artifacts, self._settings, self._windows, self._normalizer, self._tendency
+            artifacts,
+            self._settings,
+            self._windows,
+            self._scaling.normalizer,
+            self._scaling.tendency,
         )
         self._set_up_loading(delivery)
 
@@ -226,16 +230,6 @@ class Stream:
             weights=self._windows.weights,
         )
 
-    def _set_up_normalization(self, artifacts: DatasetArtifacts) -> None:
-        """Choose how states are scaled, and with `differences` how their changes are."""
-        settings, stats = self._settings, artifacts.stats
-        identity = Normalizer.identity(len(self._store.channels))
-        self._normalizer = stats.normalizer if settings.normalize else identity
-        self._tendency: Tendency | None = None
-        if settings.differences:
-            changes = stats.change_normalizer(settings.stride) if settings.normalize else identity
-            self._tendency = Tendency(settings.stride, states=self._normalizer, changes=changes)
-
     def _set_up_loading(self, delivery: DeliverySettings) -> None:
         """Choose where batches go and how they are read. No thread starts before `next`."""
         settings = self._settings
@@ -252,13 +246,13 @@ class Stream:
         from wx_training.stream.reading.reader import KernelReader
 
         self._frame_reader = KernelReader(
-            self._store, self._normalizer, settings.fill_nan, delivery.verify, access
+            self._store, self._scaling.normalizer, settings.fill_nan, delivery.verify, access
         )
         self._new_loader = partial(
             Loader,
             self._frame_reader,
             crop=self._crop,
-            tendency=self._tendency,
+            tendency=self._scaling.tendency,
             reader_name=self._reader_name,
             workers=self._limits.workers,
         )
@@ -356,19 +350,7 @@ class Stream:
         With `differences`, the changes are added up from the last frame of `inputs`, which is like
         `batch.inputs`. Without `inputs`, the result is then each step's change. Works under `jit`.
         """
-        _check_like("targets", targets, self.target_channels)
-        channels = channel_indices(self._store.channels, self.target_channels)
-        if self._tendency is None:
-            return self._normalizer.select(channels).backward(targets)
-        tendency = self._tendency.select(channels)
-        if inputs is None:
-            return tendency.physical_changes(targets)
-        lacking = [name for name in self.target_channels if name not in self.channels]
-        if lacking:
-            raise WxError(f"The inputs lack {listing(lacking)} to add changes to. Leave them out.")
-        _check_like("inputs", inputs, self.channels)
-        among_inputs = np.array(channel_indices(self.channels, self.target_channels))
-        return tendency.physical_states(targets, inputs[..., -1:, among_inputs, :, :])
+        return self._scaling.physical_targets(targets, inputs)
 
     def state_dict(self) -> dict[str, Any]:
         """The stream's position, as under 1 kB of JSON values, for `load_state_dict`.
@@ -432,16 +414,6 @@ class _WaitTimer:
         else:
             self._elapsed = now - self._first_batch_at
             self._waited += now - started
-
-
-def _check_like(field: str, values: Any, channels: Sequence[str]) -> None:
-    """Refuse an array whose channels are not those of this field of a batch."""
-    if tuple(values.shape[-3:-2]) != (len(channels),):
-        raise WxError(
-            f"Expected [..., {len(channels)}, lat, lon] like `batch.{field}`, but "
-            f"the array has shape {tuple(values.shape)}."
-        )
-    check_channel_order(values, channels)
 
 
 def _channel_names(ds: Dataset, chosen: ChannelChoice) -> list[str]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from wx_catalog.artifacts.normalizer import Classes, Logarithm, Normalizer, along_channels
 from wx_catalog.errors import WxError
+from wx_catalog.grids.grid import Grid
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,12 @@ class Tendency:
     stride: int  # Time steps between the two frames.
     states: Normalizer  # That of the inputs.
     changes: Normalizer  # Scales the changes.
+
+    def for_fields_of(self, grid: Grid) -> "Tendency":
+        """The same for arrays that end in the grid's `dims`, as users have them."""
+        return Tendency(
+            self.stride, self.states.for_fields_of(grid), self.changes.for_fields_of(grid)
+        )
 
     def select(self, channels: Sequence[int]) -> "Tendency":
         """The same for only these channels, in this order."""
@@ -43,13 +50,14 @@ class Tendency:
         They start from `last_input`, which is normalized and has a time axis of length 1.
         """
         changes = self.changes.backward(targets)
-        scale = along_channels(self.states.scale, last_input)
-        offset = along_channels(self.states.offset, last_input)
-        totals = last_input * scale + offset + changes.cumsum(-4)
+        field_axes = self.states.field_axes
+        scale = along_channels(self.states.scale, last_input, field_axes)
+        offset = along_channels(self.states.offset, last_input, field_axes)
+        totals = last_input * scale + offset + changes.cumsum(-2 - field_axes)
         numpy = changes.__array_namespace__()
         transformed = numpy.where(self._is_categorical(changes), changes, totals)
         return self.states.transform(transformed, undo=True)
 
     def _is_categorical(self, like: Any) -> Any:
         flags = [isinstance(transform, Classes) for transform in self.states.transforms]
-        return along_channels(np.array(flags), like)
+        return along_channels(np.array(flags), like, self.states.field_axes)

@@ -13,7 +13,13 @@ from wx_catalog.errors import WxError
 from wx_training.stream.devices.placement import ArrayLayout, BlockIndex, Placement
 
 _AXES = ("batch", "time", "channel", "lat", "lon")
-_KEYWORD_FOR_LENGTH = {"batch": "`batch_size`", "lat": "`patch_size`", "lon": "`patch_size`"}
+_POINT_AXES = ("batch", "time", "channel", "point")
+_KEYWORD_FOR_LENGTH = {
+    "batch": "`batch_size`",
+    "lat": "`patch_size`",
+    "lon": "`patch_size`",
+    "point": "`region`",
+}
 
 
 class OnDevices:
@@ -104,7 +110,8 @@ def check_divisible(name: str, shape: tuple[int, ...], sharding: NamedSharding) 
     """Refuse an array with an axis that does not divide evenly over its devices."""
     if len(sharding.spec) > len(shape):
         raise WxError(f"`sharding` has {len(sharding.spec)} axes, but {name} has {len(shape)}.")
-    for axis, size, mesh_axes in zip(_AXES, shape, sharding.spec, strict=False):
+    axes = _POINT_AXES if len(shape) == len(_POINT_AXES) else _AXES
+    for axis, size, mesh_axes in zip(axes, shape, sharding.spec, strict=False):
         if isinstance(mesh_axes, str):
             mesh_axes = (mesh_axes,)
         device_count = prod(sharding.mesh.shape[mesh_axis] for mesh_axis in mesh_axes or ())

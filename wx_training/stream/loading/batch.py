@@ -1,30 +1,25 @@
-"""A batch, and how the work of filling one is divided.
+"""`Batch`: what a stream yields, and how JAX takes it apart as a pytree."""
 
-Each array of a batch is cut into the parts that this process's devices hold. The frames of all
-those parts are then divided among the reading threads.
-"""
-
-from collections.abc import Iterator
+import sys
+import threading
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import pairwise
-from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 from numpy.typing import NDArray
 
-from wx_catalog.grids.subset import GridSubset
-from wx_training.stream.devices.placement import ArrayLayout
-from wx_training.stream.sampling.windows import Frames
-
-_MIN_TASK_BYTES = 2 << 20  # Below this, handing a task to a thread costs more than it gains.
+_ARRAYS = ("inputs", "targets", "mask", "forcings", "origins", "paired")
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
     """The windows that a `Stream` yields for one training step.
 
-    The arrays are `jax.Array`s, or NumPy's with `backend="numpy"`. A batch that you keep is never
-    overwritten.
+    The arrays are `jax.Array`s, or NumPy's with `backend="numpy"`. On a point grid they end in one
+    axis, `point`, in place of `lat, lon`. A batch that you keep is never overwritten.
+
+    A batch is a pytree, so a jitted function can take it whole, and compiles once. JAX has no
+    dates, so `times` is None inside such a function. `jax.tree.map` leaves `times` as it is.
 
     Attributes:
         inputs: float32 [batch, history, channel, lat, lon], for `stream.channels`. Normalized, or
@@ -35,8 +30,12 @@ class Batch:
             datetime64 in UTC, or cftime dates in a model calendar.
         mask: bool [batch], False where a window only pads the last batch. None if the stream is
             endless.
-        forcings: float32 [batch, history + num_steps, forcing, lat, lon], each within -1 to 1.
-            None unless the stream was asked for some.
+        forcings: float32 [batch, history + num_steps, forcing, lat, lon]. `tisr` is in J m-2, and
+            the others are within -1 to 1. None unless the stream was asked for some.
+        origins: int32 [batch, 2] on the host, the first row and column of each window's `crop` in
+            the stream's grid. None without `crop`.
+        paired: For each name in the stream's `paired`, that dataset at `times`, as float32
+            [batch, history + num_steps, channel, lat, lon]. None without `paired`.
     """
 
     inputs: Any
@@ -44,74 +43,57 @@ class Batch:
     times: NDArray[Any]
     mask: Any = None
     forcings: Any = None
+    origins: Any = None
+    paired: Any = None
+
+    def __post_init__(self) -> None:
+        _PYTREE.register_if_jax_is_loaded()
 
 
 @dataclass(frozen=True)
-class BatchPart:
-    """One block of one array of a batch, which is read once into a buffer of its own."""
+class _Times:
+    """A batch's times in its tree's structure. All are equal, or `jit` would compile for each."""
 
-    array: str  # "inputs", "targets" or "forcings".
-    index: tuple[slice, slice]  # Into the global batch's frames, which are (window, time).
-    names: list[str]  # Of its channels or forcings.
-    crop: GridSubset
-    devices: list[Any]  # The devices that get it.
-    shape: tuple[int, ...]  # (window, time, channel, lat, lon)
+    values: Any
 
-    @property
-    def flat_shape(self) -> tuple[int, ...]:
-        """The shape of its buffer, (frame, channel, lat, lon), with windows and times as one."""
-        windows, times, *frame_shape = self.shape
-        return windows * times, *frame_shape
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Times)
 
-    def frames(self, batch_frames: Frames) -> Frames:
-        """Pick its own frames out of the global batch's, in the order of its buffer."""
-        return batch_frames[self.index].flatten()
+    def __hash__(self) -> int:
+        return 0
+
+    def __repr__(self) -> str:
+        return "times"
 
 
-class PartRows(NamedTuple):
-    """Some consecutive frames in the buffer of one part."""
+class _Pytree:
+    """Tells JAX about `Batch`, but only once the user's program has imported JAX."""
 
-    part: int  # Its index in the list of parts.
-    rows: slice
+    def __init__(self) -> None:
+        self._is_registered = False
+        self._lock = threading.Lock()
 
+    def register_if_jax_is_loaded(self) -> None:
+        if self._is_registered or "jax" not in sys.modules:
+            return
+        import jax
 
-def cut_into_parts(
-    array: str, layout: ArrayLayout, first_time: int, names: list[str], crop: GridSubset
-) -> Iterator[BatchPart]:
-    """A part for each block of the layout. The array starts at `first_time` within a window."""
-    for block, devices in zip(layout.blocks, layout.devices, strict=True):
-        windows, times, channels, rows, columns = block
-        yield BatchPart(
-            array=array,
-            index=(windows, slice(first_time + times.start, first_time + times.stop)),
-            names=names[channels],
-            crop=GridSubset(
-                crop.rows[rows], crop.columns[columns], crop.grid.subset(rows, columns)
-            ),
-            devices=devices,
-            shape=tuple(span.stop - span.start for span in block),
-        )
+        def flatten(batch: Batch) -> tuple[list[tuple[Any, Any]], _Times]:
+            arrays = [(jax.tree_util.GetAttrKey(name), getattr(batch, name)) for name in _ARRAYS]
+            return arrays, _Times(batch.times)
 
+        def unflatten(times: _Times, children: Iterable[Any]) -> Batch:
+            arrays = dict(zip(_ARRAYS, children, strict=True))
+            # A compiled function would go on giving the times of the batch that it was traced with.
+            is_traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(arrays))
+            values: Any = None if is_traced else times.values
+            return Batch(times=values, **arrays)
 
-def divide_into_tasks(parts: list[BatchPart], workers: int) -> list[list[PartRows]]:
-    """Divide the frames of all parts into at most `workers` tasks of about equal bytes."""
-    total_bytes = sum(4 * prod(part.shape) for part in parts)
-    task_count = min(max(total_bytes // _MIN_TASK_BYTES, 1), workers)
-    edges = [total_bytes * task // task_count for task in range(task_count + 1)]
-    tasks = [_rows_between(parts, start, stop) for start, stop in pairwise(edges)]
-    return [task for task in tasks if task]
+        with self._lock:
+            if not self._is_registered:
+                jax.tree_util.register_pytree_with_keys(Batch, flatten, unflatten)
+                self._is_registered = True
 
 
-def _rows_between(parts: list[BatchPart], start: int, stop: int) -> list[PartRows]:
-    """The frames that end between two byte offsets, with all parts laid end to end as float32."""
-    task = []
-    part_start = 0
-    for number, part in enumerate(parts):
-        frame_count, *frame_shape = part.flat_shape
-        frame_bytes = 4 * prod(frame_shape)
-        first = max((start - part_start) // frame_bytes, 0)
-        end = min((stop - part_start) // frame_bytes, frame_count)
-        if first < end:
-            task.append(PartRows(number, slice(first, end)))
-        part_start += frame_count * frame_bytes
-    return task
+_PYTREE = _Pytree()
+_PYTREE.register_if_jax_is_loaded()

@@ -12,7 +12,7 @@ from wx_catalog.artifacts.normalizer import Normalizer
 from wx_catalog.times import TimeAxis
 from wx_training.stream.derived.forcings import fill_forcings
 from wx_training.stream.derived.tendency import Tendency
-from wx_training.stream.loading.batch import BatchPart
+from wx_training.stream.loading.parts import BatchPart
 from wx_training.stream.loading.prefetch import CurrentFrame
 from wx_training.stream.reading.buffers import BufferPool
 from wx_training.stream.reading.reader import KernelReader

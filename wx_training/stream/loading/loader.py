@@ -10,19 +10,19 @@ import numpy as np
 from wx_catalog.grids.subset import GridSubset
 from wx_training.stream.derived.tendency import Tendency
 from wx_training.stream.devices.placement import Placement
-from wx_training.stream.loading.batch import (
-    Batch,
-    BatchPart,
-    PartRows,
-    cut_into_parts,
-    divide_into_tasks,
-)
+from wx_training.stream.loading.batch import Batch
 from wx_training.stream.loading.fillers import (
     Filler,
     ForcingFiller,
     StoreFiller,
     TendencyFiller,
     TransformFiller,
+)
+from wx_training.stream.loading.parts import (
+    BatchPart,
+    PartRows,
+    cut_into_parts,
+    divide_into_tasks,
 )
 from wx_training.stream.loading.prefetch import CurrentFrame, TaskGroup
 from wx_training.stream.reading.reader import KernelReader
@@ -56,7 +56,7 @@ class Loader:
         self._parts: list[BatchPart] = []
 
         def add_array(array: str, first_time: int, time_count: int, names: list[str]) -> None:
-            shape = (settings.batch_size, time_count, len(names), *crop.grid.shape)
+            shape = (settings.batch_size, time_count, len(names), *crop.grid.field_shape)
             layout = placement.layout(array, shape)
             self._layouts[array] = layout
             self._parts.extend(cut_into_parts(array, layout, first_time, names, crop))

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from wx_training.stream.loading.batch import BatchPart
+from wx_training.stream.loading.parts import BatchPart
 from wx_training.stream.loading.prefetch import CurrentFrame
 from wx_training.stream.reading.reader import KernelReader
 from wx_training.stream.sampling.windows import Frames

@@ -48,8 +48,8 @@ class FrameSelection(NamedTuple):
 
     slots: NDArray[np.int64]  # (channel,): its place in the output, or -1 to leave it out.
     needed: NDArray[np.int64]  # (n, 3): a chunk, and the first and the end of its wanted rows.
-    top: int  # This and the next three give the crop, in rows and columns.
-    left: int
+    runs: NDArray[np.int64]  # (n, 2): the first and the count of some neighbouring columns.
+    top: int  # This and the next two give the crop, in rows and columns.
     height: int
     width: int
     raw: bool  # Copy the stored values, and ignore what follows.
@@ -197,7 +197,7 @@ def _convert_block(
     out: int,
 ) -> None:
     """Convert the wanted part of some rows of a frame into their place in that frame's output."""
-    raw, left = selection.raw, selection.left
+    raw = selection.raw
     size_in = store.itemsize
     size_out = size_in if raw else _FLOAT_BYTES
     end_row = first_row + rows
@@ -216,16 +216,15 @@ def _convert_block(
         source = block + size_in * (start - first_row) * store.width
         out_row = selection.slots[channel] * selection.height + start - top
         target = out + size_out * out_row * selection.width
-        if left == 0 and selection.width == store.width:
+        if len(selection.runs) == 1 and selection.width == store.width:
             _convert(source, target, (stop - start) * store.width, size_in, raw, scaling)
             continue
-        before_seam = min(selection.width, store.width - left)
-        after_seam = selection.width - before_seam  # These columns wrap around the globe.
         for _ in range(stop - start):
-            _convert(source + size_in * left, target, before_seam, size_in, raw, scaling)
-            _convert(source, target + size_out * before_seam, after_seam, size_in, raw, scaling)
+            for run in range(len(selection.runs)):
+                left, count = selection.runs[run, 0], selection.runs[run, 1]
+                _convert(source + size_in * left, target, count, size_in, raw, scaling)
+                target += size_out * count
             source += size_in * store.width
-            target += size_out * selection.width
 
 
 @compiled()

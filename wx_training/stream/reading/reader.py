@@ -74,7 +74,7 @@ class KernelReader:
             slots=slots,
             needed=self._needed_rows(slots, rows),
             top=int(rows[0]),
-            left=int(columns[0]),
+            runs=_runs_of(columns),
             height=len(rows),
             width=len(columns),
             raw=raw,
@@ -181,6 +181,12 @@ class KernelReader:
             kernel.convert_chunks(
                 stored, frames[span], chunks, self._kernel_store, selection, out[span]
             )
+
+
+def _runs_of(columns: NDArray[np.intp]) -> NDArray[np.int64]:
+    """Return the first column and the length of each stretch of neighbouring columns."""
+    starts = np.flatnonzero(np.diff(columns, prepend=-2) != 1)
+    return np.stack([columns[starts], np.diff(starts, append=len(columns))], axis=1)
 
 
 def _chunks_of(selection: FrameSelection) -> NDArray[np.int64]:
