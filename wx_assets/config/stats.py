@@ -1,5 +1,6 @@
 """The setting `stats`: which statistics are measured, and how each channel is normalized."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -11,6 +12,7 @@ from pydantic import (
     model_validator,
 )
 
+from wx_catalog.channels import by_channel
 from wx_catalog.settings.base import Settings
 
 REMAINING_CHANNELS = "*"  # The key of `normalize` for the channels that it does not name.
@@ -19,7 +21,7 @@ REMAINING_CHANNELS = "*"  # The key of `normalize` for the channels that it does
 class Normalization(Settings):
     """How one channel is normalized."""
 
-    method: Literal["standard", "minmax", "log", "categorical", "none"] = "standard"
+    method: Literal["standard", "std", "minmax", "log", "categorical", "none"] = "standard"
     epsilon: PositiveFloat | None = None  # For "log": the scale in log(1 + x / epsilon).
     top: PositiveInt | None = None  # For "categorical": how many of the commonest classes to keep.
 
@@ -39,17 +41,17 @@ class Normalization(Settings):
         return self.non_defaults(always=("method",))
 
 
-def _by_channel(value: Any) -> Any:
+def _in_long_form(value: Any) -> Any:
     """Spell out the short forms: one word for every channel, or for one channel's mapping."""
     if isinstance(value, str):
         value = {REMAINING_CHANNELS: value}
     if not isinstance(value, dict):
         return value
-    by_channel = {}
+    by_name = {}
     for channel, normalization in value.items():
         is_one_word = isinstance(normalization, str)
-        by_channel[str(channel)] = {"method": normalization} if is_one_word else normalization
-    return by_channel
+        by_name[str(channel)] = {"method": normalization} if is_one_word else normalization
+    return by_name
 
 
 def _sorted_and_distinct(strides: list[int]) -> list[int]:
@@ -68,7 +70,7 @@ class StatsConfig(Settings):
     weighting: Literal["area", "none"] = "area"
     # The distances, in time steps, over which tendencies are measured.
     strides: Annotated[list[PositiveInt], AfterValidator(_sorted_and_distinct)] = [1]
-    normalize: Annotated[dict[str, Normalization], BeforeValidator(_by_channel)] = {}
+    normalize: Annotated[dict[str, Normalization], BeforeValidator(_in_long_form)] = {}
     # Statistics are borrowed from the files in `folder`, or from a `version` of a `dataset`.
     folder: str | None = Field(default=None, min_length=1)
     version: Annotated[str | None, BeforeValidator(_refuse_number)] = None
@@ -81,6 +83,10 @@ class StatsConfig(Settings):
         if self.dataset and not self.version:
             raise ValueError("`dataset` needs the `version` to take statistics from")
         return self
+
+    def spread_over(self, channels: Sequence[str]) -> Self:
+        """These settings with each variable under `normalize` replaced by its levels."""
+        return self.model_copy(update={"normalize": by_channel(channels, self.normalize)})
 
     def normalization(self, channel: str) -> Normalization:
         """The entry of `normalize` for a channel, else that for every other, else the default."""

@@ -14,6 +14,7 @@ from pydantic import (
     JsonValue,
     NonNegativeFloat,
     NonNegativeInt,
+    PositiveFloat,
     PositiveInt,
 )
 
@@ -34,6 +35,13 @@ def _items_as_text(value: Any) -> Any:
     return [str(item) for item in value] if isinstance(value, list) else value
 
 
+def _refuse_repeats(names: list[str]) -> list[str]:
+    for name in names:
+        if names.count(name) > 1:
+            raise ValueError(f"{name!r} is listed twice. List it once")
+    return names
+
+
 # From each training step on, the number of time steps that the model is rolled out.
 RolloutSchedule = Annotated[
     dict[NonNegativeInt, PositiveInt],
@@ -41,6 +49,17 @@ RolloutSchedule = Annotated[
     AfterValidator(_start_at_step_zero),
 ]
 TextList = Annotated[list[str], BeforeValidator(_items_as_text)]
+
+# What a model sees of the Sun and the time, unless `forcings` says otherwise.
+_USUAL_FORCINGS = ("cos_zenith", "sin_day", "cos_day", "sin_year", "cos_year")
+
+
+class LevelWeights(Settings):
+    """Weights of the loss that grow with pressure: a level weighs `max(level / reference, min)`."""
+
+    # A pressure in the levels' units, or the mean or the sum of each variable's own levels.
+    reference: PositiveFloat | Literal["mean", "sum"] = "mean"
+    min: NonNegativeFloat = 0
 
 
 class TrainingSettings(Settings):
@@ -64,7 +83,11 @@ class TrainingSettings(Settings):
     rollout: RolloutSchedule = {0: 1, 6800: 4, 7850: 8}
     input_only: TextList = []
     output_only: TextList = []
+    forcings: Annotated[TextList, AfterValidator(_refuse_repeats)] = list(_USUAL_FORCINGS)
+    loss: Literal["mse", "mae"] = "mse"
     channel_weights: dict[str, NonNegativeFloat] = {}
+    level_weights: LevelWeights | None = None
+    lead_weights: Literal["falling", "equal"] = "falling"
     rim: NonNegativeInt = 0
     validation_split: str | None = None
     validate_every: NonNegativeInt = 1000
@@ -98,7 +121,12 @@ class TrainingSettings(Settings):
     }
     # Further settings that affect the weights, each with the value (as JSON holds it) that trains
     # as wx does without the setting. A record leaves that value out, and a missing key means it.
-    RECORDED_IF_CHANGED: ClassVar[dict[str, JsonValue]] = {}
+    RECORDED_IF_CHANGED: ClassVar[dict[str, JsonValue]] = {
+        "forcings": list(_USUAL_FORCINGS),
+        "loss": "mse",
+        "level_weights": None,
+        "lead_weights": "falling",
+    }
     # Settings that may change when a run resumes.
     NOT_RECORDED: ClassVar[set[str]] = {
         "steps",

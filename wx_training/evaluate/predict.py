@@ -13,7 +13,7 @@ from wx_catalog.errors import WxError, listing
 from wx_catalog.times import UNITS, TimeAxis
 from wx_training.evaluate.forecast_file import check_destination, write_forecast
 from wx_training.evaluate.trained_model import TrainedModel, lead_steps
-from wx_training.stream.derived.forcings import FORCINGS, fill_forcings
+from wx_training.stream.derived.forcings import fill_forcings
 
 
 def predict(
@@ -85,8 +85,9 @@ def _forecast(
         truths = frames[1:]
     else:  # The model ignores them, so any values of the right shape do.
         truths = np.broadcast_to(inputs[-1], (leads, *inputs[-1].shape))
-    forcings = np.empty((leads, len(FORCINGS), *store.grid.shape), np.float32)
-    fill_forcings(FORCINGS, valid, store.grid, forcings)
+    names = model.settings.forcings
+    forcings = np.empty((leads, len(names), *store.grid.shape), np.float32)
+    fill_forcings(names, valid, store.grid, forcings)
     # Each new axis is that of the batch, which holds one window.
     states = model.forecast(inputs[None], forcings[:, None], truths[:, None])
     return np.concatenate(list(states))

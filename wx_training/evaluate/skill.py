@@ -5,7 +5,7 @@ and how the sums become scores, is in score_definitions.py.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,7 +26,6 @@ from wx_training.evaluate.score_definitions import (
     statistics_of,
 )
 from wx_training.evaluate.trained_model import TrainedModel
-from wx_training.stream.derived.forcings import FORCINGS
 from wx_training.stream.loading.batch import Batch
 from wx_training.stream.stream import Stream
 
@@ -194,7 +193,9 @@ class _Scorer:
 
     def _forecast(self, batch: Batch) -> Iterator[jax.Array]:
         history = self._model.settings.history
-        forcings = (batch.forcings[:, history + lead] for lead in range(self._leads))
+        forcings: Iterable[Any] = [None] * self._leads
+        if batch.forcings is not None:
+            forcings = (batch.forcings[:, history + lead] for lead in range(self._leads))
         truths = (batch.targets[:, lead] for lead in range(self._leads))
         return self._model.forecast(batch.inputs, forcings, truths)
 
@@ -249,11 +250,11 @@ def _open_stream(
     return Stream(
         model.ds,
         split,
-        _batch_size(model.ds, history + leads),
+        _batch_size(model, history + leads),
         history=history,
         num_steps=leads,
         start_hours=start_hours,
-        forcings=FORCINGS,
+        forcings=model.settings.forcings,
         normalize=False,
         fill_nan=math.nan,
         shuffle=False,
@@ -263,10 +264,11 @@ def _open_stream(
     )
 
 
-def _batch_size(ds: Dataset, window_steps: int) -> int:
+def _batch_size(model: TrainedModel, window_steps: int) -> int:
     """As many windows as the limits allow, with the same number, at least one, on each device."""
     devices = jax.local_device_count()
-    window_bytes = 4 * window_steps * (len(ds.channels) + len(FORCINGS)) * ds.area_weights.size
+    fields = len(model.ds.channels) + len(model.settings.forcings)
+    window_bytes = 4 * window_steps * fields * model.ds.area_weights.size
     by_memory = max(_MAX_BATCH_BYTES // (window_bytes * devices), 1)
     by_count = math.ceil(_MAX_BATCH_WINDOWS / devices)
     return devices * min(by_memory, by_count)

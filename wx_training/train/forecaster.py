@@ -4,7 +4,6 @@ The network sees the last state, its recent changes, the forcings and the static
 predicted channel it gives one step's change, in units of that channel's typical change.
 """
 
-from collections.abc import Iterable
 from typing import Any
 
 import equinox as eqx
@@ -15,12 +14,16 @@ from numpy.typing import NDArray
 
 from wx_catalog.artifacts.dataset import Dataset, artifacts_of
 from wx_catalog.artifacts.normalizer import safe_divisor
-from wx_catalog.channels import channel_indices
 from wx_catalog.errors import WxError
 from wx_catalog.runtime import plugins
 from wx_catalog.settings.training import TrainingSettings
-from wx_training.stream.derived.forcings import FORCINGS
+from wx_training.stream.derived.forcings import check_forcings
+from wx_training.train.channel_roles import ChannelRoles
+from wx_training.train.losses import LOSSES
 from wx_training.train.network import Network
+
+# Forcings lie within -1 to 1, but for these, which the network sees over their largest value.
+_LARGEST_FORCINGS = {"tisr": 5e6}  # J m-2 in an hour.
 
 
 class Forecaster:
@@ -38,13 +41,9 @@ class Forecaster:
     def __init__(self, ds: Dataset, settings: TrainingSettings) -> None:
         stats = artifacts_of(ds).stats
         grid = artifacts_of(ds).store.grid
-        is_input_only = _channel_mask(ds, "input_only", settings.input_only) | stats.is_categorical
-        is_output_only = _channel_mask(ds, "output_only", settings.output_only)
-        if (is_input_only & is_output_only).any() or is_input_only.all() or is_output_only.all():
-            raise WxError(
-                "`input_only` and `output_only` must leave a channel to see and one to predict, "
-                "and may share none. Categorical channels are input-only."
-            )
+        roles = ChannelRoles(ds, settings)
+        is_input_only = roles.is_input_only
+        is_output_only = roles.is_output_only
         self.predicted: NDArray[np.intp] = np.flatnonzero(~is_input_only)
         self.interior = _interior(grid.shape, settings.rim, periodic=grid.is_periodic)
         self.needs_truth = bool(is_input_only.any() or settings.rim)
@@ -54,6 +53,7 @@ class Forecaster:
         categorical = np.flatnonzero(stats.is_categorical)
         self._class_counts = {channel: stats.methods[channel]["top"] + 1 for channel in categorical}
         self._static = _standardized(list(ds.static.values()), grid.shape)
+        self._forcing_scales = _forcing_scales(settings.forcings)
 
         # What its outputs mean. An output-only channel is predicted outright, not as a change.
         self._predicts_change = ~is_output_only[:, None, None]
@@ -61,7 +61,9 @@ class Forecaster:
         self._is_predicted = ~is_input_only[:, None, None] & self.interior
 
         # What each error counts in the loss.
-        self._channel_weights = _channel_weights(ds, settings, is_input_only)[:, None, None]
+        self._loss = LOSSES[settings.loss]
+        self._weights_fall_with_lead = settings.lead_weights == "falling"
+        self._channel_weights = roles.weights[:, None, None]
         self._area_weights = ds.area_weights * self.interior
 
         self._dtype = jnp.dtype(settings.precision)
@@ -82,7 +84,7 @@ class Forecaster:
         self,
         params: Any,
         history: jax.Array,
-        forcings: jax.Array,
+        forcings: jax.Array | None,
         truth: jax.Array,
         key: jax.Array | None = None,
     ) -> jax.Array:
@@ -106,13 +108,13 @@ class Forecaster:
         params: Any,
         inputs: jax.Array,
         targets: jax.Array,
-        forcings: jax.Array,
+        forcings: jax.Array | None,
         key: jax.Array | None = None,
     ) -> tuple[jax.Array, jax.Array]:
         """Roll the model out over one window, and return the two sums whose ratio is the loss.
 
-        They are the weighted sum of squared errors, in units of each channel's typical change,
-        and the sum of the weights. `forcings` covers the times of both `inputs` and `targets`.
+        They are the weighted sum of what the errors cost, and the sum of the weights. `forcings`
+        covers the times of both `inputs` and `targets`, and is None if the model sees none.
         """
 
         def advance(history: jax.Array, at_lead: Any) -> tuple[jax.Array, Any]:
@@ -123,17 +125,18 @@ class Forecaster:
             weights = jnp.where(is_missing, 0, self._channel_weights * self._area_weights[None])
             error = jnp.where(weights > 0, state - target, 0) / self._scale
             history = shift_history(history, state)
-            # Errors grow with the lead, and would otherwise leave the first steps no say.
-            squared_error = (weights * error**2).sum() / lead
-            return history, (squared_error, weights.sum())
+            cost = (weights * self._loss(error)).sum()
+            if self._weights_fall_with_lead:  # Errors grow with it, and leave early steps no say.
+                cost /= lead
+            return history, (cost, weights.sum())
 
         leads = jnp.arange(1, len(targets) + 1)
-        by_lead = leads, targets, forcings[len(inputs) :]
-        _, (squared_errors, weights) = jax.lax.scan(advance, inputs, by_lead)
-        return squared_errors.sum(), weights.sum()
+        by_lead = leads, targets, None if forcings is None else forcings[len(inputs) :]
+        _, (costs, weights) = jax.lax.scan(advance, inputs, by_lead)
+        return costs.sum(), weights.sum()
 
     def _run_network(
-        self, params: Any, history: jax.Array, forcings: jax.Array, key: jax.Array | None
+        self, params: Any, history: jax.Array, forcings: jax.Array | None, key: jax.Array | None
     ) -> jax.Array:
         """The network's outputs, computed in the run's `precision`."""
         params = jax.tree.map(lambda leaf: leaf.astype(self._dtype), params)
@@ -145,20 +148,21 @@ class Forecaster:
             raise WxError(f"The model returned shape {outputs.shape}, not {expected}. Correct it.")
         return outputs
 
-    def _features(self, history: jax.Array, forcings: jax.Array) -> jax.Array:
+    def _features(self, history: jax.Array, forcings: jax.Array | None) -> jax.Array:
         """The network's inputs, (feature, lat, lon), with zero where a value is missing."""
         states = history[:, self._continuous_inputs]
         changes = jnp.diff(states, axis=0) / self._scale[None, self._continuous_inputs]
         one_hot = []
         for channel, count in self._class_counts.items():
             one_hot.append(history[-1:, channel] == np.arange(count)[:, None, None])
-        features = jnp.concatenate([states[-1], *changes, *one_hot, forcings, self._static])
+        given = [] if forcings is None else [forcings * self._forcing_scales]
+        features = jnp.concatenate([states[-1], *changes, *one_hot, *given, self._static])
         return jnp.nan_to_num(features)
 
     def _feature_count(self, history: int) -> int:
         states_and_changes = history * len(self._continuous_inputs)
         one_hot = sum(self._class_counts.values())
-        return states_and_changes + one_hot + len(FORCINGS) + len(self._static)
+        return states_and_changes + one_hot + len(self._forcing_scales) + len(self._static)
 
 
 def shift_history(history: jax.Array, state: jax.Array) -> jax.Array:
@@ -166,27 +170,14 @@ def shift_history(history: jax.Array, state: jax.Array) -> jax.Array:
     return jnp.concatenate([history[..., 1:, :, :, :], state[..., None, :, :, :]], axis=-4)
 
 
-def _channel_mask(ds: Dataset, setting: str, names: Iterable[str]) -> NDArray[np.bool_]:
-    """True for each channel that a setting names. A name that the dataset lacks is an error."""
-    mask = np.zeros(len(ds.channels), bool)
-    names = list(names)
-    if names:
-        try:
-            mask[list(channel_indices(ds.channels, names))] = True
-        except WxError as error:
-            raise WxError(f"`training.{setting}` does not fit the dataset. {error}") from None
-    return mask
-
-
-def _channel_weights(
-    ds: Dataset, settings: TrainingSettings, is_input_only: NDArray[np.bool_]
-) -> NDArray[np.float32]:
-    _channel_mask(ds, "channel_weights", settings.channel_weights)  # Only to check the names.
-    weights = np.array([settings.channel_weights.get(name, 1) for name in ds.channels], np.float32)
-    weights[is_input_only] = 0
-    if not weights.any():
-        raise WxError("`channel_weights` is zero for every predicted channel. Raise one.")
-    return weights
+def _forcing_scales(names: list[str]) -> NDArray[np.float32]:
+    """The factors (forcing, 1, 1) that bring each forcing within about -1 to 1."""
+    try:
+        check_forcings(names)
+    except WxError as error:
+        raise WxError(f"`training.forcings` must be corrected. {error}") from None
+    scales = [1 / _LARGEST_FORCINGS.get(name, 1) for name in names]
+    return np.array(scales, np.float32)[:, None, None]
 
 
 def _interior(shape: tuple[int, int], rim: int, *, periodic: bool) -> NDArray[np.bool_]:

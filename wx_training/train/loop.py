@@ -102,8 +102,8 @@ class TrainingLoop:
         """The loss over all validation windows."""
         batches = self._streams.validation_batches()
         sums = [self._optimization.loss_sums(state.params, batch) for batch in batches]
-        squared_error, weight = np.array(hosts.to_numpy(sums), np.float64).sum(0)
-        return float(squared_error / weight)
+        cost, weight = np.array(hosts.to_numpy(sums), np.float64).sum(0)
+        return float(cost / weight)
 
     def _facts_at(
         self, step: int, loss: float, val_loss: float | None, previous: Checkpoint

@@ -93,7 +93,7 @@ class Optimization:
         return self._compiled_update(state, batch.inputs, batch.targets, batch.forcings)
 
     def loss_sums(self, params: Any, batch: Batch) -> jax.Array:
-        """Return a batch's sum of squared errors and sum of weights, without its padding."""
+        """Return a batch's sum of costs and sum of weights, without its padding."""
         return self._compiled_loss_sums(
             params, batch.mask, batch.inputs, batch.targets, batch.forcings
         )

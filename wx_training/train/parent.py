@@ -4,6 +4,7 @@ Weights know their inputs and outputs only by position, so equal shapes prove no
 """
 
 from collections.abc import Callable
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from wx_catalog.artifacts.pins import pin_of
 from wx_catalog.errors import WxError, differences
 from wx_catalog.settings.training import TrainingSettings
 from wx_training.train import checkpoints
+from wx_training.train.channel_roles import ChannelRoles
 from wx_training.train.checkpoints import Checkpoint
 
 
@@ -89,9 +91,11 @@ def _roles(ds: Dataset, settings: TrainingSettings) -> dict[str, Any]:
         ds.channels[channel]: stats.methods[channel]["top"] + 1
         for channel in np.flatnonzero(stats.is_categorical)
     }
+    roles = ChannelRoles(ds, settings)
     return {
-        "input_only": sorted(set(settings.input_only) - set(classes)),
-        "output_only": sorted(settings.output_only),
+        "input_only": sorted(compress(ds.channels, roles.is_input_only & ~stats.is_categorical)),
+        "output_only": sorted(compress(ds.channels, roles.is_output_only)),
+        "forcings": settings.forcings,
         "history": settings.history,
         "classes of categorical channels": classes,
         "static": list(ds.static),

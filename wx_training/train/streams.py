@@ -11,7 +11,6 @@ import jax
 from wx_catalog.artifacts.dataset import Dataset, artifacts_of
 from wx_catalog.errors import WxError
 from wx_catalog.settings.training import TrainingSettings
-from wx_training.stream.derived.forcings import FORCINGS
 from wx_training.stream.loading.batch import Batch
 from wx_training.stream.stream import Stream
 
@@ -139,7 +138,7 @@ class TrainingStreams:
             settings.seed,
             history=settings.history,
             num_steps=rollout,
-            forcings=FORCINGS,
+            forcings=settings.forcings,
             fill_nan=math.nan,
             num_devices=settings.devices,
             passes=passes,

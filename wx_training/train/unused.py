@@ -1,8 +1,10 @@
 """Finding the training settings that other settings, or the dataset, leave without effect."""
 
-from wx_catalog.artifacts.dataset import Dataset, artifacts_of
+from wx_catalog.artifacts.dataset import Dataset
+from wx_catalog.channels import channel_indices
 from wx_catalog.errors import listing, suggestion
 from wx_catalog.settings.training import TrainingSettings
+from wx_training.train.channel_roles import ChannelRoles
 from wx_training.train.streams import validation_split
 
 _VALIDATION_SETTINGS = ("validation_split", "validate_every", "validation_windows")
@@ -13,16 +15,18 @@ def unused_settings(ds: Dataset, settings: TrainingSettings) -> list[str]:
     return [
         *_unused_weights(ds, settings),
         *_unreached_rollouts(settings),
+        *_unused_lead_weights(settings),
         *_unused_validation(ds, settings),
     ]
 
 
 def _unused_weights(ds: Dataset, settings: TrainingSettings) -> list[str]:
-    is_categorical = artifacts_of(ds).stats.is_categorical
+    """A variable counts only if none of its levels is predicted."""
+    is_input_only = ChannelRoles(ds, settings).is_input_only
     unpredicted = [
         name
-        for name, categorical in zip(ds.channels, is_categorical, strict=True)
-        if (categorical or name in settings.input_only) and settings.channel_weights.get(name)
+        for name, weight in settings.channel_weights.items()
+        if weight and is_input_only[channel_indices(ds.channels, name)].all()
     ]
     if not unpredicted:
         return []
@@ -40,6 +44,12 @@ def _unreached_rollouts(settings: TrainingSettings) -> list[str]:
         f"The run stops at step {settings.steps}, before `rollout` changes at "
         f"{listing(unreached)}. Raise `steps` to get there."
     ]
+
+
+def _unused_lead_weights(settings: TrainingSettings) -> list[str]:
+    if "lead_weights" not in settings.non_defaults() or max(settings.rollout.values()) > 1:
+        return []
+    return ["`lead_weights` has no effect, as `rollout` is never more than one step."]
 
 
 def _unused_validation(ds: Dataset, settings: TrainingSettings) -> list[str]:

@@ -9,7 +9,6 @@ from archives import Site, weather, write_netcdf
 
 from wx_catalog.settings.training import TrainingSettings
 from wx_training import Stream, WxError
-from wx_training.stream.derived.forcings import FORCINGS
 from wx_training.train.forecaster import Forecaster
 from wx_training.train.network import Network
 
@@ -52,7 +51,7 @@ def test_features_feedback_and_loss(regional):
         batch_size=1,
         history=2,
         num_steps=2,
-        forcings=FORCINGS,
+        forcings=settings.forcings,
         fill_nan=np.nan,
         backend="numpy",
     )

@@ -22,6 +22,7 @@ def choose_methods(
     borrowed: dict[int, Method],
 ) -> list[Method]:
     """Take each channel's method from `stats.version` if that has it, else `stats.normalize`."""
+    config = config.spread_over(channels)
     unknown = config.normalize.keys() - {REMAINING_CHANNELS, *channels}
     if unknown:
         name = unknown.pop()
@@ -80,11 +81,14 @@ def offsets_and_scales(
     log_means, log_stds = mean_and_deviation(log_moments.swapaxes(0, 1))
     names = np.array([method["method"] for method in methods])
     is_log = names == "log"
-    cases = [names == "standard", names == "minmax", is_log]
+    is_standard = names == "standard"
+    is_minmax = names == "minmax"
+    shifted = [is_standard, is_minmax, is_log]
+    scaled = [is_standard | (names == "std"), is_minmax, is_log]
     value_range = statistics["max"] - statistics["min"]
     return {
-        "offset": np.select(cases, [statistics["mean"], statistics["min"], log_means[0]], 0),
-        "scale": np.select(cases, [statistics["std"], value_range, log_stds[0]], 1),
+        "offset": np.select(shifted, [statistics["mean"], statistics["min"], log_means[0]], 0),
+        "scale": np.select(scaled, [statistics["std"], value_range, log_stds[0]], 1),
         "change_mean": np.where(is_log, log_means[1:], statistics["diff_mean"]),
         "change_std": np.where(is_log, log_stds[1:], statistics["diff_std"]),
     }
