@@ -1,0 +1,1 @@
+"""Maps of a field on any grid, with coastlines. Start at drawing.py."""
