@@ -18,6 +18,7 @@ from wx_catalog.artifacts.labelled import Direction, convert_labelled, is_labell
 from wx_catalog.artifacts.manifest import KEEP_VERSION
 from wx_catalog.artifacts.normalizer import Normalizer
 from wx_catalog.artifacts.remote_folder import RemoteDatasetFolder
+from wx_catalog.artifacts.static import normalize_static, static_statistics
 from wx_catalog.artifacts.statistics import Statistics
 from wx_catalog.artifacts.store import Store
 from wx_catalog.channels import ChannelChoice, channel_indices, single_channel_index
@@ -118,6 +119,17 @@ class Dataset:
         """The fields without a time axis, such as orography, each (lat, lon) in physical units."""
         store = self._artifacts.store
         return {name: store.grid.as_fields(field) for name, field in store.static().items()}
+
+    @cached_property
+    def static_stats(self) -> "xr.Dataset":
+        """The static fields' `mean` and `std`, by area, and `min` and `max`: (static_field,)."""
+        return static_statistics(self.static, self._artifacts.store.grid)
+
+    @cached_property
+    def normalized_static(self) -> dict[str, NDArray[np.float32]]:
+        """`static` with mean 0 and deviation 1 by area. A constant field is 0. NaN stays NaN."""
+        grid = self._artifacts.store.grid
+        return {name: normalize_static(field, grid) for name, field in self.static.items()}
 
     @cached_property
     def missing(self) -> NDArray[np.bool_]:
