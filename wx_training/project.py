@@ -11,22 +11,26 @@ from wx_catalog.settings.yaml_file import load_document
 from wx_catalog.storage.url import is_url
 
 # All keys of the file and of a dataset. A test holds them to the schema in `wx_assets`.
-PROJECT_KEYS = ("catalog", "output", "executor", "datasets")
+PROJECT_KEYS = ("catalog", "output", "cache", "cache_limit", "executor", "datasets")
 DATASET_KEYS = (
     "accumulate",
     "audit",
     "automation",
     "channels",
     "coarsen",
+    "convert",
+    "derive",
     "embargo",
     "encoding",
     "events",
     "executor",
     "fingerprint",
+    "hold",
     "levels",
     "member",
     "period",
     "region",
+    "regrid",
     "rename",
     "source",
     "splits",

@@ -20,7 +20,13 @@ from wx_catalog.storage.url import Url, is_url
 
 
 def open_folder(
-    catalog: StrPath, name: str, output: StrPath | None = None, *, anonymous: bool = False
+    catalog: StrPath,
+    name: str,
+    output: StrPath | None = None,
+    *,
+    anonymous: bool = False,
+    cache: StrPath | None = None,
+    cache_limit: int | str | None = None,
 ) -> DatasetFolder:
     """The folder of a dataset in a catalog, which is given as a path or as a URL."""
     if is_url(catalog):

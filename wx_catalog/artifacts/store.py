@@ -32,6 +32,9 @@ MAPS = "maps.npz"
 _PAUSES = (0.0, 0.1, 0.4, 1.5)  # Seconds before each new try at a frame.
 _per_thread = threading.local()
 
+# From a step to the frames that its batch reads, with the channels that it takes of each lot.
+BatchNeeds = Callable[[int], Sequence[tuple[NDArray[np.int64], Sequence[int]]]]
+
 
 class StoredPiece(NamedTuple):
     """Some of the frames and channels that were asked for, as they are stored."""
@@ -56,6 +59,18 @@ class Store:
         self.location = artifact.location / ZARR
         self.shard_folder = self.location / self.layout.array_name
         self.frame_reader = open_frame_reader(self.shard_folder, self.layout)
+        self.is_cached = False  # If so, `shard_folder` is local, and may lack any shard.
+
+    def read_ahead(
+        self, needs: BatchNeeds, first: int, stop: int | None, batches_ahead: int
+    ) -> Callable[[int], None]:
+        """Return a function to call with each step before its batch is read.
+
+        A remote store then fetches what the steps after it need, for as long as that function is
+        kept. The steps run from `first` up to `stop`, and `batches_ahead` of them are under way
+        beside the one that is waited for.
+        """
+        return lambda _: None
 
     @cached_property
     def packing(self) -> tuple[NDArray[np.float32], ...]:

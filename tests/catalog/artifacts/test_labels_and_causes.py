@@ -149,7 +149,7 @@ def test_a_lack_of_permission_is_not_called_damage(site, copied, monkeypatch):
 
 def test_a_path_that_is_not_the_catalog_is_not_told_to_build(cube):
     site = cube[0]
-    for path in (site.root, site.home, site.config):
+    for path in (site.home, site.home / "latest.json"):
         with pytest.raises(WxError, match="is not a catalog. Pass .*catalog,|is a file"):
             open_dataset(path, "era5")
 
