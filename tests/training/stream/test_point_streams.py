@@ -17,7 +17,7 @@ CHANNELS = ["z_500", "z_850", "t"]
 @pytest.fixture(scope="module")
 def points(tmp_path_factory):
     truth = point_weather(steps=20, channels=CHANNELS)
-    truth[:, 2, 22] = np.nan
+    truth[:, 2, 21] = np.nan
     areas = np.linspace(1, 2, 60)
     return built_on_points(Site(tmp_path_factory.mktemp("points")), truth, areas), truth, areas
 
