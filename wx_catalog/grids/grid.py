@@ -19,7 +19,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wx_catalog.errors import WxError
+from wx_catalog.grids.boxes import boxes_of_axes
+from wx_catalog.grids.cells import Cells, cells_of_points, global_grid_name, point_areas
 from wx_catalog.grids.coarsening import block_means
+from wx_catalog.grids.neighbours import nearest_others
+from wx_catalog.grids.quadrilaterals import cells_of_mesh
 from wx_catalog.grids.region import Region, unwrap_from
 from wx_catalog.grids.sphere import lat_lon_of, unit_vectors
 from wx_catalog.hashing import array_digest
@@ -88,6 +92,10 @@ class Grid(ABC):
         """The grid of the centres of square blocks of points. `factor` must divide the shape."""
 
     @abstractmethod
+    def _find_cells(self) -> Cells | None:
+        """What `cells` gives."""
+
+    @abstractmethod
     def _cell_areas(self) -> Floats:
         """The cells' areas in any unit, in the shape that `weights` has."""
 
@@ -108,6 +116,32 @@ class Grid(ABC):
     def areas(self) -> Floats:
         """The `weights` of every point, as a read-only array in the shape of a field."""
         return np.broadcast_to(self.weights, self.shape)
+
+    @cached_property
+    def cells(self) -> Cells | None:
+        """The cell around each point of the flattened grid, or None if too few points tell it."""
+        return self._find_cells()
+
+    def vectors(self) -> Floats:
+        """The points of the flattened grid on the unit sphere, (point, 3)."""
+        return unit_vectors(*self.mesh).reshape(-1, 3)
+
+    def neighbours(self, k: int) -> Indices:
+        """The `k` nearest other points of each point, (point, k), in the flattened grid.
+
+        The nearest comes first, and of two that are as near, the one with the lower index.
+        """
+        others = self.shape[0] * self.shape[1] - 1
+        if isinstance(k, bool) or not isinstance(k, int | np.integer) or not 1 <= k <= others:
+            raise WxError(
+                f"A point of the grid {self} cannot have {k!r} neighbours. "
+                f"Ask for a whole number from 1 to {others:,}."
+            )
+        return nearest_others(self.vectors(), int(k))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the cells, which are large, when the grid is sent to a worker."""
+        return {name: value for name, value in vars(self).items() if name != "cells"}
 
     @property
     def auxiliary_coordinates(self) -> tuple[str, ...]:
@@ -182,6 +216,9 @@ class RectilinearGrid(Grid):
         lon = self.lon.reshape(-1, factor).mean(1)
         return RectilinearGrid(lat.round(6), lon.round(6))
 
+    def _find_cells(self) -> Cells | None:
+        return boxes_of_axes(self.lat, self.lon)
+
     def _cell_areas(self) -> Floats:
         row_areas = self._row_areas()[:, None]
         if len(self.lon) <= 2:
@@ -242,6 +279,9 @@ class CurvilinearGrid(Grid):
         lat, lon = lat_lon_of(centres)
         return CurvilinearGrid(lat.round(6), lon.round(6))
 
+    def _find_cells(self) -> Cells | None:
+        return cells_of_mesh(self.lat, self.lon)
+
     def _cell_areas(self) -> Floats:
         """The area of the parallelogram that a step along each axis spans on the sphere."""
         if min(self.shape) == 1:
@@ -267,6 +307,8 @@ class PointGrid(Grid):
     areas_given: Floats | None = None  # (point,), in any unit. Else they follow from the points.
     corners: Floats | None = None  # (point, corner, 2): latitude and longitude, if known.
     are_stations: bool = False  # If so, a value stands for its point alone, and for no cell.
+    # The grid that this one was cut from, and which of its points were kept. They keep their cells.
+    cut_from: "tuple[PointGrid, Indices] | None" = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -295,13 +337,21 @@ class PointGrid(Grid):
         arrays["are_stations"] = np.array(self.are_stations)
         if self.corners is not None:
             arrays["corners"] = self.corners
+        elif self.cut_from is not None and len(self.lat):
+            arrays["corners"] = self.cells.corners(np.arange(len(self.lat)))
         return arrays
 
     def subset(self, rows: slice | Indices, columns: slice | Indices) -> Grid:
-        """The grid of the points `columns`, which keep the areas that they have in this one."""
+        """The grid of the points `columns`, which keep the cells that they have in this one."""
+        everything = np.arange(len(self.lat))
+        kept = everything[columns]
+        if np.array_equal(kept, everything):
+            return self
         corners = None if self.corners is None else self.corners[columns]
         areas = self._point_areas[columns]
-        return PointGrid(self.lat[columns], self.lon[columns], areas, corners, self.are_stations)
+        cut_from = (self, kept) if corners is None else None
+        lat, lon = self.lat[columns], self.lon[columns]
+        return PointGrid(lat, lon, areas, corners, self.are_stations, cut_from)
 
     def within(self, region: Region) -> tuple[Indices, Indices, Grid]:
         """Exactly the points in the region, in this grid's order. They need not be neighbours."""
@@ -315,15 +365,29 @@ class PointGrid(Grid):
         )
 
     @cached_property
+    def cells(self) -> Cells:
+        """The cell around each point. For stations it is the area to which each is the nearest."""
+        return self._find_cells()
+
+    def _find_cells(self) -> Cells:
+        if self.cut_from is None:
+            return cells_of_points(self.lat, self.lon, self.corners, self.are_stations)
+        whole, kept = self.cut_from
+        return whole.cells.select(kept)
+
+    @cached_property
     def _point_areas(self) -> Floats:
         if self.areas_given is not None:
             return self.areas_given
-        return np.ones(len(self.lat))
+        return point_areas(self.cells)
 
     def _cell_areas(self) -> Floats:
         return self._point_areas[None]
 
     def __str__(self) -> str:
+        name = None if self.are_stations else global_grid_name(self.lat, self.lon)
+        if name:
+            return f"{name} ({len(self.lat):,} points)"
         return f"of {len(self.lat):,} points ({self._extent()})"
 
 
