@@ -6,7 +6,7 @@ cache keys include them, so old results are then made again.
 
 # What is made of files' headers, and how they are put together. Raising it has every header read
 # again, and the values of those pieces alone that list `corrections`.
-DESCRIBING = 2
+DESCRIBING = 3
 DECODING = 1  # How bytes become values. Raising it has every source file decoded again.
 SHARDS = 1  # The shards and the table that the same values give.
 AUDIT = 2  # The faults that are found in a store's values.

@@ -39,6 +39,11 @@ _USUAL_NAMES = {
     "expver": r"expver",
     "channel": r"channels?|variables?",
 }
+# The standard names, and the usual names, of the two axes of a rotated or projected grid.
+_MAP_AXES = {
+    "x": r"projection_x_\w+|grid_longitude|[nr]?x[c\d]?|n?i|rlon|easting|west_east\w*|xi_\w+",
+    "y": r"projection_y_\w+|grid_latitude|[nr]?y[c\d]?|n?j|rlat|northing|south_north\w*|eta_\w+",
+}
 
 
 class Group:
@@ -65,6 +70,16 @@ class Group:
         if self.dimension_coordinate(axis) is not None:
             return self.types[axis]
         return self._identify(axis, None)
+
+    def map_axis(self, axis: str) -> str | None:
+        """Whether an axis is the "x" or the "y" of a map, by its coordinate or else by its name."""
+        coordinate = self.dimension_coordinate(axis)
+        clues = [coordinate.text("standard_name"), coordinate.text("axis")] if coordinate else []
+        for clue in (*clues, axis):
+            for letter, pattern in _MAP_AXES.items():
+                if re.fullmatch(pattern, clue.lower()):
+                    return letter
+        return None
 
     def is_data(self, name: str) -> bool:
         """Whether an array may be a data variable: it is no coordinate, bounds or scalar."""

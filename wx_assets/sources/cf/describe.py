@@ -15,6 +15,7 @@ from wx_assets.sources.cf.time_steps import describe_time_steps, find_expver_axi
 from wx_assets.sources.cf.unmatched import unmatched_options
 from wx_assets.sources.cf.valid_range import RANGE_ATTRIBUTES
 from wx_assets.sources.cf.valid_times import TimeCoordinate, find_valid_times
+from wx_assets.sources.cf.vectors import find_along_grid
 from wx_assets.sources.model.protocol import Contents, Piece, Unmatched
 from wx_catalog.errors import SettingNeededError, WxError, listing
 
@@ -171,6 +172,7 @@ def _piece(
         units=[array.text("units")] * len(channels),
         lat=horizontal.lat,
         lon=horizontal.lon,
+        along_grid=find_along_grid(variable, horizontal),
         address=slicing.address(),
         levels=levels,
         chunks=slicing.chunks(array),

@@ -30,7 +30,8 @@ from wx_assets.sources.formats.grib_variables import (
     distinct_names,
     read_variable,
 )
-from wx_assets.sources.model.protocol import NO_MEMBERS, Box, Contents, Piece
+from wx_assets.sources.model.protocol import NO_MEMBERS, AlongGrid, Box, Contents, Piece
+from wx_assets.sources.model.vectors import partner_name
 from wx_catalog.errors import SettingNeededError, WxError, listing
 from wx_catalog.times import DAY
 
@@ -56,9 +57,7 @@ class Grib:
             unmatched["member"] = NO_MEMBERS
         series = self._series(fields_by_variable, notes)
         names = distinct_names([*fields_by_variable, *series])
-        pieces = [
-            self._piece(names[variable], variable, fields) for variable, fields in series.items()
-        ]
+        pieces = [self._piece(variable, fields, names) for variable, fields in series.items()]
         if self._options.shift_hours is None:
             notes += _notes_on_daily_statistics(pieces)
         errors = {names[variable].variable: error for variable, error in self._refusals.items()}
@@ -151,7 +150,10 @@ class Grib:
             notes.append(f"left out, as `{option}` is {wanted} and not {available[0]}")
         return selected
 
-    def _piece(self, name: GribName, variable: GribVariable, fields: list[GribField]) -> Piece:
+    def _piece(
+        self, variable: GribVariable, fields: list[GribField], names: dict[GribVariable, GribName]
+    ) -> Piece:
+        name = names[variable]
         grid = self._grids[variable.grid_hash]
         periods = time_periods(variable, fields)
         times = stamps(fields, periods)
@@ -164,6 +166,7 @@ class Grib:
             times=times,
             lat=grid.lat,
             lon=grid.lon,
+            along_grid=_along_grid(variable, grid, names),
             address={"fields": byte_ranges, "swapped": grid.is_transposed},
             levels=None if variable.level is None else [variable.level],
             chunks=(1, 1, grid.lat.shape[0], grid.lon.shape[-1]),
@@ -175,6 +178,20 @@ class Grib:
             periods=periods,
             corrections=grid.corrections + _corrections(name, variable, fields, times),
         )
+
+
+def _along_grid(
+    variable: GribVariable, grid: GribGrid, names: dict[GribVariable, GribName]
+) -> AlongGrid | None:
+    """How a variable lies along its grid, if it is the component of a vector that does."""
+    component = variable.component
+    if component is None or grid.lat.ndim == 1:
+        return None
+    opposite = [
+        names[other].variable for other in names if other.component not in (None, component)
+    ]
+    partner = partner_name(names[variable].variable, component, opposite)
+    return AlongGrid(axis=component, partner=partner, x_axis=grid.x_axis, x_rises=grid.x_rises)
 
 
 def _notes_on_daily_statistics(pieces: list[Piece]) -> list[str]:

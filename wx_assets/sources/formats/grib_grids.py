@@ -4,7 +4,7 @@ ecCodes ignores some of the scanning flags on most types of grid, so the points 
 Where ecCodes agrees its numbers are kept, as they are the ones that other tools show.
 """
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -41,6 +41,8 @@ class GribGrid(NamedTuple):
     lon: Floats
     is_transposed: bool  # Whether the values come as (lon, lat).
     corrections: list[str]  # How an earlier release of wx misread it, for `Piece.corrections`.
+    x_axis: Literal[0, 1] = 1  # This and the next are as in `AlongGrid`.
+    x_rises: bool = True
 
 
 _last_grid: dict[str, GribGrid] = {}  # By hash. The files of an archive nearly always share it.
@@ -75,13 +77,19 @@ def _grid(message: GribMessage) -> GribGrid:
         lat, lon = _points(message)
     if not (np.abs(lat) < 90 + _ROUNDING).all() or not np.isfinite(lon).all():
         raise WxError("its grid definition puts points off the Earth. Fetch it again")
-    if message.get("jPointsAreConsecutive"):
+    are_columns_first = bool(message.get("jPointsAreConsecutive"))
+    if are_columns_first:
         lat, lon = lat.T, lon.T
     stated = message.eccodes_coordinates()
     if stated and _are_same_points(lat, lon, *stated):
-        return GribGrid(*as_axes(*stated), corrections=[])
-    lat, lon = np.broadcast_arrays(lat, lon % 360)
-    return GribGrid(*as_axes(lat, lon), corrections=[_CORRECTION])
+        grid = GribGrid(*as_axes(*stated), corrections=[])
+    else:
+        lat, lon = np.broadcast_arrays(lat, lon % 360)
+        grid = GribGrid(*as_axes(lat, lon), corrections=[_CORRECTION])
+    return grid._replace(
+        x_axis=1 if are_columns_first == grid.is_transposed else 0,
+        x_rises=not message.get("iScansNegatively"),
+    )
 
 
 def _are_same_points(lat: Floats, lon: Floats, other_lat: Floats, other_lon: Floats) -> bool:

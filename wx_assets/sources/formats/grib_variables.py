@@ -8,7 +8,9 @@ from typing import NamedTuple
 from wx_assets.sources.formats.grib_decoding import GribMessage
 from wx_assets.sources.formats.grib_grids import grid_hash
 from wx_assets.sources.formats.grib_qualifiers import joined, read_qualifiers
+from wx_assets.sources.formats.grib_vectors import read_component
 from wx_assets.sources.model.protocol import level_names
+from wx_assets.sources.model.vectors import Component
 
 _PARAMETER_KEYS = ("discipline", "parameterCategory", "parameterNumber", "indicatorOfParameter")
 _FIRST_LOCAL_NUMBER = {1: 128, 2: 192}  # By edition. From here on, each centre has its own tables.
@@ -44,6 +46,7 @@ class GribVariable(NamedTuple):
     units: str
     grid_hash: str
     is_level_corrected: bool  # Whether ecCodes rounds its level.
+    component: Component | None  # Of a vector that is relative to its grid.
 
     @property
     def kind(self) -> str:
@@ -117,6 +120,7 @@ def read_variable(message: GribMessage) -> GribVariable:
         units=message.text("units").replace("unknown", ""),
         grid_hash=grid_hash(message),
         is_level_corrected=f"{level:g}" != f"{stated_level:g}",
+        component=read_component(message),
     )
 
 

@@ -51,8 +51,8 @@ def contents_digest(contents: Contents) -> str:
     """A hash of a description, with its coordinates."""
     pieces = []
     for piece in contents.pieces:
-        # Released fingerprints lack these two. Cache keys take in the corrections by themselves.
-        hashed = piece.model_copy(update={"periods": None, "corrections": []})
+        # Released fingerprints lack these. Cache keys take in the corrections by themselves.
+        hashed = piece.model_copy(update={"periods": None, "corrections": [], "along_grid": None})
         pieces.append([hashed.plain(), array_digest(piece.lat, piece.lon)])
     return digest([pieces, contents.refused, contents.notes], 32)
 

@@ -1,0 +1,84 @@
+"""Finding the variables that are a vector's components along a grid, and not east and north."""
+
+import re
+
+from wx_assets.sources.cf.coordinate_types import Variable
+from wx_assets.sources.cf.horizontal import HorizontalCoordinates
+from wx_assets.sources.model.protocol import AlongGrid
+from wx_assets.sources.model.vectors import Component, partner_name
+
+_IN_STANDARD_NAME = re.compile(
+    r"(?<![a-z])(?:([xy])(?=_(?:wind|velocity|stress|transport|displacement|force))"
+    r"|grid_(east|north)ward)"
+)
+_NO_VECTOR = re.compile(r"square_of_|product_of_| ")  # A blank leads to "standard_error" or such.
+_WRF_WINDS = re.compile(r"([UV])(10|\1|_PL|_ZL)?")
+_IN_GRIB_NAME = re.compile(r"\b([uv])\b.*component", re.IGNORECASE)
+_COMPONENTS: dict[str, Component] = {
+    **dict.fromkeys(("x", "u", "east"), "x"),
+    **dict.fromkeys(("y", "v", "north"), "y"),
+}
+
+
+def find_along_grid(variable: Variable, horizontal: HorizontalCoordinates) -> AlongGrid | None:
+    """How a variable lies along its grid. None for a scalar, or if x and y are east and north."""
+    component = _component(variable)
+    if component is None or horizontal.lat.ndim == 1:
+        return None
+    group = variable.group
+    x_dim = _x_dimension(variable, horizontal)
+    coordinate = group.dimension_coordinate(x_dim)
+    if coordinate is None or coordinate.is_text:
+        x_rises = variable.array.text("GRIB_iScansNegatively") != "1"
+    else:
+        x_rises = bool(coordinate.values[0] <= coordinate.values[-1])
+    return AlongGrid(
+        axis=component,
+        partner=_partner(variable, component),
+        x_axis=1 if x_dim == horizontal.x else 0,
+        x_rises=x_rises,
+    )
+
+
+def _component(variable: Variable) -> Component | None:
+    """By CF's standard name, by WRF's own names, or by what cfgrib keeps of a GRIB message."""
+    array = variable.array
+    standard_name = array.text("standard_name")
+    if _NO_VECTOR.search(standard_name):
+        return None
+    match = _IN_STANDARD_NAME.search(standard_name)
+    if match is None and any(dim.startswith("west_east") for dim in array.dims):
+        match = _WRF_WINDS.fullmatch(variable.name)
+    if match is None and array.text("GRIB_uvRelativeToGrid") == "1":
+        match = _IN_GRIB_NAME.search(array.text("GRIB_name"))
+    if match is None:
+        return None
+    return _COMPONENTS[(match[1] or match[2]).lower()]
+
+
+def _partner(variable: Variable, component: Component) -> str:
+    """Names decide. Where they suggest nothing, the file's only such pair belongs together."""
+    same, opposite = [], []
+    for name in variable.group.arrays:
+        other = Variable(name, variable.group)
+        if _quantity(other) != _quantity(variable) or _component(other) is None:
+            continue
+        (same if _component(other) == component else opposite).append(name)
+    partner = partner_name(variable.name, component, opposite)
+    if not partner and len(same) == len(opposite) == 1:
+        return opposite[0]
+    return partner
+
+
+def _quantity(variable: Variable) -> str:
+    """What the standard names of both components have in common."""
+    standard_name = _IN_STANDARD_NAME.sub("", variable.array.text("standard_name"))
+    return re.sub("(east|north)ward", "", standard_name)
+
+
+def _x_dimension(variable: Variable, horizontal: HorizontalCoordinates) -> str:
+    """The axis that says it is x, or else the one that varies faster in the file."""
+    slower, faster = (dim for dim in variable.array.dims if dim in (horizontal.y, horizontal.x))
+    group = variable.group
+    is_swapped = group.map_axis(slower) == "x" or group.map_axis(faster) == "y"
+    return slower if is_swapped else faster
