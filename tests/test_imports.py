@@ -62,7 +62,8 @@ def test_a_package_names_nothing_that_it_must_not_import(package, forbidden):
 
 
 def test_only_the_edge_of_the_assets_imports_training_or_dagster():
-    assert importers("wx_assets", "wx_training") == {"wx_assets/cli", "wx_assets/defs"}
+    edge = {"wx_assets/api", "wx_assets/cli", "wx_assets/defs"}
+    assert importers("wx_assets", "wx_training") <= edge
     assert not {folder for folder in importers("wx_assets", "dagster") if "pipeline" in folder}
 
 

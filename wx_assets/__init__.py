@@ -1,17 +1,23 @@
-"""Makes wx's artifacts from source files. `load_definitions` gives them as Dagster assets."""
+"""Makes wx's artifacts from source files: from Python with `Project`, or as Dagster assets."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from wx_assets.api.project import Project
     from wx_assets.defs.project import load_definitions
 
-__all__ = ["load_definitions"]
+__all__ = ["Project", "load_definitions"]
+
+_MODULES = {"Project": "wx_assets.api.project", "load_definitions": "wx_assets.defs.project"}
 
 
 def __getattr__(name: str) -> Any:
-    """Import `load_definitions` on first use: Dagster takes a second that `wx --help` must not."""
-    if name != "load_definitions":
+    """Import a public name on first use: Dagster takes a second that `wx --help` must not."""
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from wx_assets.defs.project import load_definitions
+    return getattr(import_module(_MODULES[name]), name)
 
-    return load_definitions
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -16,6 +16,7 @@ from typer.core import TyperCommand
 from wx_assets.cli import bench, build, demo, init, lineage, runs, ui, upkeep, versions
 from wx_assets.cli.output import warn
 from wx_catalog.errors import WxError
+from wx_catalog.runtime.process import as_command
 
 app = typer.Typer(
     help="Turn a folder of weather files into versioned training data, and train on it.",
@@ -82,7 +83,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name may not fit the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="wx")
+        with as_command():
+            app(prog_name="wx")
     except WxError as error:
         sys.exit(f"error: {error}")
     except MemoryError:

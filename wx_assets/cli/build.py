@@ -1,16 +1,13 @@
 """`wx build`, which brings datasets up to date, and `wx status`, which says what that would do."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from rich.filesize import decimal
 
 from wx_assets.cli.options import DEFAULT_CONFIG, AsJson, Config, DatasetOrAll, for_each_dataset
-from wx_assets.cli.output import show_file_changes, show_table, show_value_changes, warn
-
-if TYPE_CHECKING:
-    from wx_assets.config.project import LoadedProject
+from wx_assets.cli.output import show_file_changes, show_table, show_value_changes
 
 
 def build(
@@ -27,35 +24,10 @@ def build(
     as_json: AsJson = False,
 ) -> None:
     """Bring datasets up to date with their files, redoing only what changed."""
-    options: dict[str, Any] = {"rehash": rehash}
-    if splits is not None:
-        options["splits"] = splits
-    if stats is not None:
-        options["stats"] = stats
-    action = partial(build_and_warn, options=options, tag=tag)
+    from wx_assets.api.building import build_and_warn
+
+    action = partial(build_and_warn, rehash=rehash, splits=splits, stats=stats, tag=tag)
     for_each_dataset(config, dataset, action, show_build, as_json=as_json)
-
-
-def build_and_warn(
-    project: "LoadedProject",
-    dataset: str,
-    options: dict[str, Any] | None = None,
-    tag: str | None = None,
-) -> dict[str, Any]:
-    """Build one dataset as a Dagster run, tag the version if asked, and print its warnings."""
-    from wx_assets.defs.launch import run_build
-    from wx_catalog.upkeep.tags import check_tag, set_tag
-
-    folder = project.folder(dataset)
-    if tag is not None:
-        check_tag(tag)  # Before the build, which may take hours.
-    result = run_build(project, dataset, options or {})
-    if tag is not None:
-        set_tag(folder, tag, result["version"])
-    latest = folder.latest()
-    result["latest"] = latest is not None and latest["version"] == result["version"]
-    warn(*result["warnings"])
-    return result
 
 
 def show_build(dataset: str, result: dict[str, Any]) -> None:

@@ -9,10 +9,10 @@ from typing import Annotated, Any
 
 import typer
 
-from wx_assets.cli.build import build_and_warn, show_build
+from wx_assets.cli.build import show_build
 from wx_assets.cli.options import AsJson, load_project, print_result
 from wx_assets.cli.output import note
-from wx_assets.cli.runs import build_if_needed_and_train, show_scores
+from wx_assets.cli.runs import show_scores
 
 _RUN = "demo"
 
@@ -23,6 +23,8 @@ def demo(
     as_json: AsJson = False,
 ) -> None:
     """Simulate a small archive, build it, train a model and score it."""
+    from wx_assets.api.building import build_and_warn
+    from wx_assets.api.runs import build_if_needed_and_train
     from wx_assets.defs.launch import run_scoring
     from wx_assets.demo.archive import DATASET, write_project
 

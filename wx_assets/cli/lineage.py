@@ -31,20 +31,13 @@ def lineage(
 ) -> None:
     """Trace a run back to each source file's hash, or a file forward to its runs."""
     if run and not file:
-        _trace_run(run, dataset, config, as_json=as_json)
+        from wx_assets.api.catalog import trace_run
+
+        print_result(trace_run(load_project(config), dataset, run), _show_lineage, as_json=as_json)
     elif file and not run:
         _trace_file(file, dataset, config, as_json=as_json)
     else:
         raise WxError("Name either a run, or a file with --file.")
-
-
-def _trace_run(run: str, dataset: str | None, config: Path, *, as_json: bool) -> None:
-    from wx_catalog.artifacts.runs import lineage as run_lineage
-
-    project = load_project(config)
-    with_run = [name for name in project.names(dataset) if project.folder(name).run(run).exists()]
-    name = with_run[0] if len(with_run) == 1 else project.single_dataset(dataset)
-    print_result(run_lineage(project.folder(name), run), _show_lineage, as_json=as_json)
 
 
 def _show_lineage(result: dict[str, Any]) -> None:

@@ -4,25 +4,15 @@ Results go to standard output and all else to standard error, so that `--json` c
 """
 
 import json
-import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rich.console import Console
 from rich.table import Column, Table
 
+from wx_assets.api.messages import note as note
+from wx_assets.api.messages import warn as warn
 from wx_catalog.errors import listing
-
-
-def note(message: str) -> None:
-    """Tell the user something that is no part of the result."""
-    print(message, file=sys.stderr, flush=True)
-
-
-def warn(*warnings: str) -> None:
-    """Print each warning as a note."""
-    for warning in warnings:
-        note(f"warning: {warning}")
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

@@ -1,19 +1,12 @@
 """`wx train`, `wx evaluate` and `wx predict`: training a run, scoring it, and forecasting."""
 
-import os
-import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from wx_assets.cli.build import build_and_warn
 from wx_assets.cli.options import DEFAULT_CONFIG, AsJson, Config, load_project, print_result
-from wx_assets.cli.output import note, show_table, warn
-from wx_catalog.errors import WxError
-
-if TYPE_CHECKING:
-    from wx_assets.config.project import LoadedProject
+from wx_assets.cli.output import show_table
 
 DatasetName = Annotated[str, typer.Argument(help="A dataset in wx.yaml.")]
 RunName = Annotated[str, typer.Option(help="The run's name.")]
@@ -32,35 +25,10 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train a model. The same command again resumes."""
+    from wx_assets.api.runs import build_if_needed_and_train
+
     result = build_if_needed_and_train(load_project(config), dataset, run, steps, version)
     print_result(result, _show_training, as_json=as_json)
-
-
-def build_if_needed_and_train(
-    project: "LoadedProject", dataset: str, run: str, steps: int | None, version: str | None
-) -> dict[str, Any]:
-    """Train as a Dagster run, after building a dataset that was never built.
-
-    One that is only stale is not built again, but a new run is warned of changed settings.
-    """
-    from wx_assets.defs.launch import run_training
-    from wx_catalog.artifacts.provenance import read_record
-
-    settings = project.dataset(dataset).data_settings()
-    folder = project.folder(dataset)
-    is_new_run = not folder.run(run).exists()
-    latest = folder.latest()
-    if latest is None:
-        note(f"{dataset} is not built yet, so that comes first.")
-        build_and_warn(project, dataset)
-    elif is_new_run and not version:
-        built_with = read_record(folder, latest["record"])["settings"]
-        if built_with != settings:
-            warn(
-                f"wx.yaml has changed since {dataset} was built. This run uses version "
-                f"{latest['version']}, made with the old settings: `wx build` makes a new one."
-            )
-    return run_training(project, dataset, {"run": run, "steps": steps, "version": version})
 
 
 def _show_training(result: dict[str, Any]) -> None:
@@ -134,24 +102,19 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Write a run's forecast from one time as CF NetCDF or Zarr."""
-    from wx_training import open_dataset
-    from wx_training.evaluate.forecast_file import check_destination
-    from wx_training.evaluate.predict import predict as write_forecast
-    from wx_training.evaluate.trained_model import TrainedModel
-    from wx_training.train.monitor import TrainingMonitor
+    from wx_assets.api.runs import write_forecast
 
-    project = load_project(config)
-    if re.match(r"[a-z][a-z0-9+]+:/", str(to)):
-        raise WxError("--to takes a path, not an address. Write the forecast here, then copy it.")
-    path = to.expanduser().absolute()
-    check_destination(path)
-    if path.exists() and not force:
-        raise WxError(f"{to}: is already there. Choose another with --to, or add --force.")
-    os.chdir(project.root)  # A model of the user's own is imported from there.
-    folder = project.folder(project.single_dataset(dataset))
-    model = TrainedModel(folder, run, checkpoint, TrainingMonitor().warn)
-    ds = model.ds if version is None else open_dataset(project.catalog, dataset, version)
-    result = write_forecast(model, ds, time, lead_hours, path)
+    result = write_forecast(
+        load_project(config),
+        dataset,
+        run,
+        to,
+        time=time,
+        lead_hours=lead_hours,
+        version=version,
+        checkpoint=checkpoint,
+        force=force,
+    )
     print_result(result, _show_forecast, as_json=as_json)
 
 

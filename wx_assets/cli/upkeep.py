@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from rich.filesize import decimal
@@ -18,9 +18,6 @@ from wx_assets.cli.options import (
 )
 from wx_assets.cli.output import show_table, warn
 from wx_catalog.errors import listing
-
-if TYPE_CHECKING:
-    from wx_assets.config.project import LoadedProject
 
 _MAX_DAMAGED_FILES_SHOWN = 20
 
@@ -64,17 +61,9 @@ def gc(
     as_json: AsJson = False,
 ) -> None:
     """Remove old versions that no run or tag holds."""
-    from wx_catalog.upkeep.gc import collect_garbage
+    from wx_assets.api.catalog import remove_old_versions
 
-    def collect(project: "LoadedProject", name: str) -> dict[str, Any]:
-        return collect_garbage(
-            project.folder(name),
-            keep_days,
-            dry_run=dry_run,
-            in_use=project.versions_in_use(name),
-            keep_latest=name in project.config.datasets,
-        )
-
+    collect = partial(remove_old_versions, keep_days=keep_days, dry_run=dry_run)
     project = load_project(config)
     former = project.former_datasets()
     if dataset in former:  # Only by name, as another wx.yaml may share the catalog.
@@ -114,13 +103,9 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write statistics as Modulus' and Makani's .npy set and as NetCDF, and events as CSV."""
-    from wx_catalog.upkeep.export import export as export_files
-    from wx_training import open_dataset
+    from wx_assets.api.catalog import export_version
 
-    project = load_project(config)
-    ds = open_dataset(project.catalog, project.single_dataset(dataset, version), version)
-    result = export_files(ds, formats or [], to, overwrite=force)
-    warn(*result["warnings"])
+    result = export_version(load_project(config), dataset, to, formats or [], version, force=force)
     print_result(result, _show_exported, as_json=as_json)
 
 

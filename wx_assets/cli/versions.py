@@ -67,11 +67,10 @@ def diff(
     as_json: AsJson = False,
 ) -> None:
     """Show the files, times, channels and statistics in which two versions differ."""
-    from wx_catalog.upkeep.diff import diff as compare_versions
+    from wx_assets.api.catalog import compare_versions
 
-    project = load_project(config)
-    folder = project.folder(project.single_dataset(dataset, old))
-    print_result(compare_versions(folder, old, new), _show_diff, as_json=as_json)
+    result = compare_versions(load_project(config), dataset, old, new)
+    print_result(result, _show_diff, as_json=as_json)
 
 
 def _show_diff(result: dict[str, Any]) -> None:
@@ -119,16 +118,10 @@ def tag(
     as_json: AsJson = False,
 ) -> None:
     """Name a version, which also keeps it from `gc`."""
-    from wx_catalog.upkeep.tags import delete_tag, set_tag
+    from wx_assets.api.catalog import change_tag
 
-    project = load_project(config)
-    folder = project.folder(project.single_dataset(dataset, name if delete else version))
-    if delete:
-        delete_tag(folder, name)
-        tagged = None
-    else:
-        tagged = set_tag(folder, name, version, move=force)
-    print_result({"tag": name, "version": tagged}, _show_tag, as_json=as_json)
+    result = change_tag(load_project(config), dataset, name, version, force=force, delete=delete)
+    print_result(result, _show_tag, as_json=as_json)
 
 
 def _show_tag(result: dict[str, Any]) -> None:

@@ -1,9 +1,15 @@
 """A project: a loaded `wx.yaml`, with its datasets and the folders that it names."""
 
 import json
+import os
+import re
 import textwrap
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from wx_assets.config.schema import DatasetConfig, ExecutorConfig, Overrides, ProjectConfig
 from wx_assets.config.sources import SourceConfig
@@ -14,6 +20,7 @@ from wx_catalog.settings.yaml_file import load_document, parse_document
 from wx_catalog.storage.url import is_url
 
 DEMO_FOLDER = Path("wx-demo")
+_MAPPING = "The project"  # What messages call settings that are in no file.
 
 
 @dataclass(frozen=True)
@@ -22,6 +29,7 @@ class LoadedProject:
 
     path: Path
     config: ProjectConfig
+    in_file: bool = True  # If not, the settings came from Python, and `path` only gives the root.
 
     @classmethod
     def load(cls, path: Path) -> "LoadedProject":
@@ -35,6 +43,27 @@ class LoadedProject:
                 "`wx init FOLDER`, or try `wx demo`."
             )
         return cls(path, load_document(path, ProjectConfig))
+
+    @classmethod
+    def from_mapping(cls, settings: Mapping[str, Any], root: Path) -> "LoadedProject":
+        """Take settings as if they stood in a `wx.yaml` in the folder `root`."""
+        root = root.expanduser().absolute()
+        if not root.is_dir():
+            raise WxError(f"{root}: no such folder. `root` is where relative paths start.")
+        try:
+            config = parse_document(as_yaml(settings), _MAPPING, ProjectConfig)
+        except WxError as error:
+            raise WxError(re.sub(rf"(?<={_MAPPING}), line \d+", "", str(error))) from None
+        return cls(root / "wx.yaml", config, in_file=False)
+
+    def afresh(self) -> "LoadedProject":
+        """The project as its file has it now."""
+        return self.load(self.path) if self.in_file else self
+
+    @property
+    def origin(self) -> str:
+        """Where the settings are from, for messages."""
+        return str(self.path) if self.in_file else _MAPPING
 
     @property
     def root(self) -> Path:
@@ -59,7 +88,7 @@ class LoadedProject:
         """The settings of a dataset. An unknown name is refused with a suggestion."""
         datasets = self.config.datasets
         if name not in datasets:
-            raise WxError(f"{self.path}: has no dataset {name!r}. {suggestion(name, datasets)}")
+            raise WxError(f"{self.origin}: has no dataset {name!r}. {suggestion(name, datasets)}")
         return datasets[name]
 
     def folder(self, name: str) -> DatasetFolder:
@@ -121,7 +150,7 @@ class LoadedProject:
             return with_version[0]
         if len(names) == 1:
             return names[0]
-        raise WxError(f"{self.path}: has several datasets. Name one of {listing(names)}.")
+        raise WxError(f"{self.origin}: has several datasets. Name one of {listing(names)}.")
 
     def _names_dataset(self, source: SourceConfig, name: str) -> bool:
         """Whether a source is a built dataset of this catalog: its folder, or the catalog."""
@@ -137,6 +166,30 @@ class LoadedProject:
             return bool(self.folder(name).resolve(version))
         except WxError:
             return False
+
+
+def as_yaml(settings: Mapping[str, Any]) -> str:
+    """Python's values as YAML on one line. They may hold paths, dates, ranges and NumPy's types."""
+    return json.dumps(_plain(settings), ensure_ascii=False)
+
+
+def _plain(value: Any) -> Any:
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, Mapping):
+        return {str(key): _plain(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple | range) or np.ndim(value):
+        return [_plain(entry) for entry in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, np.datetime64) or hasattr(value, "timetuple"):
+        return str(value).replace(" ", "T")
+    if isinstance(value, np.generic) and value.dtype.kind in "biuf":
+        return json.loads(str(value).lower()) if np.isfinite(value) else float(value.item())
+    raise WxError(
+        f"A {type(value).__name__} cannot be a setting. Use text, numbers, lists and mappings, as "
+        "in wx.yaml. Code of your own goes in a module, named as 'module:name'."
+    )
 
 
 def _parse_override(key: str, text: str) -> Overrides:

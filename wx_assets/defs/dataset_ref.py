@@ -22,10 +22,12 @@ class DatasetRef:
     dataset: str
     # For a caller in the same process, such as `wx build`: gets the value that a step ends with.
     on_result: Callable[[Any], None] = lambda _: None
+    # For that caller too: the settings as it has them, which need not be in a file.
+    loaded: LoadedProject | None = None
 
     def load(self) -> LoadedProject:
         """Read `wx.yaml`, which must still have this dataset."""
-        project = LoadedProject.load(self.config_path)
+        project = self.loaded or LoadedProject.load(self.config_path)
         project.dataset(self.dataset)
         return project
 

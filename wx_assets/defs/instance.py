@@ -70,6 +70,7 @@ def open_instance(catalog: Path) -> dg.DagsterInstance:
             # Despite its name, this keeps a folder that it is given, and reads its dagster.yaml.
             instance = dg.DagsterInstance.local_temp(str(home), overrides=_NO_CAPTURE)
             instance.get_runs_count()  # Run storage is created on first use.
+            _spare_log_handlers(instance)
             _let_group_write(home, settings.stat().st_mode & 0o666)
             return instance
     except OSError as error:
@@ -95,6 +96,15 @@ def explaining_history_errors(catalog: Path) -> Iterator[None]:
             "space, which `wx gc` can do, or check the permissions or the database. "
             "Finished work is kept."
         ) from error
+
+
+def _spare_log_handlers(instance: dg.DagsterInstance) -> None:
+    """Keep a run from calling `logging.config.dictConfig`, unless dagster.yaml lists handlers.
+
+    That call closes every handler in the process, after which a user's log file stays empty.
+    """
+    if not instance.get_python_log_dagster_handler_config():
+        instance.get_yaml_python_handlers = list  # type: ignore[method-assign]
 
 
 def _owner_of(root: Path) -> str | None:

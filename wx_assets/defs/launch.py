@@ -1,7 +1,10 @@
-"""Running a dataset's jobs from the command line, recorded in the same history as the UI's."""
+"""Running a dataset's jobs for a command or a `Project`, in the same history as the UI's."""
 
 import json
 import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import dagster as dg
@@ -11,6 +14,7 @@ from wx_assets.defs.dataset_ref import DatasetRef
 from wx_assets.defs.instance import explaining_history_errors, open_instance
 from wx_assets.defs.project import dataset_definitions
 from wx_catalog.errors import WxError
+from wx_catalog.runtime.process import is_wx_process
 
 if TYPE_CHECKING:
     from wx_assets.pipeline.result import BuildResult
@@ -47,24 +51,43 @@ def _run_job(
 ) -> Any:
     """Run one op of a dataset's job in this process, and return the value that it ends with."""
     results: list[Any] = []
-    ref = DatasetRef(project.path, dataset, on_result=results.append)
+    ref = DatasetRef(project.path, dataset, on_result=results.append, loaded=project)
     definitions = dataset_definitions(ref, project.dataset(dataset).automation)
     job = definitions.resolve_job_def(ref.name(action))
 
-    # A scheduler's SIGTERM then ends the run as Ctrl-C does, after the trainer has saved.
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    with explaining_history_errors(project.output), open_instance(project.output) as instance:
+    with (
+        _interrupted_by_signals(),
+        explaining_history_errors(project.output),
+        open_instance(project.output) as instance,
+    ):
         execution = job.execute_in_process(
             {"loggers": _QUIET_CONSOLE, "ops": {ref.name(op): {"config": config}}},
             instance,
             raise_on_error=False,
             asset_selection=[ref.key(op)] if action == "train" else None,
-            tags={"wx/launched_by": "cli"},
+            tags={"wx/launched_by": "cli" if is_wx_process() else "python"},
         )
     if not execution.success:
         raise _error_of(execution)
     return results[-1]
+
+
+@contextmanager
+def _interrupted_by_signals() -> Iterator[None]:
+    """Let a scheduler's SIGTERM end the run as Ctrl-C does, after the trainer has saved.
+
+    Afterwards both signals have the caller's handlers again, which Dagster does not see to.
+    """
+    if threading.current_thread() is not threading.main_thread():  # Only that one gets signals.
+        yield
+        return
+    numbers = (signal.SIGINT, signal.SIGTERM)
+    handlers = {number: signal.signal(number, signal.default_int_handler) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler or signal.SIG_DFL)
 
 
 def _error_of(execution: dg.ExecuteInProcessResult) -> BaseException:

@@ -23,6 +23,7 @@ from wx_assets.config.project import LoadedProject
 from wx_assets.defs import trainer
 from wx_assets.defs.dataset_ref import DatasetRef
 from wx_catalog.errors import WxError
+from wx_catalog.runtime.progress import NotebookBar, in_notebook
 
 _HEARTBEAT_SECONDS = 0.5
 _PLOTTED_FIGURES = ("step", "loss", "val_loss", "windows_per_second", "data_wait")
@@ -46,11 +47,12 @@ def run_trainer(
             "root": str(project.root),
             "catalog": str(project.catalog),
             "output": str(project.output),
+            "send_progress": in_notebook(),
             "pipes": dict(session.get_bootstrap_env_vars()),
         }
         # In a file, because a launcher such as ssh drops quoting and the environment.
         (exchange / trainer.REQUEST_FILE).write_text(json.dumps(request))
-        with _trainer_process(launcher, exchange, project.root) as process:
+        with NotebookBar() as bar, _trainer_process(launcher, exchange, project.root) as process:
             seen = 0
             while process.poll() is None and _ui_is_alive():
                 (exchange / trainer.HEARTBEAT_FILE).write_text(str(time.time()))
@@ -58,6 +60,8 @@ def run_trainer(
                 for message in messages[seen:]:
                     if "figures" in message:
                         yield _observation(ref, message["figures"])
+                    elif "progress" in message:
+                        bar.show(*message["progress"])
                 seen = len(messages)
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(_HEARTBEAT_SECONDS)

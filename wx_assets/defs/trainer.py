@@ -14,6 +14,7 @@ from dagster_pipes import PipesContext, open_dagster_pipes
 
 from wx_catalog.artifacts.folder import DatasetFolder
 from wx_catalog.errors import WxError
+from wx_catalog.runtime.progress import forward_progress
 from wx_catalog.settings.training import TrainingSettings
 from wx_training.train.monitor import TrainingMonitor, describe_progress
 
@@ -65,6 +66,8 @@ def main() -> None:
         if hosts.is_first():
             os.environ.update(request["pipes"])
             monitor.pipes = stack.enter_context(open_dagster_pipes())
+            if request["send_progress"]:
+                forward_progress(lambda *bar: monitor.send(progress=bar))
         try:
             monitor.send(result=_train_or_score(request, monitor))
         except (WxError, OSError) as error:

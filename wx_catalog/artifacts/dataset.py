@@ -14,9 +14,11 @@ from numpy.typing import NDArray
 from wx_catalog.artifacts.climatology import Climatology
 from wx_catalog.artifacts.folder import DatasetFolder
 from wx_catalog.artifacts.index import EventIndex
-from wx_catalog.artifacts.labelled import Direction, convert_labelled, is_labelled
+from wx_catalog.artifacts.labelled import Direction, along_last_axis, convert_labelled, is_labelled
 from wx_catalog.artifacts.manifest import KEEP_VERSION
 from wx_catalog.artifacts.normalizer import Normalizer
+from wx_catalog.artifacts.overview import Overview
+from wx_catalog.artifacts.plotting import field_to_plot
 from wx_catalog.artifacts.remote_folder import RemoteDatasetFolder
 from wx_catalog.artifacts.static import normalize_static, static_statistics
 from wx_catalog.artifacts.statistics import Statistics
@@ -29,6 +31,8 @@ from wx_catalog.times import TimeAxis
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 class DatasetArtifacts:
@@ -57,7 +61,8 @@ class Dataset:
     """One version of a dataset: its values, splits and statistics. Get one from `open_dataset`.
 
     Later builds never change what it reads. Pass it to `Stream` for batches, or look at the values
-    with `to_xarray`.
+    with `to_xarray` and `plot`. On a point grid, every array has the one axis `point` in place of
+    `lat, lon`.
 
     Attributes:
         name: The dataset's name in wx.yaml.
@@ -84,11 +89,20 @@ class Dataset:
         self.store_path: Path | str = location.local_path or public_address(str(location.address))
 
     def __repr__(self) -> str:
-        steps, channels, height, width = self._artifacts.store.shape
-        return (
-            f"<wx dataset {self.name} {self.version}: "
-            f"{steps} steps, {channels} channels, {height}x{width}>"
-        )
+        return self._overview().as_text()
+
+    def _repr_html_(self) -> str:
+        return self._overview().as_html()
+
+    def _overview(self) -> Overview:
+        parts = self._artifacts
+        title = f"wx dataset {self.name} {self.version}"
+        return Overview(title, parts.store, parts.index, parts.stats, self.units)
+
+    @cached_property
+    def times(self) -> NDArray[Any]:
+        """The time of every step, in UTC: datetime64, or cftime dates in a model's calendar."""
+        return self._artifacts.store.times.dates()
 
     @cached_property
     def stats(self) -> "xr.Dataset":
@@ -137,11 +151,32 @@ class Dataset:
         store = self._artifacts.store
         return store.grid.as_fields(store.missing())
 
-    def to_xarray(self) -> "xr.DataArray":
-        """All values, read lazily, as float32 (time, channel, lat, lon) in physical units."""
+    def to_xarray(self, split: str | None = None) -> "xr.DataArray":
+        """All values, read lazily, as float32 (time, channel, lat, lon) in physical units.
+
+        With `split`, only the times that a stream of that split may use.
+        """
         from wx_catalog.artifacts.lazy import lazy_array
 
-        return lazy_array(self._artifacts.store, self.units)
+        whole = lazy_array(self._artifacts.store, self.units)
+        return whole if split is None else whole.isel(time=self._artifacts.index.frames(split))
+
+    def plot(
+        self, name: str | int, time: Any = None, *, ax: "Axes | None" = None, **colours: Any
+    ) -> "Figure":
+        """Draw a map of one field in physical units, with coastlines.
+
+        Args:
+            name: A channel, or a static field.
+            time: One of `times`, as ISO text or a date. By default the last.
+            ax: Axes to draw on. By default those of a new figure, which pyplot does not keep.
+            colours: Matplotlib's `cmap`, `vmin`, `vmax`, `norm` or `alpha`.
+        """
+        from wx_catalog.maps.figure import map_figure
+
+        store = self._artifacts.store
+        field = field_to_plot(store, self.units, name, time)
+        return map_figure(store.grid, field.values, field.title, field.units, ax, colours)
 
     def climatology(self, times: Any) -> NDArray[np.float32]:
         """The training split's mean state for these times of year and day.
@@ -180,8 +215,9 @@ class Dataset:
         Args:
             x: A NumPy or JAX array, [..., channel, lat, lon]. Or an xarray DataArray or Dataset,
                 whose labels say which channels it holds, on any axis and in any order.
-            channels: Names or indices of the channels that `x` holds, by default all. With one
-                name in place of a list, `x` is all of that channel and may have any shape.
+            channels: Names or indices of the channels that `x` holds, by default all. A variable
+                stands for its levels. With one channel's name in place of a list, `x` is all of
+                that channel and may have any shape.
         """
         return self._convert(Normalizer.forward, x, channels)
 
@@ -193,19 +229,21 @@ class Dataset:
         return self._convert(Normalizer.backward, x, channels)
 
     def _convert(self, direction: Direction, values: Any, channels: ChannelChoice) -> Any:
+        grid = self._artifacts.store.grid
+        whole = self._artifacts.stats.normalizer.for_fields_of(grid)
         if is_labelled(values):
-            whole = self._artifacts.stats.normalizer
             return convert_labelled(values, direction, whole, self.channels, channels)
         if not hasattr(values, "reshape"):
             values = np.asarray(values)
         indices = channel_indices(self.channels, channels)
-        normalizer = self._artifacts.stats.normalizer.select(indices)
-        if isinstance(channels, str):
-            as_fields = values[..., None, None, None]  # Each of one channel at one point.
-            return direction(normalizer, as_fields)[..., 0, 0, 0]
-        if values.ndim < 3 or values.shape[-3] != len(indices):
+        normalizer = whole.select(indices)
+        if isinstance(channels, str) and len(indices) == 1:
+            return along_last_axis(direction, normalizer, values[..., None])[..., 0]
+        channel_axis = -1 - len(grid.dims)
+        if values.ndim < -channel_axis or values.shape[channel_axis] != len(indices):
+            axes = "point" if len(grid.dims) == 1 else "lat, lon"
             raise WxError(
-                f"Expected [..., {len(indices)}, lat, lon], but the array has shape "
+                f"Expected [..., {len(indices)}, {axes}], but the array has shape "
                 f"{tuple(values.shape)}. Pass `channels=[...]` to say which channels it holds."
             )
         return direction(normalizer, values)

@@ -2,15 +2,27 @@
 
 import sys
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from wx_catalog.artifacts.normalizer import Normalizer
-from wx_catalog.channels import ChannelChoice, channel_indices
+from wx_catalog.channels import ChannelChoice, channel_indices, channels_named, variable_and_level
 from wx_catalog.errors import WxError, listing, suggestion
 
 Direction = Callable[[Normalizer, Any], Any]  # `Normalizer.forward` or `Normalizer.backward`.
+
+# What WeatherBench, Copernicus, cfgrib and CMIP call the coordinate of a variable's levels.
+_LEVEL_COORDINATES = (
+    "level",
+    "pressure_level",
+    "model_level",
+    "isobaricInhPa",
+    "hybrid",
+    "plev",
+    "lev",
+)
 
 
 class _ChannelAxis(NamedTuple):
@@ -22,6 +34,11 @@ def is_labelled(values: Any) -> bool:
     """Whether this is xarray's DataArray or Dataset. It does not import xarray to find out."""
     xarray = sys.modules.get("xarray")
     return xarray is not None and isinstance(values, xarray.DataArray | xarray.Dataset)
+
+
+def along_last_axis(direction: Direction, normalizer: Normalizer, values: Any) -> Any:
+    """Convert an array whose channels are on its last axis."""
+    return direction(replace(normalizer, field_axes=0), values)
 
 
 def convert_labelled(
@@ -42,7 +59,14 @@ def convert_labelled(
     if chosen is not None:
         chosen_names = [known[index] for index in channel_indices(known, chosen)]
     if isinstance(values, xr.DataArray):
-        axis = _labelled_axis(values, known) or _unlabelled_axis(values, known, chosen)
+        variable = chosen if isinstance(chosen, str) else values.name
+        axis = (
+            _labelled_axis(values, known)
+            or _level_axis(values, str(variable), known)
+            or _unlabelled_axis(values, known, chosen, normalizer.field_axes)
+        )
+        if isinstance(chosen, str) and set(axis.names) < set(chosen_names or ()):
+            chosen_names = axis.names  # Some of the variable's levels.
         if chosen_names is not None and set(axis.names).isdisjoint(known):
             axis = axis._replace(names=chosen_names)  # The labels are the user's own.
         _check_agree(axis.names, chosen_names)
@@ -51,21 +75,26 @@ def convert_labelled(
     converted = {}
     labels = []
     for name, variable in values.data_vars.items():
-        axis = _labelled_axis(variable, known) or _ChannelAxis(None, [str(name)])
+        axis = (
+            _labelled_axis(variable, known)
+            or _level_axis(variable, str(name), known)
+            or _ChannelAxis(None, [str(name)])
+        )
         converted[name] = _convert(variable, axis, direction, normalizer, known)
         labels.extend(axis.names)
     _check_agree(labels, chosen_names)
     return values.assign(converted)
 
 
-def check_channel_order(values: Any, expected: Sequence[str]) -> None:
-    """Refuse a DataArray whose labels are not `expected`, along the third axis from the end."""
+def check_channel_order(values: Any, expected: Sequence[str], field_axes: int = 2) -> None:
+    """Refuse a DataArray whose labels are not `expected`, along the axis before a field's."""
     axis = _labelled_axis(values, expected) if is_labelled(values) else None
-    if axis is not None and axis != (values.dims[-3], list(expected)):
+    if axis is not None and axis != (values.dims[-1 - field_axes], list(expected)):
+        place = "third" if field_axes == 2 else "second"
         raise WxError(
             f"The array has the channels {listing(axis.names)} and the axes {values.dims}, but "
-            f"must have {listing(expected)} on the third axis from the end. Reorder it with `sel` "
-            "and `transpose`."
+            f"must have {listing(expected)} on the {place} axis from the end. Reorder it with "
+            "`sel` and `transpose`."
         )
 
 
@@ -84,15 +113,29 @@ def _labelled_axis(array: Any, known: Sequence[str]) -> _ChannelAxis | None:
     return None
 
 
-def _unlabelled_axis(array: Any, known: Sequence[str], chosen: ChannelChoice) -> _ChannelAxis:
+def _level_axis(array: Any, variable: str, known: Sequence[str]) -> _ChannelAxis | None:
+    """The channels of a variable, such as `z_500` of `z`, from the array's coordinate of levels."""
+    by_level = {variable_and_level(name)[1]: name for name in channels_named(known, variable)}
+    names = [name for name in _LEVEL_COORDINATES if name in array.coords]
+    if variable in known or not (by_level and names):
+        return None
+    coordinate = array.coords[names[0]]
+    levels = np.atleast_1d(coordinate.values).tolist()
+    channels = [by_level.get(level, f"{variable}_{level}") for level in levels]
+    return _ChannelAxis(coordinate.dims[0] if coordinate.ndim else None, channels)
+
+
+def _unlabelled_axis(
+    array: Any, known: Sequence[str], chosen: ChannelChoice, field_axes: int
+) -> _ChannelAxis:
     """Find the channels from `chosen`, from the names of the axes, or from the array's own name."""
     names = [known[index] for index in channel_indices(known, chosen)]
-    if isinstance(chosen, str):
+    if isinstance(chosen, str) and len(names) == 1:
         return _ChannelAxis(None, names)
     if "channel" in array.dims:
         return _ChannelAxis("channel", names)
     # An axis with times or levels is not that of the channels, though it may be as long.
-    dim = array.dims[-3] if array.ndim >= 3 else None
+    dim = array.dims[-1 - field_axes] if array.ndim > field_axes else None
     may_be_channels = dim not in (None, "time") and array[dim].dtype.kind not in "Mmf"
     if chosen is None and array.name in known:
         is_stacked = may_be_channels and dim not in array.coords and array.sizes[dim] == len(known)
@@ -137,12 +180,11 @@ def _convert(
         )
     selected = normalizer.select([known.index(name) for name in axis.names])
     if axis.dim is None:
-        result = array.copy(
-            data=direction(selected, array.data[..., None, None, None])[..., 0, 0, 0]
-        )
+        values = along_last_axis(direction, selected, array.data[..., None])
+        result = array.copy(data=values[..., 0])
     else:
         channels_last = array.transpose(..., axis.dim)
-        values = direction(selected, channels_last.data[..., None, None])[..., 0, 0]
+        values = along_last_axis(direction, selected, channels_last.data)
         result = channels_last.copy(data=values).transpose(*array.dims)
     # The units and the packing of the file that it came from no longer hold.
     result.attrs.pop("units", None)

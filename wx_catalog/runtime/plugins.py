@@ -15,6 +15,11 @@ def resolve(setting: str, path: str, folder: Path) -> Any:
 
     `setting` is the key in wx.yaml that gave the path, for the error message.
     """
+    if path.startswith(("__main__:", "__main__.")):
+        raise WxError(
+            f"`{setting}: {path}` is in a notebook or a script, where wx's other processes cannot "
+            f"import it. Put it in a module in {folder}."
+        )
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
     try:

@@ -5,21 +5,14 @@ executor and runs as many at once as the cores and the memory allow. A task's fu
 argument must be picklable, unless the workload is `local`.
 """
 
-import multiprocessing
-import os
-import signal
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import (
     FIRST_COMPLETED,
-    BrokenExecutor,
     Executor,
     Future,
-    ProcessPoolExecutor,
-    ThreadPoolExecutor,
     wait,
 )
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -29,6 +22,7 @@ from rich.filesize import decimal
 
 from wx_assets.config.schema import ExecutorConfig
 from wx_assets.pipeline.execution.cluster import on_cluster
+from wx_assets.pipeline.execution.pools import on_processes, on_threads
 from wx_assets.sources.model.found import FileFault, UnreadableError
 from wx_catalog.errors import WxError
 from wx_catalog.runtime.machine import usable_cores, usable_memory
@@ -38,7 +32,6 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _MAX_THREADS = 16
-_SECONDS_TO_STOP = 10  # After Ctrl-C.
 _BYTES_PER_PROCESS = 250 << 20  # Each process loads Python and the libraries once more.
 
 
@@ -104,8 +97,8 @@ class Workers:
         self._check_one_task_fits(load)
         processes = min(task_count, self._most_processes(load))
         if load.needs_processes and processes > 1:
-            return _on_processes(processes)
-        return _on_threads(min(task_count, self._most_threads(load)))
+            return on_processes(processes)
+        return on_threads(min(task_count, self._most_threads(load)))
 
     def _check_one_task_fits(self, load: Workload) -> None:
         """A task above the default budget runs alone. One above a limit that is set is refused."""
@@ -146,56 +139,3 @@ def _as_completed(
     finally:
         for future in submitted:
             future.cancel()
-
-
-@contextmanager
-def _on_threads(count: int) -> Iterator[tuple[Executor, int]]:
-    with _shutting_down(ThreadPoolExecutor(count, "wx-build")) as executor:
-        yield executor, count
-
-
-@contextmanager
-def _on_processes(count: int) -> Iterator[tuple[Executor, int]]:
-    spawning = multiprocessing.get_context("spawn")  # An HDF5 handle must never cross a fork.
-    try:
-        processes = ProcessPoolExecutor(count, spawning, initializer=_tie_to_parent)
-        with _shutting_down(processes) as executor:
-            yield executor, count
-    except BrokenExecutor:
-        raise WxError(
-            "A worker process died, perhaps for lack of memory. Lower `executor: {memory: ...}` "
-            "in wx.yaml and build again: finished work is kept."
-        ) from None
-
-
-@contextmanager
-def _shutting_down(executor: Executor) -> Iterator[Executor]:
-    """Wait for the running tasks after the block, but after Ctrl-C only for a few seconds.
-
-    A task may wait for a stalled server or disk, and a thread cannot be stopped. So the whole
-    process then ends, which a build survives as it does a kill.
-    """
-    deadline = threading.Timer(_SECONDS_TO_STOP, os._exit, [128 + signal.SIGINT])
-    deadline.daemon = True
-    try:
-        yield executor
-    except BaseException as error:
-        if not isinstance(error, Exception | GeneratorExit):  # Dagster has its own class for it.
-            deadline.start()
-        raise
-    finally:
-        executor.shutdown()
-        deadline.cancel()
-
-
-def _tie_to_parent() -> None:
-    """Make a worker process end with the build, even a killed one, and leave Ctrl-C to it."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_exit_after_parent, daemon=True).start()
-
-
-def _exit_after_parent() -> None:
-    parent = multiprocessing.parent_process()
-    if parent:
-        parent.join()
-    os._exit(1)

@@ -1,0 +1,81 @@
+"""Comparing, naming, tracing, exporting and removing versions, for the commands and `Project`.
+
+Each function takes the dataset's name, or None where it can be told from the other arguments.
+"""
+
+from pathlib import Path
+from typing import Any
+
+from wx_assets.api.messages import warn
+from wx_assets.config.project import LoadedProject
+from wx_catalog.artifacts.dataset import Dataset
+from wx_catalog.artifacts.runs import lineage
+from wx_catalog.upkeep.diff import diff
+from wx_catalog.upkeep.export import export
+from wx_catalog.upkeep.gc import collect_garbage
+from wx_catalog.upkeep.tags import delete_tag, set_tag
+
+
+def open_version(project: LoadedProject, dataset: str | None, version: str | None) -> Dataset:
+    """Open a version or a tag, or the latest for None."""
+    folder = project.folder(project.single_dataset(dataset, version))
+    return Dataset(folder, folder.resolve(version))
+
+
+def compare_versions(
+    project: LoadedProject, dataset: str | None, old: str, new: str
+) -> dict[str, Any]:
+    """Return what `wx diff --json` prints."""
+    return diff(project.folder(project.single_dataset(dataset, old)), old, new)
+
+
+def change_tag(
+    project: LoadedProject,
+    dataset: str | None,
+    name: str,
+    version: str,
+    *,
+    force: bool,
+    delete: bool,
+) -> dict[str, Any]:
+    """Set or remove a tag, and return what `wx tag --json` prints."""
+    folder = project.folder(project.single_dataset(dataset, name if delete else version))
+    if delete:
+        delete_tag(folder, name)
+        return {"tag": name, "version": None}
+    return {"tag": name, "version": set_tag(folder, name, version, move=force)}
+
+
+def trace_run(project: LoadedProject, dataset: str | None, run: str) -> dict[str, Any]:
+    """Return what `wx lineage RUN --json` prints."""
+    with_run = [name for name in project.names(dataset) if project.folder(name).run(run).exists()]
+    name = with_run[0] if len(with_run) == 1 else project.single_dataset(dataset)
+    return lineage(project.folder(name), run)
+
+
+def remove_old_versions(
+    project: LoadedProject, dataset: str, *, keep_days: float, dry_run: bool
+) -> dict[str, Any]:
+    """Do `wx gc` for one dataset. One that wx.yaml no longer lists loses its latest version too."""
+    return collect_garbage(
+        project.folder(dataset),
+        keep_days,
+        dry_run=dry_run,
+        in_use=project.versions_in_use(dataset),
+        keep_latest=dataset in project.config.datasets,
+    )
+
+
+def export_version(
+    project: LoadedProject,
+    dataset: str | None,
+    to: Path,
+    formats: list[str],
+    version: str | None,
+    *,
+    force: bool,
+) -> dict[str, Any]:
+    """Write a version's statistics and events, and return what `wx export --json` prints."""
+    result = export(open_version(project, dataset, version), formats, to, overwrite=force)
+    warn(*result["warnings"])
+    return result

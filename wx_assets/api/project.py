@@ -1,0 +1,242 @@
+"""`Project`: all that the `wx` command does, for a script or a notebook."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from pydantic import NonNegativeFloat, PositiveInt
+
+from wx_assets.api import catalog, runs
+from wx_assets.api.building import build_and_warn
+from wx_assets.api.calls import fresh_modules, with_wx_errors
+from wx_assets.config.project import LoadedProject, as_yaml
+from wx_assets.defs.launch import run_scoring
+from wx_assets.pipeline.repair import verify
+from wx_assets.pipeline.status import status
+from wx_catalog.artifacts.dataset import Dataset
+from wx_catalog.errors import WxError, listing
+from wx_catalog.upkeep.file_uses import runs_that_used
+from wx_catalog.upkeep.history import history
+
+FilePath = str | os.PathLike
+Report = dict[str, Any]
+
+
+class Project:
+    """The datasets of one `wx.yaml`, to build, train on and look after.
+
+    Each method does what the command of its name does, and returns what that prints with `--json`
+    for one dataset, unless it says otherwise. `dataset` may be left out if there is only one.
+    Builds and runs show in `wx ui`. A mistake raises `WxError`.
+
+    Args:
+        config: A `wx.yaml` or its folder, which is read again at each call. Or a mapping with the
+            same keys.
+        root: With a mapping, the folder at which its relative paths start. By default the
+            working folder.
+    """
+
+    @with_wx_errors
+    def __init__(
+        self, config: FilePath | Mapping[str, Any] = "wx.yaml", *, root: FilePath | None = None
+    ) -> None:
+        if isinstance(config, Mapping):
+            self._loaded = LoadedProject.from_mapping(config, Path(root or "."))
+        elif root is None:
+            self._loaded = LoadedProject.load(Path(config))
+        else:
+            raise WxError("`root` goes with a mapping. A file's paths start at its own folder.")
+
+    def __repr__(self) -> str:
+        return f"<wx project in {self._loaded.root}: {listing(self._loaded.config.datasets)}>"
+
+    @property
+    def datasets(self) -> tuple[str, ...]:
+        """The names of the datasets."""
+        return tuple(self._loaded.afresh().config.datasets)
+
+    @contextmanager
+    def _current(self) -> Iterator[LoadedProject]:
+        """The project as its files are now."""
+        self._loaded = self._loaded.afresh()
+        with fresh_modules(self._loaded.root):
+            yield self._loaded
+
+    @with_wx_errors
+    def build(
+        self,
+        dataset: str | None = None,
+        *,
+        rehash: bool = False,
+        splits: Mapping[str, Any] | None = None,
+        stats: Mapping[str, Any] | None = None,
+        tag: str | None = None,
+    ) -> Dataset:
+        """Bring a dataset up to date with its files, redoing only what changed, and open it.
+
+        With `splits` or `stats`, that is a version with those settings, beside the latest.
+        """
+        with self._current() as project:
+            name = project.single_dataset(dataset)
+            result = build_and_warn(
+                project,
+                name,
+                rehash=rehash,
+                splits=None if splits is None else as_yaml(splits),
+                stats=None if stats is None else as_yaml(stats),
+                tag=tag,
+            )
+            return catalog.open_version(project, name, result["version"])
+
+    @with_wx_errors
+    def open(self, dataset: str | None = None, version: str | None = None) -> Dataset:
+        """Open a version or a tag without building. By default, the latest."""
+        return catalog.open_version(self._loaded.afresh(), dataset, version)
+
+    @with_wx_errors
+    def train(
+        self,
+        dataset: str | None = None,
+        *,
+        run: str,
+        steps: PositiveInt | None = None,
+        version: str | None = None,
+    ) -> Report:
+        """Train a model in a process of its own, up to the step `steps`. The same call resumes."""
+        with self._current() as project:
+            name = project.single_dataset(dataset)
+            return runs.build_if_needed_and_train(project, name, run, steps, version)
+
+    @with_wx_errors
+    def evaluate(
+        self,
+        dataset: str | None = None,
+        *,
+        run: str,
+        split: str | None = None,
+        checkpoint: str | int = "last",
+        lead_hours: float | None = None,
+        start_hours: list[int] | None = None,
+    ) -> pd.DataFrame:
+        """Score a run beside persistence and climatology: a row for each, by channel and lead.
+
+        The table's `attrs` hold the rest of the result, such as the path of the `report`.
+        """
+        options = {
+            "run": run,
+            "split": split,
+            "checkpoint": str(checkpoint),
+            "lead_hours": lead_hours,
+            "start_hours": start_hours,
+        }
+        with self._current() as project:
+            result = run_scoring(project, project.single_dataset(dataset), options)
+        scores = pd.DataFrame(result.pop("scores"))
+        scores.attrs = result
+        return scores
+
+    @with_wx_errors
+    def predict(
+        self,
+        dataset: str | None = None,
+        *,
+        run: str,
+        time: Any = None,
+        lead_hours: float | None = None,
+        to: FilePath = "forecast.nc",
+        version: str | None = None,
+        checkpoint: str | int = "last",
+        force: bool = False,
+    ) -> Report:
+        """Write a run's forecast from one time, by default the last, as NetCDF or Zarr."""
+        with self._current() as project:
+            return runs.write_forecast(
+                project,
+                project.single_dataset(dataset),
+                run,
+                Path(to),
+                time=time,
+                lead_hours=lead_hours,
+                version=version,
+                checkpoint=str(checkpoint),
+                force=force,
+            )
+
+    @with_wx_errors
+    def status(self, dataset: str | None = None) -> Report:
+        """Say what is stale and why, and what a build would read and write."""
+        with self._current() as project:
+            return status(project, project.single_dataset(dataset))
+
+    @with_wx_errors
+    def log(self, dataset: str | None = None) -> list[Report]:
+        """List the versions, newest first, with what each changed."""
+        project = self._loaded.afresh()
+        return history(project.folder(project.single_dataset(dataset)))
+
+    @with_wx_errors
+    def diff(self, old: str, new: str = "latest", *, dataset: str | None = None) -> Report:
+        """List the files, times, channels and statistics in which two versions differ."""
+        return catalog.compare_versions(self._loaded.afresh(), dataset, old, new)
+
+    @with_wx_errors
+    def tag(
+        self,
+        name: str,
+        version: str = "latest",
+        *,
+        dataset: str | None = None,
+        force: bool = False,
+        delete: bool = False,
+    ) -> Report:
+        """Name a version, which also keeps it from `gc`. `force` moves a tag that exists."""
+        project = self._loaded.afresh()
+        return catalog.change_tag(project, dataset, name, version, force=force, delete=delete)
+
+    @with_wx_errors
+    def lineage(
+        self, run: str | None = None, *, file: FilePath | None = None, dataset: str | None = None
+    ) -> Report | list[Report]:
+        """Trace a run back to each source file's hash, or list the runs that used a `file`."""
+        project = self._loaded.afresh()
+        if run and not file:
+            return catalog.trace_run(project, dataset, run)
+        if file and not run:
+            folder = project.folder(project.single_dataset(dataset))
+            return runs_that_used(folder, project.root, Path(file).expanduser())
+        raise WxError("Name either a run, or a file with `file=`.")
+
+    @with_wx_errors
+    def verify(self, dataset: str | None = None, *, repair: bool = False) -> Report:
+        """Hash all that is stored again. Damage raises nothing: it is listed under "damaged"."""
+        with self._current() as project:
+            return verify(project, project.single_dataset(dataset), repair=repair)
+
+    @with_wx_errors
+    def gc(
+        self, dataset: str | None = None, *, dry_run: bool = False, keep_days: NonNegativeFloat = 7
+    ) -> Report:
+        """Remove the versions that no run or tag holds, and that are older than `keep_days`."""
+        project = self._loaded.afresh()
+        if dataset is None or dataset not in project.former_datasets():
+            dataset = project.single_dataset(dataset)
+        return catalog.remove_old_versions(project, dataset, keep_days=keep_days, dry_run=dry_run)
+
+    @with_wx_errors
+    def export(
+        self,
+        dataset: str | None = None,
+        *,
+        to: FilePath = "export",
+        format: str | list[str] | None = None,
+        version: str | None = None,
+        force: bool = False,
+    ) -> Report:
+        """Write statistics and events into a folder, as "npy", "netcdf" or "csv", or as all."""
+        formats = [format] if isinstance(format, str) else format or []
+        project = self._loaded.afresh()
+        path = Path(to).expanduser()
+        return catalog.export_version(project, dataset, path, formats, version, force=force)
