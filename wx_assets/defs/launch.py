@@ -3,6 +3,7 @@
 import json
 import signal
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -57,6 +58,7 @@ def _run_job(
 
     with (
         _interrupted_by_signals(),
+        _without_dagster_warnings(),
         explaining_history_errors(project.output),
         open_instance(project.output) as instance,
     ):
@@ -88,6 +90,14 @@ def _interrupted_by_signals() -> Iterator[None]:
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler or signal.SIG_DFL)
+
+
+@contextmanager
+def _without_dagster_warnings() -> Iterator[None]:
+    """Inside Jupyter's event loop, Dagster causes a warning when it closes its own unused one."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "coroutine '.*shutdown_asyncgens' was never awaited")
+        yield
 
 
 def _error_of(execution: dg.ExecuteInProcessResult) -> BaseException:

@@ -151,6 +151,14 @@ class Dataset:
         store = self._artifacts.store
         return store.grid.as_fields(store.missing())
 
+    def neighbours(self, k: int) -> NDArray[np.intp]:
+        """The `k` nearest other points of each point, nearest first, as indices (point, k).
+
+        They are the edges for a graph model. On a grid with rows and columns, the points are
+        counted as in `field.ravel()`.
+        """
+        return self._artifacts.store.grid.neighbours(k)
+
     def to_xarray(self, split: str | None = None) -> "xr.DataArray":
         """All values, read lazily, as float32 (time, channel, lat, lon) in physical units.
 

@@ -61,4 +61,4 @@ class Scaling:
                 f"Expected [..., {len(channels)}, {', '.join(dims)}] like `batch.{field}`, but "
                 f"the array has shape {tuple(values.shape)}."
             )
-        check_channel_order(values, channels)
+        check_channel_order(values, channels, len(dims))

@@ -119,3 +119,11 @@ def test_statistics_and_climatology_have_the_axis_point(on_points):
     ds, truth = on_points
     np.testing.assert_allclose(ds.stats.time_mean, truth.mean("time"), rtol=1e-6)
     np.testing.assert_allclose(ds.climatology(ds.times).mean(0), truth.mean("time"), rtol=1e-5)
+
+
+def test_neighbours_are_the_nearest_on_the_sphere(on_points):
+    ds, _ = on_points
+    lat, lon = np.deg2rad(ds.lat), np.deg2rad(ds.lon)
+    cosines = np.outer(np.sin(lat), np.sin(lat))
+    cosines += np.outer(np.cos(lat), np.cos(lat)) * np.cos(lon[:, None] - lon)
+    np.testing.assert_array_equal(ds.neighbours(3), np.argsort(-cosines)[:, 1:4])
