@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_v
 
 from wx_assets.config.sources import Name
 from wx_assets.formulas.builtin_functions import check_call
-from wx_assets.formulas.syntax import FieldName, parse_formula
+from wx_assets.formulas.syntax import QUOTE_COMMAS, FieldName, parse_formula
 from wx_catalog.settings.base import Settings
 
 _MAX_ENTRIES = 1000
@@ -70,6 +70,11 @@ def _as_entries(derive: Any) -> Any:
     """A text is short for a mapping with `expr`."""
     if not isinstance(derive, dict):
         raise ValueError("expected a formula for each name, as in {wind10: 'hypot(u10, v10)'}")
+    for name, entry in derive.items():
+        pieces = {name: entry, **entry} if isinstance(entry, dict) else {name: entry}
+        for key, value in pieces.items():
+            if value is None and ")" in str(key):
+                raise ValueError(f"{key!r} is only the end of a formula. {QUOTE_COMMAS}")
     return {
         name: {"expr": str(entry)} if isinstance(entry, str | int | float) else entry
         for name, entry in derive.items()

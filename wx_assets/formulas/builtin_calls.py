@@ -19,6 +19,12 @@ from wx_assets.formulas.builtin_functions import (
 from wx_assets.formulas.evaluation import Field32, in_blocks, vector_length
 from wx_assets.formulas.fields import Operand
 from wx_assets.formulas.operations import Values
+from wx_assets.formulas.pressure import (
+    check_pressure_field,
+    level_pressure,
+    pascals,
+    shared_pressure,
+)
 from wx_assets.formulas.units import (
     Conversion,
     conversion,
@@ -28,8 +34,6 @@ from wx_assets.formulas.units import (
     same_units,
 )
 from wx_catalog.errors import WxError, listing
-
-_PASCALS_IN = {"hPa": 100.0, "Pa": 1.0}
 
 
 @dataclass(frozen=True)
@@ -96,7 +100,9 @@ def fit_pointwise(name: str, operands: Sequence[Operand], options: Mapping[str, 
     for option in options:
         if option not in signature.options or (option == "level_units" and not uses_level):
             raise WxError(f"{name} of {signature} has no use for `{option}`. Remove it.")
-    constants = (_shared_pressure(name, operands, options),) if uses_level else ()
+    constants = (shared_pressure(name, operands, options),) if uses_level else ()
+    if signature.may_use_level and not uses_level:
+        check_pressure_field(operands[0], operands[-1])
     phase = inspect.signature(signature.compute).parameters.get("phase")
     chosen = (("phase", options.get("phase", phase.default)),) if phase else ()
     calculation = BuiltinCalculation(signature.compute, conversions, constants, chosen)
@@ -123,12 +129,12 @@ def fit_column_integral(
     levels: Sequence[Operand], surface: Sequence[Operand], options: Mapping[str, Any]
 ) -> FittedCall:
     """Fit `column_integral` to a variable's levels, and to the surface pressure if there is one."""
-    top = 100 * options.get("top", 0)
-    bottom = 100 * options.get("bottom", np.inf)
-    by_pressure = {_pressure(operand, options): operand for operand in levels}
+    top = pascals(options.get("top", 0))
+    bottom = pascals(options.get("bottom", np.inf))
+    by_pressure = {level_pressure(operand, options): operand for operand in levels}
     pressures = tuple(sorted(pressure for pressure in by_pressure if top <= pressure <= bottom))
     for end in ("top", "bottom"):
-        if end in options and 100 * options[end] not in by_pressure:
+        if end in options and pascals(options[end]) not in by_pressure:
             known = listing(f"{pressure / 100:g}" for pressure in sorted(by_pressure))
             raise WxError(f"`{end}: {options[end]}` is no level. Choose from: {known}.")
     if len(pressures) < 2:
@@ -182,36 +188,3 @@ def _input_conversion(operand: Operand, argument: Argument) -> Conversion:
         return conversion(units, argument.units)
     except WxError as error:
         raise WxError(f"{operand.channel} cannot be the {argument.quantity}: {error}") from None
-
-
-def _shared_pressure(name: str, operands: Sequence[Operand], options: Mapping[str, Any]) -> float:
-    """The pressure, in Pa, of the level that all inputs are on."""
-    levels = {operand.info.level for operand in operands}
-    if len(levels) > 1 or None in levels:
-        channels = listing(operand.channel for operand in operands)
-        raise WxError(
-            f"{name} needs a pressure, and {channels} are not on one pressure level. "
-            "Add the pressure as the last of `inputs`."
-        )
-    return min(_pressure(operand, options) for operand in operands)
-
-
-def _pressure(operand: Operand, options: Mapping[str, Any]) -> float:
-    """The pressure of a field's level, in Pa."""
-    if "level_units" not in options and not _look_like_pressures(operand.all_levels):
-        levels = listing(f"{level:g}" for level in operand.all_levels)
-        raise WxError(
-            f"the levels of {operand.info.variable} ({levels}) do not look like pressures in hPa. "
-            "If they are pressures, set `options: {level_units: hPa}`, or Pa. On other levels, "
-            "a function of one level takes a field of pressure as the last of `inputs`."
-        )
-    return float(
-        f"{(operand.info.level or 0) * _PASCALS_IN[options.get('level_units', 'hPa')]:.9g}"
-    )
-
-
-def _look_like_pressures(levels: Sequence[float]) -> bool:
-    """Whether levels are the round numbers of a pressure-level archive, unlike model levels."""
-    is_round = all(level < 10 or level % 5 == 0 for level in levels)
-    is_counted = {6, 8, 9} & set(levels)
-    return is_round and not is_counted and min(levels) > 0 and 10 <= max(levels) <= 1100

@@ -13,7 +13,7 @@ from wx_assets.formulas.entries import (
     derive_column,
 )
 from wx_assets.formulas.fields import FieldInfo, Operand
-from wx_assets.formulas.syntax import FieldName
+from wx_assets.formulas.syntax import FieldName, parse_formula
 from wx_catalog.channels import variable_and_level
 from wx_catalog.errors import WxError, listing, suggestion
 
@@ -33,14 +33,14 @@ def plan_derivations(
     """Plan the entries of `derive`, given the fields that the sources offer by channel name.
 
     The result is by derived channel, and each comes after those that it uses. `only` limits it
-    to these entries and what they use. A channel such as `r_850` there stands for its entry, `r`,
-    and a name that is no entry's is passed over.
+    to these entries and what they use. There `r_850` also finds the entry `r`, and `r` the entry
+    `r_850`. A name that finds none is passed over.
     """
-    planner = _DerivationPlanner(derive, fields, project_root)
+    planner = _DerivationPlanner(derive, fields, project_root.absolute())
     wanted = set(derive if only is None else only)
-    wanted |= {variable_and_level(name)[0] for name in wanted if name not in derive}
+    variables = {variable_and_level(name)[0] for name in wanted if name not in derive}
     for name in derive:
-        if name in wanted:
+        if name in wanted | variables or variable_and_level(name)[0] in wanted - derive.keys():
             planner.plan(name)
     return planner.derivations
 
@@ -69,6 +69,7 @@ class _DerivationPlanner:
         self._waiting.pop()
 
         with _blamed_on(name):
+            self._check_keywords(entry)
             meanings = list(map(self._meaning, entry.field_names, candidates))
             if builtin_name(entry.function or "") == "column_integral":
                 channels = {name: _column(name, entry, meanings)}
@@ -93,6 +94,17 @@ class _DerivationPlanner:
                 f"`derive.{self._waiting[0]}` rests on a chain of more than {MAX_CHAIN} entries. "
                 "Join some of their formulas."
             )
+
+    def _check_keywords(self, entry: DeriveEntry) -> None:
+        """Refuse `pi` for the number where there is a field of that name, such as Exner's."""
+        keywords = parse_formula(entry.expr).keywords if entry.expr else ()
+        variables = {info.variable for info in self._fields.values()}
+        for keyword in keywords:
+            if keyword in variables or keyword in self._derive:
+                raise WxError(
+                    f"{keyword} is a word of formulas, but also a field. Put it in quotes to mean "
+                    "the field, or else write the number."
+                )
 
     def _candidates(self, name: str, asking: str) -> dict[str, Operand]:
         """The fields that have this name or variable. Derived ones replace the sources'."""

@@ -49,6 +49,7 @@ class Derivation:
     is_static: bool
     inputs: tuple[str, ...]  # Source fields, static fields and other derived channels.
     source_inputs: frozenset[str]  # Those of `inputs` that mean a source's field.
+    static_inputs: frozenset[str]  # Those of `inputs` that have no time axis.
     description: str
     calculation: Calculation
 
@@ -125,20 +126,20 @@ def derive_column(
 
 
 def _from_formula(entry: DeriveEntry, placing: Placing, operands: Sequence[Operand]) -> Derivation:
-    formula = parse_formula(entry.expr)
+    formula = parse_formula(str(entry.expr))
     by_name = dict(zip(formula.inputs, operands, strict=True))
-    steps: list[int | float | str] = []
+    words = []
     for step in formula.steps:
         if isinstance(step, FieldName):
-            steps.append(formula.inputs.index(step))
+            words.append(f"${formula.inputs.index(step)}")
         else:
-            steps.append(_level_value(placing, operands) if step == LEVEL else step)
+            words.append(str(_level_value(placing, operands) if step == LEVEL else step))
     units_of = {name: operand.info.units for name, operand in by_name.items()}
     units = formula_units(formula, units_of, entry.units)
     description = " ".join(str(entry.expr).split())
     if any(name.name != operand.channel for name, operand in by_name.items()):
         description += f" at level {placing.level:g}"
-    return _derivation(placing, units, operands, description, FormulaCalculation(tuple(steps)))
+    return _derivation(placing, units, operands, description, FormulaCalculation(" ".join(words)))
 
 
 def _level_value(placing: Placing, operands: Sequence[Operand]) -> float:
@@ -147,10 +148,7 @@ def _level_value(placing: Placing, operands: Sequence[Operand]) -> float:
         return float(placing.level)
     levels = {operand.info.level for operand in operands if operand.info.level is not None}
     if len(levels) != 1:
-        raise WxError(
-            "it uses `level`, but its inputs are not on one level. Write the number, "
-            "or put the name in quotes if it is a field's."
-        )
+        raise WxError("it uses `level`, but its inputs are not on one level. Write the number.")
     return float(levels.pop())
 
 
@@ -180,6 +178,7 @@ def _derivation(
         is_static=all(operand.info.is_static for operand in operands),
         inputs=tuple(operand.channel for operand in operands),
         source_inputs=frozenset(operand.channel for operand in operands if operand.is_source),
+        static_inputs=frozenset(operand.channel for operand in operands if operand.info.is_static),
         description=description,
         calculation=calculation,
     )

@@ -17,11 +17,7 @@ from wx_catalog.runtime.compiled import compiled
 
 Field32 = NDArray[np.float32]  # One time step, as (row, column).
 _BLOCK = 16_384
-_HYPOT = (0, 1, "hypot")
-_HYPOT_WRITTEN_OUT = (
-    (0, 2.0, "**", 1, 2.0, "**", "+", "sqrt"),
-    (0, 0, "*", 1, 1, "*", "+", "sqrt"),
-)
+_VECTOR_LENGTHS = ("$0 $1 hypot", "$0 2.0 ** $1 2.0 ** + sqrt", "$0 $0 * $1 $1 * + sqrt")
 
 
 class Calculation(Protocol):
@@ -39,32 +35,30 @@ class Calculation(Protocol):
 class FormulaCalculation:
     """A formula whose names have been looked up."""
 
-    # In postfix order: an int is the position of an input, a float a number, a str an operation.
-    steps: tuple[int | float | str, ...]
+    postfix: str  # `a + 2` is "$0 2.0 +", where `$0` is the first input.
 
     @property
     def identity(self) -> dict[str, Any]:
-        """The steps as text, in which `$0` is the first input."""
-        words = [f"${step}" if isinstance(step, int) else str(step) for step in self.steps]
-        return {"formula": " ".join(words)}
+        """All that decides the values, besides the inputs."""
+        return {"formula": self.postfix}
 
     def __call__(self, fields: Sequence[Field32], out: Field32) -> None:
         """Compute one time step into `out`."""
-        if str(self.steps) in map(str, (_HYPOT, *_HYPOT_WRITTEN_OUT)):  # As text, 1 is not 1.0.
+        if self.postfix in _VECTOR_LENGTHS:
             vector_length(fields[0], fields[1], out)
         else:
             in_blocks(self._evaluate, fields, out)
 
     def _evaluate(self, inputs: list[Values]) -> Values:
         stack: list[Values] = []
-        for step in self.steps:
-            if isinstance(step, int):
-                stack.append(inputs[step])
-            elif isinstance(step, float):
-                stack.append(np.float64(step))
-            else:
-                count, compute = OPERATIONS[step]
+        for word in self.postfix.split():
+            if word in OPERATIONS:
+                count, compute = OPERATIONS[word]
                 stack[-count:] = [compute(*stack[-count:])]
+            elif word.startswith("$"):
+                stack.append(inputs[int(word[1:])])
+            else:
+                stack.append(np.float64(word))
         return stack[0]
 
 

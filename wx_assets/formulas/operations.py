@@ -19,8 +19,14 @@ class Operation(NamedTuple):
     compute: Callable[..., Values]
 
 
+def _missing_where(is_missing: Values, values: Values) -> Values:
+    if is_missing.any():
+        return np.where(is_missing, np.nan, values)
+    return np.asarray(values, np.float64)
+
+
 def _missing_where_either(first: Values, second: Values, result: Values) -> Values:
-    return np.where(np.isnan(first) | np.isnan(second), np.nan, result)
+    return _missing_where(np.isnan(first) | np.isnan(second), result)
 
 
 def _finite(function: Callable[..., Values]) -> Callable[..., Values]:
@@ -28,8 +34,7 @@ def _finite(function: Callable[..., Values]) -> Callable[..., Values]:
 
     def compute(*arguments: Values) -> Values:
         result = function(*arguments)
-        is_infinite = np.isinf(result)
-        return np.where(is_infinite, np.nan, result) if is_infinite.any() else result
+        return _missing_where(np.isinf(result), result)
 
     return compute
 
@@ -56,7 +61,7 @@ def _power(base: Values, exponent: Values) -> Values:
 
 def _where(condition: Values, if_true: Values, if_false: Values) -> Values:
     """One of two values. It does not matter whether the other one is missing."""
-    return np.where(np.isnan(condition), np.nan, np.where(condition != 0, if_true, if_false))
+    return _missing_where(np.isnan(condition), np.where(condition != 0, if_true, if_false))
 
 
 def _is_missing(values: Values) -> Values:

@@ -17,6 +17,7 @@ from wx_catalog.errors import suggestion
 MAX_LENGTH = 4000
 MAX_DEPTH = 150
 LEVEL = "level"  # The step that stands for the level's value.
+QUOTE_COMMAS = "Between { and }, YAML ends a formula at a comma, unless it is in quotes"
 
 _TOKEN = re.compile(
     r"""\s*(?:
@@ -28,7 +29,7 @@ _TOKEN = re.compile(
     )""",
     re.VERBOSE,
 )
-_CONSTANTS = {"pi": math.pi, "nan": math.nan}
+_KEYWORDS: dict[str, float | str] = {"level": LEVEL, "pi": math.pi, "nan": math.nan}
 _SYMBOLS: dict[type[ast.AST], str] = {
     **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Mod: "%", ast.Pow: "**"},
     **{ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="},
@@ -73,6 +74,7 @@ class Formula:
     """A parsed formula. Its steps are in postfix order: `a + 2` is `a`, `2`, `+`."""
 
     steps: tuple[FormulaStep, ...]
+    keywords: frozenset[str]  # Those of `level`, `pi` and `nan` that it uses.
 
     @property
     def inputs(self) -> tuple[FieldName, ...]:
@@ -89,7 +91,8 @@ def parse_formula(text: str) -> Formula:
             "Split it into several entries"
         )
     try:
-        formula = Formula(tuple(_FormulaParser(text).steps))
+        parser = _FormulaParser(text)
+        formula = Formula(tuple(parser.steps), frozenset(parser.keywords))
         if not formula.inputs:
             raise ValueError("it names no field. Use at least one channel or static field")
     except ValueError as error:
@@ -102,8 +105,11 @@ class _FormulaParser:
 
     def __init__(self, text: str) -> None:
         self.steps: list[FormulaStep] = []
+        self.keywords: set[str] = set()
         self._tokens: dict[str, re.Match[str]] = {}  # By placeholder.
         words = [self._word(token) for token in _TOKEN.finditer(text.strip())]
+        if words.count("(") > words.count(")"):
+            raise ValueError(f"a bracket is left open. {QUOTE_COMMAS}")
         try:
             tree = ast.parse(" ".join(words), mode="eval")
         except SyntaxError as error:
@@ -171,9 +177,10 @@ class _FormulaParser:
             return float(token["number"])
         if token["quoted"]:
             return FieldName(token["quoted"][1:-1])
-        if token["name"] == LEVEL:
-            return LEVEL
-        return _CONSTANTS.get(token["name"], FieldName(token["name"]))
+        if token["name"] not in _KEYWORDS:
+            return FieldName(token["name"])
+        self.keywords.add(token["name"])
+        return _KEYWORDS[token["name"]]
 
     def _call(self, typed: str, arguments: list[ast.expr], depth: int) -> None:
         name = OTHER_NAMES.get(typed, typed)

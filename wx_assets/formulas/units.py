@@ -18,11 +18,14 @@ from wx_catalog.errors import WxError
 
 _MAX_LENGTH = 200
 _BLOCK = 32_768  # Values converted at once, so that they stay in the processor's cache.
-_DEGREES = r"(?:°|deg(?:rees?)?)[ _.]?"
+_DEGREES = r"(?:°|deg(?:rees?|\.)?)[ _]?"
+# Whole texts, and what they mean. Case is ignored.
+_PHRASES = {
+    r"\(?0 ?- ?1\)?|fraction|proportion|area/area|dimensionless|unitless|numeric": "1",
+    r"\(?0 ?- ?100\)?|percentage": "%",
+}
 # Each pattern is replaced, in this order, where it stands as a word. Case is ignored.
-_SPELLINGS = {
-    r"\(?0 ?- ?1\)?|fraction|proportion|dimensionless|unitless|numeric": "1",
-    r"percentage|\(?0 ?- ?100\)?": "%",
+_WORDS = {
     r"o[ck]tas?": "(0.125)",
     r"tenths": "(0.1)",
     r"of water(?: equivalent)?|water equivalent|w\.e\.": "",
@@ -37,7 +40,10 @@ _SPELLINGS = {
     r"kts?|kn": "knot",
     r"mph": "(mile/hour)",
     r"kg": "kg",
-    r"m/s|ms\^?-1": "m s-1",
+    r"mm": "mm",
+    r"m": "m",
+    r"(?<=^m/)s$": "s",
+    r"ms(?=\^?-[12])": "m s",
 }
 _DIFFERENCE = "delta_"  # Before a temperature that is a difference, and so takes no offset.
 # UDUNITS takes all of these for plain numbers, but one kind does not convert to another.
@@ -148,7 +154,11 @@ def _respelled(units: str) -> str:
     """The units as UDUNITS must have them to take them as they were meant."""
     text = " ".join(units.replace(_DIFFERENCE, "").split())
     text = re.sub(r"[{}]", "", text).replace("**", "^")
-    for pattern, spelling in _SPELLINGS.items():
+    text = re.sub(r"(?<=[a-z])\((-?\d)\)", r"\1", text)  # As in WRF's kg kg(-1).
+    for pattern, meaning in _PHRASES.items():
+        if re.fullmatch(pattern, text, re.IGNORECASE):
+            return meaning
+    for pattern, spelling in _WORDS.items():
         text = re.sub(rf"(?<![\w°^-])(?:{pattern})(?![^\W\d])", spelling, text, flags=re.IGNORECASE)
     text = re.sub(r"/ ?(\d+) ?([a-z]+)$", r"/(\1 \2)", text)  # As in mm/3hr.
     return " ".join(text.split())
