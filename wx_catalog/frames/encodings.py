@@ -4,10 +4,9 @@ A value goes to disk in two steps, and comes back through the same two:
 
     physical values (float32)  <->  stored values (`dtype`)  <->  the bytes of a chunk
 
-`int16` changes the first step, and `lz4` the second. To add an encoding, write a class that meets
-`Encoding` and list it in `ENCODINGS` and under `encoding` in wx_assets/config/schema.py. One that
-stores neither float32 nor linearly packed int16 also needs a conversion in
-wx_training/stream/reading/kernel.py.
+`int16` changes the first step, and `lz4` and `compact` the second. To add an encoding, write a class
+that meets `Encoding` and list it in `ENCODINGS` and under `encoding` in wx_assets/config/schema.py.
+The stream has compiled code for both steps, in wx_training/stream/reading/, which must learn it too.
 """
 
 from collections.abc import Sequence
@@ -18,7 +17,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wx_catalog.errors import WxError
-from wx_catalog.frames.packing import MISSING, pack, unpack, unpack_into
+from wx_catalog.frames import compact
+from wx_catalog.frames.packing import MISSING, UNPACKING_FORMULA, pack, unpack, unpack_into
 
 _LZ4_LEVEL = 5
 
@@ -53,6 +53,12 @@ class Encoding(Protocol):
     packing_columns: tuple[str, ...]
     """Those of its columns that turn stored values into physical ones."""
 
+    zarr_columns: tuple[str, ...]
+    """Those of its columns that a Zarr library needs, as arrays (time, channel) by the values."""
+
+    zarr_formula: str
+    """How those turn what the Zarr array holds into physical values."""
+
     def to_stored(self, fields: NDArray[np.float32], out: NDArray[Any], rows: NDArray[Any]) -> None:
         """Store `fields` (field, lat, lon) in `out`, and fill `table_columns` in their `rows`.
 
@@ -71,14 +77,17 @@ class Encoding(Protocol):
     def to_physical_on_device(stored: Any, packing: Sequence[Any], numpy: Any) -> Any:
         """Return the same bits as `to_physical`, using only `numpy`, which is `jax.numpy`."""
 
-    def encode_chunk(self, chunk: NDArray[Any]) -> NDArray[Any]:
-        """Return an array whose bytes are those to write for `chunk` (channel, lat, lon)."""
+    def encode_chunk(self, chunk: NDArray[Any], rows: NDArray[Any] | None = None) -> NDArray[Any]:
+        """Return an array whose bytes are those to write for `chunk` (channel, lat, lon).
+
+        `rows` are its channels' rows of the table. Without them it may take more space.
+        """
 
     def decode_chunk(self, encoded: NDArray[np.uint8], out: NDArray[Any]) -> None:
         """Undo `encode_chunk`, into a contiguous `out` (channel, lat, lon)."""
 
     def zarr_codecs(self) -> list[Any]:
-        """Return the codecs with which a Zarr library does what `decode_chunk` does."""
+        """Return the codecs with which a Zarr library reads a chunk."""
 
 
 class Float32Encoding:
@@ -92,6 +101,8 @@ class Float32Encoding:
     has_fixed_size = True
     table_columns: tuple[tuple[str, str], ...] = ()
     packing_columns: tuple[str, ...] = ()
+    zarr_columns: tuple[str, ...] = ()
+    zarr_formula = ""
 
     def to_stored(self, fields: NDArray[np.float32], out: NDArray[Any], rows: NDArray[Any]) -> None:
         out[...] = fields  # NumPy skips this if they are the same memory.
@@ -105,7 +116,7 @@ class Float32Encoding:
     def to_physical_on_device(stored: Any, packing: Sequence[Any], numpy: Any) -> Any:
         return stored
 
-    def encode_chunk(self, chunk: NDArray[Any]) -> NDArray[Any]:
+    def encode_chunk(self, chunk: NDArray[Any], rows: NDArray[Any] | None = None) -> NDArray[Any]:
         return chunk
 
     def decode_chunk(self, encoded: NDArray[np.uint8], out: NDArray[Any]) -> None:
@@ -121,7 +132,7 @@ class Lz4Encoding(Float32Encoding):
     name = "lz4"
     has_fixed_size = False
 
-    def encode_chunk(self, chunk: NDArray[Any]) -> NDArray[Any]:
+    def encode_chunk(self, chunk: NDArray[Any], rows: NDArray[Any] | None = None) -> NDArray[Any]:
         return np.frombuffer(_blosc().encode(chunk), np.uint8)
 
     def decode_chunk(self, encoded: NDArray[np.uint8], out: NDArray[Any]) -> None:
@@ -131,6 +142,36 @@ class Lz4Encoding(Float32Encoding):
         from zarr.codecs import BloscCodec
 
         return [BloscCodec(cname="lz4", clevel=_LZ4_LEVEL, shuffle="shuffle", typesize=4)]
+
+
+class CompactEncoding(Lz4Encoding):
+    """The physical values without loss, and in few bytes if they were once packed into integers.
+
+    The build finds each field's lattice, and notes it in the table. `compact.py` has the format.
+    """
+
+    name = "compact"
+    array_name = "codes"  # Not "fields", so that nobody takes these numbers for physical values.
+    table_columns: tuple[tuple[str, str], ...] = (
+        ("scale", "<f8"),
+        ("offset", "<f8"),
+        ("base", "<f4"),
+    )
+    zarr_columns: tuple[str, ...] = ("scale", "offset", "base")
+    zarr_formula = compact.DECODING_FORMULA
+
+    def to_stored(self, fields: NDArray[np.float32], out: NDArray[Any], rows: NDArray[Any]) -> None:
+        super().to_stored(fields, out, rows)
+        rows["scale"], rows["offset"], rows["base"] = compact.NO_LATTICE
+
+    def encode_chunk(self, chunk: NDArray[Any], rows: NDArray[Any] | None = None) -> NDArray[Any]:
+        lattices = np.full((len(chunk), 3), compact.NO_LATTICE)
+        if rows is not None:
+            lattices = np.column_stack([rows[column] for column in self.zarr_columns])
+        return np.frombuffer(compact.encode(chunk.reshape(len(chunk), -1), lattices), np.uint8)
+
+    def decode_chunk(self, encoded: NDArray[np.uint8], out: NDArray[Any]) -> None:
+        compact.decode(encoded, out.reshape(len(out), -1))
 
 
 class Int16Encoding(Float32Encoding):
@@ -147,6 +188,8 @@ class Int16Encoding(Float32Encoding):
         ("error", "<f8"),
     )
     packing_columns: tuple[str, ...] = ("scale", "offset")
+    zarr_columns: tuple[str, ...] = packing_columns
+    zarr_formula = UNPACKING_FORMULA
 
     def to_stored(self, fields: NDArray[np.float32], out: NDArray[Any], rows: NDArray[Any]) -> None:
         rows["scale"], rows["offset"], rows["error"] = pack(fields, out)
@@ -166,6 +209,7 @@ class Int16Encoding(Float32Encoding):
 ENCODINGS: dict[str, Encoding] = {
     Float32Encoding.name: Float32Encoding(),
     Lz4Encoding.name: Lz4Encoding(),
+    CompactEncoding.name: CompactEncoding(),
     Int16Encoding.name: Int16Encoding(),
 }
 

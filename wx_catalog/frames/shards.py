@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from wx_catalog.errors import REPAIR, WxError
 from wx_catalog.frames.checksum import CRC_BYTES, crc32c
+from wx_catalog.frames.compact import LATTICE_BYTES
 from wx_catalog.frames.encodings import Encoding, encoding_named
 from wx_catalog.storage.local import LocalPath
 from wx_catalog.storage.location import Location, PositionedReader
@@ -142,6 +143,11 @@ class ShardLayout:
         return self.chunk_bytes + CRC_BYTES
 
     @property
+    def largest_chunk_bytes(self) -> int:
+        """A size that no encoded chunk exceeds, with its checksum."""
+        return 2 * self.chunk_pitch + LATTICE_BYTES * self.chunk_channels + 64
+
+    @property
     def index_bytes(self) -> int:
         """The size of a shard's index, with its checksum."""
         return _INDEX_ENTRY_BYTES * self.chunks_per_shard + CRC_BYTES
@@ -159,13 +165,20 @@ class ShardLayout:
         return not self.encoder.has_fixed_size or size == self.file_size(steps)
 
 
-def shard_bytes(layout: ShardLayout, stored: NDArray[Any]) -> Iterator[memoryview]:
-    """Yield, in order, the bytes of a shard that holds `stored` (time, channel, lat, lon)."""
+def shard_bytes(
+    layout: ShardLayout, stored: NDArray[Any], rows: NDArray[Any] | None = None
+) -> Iterator[memoryview]:
+    """Yield, in order, the bytes of a shard that holds `stored` (time, channel, lat, lon).
+
+    A store's shard needs its `rows` (time, channel) of the table, to agree with the Zarr arrays
+    that are made from them.
+    """
     encoding = layout.encoder
     index = np.full((layout.chunks_per_shard, 2), _ABSENT, "<u8")
     start = 0
     for number, chunk in enumerate(stored.reshape(-1, *layout.chunk_shape)):
-        encoded = encoding.encode_chunk(chunk)
+        chunk_rows = None if rows is None else rows.reshape(-1, layout.chunk_channels)[number]
+        encoded = encoding.encode_chunk(chunk, chunk_rows)
         yield encoded.data.cast("B")
         yield memoryview(crc32c(encoded))
         size = encoded.nbytes + CRC_BYTES
@@ -224,10 +237,9 @@ def _locate_chunks(
     """Return where the first of some compressed chunks starts, and a buffer of each one's size."""
     index = shard.read_cached(_read_index, layout)
     starts, sizes = index[numbers.start : numbers.stop].T.tolist()
-    largest_size = 2 * layout.chunk_pitch + 64  # No codec grows a chunk so much.
     buffers = []
     for number, size in zip(numbers, sizes, strict=True):
-        if size > largest_size:
+        if size > layout.largest_chunk_bytes:
             raise DamagedShardError(shard, f"this shard lacks chunk {number}")
         buffers.append(np.empty(size - CRC_BYTES, np.uint8))
     return starts[0], buffers

@@ -14,7 +14,6 @@ from zarr.codecs import BytesCodec, Crc32cCodec
 
 from wx_assets.pipeline.assembly.assemble import Assembly
 from wx_assets.pipeline.store.static import StaticFields
-from wx_catalog.frames.packing import UNPACKING_FORMULA
 from wx_catalog.frames.shards import ShardLayout
 from wx_catalog.times import UNITS
 
@@ -31,7 +30,7 @@ def write_metadata(
 ) -> None:
     """Create the Zarr group at `path`, ready for its shards to be linked in.
 
-    `packing` has an array (time, channel) for each of the encoding's packing columns.
+    `packing` has an array (time, channel) for each of the encoding's `zarr_columns`.
     """
     group = zarr.create_group(path, zarr_format=3)
     times, grid = assembly.times, assembly.grid
@@ -41,7 +40,7 @@ def write_metadata(
     for name, (dims, values, attrs) in grid.coords.items():
         _add_array(group, name, values, dims, **attrs)
     for name, values in packing.items():
-        _add_array(group, name, values, ("time", "channel"), comment=UNPACKING_FORMULA)
+        _add_array(group, name, values, ("time", "channel"), comment=layout.encoder.zarr_formula)
     if static.names:
         _add_array(group, "static_field", np.array(static.names, np.dtypes.StringDType()))
         _add_array(group, "static", grid.as_fields(static.values), ("static_field", *grid.dims))

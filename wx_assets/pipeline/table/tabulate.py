@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wx_assets.pipeline.table.lattices import find_lattices
 from wx_assets.pipeline.table.moments import WEIGHT, fill_moments
 from wx_assets.pipeline.table.patterns import fill_patterns
 from wx_catalog.artifacts.table import STORED_HASH, WEIGHTINGS, field_hashes, row_type
+from wx_catalog.frames.encodings import CompactEncoding
 from wx_catalog.frames.shards import ShardLayout
 from wx_catalog.grids.grid import group_by_weight
 
@@ -36,6 +38,9 @@ def tabulate(
         encoding.to_stored(fields[span], stored[span], rows[span])
         if encoding.is_lossy:
             rows[STORED_HASH][span] = field_hashes(stored[span])
+        if isinstance(encoding, CompactEncoding):
+            lattices = find_lattices(fields[span])
+            rows["scale"][span], rows["offset"][span], rows["base"][span] = lattices.T
     return rows.reshape(values.shape[:2]), stored.reshape(values.shape)
 
 

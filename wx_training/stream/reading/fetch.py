@@ -29,6 +29,12 @@ def open_shard(folder: int, name: int, access: int) -> int:
 
 
 @compiled()
+def file_size(file: int) -> int:
+    """Return the size of an open file. Negative on failure."""
+    return native.seek(file, 0, _FROM_END)
+
+
+@compiled()
 def read(file: int, position: int, size: int, scratch: int, access: int) -> int:
     """Read `size` bytes from `position`. Return their address in `scratch`, or 0 on failure.
 
@@ -52,7 +58,7 @@ def load_mapped(file: int, position: int, size: int) -> int:
 
     Loading them here turns a failed read into a result, where touching them would raise SIGBUS.
     """
-    if native.seek(file, 0, _FROM_END) < position + size:
+    if file_size(file) < position + size:
         return 0
     lead, length = _huge_pages_around(position, size)
     base = native.map_file(0, length, _READABLE, _SHARED, file, position - lead)

@@ -1,0 +1,193 @@
+"""Recovering the numbers with which a field was unpacked, from its values and their places.
+
+A reader of packed NetCDF computes `integer * scale_factor + add_offset`, in float64 or in float32.
+To give the same bits, a lattice must repeat that with numbers that are all but the same. As
+`lattices.py` says, the results must never change.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wx_catalog.frames.compact import CODE_STEP, FIRST_CODE, NO_LATTICE
+from wx_catalog.runtime.compiled import compiled
+
+Lattice = tuple[float, float, float]  # The scale, offset and base that turn codes into values.
+
+_FITTING_ROUNDS = 8
+_NEGLIGIBLE_MISSES = 0.002  # As a share of the distinct values.
+_INT16_REACH = 1 << 15
+_WITNESSES = 8
+_MAX_CANDIDATES = 256
+
+
+@compiled()
+def lattice_from(lowest: float, step: float, base: float) -> Lattice:
+    """Return the lattice whose values are `float32(lowest + place * step) + base`."""
+    scale = step / CODE_STEP
+    return scale, lowest - FIRST_CODE * scale, base
+
+
+@compiled()
+def value_at(place: float, lattice: Lattice) -> float:
+    """Return the value that is so many steps from a lattice's lowest, as a reader decodes it."""
+    scale, offset, base = lattice
+    code = FIRST_CODE + place * CODE_STEP
+    return np.float64(np.float32(code * scale + offset) + np.float32(base))
+
+
+@compiled()
+def float32_spacing(magnitude: float) -> float:
+    """Return the distance between float32 numbers of this magnitude."""
+    return math.ldexp(1.0, max(math.frexp(magnitude)[1] - 24, -149))
+
+
+@compiled()
+def fit_lattice(
+    values: NDArray[np.float64], places: NDArray[np.float64], step: float
+) -> tuple[Lattice, int]:
+    """Return the best lattice for values at whole `places` from 0, and how many it misses."""
+    # Small values are rounded least, and so say most. But a zero may have been set by hand.
+    weights = np.zeros(len(values))
+    for index, value in enumerate(values):
+        if abs(value) > step / 1024:
+            weights[index] = (step / float32_spacing(abs(value))) ** 2
+    lattice, misses = _fit_float64(values, places, weights, step)
+    if misses > _NEGLIGIBLE_MISSES * len(values) + 1:
+        other, other_misses = _fit_float32(values, places, step, misses)
+        if other_misses < misses:
+            return other, other_misses
+    return lattice, misses
+
+
+@compiled(error_model="numpy")  # No line gives NaN, which then misses every value.
+def _line(
+    values: NDArray[np.float64], places: NDArray[np.float64], weights: NDArray[np.float64]
+) -> tuple[float, float]:
+    """Return the intercept and the slope of the weighted least-squares line."""
+    total = centre = mean = 0.0
+    for index, weight in enumerate(weights):
+        total += weight
+        centre += weight * places[index]
+        mean += weight * values[index]
+    centre, mean = centre / total, mean / total
+    spread = tilt = 0.0
+    for index, weight in enumerate(weights):
+        spread += weight * (places[index] - centre) ** 2
+        tilt += weight * (places[index] - centre) * (values[index] - mean)
+    return mean - centre * tilt / spread, tilt / spread
+
+
+@compiled()
+def _fit_float64(
+    values: NDArray[np.float64],
+    places: NDArray[np.float64],
+    weights: NDArray[np.float64],
+    step: float,
+) -> tuple[Lattice, int]:
+    """Fit values that were rounded once.
+
+    Least squares comes within a hundredth of a rounding error. Each further round moves the line
+    towards the values that it still misses, by as much as their number says that it is off.
+    """
+    lowest = values[0]
+    pulls = values - lowest - step * places
+    best, fewest_misses = NO_LATTICE, len(values)
+    for _ in range(_FITTING_ROUNDS):
+        shift, tilt = _line(pulls, places, weights)
+        lowest, step = lowest + shift, step + tilt
+        lattice = lattice_from(lowest, step, 0.0)
+        misses = 0
+        for index, value in enumerate(values):
+            is_missed = value_at(places[index], lattice) != value
+            pulls[index] = 2 * is_missed * (value - lowest - step * places[index])
+            misses += is_missed
+        if misses >= fewest_misses or step <= 0:
+            break
+        best, fewest_misses = lattice, misses
+    return best, fewest_misses
+
+
+@compiled()
+def _fit_float32(
+    values: NDArray[np.float64], places: NDArray[np.float64], step: float, misses_to_beat: int
+) -> tuple[Lattice, int]:
+    """Fit values whose product was rounded before the offset was added.
+
+    That rounding depends on which place had the integer 0, so each is tried: first on the values
+    that lie furthest from the line, which a wrong place is least likely to give.
+    """
+    lowest = values[0]
+    shift, tilt = _line(values - lowest - step * places, places, np.ones(len(values)))
+    lowest, step = lowest + shift, step + tilt
+    # Small numbers all, so float32 holds them exactly, and many are tried at once.
+    zeros = np.arange(places[-1] - _INT16_REACH, _INT16_REACH + 1).astype(np.float32)
+    witnesses = _furthest_from_line(values, places, lowest, step)
+    least = np.argmin(np.abs(values))
+    best, fewest_misses = NO_LATTICE, misses_to_beat
+    for nudge in (0, 1, -1):
+        factor = np.float32(step + nudge * float32_spacing(step))
+        bases = _bases(zeros, factor, lowest, step, values[least], places[least])
+        fits = np.ones(len(zeros), np.bool_)
+        for witness in witnesses:
+            value, place = np.float32(values[witness]), np.float32(places[witness])
+            for index in range(len(zeros)):
+                fits[index] &= (place - zeros[index]) * factor + bases[index] == value
+        for index in np.flatnonzero(fits)[:_MAX_CANDIDATES]:
+            lowest_product = -np.float64(zeros[index]) * np.float64(factor)
+            lattice = lattice_from(lowest_product, np.float64(factor), np.float64(bases[index]))
+            misses = _count_misses(lattice, values, places, fewest_misses)
+            if misses < fewest_misses:
+                best, fewest_misses = lattice, misses
+            if fewest_misses <= _NEGLIGIBLE_MISSES * len(values):
+                return best, fewest_misses
+    return best, fewest_misses
+
+
+@compiled()
+def _bases(
+    zeros: NDArray[np.float32],
+    factor: np.float32,
+    lowest: float,
+    step: float,
+    least_value: float,
+    least_place: float,
+) -> NDArray[np.float32]:
+    """Return the offset that unpacking must have added, for each place of the integer 0.
+
+    It lies on the line. But if a value is no larger than it, that value tells its last bits too.
+    """
+    bases = np.empty_like(zeros)
+    for index in range(len(zeros)):
+        on_line = np.float32(lowest + zeros[index] * step)
+        product = (np.float32(least_place) - zeros[index]) * factor
+        from_value = np.float32(least_value) - product
+        bases[index] = from_value if abs(least_value) <= abs(on_line) else on_line
+    return bases
+
+
+@compiled()
+def _furthest_from_line(
+    values: NDArray[np.float64], places: NDArray[np.float64], lowest: float, step: float
+) -> NDArray[np.int64]:
+    """Return the index of the furthest value in each of some equal parts, leaving out zero."""
+    distances = np.abs(values - lowest - step * places) * (values != 0)
+    count = min(_WITNESSES, len(values))
+    indices = np.empty(count, np.int64)
+    for part in range(count):
+        start, stop = part * len(values) // count, (part + 1) * len(values) // count
+        indices[part] = start + np.argmax(distances[start:stop])
+    return indices
+
+
+@compiled()
+def _count_misses(
+    lattice: Lattice, values: NDArray[np.float64], places: NDArray[np.float64], enough: int
+) -> int:
+    misses = 0
+    for index, value in enumerate(values):
+        misses += value_at(places[index], lattice) != value
+        if misses >= enough:
+            break
+    return misses

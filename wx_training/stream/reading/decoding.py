@@ -1,0 +1,275 @@
+"""Compressed chunks for the kernel: finding one by its shard's index, verifying and decoding it.
+
+`lz4` and `compact` are both Blosc buffers: blocks of values, each kept as four planes, which hold
+the first, second, third and fourth byte of every value. `load_chunk` puts a chunk into a thread's
+scratch memory. `decode` then gives any of its values, and decompresses a block only when it gets
+there, so that the planes are still in the core's cache. No bytes can make it leave its scratch.
+
+Memory is passed as integer addresses. A failure is a result, and no exception.
+"""
+
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from wx_catalog.artifacts.store import Store
+from wx_catalog.frames import compact
+from wx_catalog.frames.checksum import CRC_BYTES, EXTEND_ADDRESS
+from wx_catalog.frames.compact import FIRST_CODE, LATTICE_BYTES, MIN_SPLIT_VALUES
+from wx_catalog.frames.encodings import CompactEncoding
+from wx_catalog.frames.shards import ShardLayout
+from wx_catalog.runtime.compiled import compiled
+from wx_training.stream.reading import fetch, native
+from wx_training.stream.reading.access import ALIGNMENT
+from wx_training.stream.reading.lz4_blocks import SLACK, decompress, load_uint8, load_uint32
+
+_PLANES = 4
+_HEADER_BYTES = compact.BLOSC_HEADER.size
+_EXPECTED_FLAGS = compact.BLOSC_SHUFFLED | compact.BLOSC_LZ4
+_UNCOMPRESSED = 0x02  # Blosc's flag for values that follow the header as they are.
+_UNSPLIT = 0x10  # And for blocks whose planes are compressed together.
+
+# A scratch starts with these words. The last is the first of four: the address of each plane.
+_CHUNK, _CHUNK_BYTES, _FLAGS, _BLOCK_VALUES, _BLOCK, _PLANE = range(6)
+_WORDS = _PLANE + _PLANES
+
+
+class Decoder(NamedTuple):
+    """A store's chunks as compiled code sees them, and where those found so far lie."""
+
+    is_compressed: bool  # If not, the rest means nothing.
+    has_lattices: bool
+    steps: int  # This and the next two are the `ShardLayout`'s.
+    index_bytes: int
+    largest_chunk_bytes: int
+    field_values: int
+    chunk_values: int
+    planes_at: int  # In a scratch. The decoded values are at ALIGNMENT.
+    encoded_at: int
+    extend_crc: int  # The address of the checksum's C function.
+    spans: NDArray[np.int64]  # (frame, chunk, 2): the end and the size in its shard, or zeros.
+
+
+def make_decoder(store: Store) -> Decoder:
+    """Describe a store for `load_chunk` and `decode`. It reads nothing yet."""
+    layout = store.layout
+    is_compressed = not layout.encoder.has_fixed_size
+    frames = len(store.times) if is_compressed else 0
+    return Decoder(
+        is_compressed=is_compressed,
+        has_lattices=isinstance(layout.encoder, CompactEncoding),
+        steps=layout.steps,
+        index_bytes=layout.index_bytes,
+        largest_chunk_bytes=layout.largest_chunk_bytes,
+        field_values=layout.height * layout.width,
+        chunk_values=layout.chunk_channels * layout.height * layout.width,
+        planes_at=ALIGNMENT + _area_bytes(layout.chunk_bytes),
+        encoded_at=ALIGNMENT + 2 * _area_bytes(layout.chunk_bytes),
+        extend_crc=EXTEND_ADDRESS,
+        spans=np.zeros((frames, layout.chunks_per_step, 2), np.int64),
+    )
+
+
+def scratch_bytes(layout: ShardLayout) -> int:
+    """Return the size of the page-aligned scratch for one chunk, of which little is touched."""
+    if layout.encoder.has_fixed_size:
+        return 0
+    largest_read = max(layout.largest_chunk_bytes, layout.index_bytes) + 2 * ALIGNMENT
+    return ALIGNMENT + 2 * _area_bytes(layout.chunk_bytes) + _area_bytes(largest_read)
+
+
+def _area_bytes(size: int) -> int:
+    return ((size + SLACK) // ALIGNMENT + 1) * ALIGNMENT
+
+
+@compiled()
+def locate(
+    decoder: Decoder, file: int, frame: int, chunk: int, scratch: int, access: int
+) -> tuple[int, int]:
+    """Return where a chunk starts in its open shard, and its size with its checksum, or 0."""
+    spans = decoder.spans
+    # Another thread may be noting this shard's chunks, so both numbers must be there.
+    if spans[frame, chunk, 0] == 0 or spans[frame, chunk, 1] == 0:
+        _read_index(decoder, file, frame - frame % decoder.steps, scratch, access)
+    end, size = spans[frame, chunk, 0], spans[frame, chunk, 1]
+    return (end - size, size) if end else (0, 0)
+
+
+@compiled()
+def load_chunk(
+    decoder: Decoder, file: int, frame: int, chunk: int, scratch: int, access: int
+) -> bool:
+    """Read and verify a chunk of a frame from its open shard, for `decode`. False on failure."""
+    start, size = locate(decoder, file, frame, chunk, scratch, access)
+    if size == 0:
+        return False
+    address = _read_verified(decoder, file, start, size, scratch, access)
+    return address != 0 and start_decoding(decoder, address, size - CRC_BYTES, scratch)
+
+
+@compiled()
+def start_decoding(decoder: Decoder, address: int, size: int, scratch: int) -> bool:
+    """Make the `size` bytes at `address` the chunk of a scratch. False if they cannot be one."""
+    if size < _HEADER_BYTES:
+        return False
+    flags, value_size = load_uint8(address + 2), load_uint8(address + 3)
+    all_bytes, block_bytes = load_uint32(address + 4), load_uint32(address + 8)
+    if flags & ~(_UNCOMPRESSED | _UNSPLIT) != _EXPECTED_FLAGS or value_size != _PLANES:
+        return False
+    if all_bytes != _PLANES * decoder.chunk_values or block_bytes == 0:
+        return False
+    state = _words_at(scratch)
+    state[_CHUNK], state[_CHUNK_BYTES], state[_FLAGS] = address, size, flags
+    state[_BLOCK_VALUES] = block_bytes // _PLANES
+    state[_BLOCK] = -1
+    if flags & _UNCOMPRESSED:
+        return not decoder.has_lattices and size == _HEADER_BYTES + all_bytes
+    if block_bytes % _PLANES:
+        return False
+    fields = decoder.chunk_values // decoder.field_values if decoder.has_lattices else 0
+    return _lattices_start(decoder, state[_BLOCK_VALUES]) + LATTICE_BYTES * fields <= size
+
+
+@compiled()
+def decode(decoder: Decoder, first: int, count: int, scratch: int) -> int:
+    """Return the address of `count` float32 values of the loaded chunk, or 0 if it is damaged.
+
+    They are valid until the next call with this scratch. Ascending calls are the quickest.
+    """
+    state = _words_at(scratch)
+    if state[_FLAGS] & _UNCOMPRESSED:
+        return int(state[_CHUNK] + _HEADER_BYTES + _PLANES * first)
+    block_values = state[_BLOCK_VALUES]
+    lattices = state[_CHUNK] + _lattices_start(decoder, block_values)
+    position, end = first, first + count
+    while position < end:
+        block, skipped = divmod(position, block_values)
+        if block != state[_BLOCK] and not _decompress_block(decoder, block, scratch):
+            return 0
+        field = position // decoder.field_values
+        stop = min(end, (block + 1) * block_values, (field + 1) * decoder.field_values)
+        target = scratch + ALIGNMENT + _PLANES * (position - first)
+        _join_planes(scratch, skipped, stop - position, target)
+        if decoder.has_lattices:
+            _codes_to_values(lattices + LATTICE_BYTES * field, stop - position, target)
+        position = stop
+    return scratch + ALIGNMENT
+
+
+@compiled()
+def _read_verified(
+    decoder: Decoder, file: int, start: int, size: int, scratch: int, access: int
+) -> int:
+    """Read `size` bytes that end in their checksum. Return their address, or 0 on failure."""
+    address = fetch.read(file, start, size, scratch + decoder.encoded_at, access)
+    if address == 0:
+        return 0
+    crc = native.extend_crc(decoder.extend_crc, np.uint32(0), address, size - CRC_BYTES)
+    return address if crc == load_uint32(address + size - CRC_BYTES) else 0
+
+
+@compiled()
+def _read_index(decoder: Decoder, file: int, first_frame: int, scratch: int, access: int) -> None:
+    """Note in `spans` where the chunks of a shard lie, unless its index is damaged."""
+    index_start = fetch.file_size(file) - decoder.index_bytes
+    if index_start < 0:
+        return
+    entry = _read_verified(decoder, file, index_start, decoder.index_bytes, scratch, access)
+    if entry == 0:
+        return
+    for frame in range(first_frame, min(first_frame + decoder.steps, len(decoder.spans))):
+        for chunk in range(decoder.spans.shape[1]):
+            start, size = _load_int64(entry), _load_int64(entry + 8)
+            if CRC_BYTES < size <= decoder.largest_chunk_bytes and 0 <= start < index_start:
+                decoder.spans[frame, chunk, 0] = start + size
+                decoder.spans[frame, chunk, 1] = size
+            entry += 16
+
+
+@compiled()
+def _lattices_start(decoder: Decoder, block_values: int) -> int:
+    """Return where in a chunk its list of the blocks' starts ends."""
+    return _HEADER_BYTES + 4 * -(-decoder.chunk_values // block_values)
+
+
+@compiled()
+def _decompress_block(decoder: Decoder, block: int, scratch: int) -> bool:
+    """Make the planes of a block those of the scratch. False if it is damaged."""
+    state = _words_at(scratch)
+    state[_BLOCK] = -1
+    chunk_end = state[_CHUNK] + state[_CHUNK_BYTES]
+    values = min(state[_BLOCK_VALUES], decoder.chunk_values - block * state[_BLOCK_VALUES])
+    is_split = values == state[_BLOCK_VALUES] >= MIN_SPLIT_VALUES and not state[_FLAGS] & _UNSPLIT
+    planes_in_part = 1 if is_split else _PLANES
+    part_bytes = planes_in_part * values
+    source = state[_CHUNK] + load_uint32(state[_CHUNK] + _HEADER_BYTES + 4 * block)
+    for first_plane in range(0, _PLANES, planes_in_part):
+        if source + 4 > chunk_end:
+            return False
+        size = load_uint32(source)
+        source += 4
+        if source + size > chunk_end:
+            return False
+        part = source  # What LZ4 cannot shrink is kept as it is.
+        if size != part_bytes:
+            part = scratch + decoder.planes_at + first_plane * values
+            if not decompress(source, size, part, part_bytes):
+                return False
+        for plane in range(planes_in_part):
+            state[_PLANE + first_plane + plane] = part + plane * values
+        source += size
+    state[_BLOCK] = block
+    return True
+
+
+@compiled()
+def _join_planes(scratch: int, first: int, count: int, target: int) -> None:
+    """Write some of the numbers of the scratch's block to `target`."""
+    state = _words_at(scratch)
+    lowest = numba.carray(_pointer(state[_PLANE] + first), count, np.uint8)
+    low = numba.carray(_pointer(state[_PLANE + 1] + first), count, np.uint8)
+    high = numba.carray(_pointer(state[_PLANE + 2] + first), count, np.uint8)
+    highest = numba.carray(_pointer(state[_PLANE + 3] + first), count, np.uint8)
+    bits = numba.carray(_pointer(target), count, np.uint32)
+    for index in range(count):
+        bits[index] = lowest[index] | low[index] << 8 | high[index] << 16 | highest[index] << 24
+
+
+@compiled()
+def _codes_to_values(lattice: int, count: int, address: int) -> None:
+    """Convert codes in place, to the same bits as `compact.decode` gives."""
+    scale, offset = _load_float64(lattice), _load_float64(lattice + 8)
+    base = _load_float64(lattice + 16)
+    if (scale, offset, base) == compact.NO_LATTICE:
+        return
+    numbers = numba.carray(_pointer(address), count, np.float32)
+    for index in range(count):
+        code = numbers[index]
+        value = np.float32(np.float64(code) * scale + offset) + np.float32(base)
+        numbers[index] = value if code >= np.float32(FIRST_CODE) else code
+
+
+@compiled(inline="always")
+def _words_at(scratch: int) -> NDArray[np.int64]:
+    return numba.carray(_pointer(scratch), _WORDS, np.int64)
+
+
+@compiled()
+def _load_int64(address: int) -> int:
+    return load_uint32(address) | load_uint32(address + 4) << 32
+
+
+@compiled()
+def _load_float64(address: int) -> float:
+    return float(np.int64(_load_int64(address)).view(np.float64))
+
+
+@intrinsic
+def _pointer(_: Any, address: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(numba.types.voidptr))
+
+    return numba.types.voidptr(numba.types.intp), emit
