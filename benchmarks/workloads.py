@@ -1,7 +1,8 @@
-"""The benchmark's archives: the same random values in the format that suits each contender."""
+"""The benchmark's archives: the same values in the format that suits each contender."""
 
 import json
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import h5py
@@ -52,18 +53,41 @@ def times(count):
     return START + STEP * np.arange(count)
 
 
+def packed_frames(shape):
+    """Yield frames (channel, lat, lon) that compress as ERA5's temperature does on such a grid.
+
+    Each channel is a random field with the atmosphere's spectrum, which drifts east. It is packed
+    into 16 bits from its own reference value, as in GRIB.
+    """
+    steps, channels, height, width = shape
+    random = np.random.default_rng(0)
+    wavenumber = np.hypot(
+        np.fft.fftfreq(height, 1 / height)[:, None], np.arange(width // 2 + 1) / 2
+    )
+    amplitude = (4 + wavenumber**2) ** -1.1
+    places = np.empty(shape[1:], np.float32)
+    for channel in range(channels):
+        field = np.fft.irfft2(
+            amplitude * np.fft.rfft2(random.standard_normal(shape[2:])), shape[2:]
+        )
+        field = field / field.std() + 3 * np.sin(np.linspace(0, np.pi, height))[:, None]
+        places[channel] = np.rint((field - field.min()) / np.ptp(field) * 50_000)
+    for step in range(steps):
+        reference = random.uniform(220, 230, (channels, 1, 1)).astype(np.float32)
+        yield reference + np.roll(places, step * max(width // 100, 1), -1) * np.float32(2.0**-9)
+
+
 def write_source(folder, shape):
     """Yearly-style HDF5, contiguous, which is also what h5py and DALI read."""
     if (path := folder / "fields.h5").exists():
         return
     folder.mkdir(parents=True, exist_ok=True)
-    random = np.random.default_rng(0)
-    scale = np.arange(1, shape[1] + 1, dtype=np.float32)[:, None, None]
+    frames = packed_frames(shape)
     with h5py.File(folder / "fields.part", "w") as file:
         file["timestamp"] = times(shape[0]).astype(np.float64)
         fields = file.create_dataset("fields", shape, np.float32)
         for span in blocks(shape):
-            fields[span] = scale * random.random((span.stop - span.start, *shape[1:]), np.float32)
+            fields[span] = list(islice(frames, span.stop - span.start))
     (folder / "fields.part").rename(path)
 
 

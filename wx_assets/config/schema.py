@@ -65,7 +65,7 @@ class DatasetConfig(Selection):
     """All settings of one dataset. Those that choose its channels, times and grid are inherited."""
 
     source: Sources
-    encoding: Literal["float32", "lz4", "int16"] = "float32"
+    encoding: Literal["float32", "lz4", "compact", "int16"] = "float32"
     fingerprint: Literal["content", "stat"] = "content"
     splits: Splits | None = None
     embargo: Duration | None = None

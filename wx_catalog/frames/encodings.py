@@ -4,9 +4,9 @@ A value goes to disk in two steps, and comes back through the same two:
 
     physical values (float32)  <->  stored values (`dtype`)  <->  the bytes of a chunk
 
-`int16` changes the first step, and `lz4` and `compact` the second. To add an encoding, write a class
-that meets `Encoding` and list it in `ENCODINGS` and under `encoding` in wx_assets/config/schema.py.
-The stream has compiled code for both steps, in wx_training/stream/reading/, which must learn it too.
+`int16` changes the first step, and `lz4` and `compact` the second. To add an encoding, write a
+class that meets `Encoding` and list it in `ENCODINGS` and under `encoding` in
+wx_assets/config/schema.py. The compiled code in wx_training/stream/reading/ must learn it too.
 """
 
 from collections.abc import Sequence

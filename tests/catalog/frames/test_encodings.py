@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import zarr
 from archives import Site, weather
+from packed_fields import read_compact_by_xarray
 
 from wx_assets.config.schema import DatasetConfig
 from wx_assets.pipeline.execution.reading import read_stored
@@ -143,6 +144,8 @@ def store(request, tmp_path_factory):
 
 def test_zarr_reads_the_same_stored_values(store):
     by_zarr = zarr.open_array(store.shard_folder.address, mode="r")[:]
+    if store.layout.encoding == "compact":  # Zarr sees its codes.
+        by_zarr = read_compact_by_xarray(store.location.address)
     assert_same_bits(by_zarr, to_stored(store.layout, awkward_weather().values)[0])
     by_wx = read_stored(store.artifact.path, np.arange(STEPS), range(3), raw=True)
     assert_same_bits(by_wx, by_zarr)

@@ -29,7 +29,7 @@ from wx_catalog.reuse.pool import Pool
 
 _SCRATCH_BYTES = 2 << 30  # Of scratch files, after which shards are made from them.
 _BYTES_WORTH_PROCESSES = 256 << 20  # Decompressing so much pays for starting worker processes.
-_MIN_LZ4_SHARE = 0.4  # Real fields shrink to about 0.55.
+_MIN_COMPRESSED_SHARE = 0.2  # Real fields shrink to between 0.25 and 0.65.
 
 
 @dataclass(frozen=True)
@@ -188,7 +188,7 @@ class PendingShards:
         ]
         shard_bytes: float = sum(map(self._shard_bytes, new_jobs))
         if not layout.encoder.has_fixed_size:
-            shard_bytes *= _MIN_LZ4_SHARE
+            shard_bytes *= _MIN_COMPRESSED_SHARE
         # Each row of the table is kept twice: in the cache, and in its segment.
         rows = layout.channels * sum(job.task.steps for job in new_jobs)
         table_bytes = 2 * row_type(layout).itemsize * rows

@@ -95,7 +95,7 @@ class ShardMaker:
         size = self.pool.size(name)
         bytes_written = 0
         if size is None or not self.layout.is_possible_size(size, job.task.steps):
-            size = bytes_written = self.pool.put(name, shard_bytes(self.layout, stored))
+            size = bytes_written = self.pool.put(name, shard_bytes(self.layout, stored, rows))
         bytes_read = sum(part.field_count * part.source_slice.field_bytes for part in direct)
         return Shard(name, size, rows, shard_mask(values, rows), bytes_read, bytes_written)
 

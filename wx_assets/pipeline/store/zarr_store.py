@@ -189,7 +189,7 @@ class _StoreContents:
         }
         hashes, packing = self._read_table()
         if layout.encoder.is_lossy:
-            details["largest_error"] = packing.pop("error").max(0).tolist()
+            details["largest_error"] = packing.pop("error").max(0).astype(np.float32).tolist()
             np.savez(staging / PACKING, allow_pickle=False, **packing)
         write_metadata(staging / ZARR, self.assembly, layout, self.static, packing)
         np.savez(staging / AXES, allow_pickle=False, time=seconds, **grid.to_arrays(), hash=hashes)
@@ -206,15 +206,15 @@ class _StoreContents:
             names += segment.order
         return names
 
-    def _read_table(self) -> tuple[NDArray[np.uint64], dict[str, NDArray[np.float32]]]:
-        """Each frame's hash, and for int16 the scale, offset and error, each (time, channel)."""
+    def _read_table(self) -> tuple[NDArray[np.uint64], dict[str, NDArray[Any]]]:
+        """Each frame's hash, and the encoding's Zarr columns and error, each (time, channel)."""
         encoding = self.layout.encoder
-        names = (*encoding.packing_columns, "error") if encoding.is_lossy else ()
+        names = (*encoding.zarr_columns, "error") if encoding.is_lossy else encoding.zarr_columns
         hashes = []
-        columns: dict[str, list[NDArray[np.float32]]] = {name: [] for name in names}
+        columns: dict[str, list[NDArray[Any]]] = {name: [] for name in names}
         for segment in self.segments:
             rows = self.shard_cache.rows(segment)
             hashes.append(frame_hashes(rows))
             for name in names:
-                columns[name].append(rows[name].astype(np.float32))
+                columns[name].append(rows[name].copy())  # A view would keep all other columns.
         return np.concatenate(hashes), {name: np.concatenate(columns[name]) for name in names}

@@ -18,7 +18,7 @@ Lattice = tuple[float, float, float]  # The scale, offset and base that turn cod
 _FITTING_ROUNDS = 8
 _NEGLIGIBLE_MISSES = 0.002  # As a share of the distinct values.
 _INT16_REACH = 1 << 15
-_WITNESSES = 8
+_WITNESSES = 32
 _MAX_CANDIDATES = 256
 
 
@@ -121,20 +121,17 @@ def _fit_float32(
     lowest = values[0]
     shift, tilt = _line(values - lowest - step * places, places, np.ones(len(values)))
     lowest, step = lowest + shift, step + tilt
-    # Small numbers all, so float32 holds them exactly, and many are tried at once.
-    zeros = np.arange(places[-1] - _INT16_REACH, _INT16_REACH + 1).astype(np.float32)
     witnesses = _furthest_from_line(values, places, lowest, step)
     least = np.argmin(np.abs(values))
+    first_zero = int(places[-1]) - _INT16_REACH
     best, fewest_misses = NO_LATTICE, misses_to_beat
     for nudge in (0, 1, -1):
         factor = np.float32(step + nudge * float32_spacing(step))
-        bases = _bases(zeros, factor, lowest, step, values[least], places[least])
-        fits = np.ones(len(zeros), np.bool_)
+        zeros, bases = _candidates(first_zero, factor, lowest, step, values[least], places[least])
         for witness in witnesses:
-            value, place = np.float32(values[witness]), np.float32(places[witness])
-            for index in range(len(zeros)):
-                fits[index] &= (place - zeros[index]) * factor + bases[index] == value
-        for index in np.flatnonzero(fits)[:_MAX_CANDIDATES]:
+            kept = _keep_giving(values[witness], places[witness], factor, zeros, bases)
+            zeros, bases = zeros[:kept], bases[:kept]
+        for index in range(min(len(zeros), _MAX_CANDIDATES)):
             lowest_product = -np.float64(zeros[index]) * np.float64(factor)
             lattice = lattice_from(lowest_product, np.float64(factor), np.float64(bases[index]))
             misses = _count_misses(lattice, values, places, fewest_misses)
@@ -146,25 +143,44 @@ def _fit_float32(
 
 
 @compiled()
-def _bases(
-    zeros: NDArray[np.float32],
+def _candidates(
+    first_zero: int,
     factor: np.float32,
     lowest: float,
     step: float,
     least_value: float,
     least_place: float,
-) -> NDArray[np.float32]:
-    """Return the offset that unpacking must have added, for each place of the integer 0.
+) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """Return each place that the integer 0 may have had, and the offset that was then added.
 
-    It lies on the line. But if a value is no larger than it, that value tells its last bits too.
+    That lies on the line. But if a value is no larger than it, that value tells its last bits too.
     """
-    bases = np.empty_like(zeros)
-    for index in range(len(zeros)):
-        on_line = np.float32(lowest + zeros[index] * step)
-        product = (np.float32(least_place) - zeros[index]) * factor
-        from_value = np.float32(least_value) - product
+    count = max(_INT16_REACH + 1 - first_zero, 0)
+    zeros, bases = np.empty(count, np.float32), np.empty(count, np.float32)
+    for index in range(count):
+        zero = np.float32(np.int32(first_zero + index))
+        on_line = np.float32(lowest + zero * step)
+        from_value = np.float32(least_value) - (np.float32(least_place) - zero) * factor
+        zeros[index] = zero
         bases[index] = from_value if abs(least_value) <= abs(on_line) else on_line
-    return bases
+    return zeros, bases
+
+
+@compiled()
+def _keep_giving(
+    value: float,
+    place: float,
+    factor: np.float32,
+    zeros: NDArray[np.float32],
+    bases: NDArray[np.float32],
+) -> int:
+    """Move the candidates that give this value to the front, and return how many they are."""
+    kept = 0
+    for index in range(len(zeros)):
+        zero, base = zeros[index], bases[index]
+        zeros[kept], bases[kept] = zero, base
+        kept += (np.float32(place) - zero) * factor + base == np.float32(value)
+    return kept
 
 
 @compiled()

@@ -38,6 +38,7 @@ from wx_catalog.storage.location import Location
 from wx_catalog.times import GREGORIAN
 
 _WX_INT16_ARRAYS = {"packed", "scale", "offset", "channel"}
+_WX_COMPACT_ARRAYS = {"codes", "scale", "offset", "base", "channel"}
 _OPTIONS = OPTIONS | {"zarr_fill"}
 _LEFT_OUT_NOTE = (
     "its attributes `valid_time_start` and `valid_time_stop` say that it has no values at some "
@@ -57,6 +58,8 @@ def zarr_blocks(
         groups = _by_group(listing.arrays, options)
         if _WX_INT16_ARRAYS.issubset(listing.arrays):
             raise WxError("is an int16 store of wx. Point `source` at its catalog.")
+        if _WX_COMPACT_ARRAYS.issubset(listing.arrays):
+            raise WxError("is a compact store of wx. Point `source` at its catalog.")
         groups[""], flattened = anemoi_arrays(listing.attrs, groups[""])
         format_name = "anemoi Zarr" if flattened else "Zarr"
         contents = describe(groups, options, format_name, probe=location.reads_are_cheap)
