@@ -38,9 +38,10 @@ def plan_derivations(
     """
     planner = _DerivationPlanner(derive, fields, project_root.absolute())
     wanted = set(derive if only is None else only)
-    variables = {variable_and_level(name)[0] for name in wanted if name not in derive}
+    others = wanted - derive.keys()
+    wanted |= {variable_and_level(name)[0] for name in others}
     for name in derive:
-        if name in wanted | variables or variable_and_level(name)[0] in wanted - derive.keys():
+        if name in wanted or variable_and_level(name)[0] in others:
             planner.plan(name)
     return planner.derivations
 
@@ -140,21 +141,16 @@ class _DerivationPlanner:
         if field.must_be_static and not (exact and exact.info.is_static):
             static = [name for name, info in self._fields.items() if info.is_static]
             raise WxError(f"there is no static field {field.name!r}. There are: {listing(static)}.")
-        levels = {
-            operand.info.level: self._with_levels(operand)
-            for operand in candidates.values()
-            if operand.info.level is not None and operand is not exact
-        }
-        if exact and (field.must_be_static or not exact.info.is_static or not levels):
-            return self._with_levels(exact)
-        if not levels:
+        others = [each for each in candidates.values() if each is not exact]
+        by_level = {each.info.level: each for each in others if each.info.level is not None}
+        if exact and (field.must_be_static or not exact.info.is_static or not by_level):
+            if exact.info.level is None:
+                return exact
+            return exact._replace(all_levels=self._levels_of(exact.info.variable))
+        if not by_level:
             raise WxError(f"there is no field {field.name!r}. {self._advice(field.name)}")
-        return levels
-
-    def _with_levels(self, operand: Operand) -> Operand:
-        if operand.info.level is None:
-            return operand
-        return operand._replace(all_levels=self._levels_of(operand.info.variable))
+        levels = self._levels_of(field.name)
+        return {level: each._replace(all_levels=levels) for level, each in by_level.items()}
 
     def _levels_of(self, variable: str) -> tuple[float, ...]:
         fields: list[FieldInfo | Derivation] = [*self._fields.values(), *self.derivations.values()]

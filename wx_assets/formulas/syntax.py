@@ -147,8 +147,8 @@ class _FormulaParser:
             case ast.BoolOp(operator, operands):
                 self._fold(_SYMBOLS[type(operator)], operands, depth)
             case ast.Compare(left, operators, others) if len(operators) <= 2:
-                for operator, *pair in zip(operators, [left, *others], others, strict=False):
-                    self._apply(_SYMBOLS[type(operator)], pair, depth)
+                for comparison, *pair in zip(operators, [left, *others], others, strict=False):
+                    self._apply(_SYMBOLS[type(comparison)], pair, depth)
                 if len(operators) == 2:  # As in 0 < a < 1.
                     self.steps.append("and")
             case ast.Call(ast.Name(placeholder), arguments, []):

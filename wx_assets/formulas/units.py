@@ -6,10 +6,11 @@ that gets past this module.
 """
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -71,7 +72,7 @@ class Conversion:
         if self.is_identity:
             return
         blocks = np.nditer(
-            values,
+            [values],
             flags=["external_loop", "buffered", "zerosize_ok"],
             op_flags=[["readwrite"]],
             op_dtypes=[np.float64],
@@ -79,7 +80,7 @@ class Conversion:
             buffersize=_BLOCK,
         )
         with blocks, np.errstate(all="ignore"):
-            for block in blocks:
+            for block in cast(Iterable[NDArray[np.float64]], blocks):
                 if self.scale != 1:
                     np.multiply(block, self.scale, out=block)
                 if self.offset != 0:
@@ -100,6 +101,7 @@ def conversion(from_units: str, to_units: str) -> Conversion:
     raise WxError(f"{from_units!r} cannot be converted to {to_units!r}: {cause}.")
 
 
+@lru_cache(1024)
 def conversion_or_none(from_units: str, to_units: str) -> Conversion | None:
     """The conversion, or None where `conversion` refuses."""
     with suppress(WxError):
@@ -120,6 +122,7 @@ def kind_of_ratio(units: str) -> str | None:
     return None
 
 
+@lru_cache(1024)
 def is_geopotential_and_height(first: str, second: str) -> bool:
     """Whether one unit is of geopotential and the other of a length."""
     with suppress(WxError):
@@ -129,6 +132,7 @@ def is_geopotential_and_height(first: str, second: str) -> bool:
     return False
 
 
+@lru_cache(1024)
 def product_units(*factors: tuple[str, float]) -> str:
     """The units of a product of (units, power) pairs, or "" if they have no plain name in SI."""
     import cf_units
@@ -150,6 +154,7 @@ def product_units(*factors: tuple[str, float]) -> str:
     return " ".join(sorted(symbols, key=lambda symbol: "-" in symbol))
 
 
+@lru_cache(1024)
 def _respelled(units: str) -> str:
     """The units as UDUNITS must have them to take them as they were meant."""
     text = " ".join(units.replace(_DIFFERENCE, "").split())

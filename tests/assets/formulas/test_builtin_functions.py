@@ -41,7 +41,7 @@ def era5(real_data, calc):
 
 @pytest.fixture
 def derived(era5):
-    """Computes an entry on all levels. A keyword adds or replaces a variable, as (units, values)."""
+    """Computes an entry on all levels. A keyword gives a further variable, as (units, values)."""
 
     def compute(entry, **variables):
         given = {name: (f"{era5[name].units:~C}", era5[name].m) for name in NAMES} | variables

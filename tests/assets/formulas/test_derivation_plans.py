@@ -74,7 +74,7 @@ def test_only_plans_what_is_needed():
         ({"x": "sst * level"}, "not on one level"),
         ({"x": "sst * pi"}, "also a field"),
         ({"x": "t", "x_500": "sst"}, "gives x_500 too"),
-        ({f"x{n}": f"x{n + 1}" for n in range(999)}, "chain of more than 50"),
+        ({f"x{n}": f"x{n + 1}" for n in range(60)}, "chain of more than 50"),
     ],
 )
 def test_a_wrong_plan_is_refused(derive, cause):
