@@ -9,7 +9,7 @@ from raw_fields import write_raw_netcdf
 
 from wx_assets.config.sources import ReadOptions
 from wx_assets.sources.formats.detect import open_format
-from wx_assets.sources.formats.netcdf3 import netcdf3_arrays
+from wx_assets.sources.formats.netcdf3 import read_netcdf3
 from wx_assets.sources.model.found import naming_file
 from wx_assets.sources.model.protocol import Box
 
@@ -46,4 +46,4 @@ def test_any_bytes_give_values_or_an_error(files):
 def test_a_wrong_length_in_the_header_is_noticed(files, length, cause):
     damaged = files[0].replace(b"lat\0" + (3).to_bytes(4), b"lat\0" + length.to_bytes(4), 1)
     with pytest.raises(ValueError, match=cause):
-        netcdf3_arrays(io.BytesIO(damaged))
+        read_netcdf3(io.BytesIO(damaged))

@@ -88,3 +88,10 @@ def read_only_piece(source):
     first = piece.steps[0] if piece.steps else 0
     source.read(piece.address or piece.name, Box(slice(first, first + len(out)), [0]), out)
     return piece, out[:, 0]
+
+
+def described(path, **options):
+    """What the header of one file says."""
+    options = ReadOptions(**options)
+    with path.open("rb") as file, open_format(file, path.name, options, path, None) as source:
+        return source.describe()

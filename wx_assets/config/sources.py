@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from pydantic import (
     BeforeValidator,
     Field,
+    PrivateAttr,
     ValidationError,
     ValidatorFunctionWrapHandler,
     WrapValidator,
@@ -84,6 +85,7 @@ class ReadOptions(Settings):
     axes: Axes | None = None
     lat: Degrees | None = None
     lon: Degrees | None = None
+    grid: str | None = Field(default=None, min_length=1)
     time_units: str | None = Field(default=None, pattern=" since ")
     start: Annotated[str, BeforeValidator(_as_date)] | None = None
     step_hours: float | None = Field(default=None, ge=1 / 3600)
@@ -100,6 +102,7 @@ class ReadOptions(Settings):
     units: dict[Name, Name] | None = None
     preliminary: bool | None = None
     reader: str | None = None
+    _grid_file: Any = PrivateAttr(default=None)
 
     @model_validator(mode="after")
     def _check_start(self) -> Self:
@@ -107,9 +110,31 @@ class ReadOptions(Settings):
             raise ValueError("`start` needs `step_hours` beside it")
         return self
 
+    @model_validator(mode="after")
+    def _check_grid(self) -> Self:
+        if self.grid is not None and (self.lat, self.lon) != (None, None):
+            raise ValueError("`grid` gives the coordinates, so remove `lat` and `lon`")
+        return self
+
+    @property
+    def grid_file(self) -> Any:
+        """The `GridFile` that `grid` names, once the search for the source's files has found it."""
+        return self._grid_file
+
+    def with_grid_file(self, grid_file: Any) -> Self:
+        """A copy that knows its grid file."""
+        options = self.model_copy()
+        options._grid_file = grid_file
+        return options
+
     def identity(self) -> dict[str, Any]:
-        """What a file's fingerprint hashes of these options: only those that are set."""
-        return self.non_defaults()
+        """What a file's fingerprint hashes of these options: only those that are set.
+
+        A grid file counts by its content, and not by its name.
+        """
+        if self._grid_file is None:
+            return self.non_defaults()
+        return self.non_defaults() | {"grid": self._grid_file.hash}
 
     def degrees(self, axis: str, length: int) -> NDArray[np.float64] | None:
         """The `length` coordinates that the option "lat" or "lon" gives, if it is set."""

@@ -15,6 +15,7 @@ from wx_assets.config.sources import ReadOptions, SourceConfig
 from wx_assets.sources.file import File
 from wx_assets.sources.formats.custom import CustomReader
 from wx_assets.sources.formats.sidecar import with_sidecar
+from wx_assets.sources.grid_file import NetCDFGridFile
 from wx_assets.sources.left_out import LeftOut, left_out_notes, pattern_pitfall
 from wx_assets.sources.model.found import FoundFile, naming_file
 from wx_assets.sources.search import SearchHit, start_search
@@ -85,6 +86,18 @@ def _each_once(found: list[list[FoundFile]]) -> list[FoundFile]:
     return [chosen[label] for label in sorted(chosen)]
 
 
+def _is_only_the_grid(hit: SearchHit, start: Location, grid_file: NetCDFGridFile) -> bool:
+    """Whether a search met the grid file among the data files, and it is none of them."""
+    grid, found = grid_file.content.location, hit.location
+    if found.name != grid.name or found == start:
+        return False
+    if found.local_path and grid.local_path:
+        is_same = found.local_path.resolve() == grid.local_path.resolve()
+    else:
+        is_same = str(found) == str(grid)
+    return is_same and not grid_file.has_times
+
+
 @dataclass
 class _Finder:
     """Finds the files of one source after another, and gathers what the searches leave out."""
@@ -97,10 +110,7 @@ class _Finder:
 
     def files_of(self, source: SourceConfig, distinction: str = "") -> list[FoundFile]:
         """The files of a source, which must have some. `distinction` is as in `Url`."""
-        path = source.path
-        if "://" in path and not is_url(path):
-            raise WxError(f"{public_address(path)!r}: is no URL that wx reads. Correct `source`.")
-        start = locate(path, root=self.root, anonymous=source.anonymous)
+        start = self._locate(source.path, source, "source")
         if isinstance(start, Url):
             start = replace(start, distinction=distinction)
         files = list(self._files_at(start, source))
@@ -115,6 +125,19 @@ class _Finder:
         missed = [each for each in left_out if each.name not in labels]
         return (*dict.fromkeys(self.pitfalls), *left_out_notes(missed))
 
+    def _locate(self, path: str, source: SourceConfig, setting: str) -> Location:
+        if "://" in path and not is_url(path):
+            address = public_address(path)
+            raise WxError(f"{address!r}: is no URL that wx reads. Correct `{setting}`.")
+        return locate(path, root=self.root, anonymous=source.anonymous)
+
+    def _options_of(self, source: SourceConfig) -> ReadOptions:
+        options = source.options(self.selection.member if self.selection else None)
+        if source.grid is None:
+            return options
+        location = self._locate(source.grid, source, "grid")
+        return options.with_grid_file(NetCDFGridFile.find(location, self._label(location)))
+
     def _label(self, location: Location | str) -> str:
         return str(location).removeprefix(self._root_prefix)
 
@@ -123,7 +146,7 @@ class _Finder:
         return f"{self.root}/"
 
     def _files_at(self, start: Location, source: SourceConfig) -> Iterator[FoundFile]:
-        options = source.options(self.selection.member if self.selection else None)
+        options = self._options_of(source)
 
         @cache
         def hdf5_options(folder: Location) -> ReadOptions:
@@ -137,6 +160,8 @@ class _Finder:
             search = start_search(start, source, self.root, self.excluded)
             hits = list(search.hits())
         self.left_out += search.left_out
+        if options.grid_file is not None:
+            hits = [hit for hit in hits if not _is_only_the_grid(hit, start, options.grid_file)]
         pitfall = pattern_pitfall(public_address(source.path)) if search.is_pattern else None
         if pitfall:
             self.pitfalls.append(f"{start_label}: {pitfall}.")

@@ -4,18 +4,16 @@ import numpy as np
 import pytest
 import xarray as xr
 from grib_truth import COLUMNS, ROWS, TrueGrid, read_grib
+from raw_fields import described
 from writers import raw_grib
 
-from wx_assets.config.sources import ReadOptions
-from wx_assets.sources.formats.detect import open_format
 from wx_assets.sources.model.vectors import partner_name
 
 FIELD = np.arange(ROWS * COLUMNS, dtype="f4").reshape(ROWS, COLUMNS)
 
 
 def _pieces(path):
-    with path.open("rb") as file, open_format(file, path.name, ReadOptions(), path, None) as source:
-        return {piece.name: piece for piece in source.describe().pieces}
+    return {piece.name: piece for piece in described(path).pieces}
 
 
 def _x_leads_east(piece):

@@ -147,11 +147,10 @@ class TestZarr:
         metadata.write_text(metadata.read_text().replace('"fill_value": "NaN"', '"fill_value": 0'))
         assert "data/s/a#0: some chunks are not there, and read as 0" in site.warnings()[0]
 
-    def test_an_unstructured_anemoi_store_is_refused(self, site):
-        write_anemoi(site.data / "s", weather())
+    def test_an_anemoi_store_whose_cells_form_no_rows_is_a_list_of_points(self, site):
+        write_anemoi(site.data / "s", truth := weather())
         zarr.open_array(site.data / "s" / "latitudes")[3] = 80
-        with pytest.raises(WxError, match="data/s: its grid is unstructured"):
-            site.build()
+        np.testing.assert_array_equal(site.built().to_xarray(), truth.values.reshape(40, 3, -1))
 
 
 def test_a_virtual_dataset_follows_the_files_behind_it(site):

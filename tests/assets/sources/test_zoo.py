@@ -24,7 +24,6 @@ REFUSED = {
     "cru_africa_v3.zarr": ("no latitudes and longitudes. Set `axes`, `lat` and `lon`", None),
     "era5_levels_members.grib": ("10 members. Set `member: 0`", {"member": 3}),
     "makani_style": ("no data files", None),
-    "reduced_gaussian.grib": ("unstructured", None),
     "storm_no_cf_time.cdf": ("Set `time_units`", {"time_units": "hours since 1996-01-05"}),
     "tp_two_grids.grib": ("46x90.*37x72.*`period`", {"period": "2017-10-19"}),
 }
@@ -75,6 +74,9 @@ def _assert_equals_xarray(ds, path):
         if lat.ndim == 2:
             values = array.transpose(*time.dims, *lat.dims).values[..., ::-1, :]
             np.testing.assert_allclose([ds.lat, ds.lon], [lat[::-1], lon[::-1]], atol=1e-4)
+        elif lat.dims == lon.dims:
+            values = array.transpose(*time.dims, *lat.dims).values
+            np.testing.assert_allclose([ds.lat, ds.lon], [lat, lon], atol=1e-4)
         else:
             rows, columns = (
                 np.abs((own[:, None] - axis.values + 180) % 360 - 180).argmin(1)

@@ -35,7 +35,7 @@ def _from_headers(context: BuildContext, files: Sequence[SourceFile]) -> list[Co
     """Pieces on one grid share the very same arrays, so that `id` can stand for a grid."""
     keys = {file.label: _cache_key(file) for file in files}
     with CachedMapping(context.cache, ["contents", DESCRIBING, DECODING]) as saved:
-        unread = [file for file in files if saved.get(keys[file.label]) is None]
+        unread = [file for file in files if not _still_holds(saved.get(keys[file.label]))]
         count = sum(not file.prefers_threads for file in unread)
         workload = Workload("Reading headers", needs_processes=count >= _FILES_WORTH_PROCESSES)
         for file, contents in context.workers.run(_read_header, unread, workload):
@@ -52,6 +52,11 @@ def _from_headers(context: BuildContext, files: Sequence[SourceFile]) -> list[Co
 def _cache_key(file: SourceFile) -> str:
     """It has the file's name, because that of a yearly file gives its year."""
     return f"{file.hash} {file.reading} {PurePath(file.label).name}"
+
+
+def _still_holds(entry: dict[str, Any] | None) -> bool:
+    """An extra that was missing may have been installed since."""
+    return entry is not None and not entry.get("lacks_extra")
 
 
 def _read_header(file: SourceFile) -> Contents:

@@ -22,6 +22,7 @@ from wx_assets.sources.model.found import needs_setting
 from wx_assets.sources.model.protocol import Contents, Piece, Untimed
 from wx_assets.sources.model.selection import ChannelNames, in_period, shifted
 from wx_assets.sources.model.spatial_subset import SpatialSubset
+from wx_assets.sources.model.unnamed import without_unnamed
 from wx_catalog.errors import WxError, listing
 from wx_catalog.times import TimeAxis
 
@@ -91,6 +92,7 @@ class _InventoryBuilder:
 
     def add_file(self, file: SourceFile, contents: Contents) -> None:
         rename = self._selection.rename | (file.options.rename or {})
+        contents = without_unnamed(contents, self._selection, rename)
         for variable, cause in contents.refused.items():
             names = [rename.get(variable, variable)]
             is_settable = variable in contents.need_a_setting

@@ -60,7 +60,7 @@ def source_warnings(
     for options in distinct_options:
         if isinstance(options, SidecarOptions):
             warnings += options.notes
-    in_use = [typed_options(options).identity() for options in distinct_options]
+    in_use = [typed_options(options).non_defaults() for options in distinct_options]
     for source in sources:
         url = Url(source.path) if is_url(source.path) else None
         name = url or source.path
@@ -75,7 +75,7 @@ def source_warnings(
                 f"dataset than {source.dataset!r}. Set `path` to the catalog."
             )
         typed = source.options().identity()
-        if typed and source.options(selection.member).identity() not in in_use:
+        if typed and source.options(selection.member).non_defaults() not in in_use:
             warnings.append(
                 f"{name}: each of its files takes the options of a narrower source, so "
                 f"{listing(f'`{key}`' for key in typed)} on this one matches nothing. "

@@ -13,6 +13,7 @@ from typing import Any
 
 from wx_assets.config.sources import ReadOptions
 from wx_assets.sources.cf.arrays import Array
+from wx_assets.sources.cf.packing import attribute_text
 
 # For each unit of pressure, in lower case, the factor that gives hPa.
 PRESSURE_UNITS = {"pa": 0.01, "hpa": 1.0, "millibar": 1.0, "millibars": 1.0, "mbar": 1.0, "mb": 1.0}
@@ -49,14 +50,21 @@ _MAP_AXES = {
 class Group:
     """A group of a file: the arrays that its variables can see, each with its coordinate type."""
 
-    def __init__(self, arrays: Mapping[str, Array], options: ReadOptions) -> None:
+    def __init__(
+        self, arrays: Mapping[str, Array], options: ReadOptions, file_attrs: Mapping[str, Any]
+    ) -> None:
         self.arrays = arrays
+        self._file_attrs = file_attrs
         self.options = options
         # For each type, the name that the source's option `axes` gives.
         self.configured_axes: dict[str, str] = options.axes.non_defaults() if options.axes else {}
         self.types = {name: self._identify(name, array) for name, array in arrays.items()}
         # Decoded grids and times, which many variables share.
         self.decoded: dict[object, Any] = {}
+
+    def attribute(self, name: str) -> str:
+        """A global attribute of the file as stripped text, which is empty if the file lacks it."""
+        return attribute_text(self._file_attrs.get(name, ""))
 
     def dimension_coordinate(self, axis: str) -> Array | None:
         """The array that labels an axis: it has the axis's name, and lies along it alone."""

@@ -1,5 +1,6 @@
 """Describing a NetCDF file or a Zarr store: each gridded variable becomes a `Piece`."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -7,15 +8,18 @@ from typing import Any
 from wx_assets.config.sources import ReadOptions
 from wx_assets.sources.cf.arrays import Array
 from wx_assets.sources.cf.coordinate_types import Group, Variable
-from wx_assets.sources.cf.fixed_axes import OtherChoiceError, find_fixed_axes
-from wx_assets.sources.cf.horizontal import HorizontalCoordinates, find_horizontal_coordinates
+from wx_assets.sources.cf.findings import FileFindings
+from wx_assets.sources.cf.fixed_axes import find_fixed_axes
 from wx_assets.sources.cf.levels import channels_and_levels
+from wx_assets.sources.cf.point_grids import check_times_are_shared
 from wx_assets.sources.cf.slicing import Slicing
 from wx_assets.sources.cf.time_steps import describe_time_steps, find_expver_axis
 from wx_assets.sources.cf.unmatched import unmatched_options
 from wx_assets.sources.cf.valid_range import RANGE_ATTRIBUTES
 from wx_assets.sources.cf.valid_times import TimeCoordinate, find_valid_times
 from wx_assets.sources.cf.vectors import find_along_grid
+from wx_assets.sources.model.coordinates import FileGrid, HorizontalCoordinates
+from wx_assets.sources.model.found import ChangedError, UnreadableError
 from wx_assets.sources.model.protocol import Contents, Piece, Unmatched
 from wx_catalog.errors import SettingNeededError, WxError, listing
 
@@ -26,6 +30,7 @@ OPTIONS = {
     "axes",
     "channel_names",
     "fill_value",
+    "grid",
     "group",
     "lat",
     "lead_hours",
@@ -38,6 +43,7 @@ OPTIONS = {
     "time_units",
     "valid_range",
 }
+_MESH_LEVELS = re.compile(r"n(Vert|Soil|Iso)Levels\w*|nz1?")  # Of MPAS and FESOM.
 
 
 def describe(
@@ -46,56 +52,35 @@ def describe(
     kind: str,
     *,
     probe: bool,
+    attrs: Mapping[str, Any] | None = None,
     finish: Callable[[Piece], Piece] = lambda piece: piece,
 ) -> Contents:
     """Describe the variables in a file's groups. `kind` is the name of its format.
 
     A variable that wx cannot take is listed with the reason, as the dataset may not want it. With
     `probe`, values are read to tell which time steps are preliminary, or only padding. `finish`
-    adds to each piece what only the format knows, or raises to refuse it.
+    adds to each piece what only the format knows, or raises to refuse it. `attrs` are the
+    file's global attributes.
     """
-    variables = _data_variables(groups, options)
+    variables = _data_variables(groups, options, attrs or {})
     if not variables:
         raise WxError("holds no variables. Check `group`, or move it out of the source.")
     name_counts = Counter(variable.name for variable in variables.values())
-    pieces = []
-    refused = {}
-    need_a_setting = []
-    without_grid = {}
-    maps_without_grid = []
-    notes = set()
+    findings = FileFindings()
     for path, variable in variables.items():
         name = path if name_counts[variable.name] > 1 else variable.name
+        grid = findings.add_variable(name, variable)
+        if grid is None:
+            continue
         try:
-            horizontal = find_horizontal_coordinates(variable)
-            if horizontal is None:
-                without_grid[name] = _no_grid_message(variable)
-                if _looks_like_a_map(variable):
-                    maps_without_grid.append(name)
-            else:
-                pieces.append(finish(_piece(name, path, variable, horizontal, probe=probe)))
-        except OtherChoiceError as error:
-            notes.add(str(error))
-        except SettingNeededError as error:
-            refused[name] = str(error)
-            need_a_setting.append(name)
+            findings.pieces.append(finish(_piece(name, path, variable, grid, probe=probe)))
+        except (ChangedError, UnreadableError):  # Of the grid file, and no fact about this one.
+            raise
         except WxError as error:
-            refused[name] = str(error)
-    # Variables that are not on a map are only worth a word if the file has nothing else.
-    if not (pieces or refused or notes):
-        refused = without_grid
-        need_a_setting = list(without_grid)
+            findings.add_error(name, error)
     unmatched = unmatched_options(variables.values(), options)
     unmatched |= unmatched_valid_range([variable.array for variable in variables.values()], options)
-    return Contents(
-        pieces=pieces,
-        refused=refused,
-        need_a_setting=need_a_setting,
-        notes=sorted(notes),
-        format=kind,
-        unmatched=unmatched,
-        without_grid=maps_without_grid,
-    )
+    return findings.contents(kind).with_unmatched(unmatched)
 
 
 def unmatched_valid_range(arrays: list[Array], options: ReadOptions) -> Unmatched:
@@ -106,7 +91,9 @@ def unmatched_valid_range(arrays: list[Array], options: ReadOptions) -> Unmatche
     return {"valid_range": "No variable has a valid range. Remove it."}
 
 
-def _data_variables(groups: Groups, options: ReadOptions) -> dict[str, Variable]:
+def _data_variables(
+    groups: Groups, options: ReadOptions, attrs: Mapping[str, Any]
+) -> dict[str, Variable]:
     """The data variables by their paths: of the group that the option `group` names, or of all."""
     group_paths = list(groups)
     if options.group is not None:
@@ -118,7 +105,7 @@ def _data_variables(groups: Groups, options: ReadOptions) -> dict[str, Variable]
         group_paths = [chosen]
     variables = {}
     for group_path in group_paths:
-        group = Group(_visible_arrays(groups, group_path), options)
+        group = Group(_visible_arrays(groups, group_path), options, attrs)
         for name in groups[group_path]:
             if group.is_data(name):
                 path = f"{group_path}/{name}".lstrip("/")
@@ -135,27 +122,11 @@ def _visible_arrays(groups: Groups, group_path: str) -> dict[str, Array]:
     return arrays
 
 
-def _looks_like_a_map(variable: Variable) -> bool:
-    """Whether a variable has two axes that may be rows and columns, as a staggered wind has."""
-    map_axes = [
-        axis
-        for axis, size in variable.array.sizes.items()
-        if size > 2 and variable.group.axis_type(axis) in (None, "lat", "lon")  # Bounds have 2.
-    ]
-    return len(map_axes) >= 2 and not variable.array.is_text
-
-
-def _no_grid_message(variable: Variable) -> str:
-    return (
-        f"its axes {listing(variable.array.dims)} have no latitudes and longitudes. "
-        "Set `axes`, `lat` and `lon` on its source, or for yearly HDF5 `h5_path`"
-    )
-
-
-def _piece(
-    name: str, path: str, variable: Variable, horizontal: HorizontalCoordinates, *, probe: bool
-) -> Piece:
+def _piece(name: str, path: str, variable: Variable, grid: FileGrid, *, probe: bool) -> Piece:
     array = variable.array
+    horizontal = grid.read()
+    if horizontal.points is not None:
+        check_times_are_shared(variable, horizontal.x)
     valid_times = find_valid_times(variable, horizontal)
     if array.dtype.kind not in "fiub":
         raise WxError(f"its values are {array.dtype}, not numbers")
@@ -172,7 +143,8 @@ def _piece(
         units=[array.text("units")] * len(channels),
         lat=horizontal.lat,
         lon=horizontal.lon,
-        along_grid=find_along_grid(variable, horizontal),
+        points=horizontal.points,
+        along_grid=find_along_grid(variable, grid, horizontal),
         address=slicing.address(),
         levels=levels,
         chunks=slicing.chunks(array),
@@ -191,6 +163,8 @@ def _assign_axes(
 ) -> Slicing:
     """Settle what each axis is for. One that an option chooses from gives no times or channels."""
     channel_axis = variable.axis("channel") or variable.axis("level")
+    if channel_axis is None and horizontal.points is not None:
+        channel_axis = next(filter(_MESH_LEVELS.fullmatch, variable.array.dims), None)
     time_dims = valid_times.dims if valid_times else ()
     time_axes = [dim for dim in variable.array.dims if dim in time_dims]
     expver_axis = find_expver_axis(variable)

@@ -15,7 +15,7 @@ class Slicing:
     """What each axis of an array is for, by the names of its dimensions."""
 
     path: str  # Of the array in its file.
-    y: str
+    y: str | None  # None for a list of points, which is read as one row.
     x: str
     time: list[str]  # Steps count through all of these, such as reference time and forecast period.
     channel: str | None
@@ -63,11 +63,15 @@ class Slicing:
             for inner_axis in self.time[1:]:
                 steps *= array.sizes[inner_axis]
         channels = 1 if self.channel is None else lengths[self.channel]
-        return steps, channels, lengths[self.y], lengths[self.x]
+        return steps, channels, 1 if self.y is None else lengths[self.y], lengths[self.x]
 
-    def map_axes(self, array: Array) -> tuple[int, int]:
-        """The positions of the rows and the columns among the array's axes."""
-        return array.dims.index(self.y), array.dims.index(self.x)
+    def map_axes(self, array: Array) -> tuple[int, ...]:
+        """The positions of the rows and the columns, or of the points, among the array's axes."""
+        return tuple(array.dims.index(axis) for axis in (self.y, self.x) if axis is not None)
+
+    def map_shape(self, array: Array) -> tuple[int, int]:
+        """The rows and columns of one field."""
+        return 1 if self.y is None else array.sizes[self.y], array.sizes[self.x]
 
     def touched(
         self, array: Array, steps: Any, channels: Any, rows: Any, columns: Any
@@ -112,7 +116,8 @@ class Slicing:
         self, array: Array, fixed: dict[str, int], box: Box, out: NDArray[Any], fill: float | None
     ) -> None:
         slices = {axis: slice(index, index + 1) for axis, index in fixed.items()}
-        slices[self.y] = box.rows
+        if self.y is not None:
+            slices[self.y] = box.rows
         slices[self.x] = box.columns
         time_slices, wanted_steps = self._time_slices(array, box.steps)
         slices |= time_slices

@@ -164,8 +164,7 @@ def _unpadded_steps(variable: Variable, slicing: Slicing, count: int) -> NDArray
 
 def _blank_steps(array: Array, slicing: Slicing, steps: range) -> NDArray[np.bool_]:
     """For each step, whether its first channel has no value at all."""
-    height = array.sizes[slicing.y]
-    width = array.sizes[slicing.x]
+    height, width = slicing.map_shape(array)
     steps_at_once = max(_PROBE_VALUES // (height * width), 1)
     is_blank = np.zeros(len(steps), bool)
     for start in steps[::steps_at_once]:

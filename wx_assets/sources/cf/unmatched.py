@@ -8,7 +8,9 @@ from contextlib import suppress
 
 from wx_assets.config.sources import ReadOptions
 from wx_assets.sources.cf.coordinate_types import Variable
+from wx_assets.sources.cf.horizontal import find_in_grid_file
 from wx_assets.sources.cf.valid_times import find_forecast_period, implied_forecast_period
+from wx_assets.sources.model.coordinates import misfit_advice
 from wx_assets.sources.model.protocol import NO_MEMBERS, Unmatched
 from wx_catalog.errors import WxError, suggestion
 
@@ -18,6 +20,8 @@ def unmatched_options(variables: Collection[Variable], options: ReadOptions) -> 
     unmatched = _unmatched_axes(variables, options)
     if options.member is not None and not any(map(_has_members, variables)):
         unmatched["member"] = NO_MEMBERS
+    if options.grid_file is not None and not any(map(find_in_grid_file, variables)):
+        unmatched["grid"] = f"No variable fits it. {misfit_advice(options.grid_file)}."
     if options.lead_hours is not None and not any(map(_has_lead_times, variables)):
         unmatched["lead_hours"] = (
             "No variable has lead times. Name their axis in `axes: {lead: ...}`, or remove it."

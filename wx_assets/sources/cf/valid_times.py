@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from wx_assets.sources.cf.arrays import Array
 from wx_assets.sources.cf.coordinate_types import Variable
-from wx_assets.sources.cf.horizontal import HorizontalCoordinates
 from wx_assets.sources.cf.time_units import DecodedTimes, Seconds, from_dates, from_numbers
 from wx_assets.sources.cf.unit_grammar import unit_length
+from wx_assets.sources.model.coordinates import HorizontalCoordinates
 from wx_assets.sources.model.limits import MAX_STEPS, check_count
 from wx_catalog.errors import SettingNeededError, WxError
 from wx_catalog.times import GREGORIAN

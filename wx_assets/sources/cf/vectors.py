@@ -3,9 +3,14 @@
 import re
 
 from wx_assets.sources.cf.coordinate_types import Variable
-from wx_assets.sources.cf.horizontal import HorizontalCoordinates
+from wx_assets.sources.model.coordinates import FileGrid, HorizontalCoordinates
 from wx_assets.sources.model.protocol import AlongGrid
-from wx_assets.sources.model.vectors import Component, partner_name
+from wx_assets.sources.model.vectors import (
+    GEOGRAPHIC_GRIB_GRIDS,
+    IN_GRIB_NAME,
+    Component,
+    partner_name,
+)
 
 _IN_STANDARD_NAME = re.compile(
     r"(?<![a-z])(?:([xy])(?=_(?:wind|velocity|stress|transport|displacement|force))"
@@ -13,17 +18,24 @@ _IN_STANDARD_NAME = re.compile(
 )
 _NO_VECTOR = re.compile(r"square_of_|product_of_| ")  # A blank leads to "standard_error" or such.
 _WRF_WINDS = re.compile(r"([UV])(10|\1|_PL|_ZL)?")
-_IN_GRIB_NAME = re.compile(r"\b([uv])\b.*component", re.IGNORECASE)
 _COMPONENTS: dict[str, Component] = {
     **dict.fromkeys(("x", "u", "east"), "x"),
     **dict.fromkeys(("y", "v", "north"), "y"),
 }
 
 
-def find_along_grid(variable: Variable, horizontal: HorizontalCoordinates) -> AlongGrid | None:
+def find_along_grid(
+    variable: Variable, grid: FileGrid, horizontal: HorizontalCoordinates
+) -> AlongGrid | None:
     """How a variable lies along its grid. None for a scalar, or if x and y are east and north."""
     component = _component(variable)
-    if component is None or horizontal.lat.ndim == 1:
+    if component is None:
+        return None
+    if horizontal.points is not None:  # Without rows, nothing shows where x points.
+        grib_grid = variable.array.text("GRIB_gridType")
+        is_geographic = grid.is_geographic or grib_grid in GEOGRAPHIC_GRIB_GRIDS
+        return None if is_geographic else AlongGrid(axis=component, partner="")
+    if horizontal.lat.ndim == 1:
         return None
     group = variable.group
     x_dim = _x_dimension(variable, horizontal)
@@ -50,7 +62,7 @@ def _component(variable: Variable) -> Component | None:
     if match is None and any(dim.startswith("west_east") for dim in array.dims):
         match = _WRF_WINDS.fullmatch(variable.name)
     if match is None and array.text("GRIB_uvRelativeToGrid") == "1":
-        match = _IN_GRIB_NAME.search(array.text("GRIB_name"))
+        match = IN_GRIB_NAME.search(array.text("GRIB_name"))
     if match is None:
         return None
     return _COMPONENTS[(match[1] or match[2]).lower()]
@@ -58,7 +70,8 @@ def _component(variable: Variable) -> Component | None:
 
 def _partner(variable: Variable, component: Component) -> str:
     """Names decide. Where they suggest nothing, the file's only such pair belongs together."""
-    same, opposite = [], []
+    same: list[str] = []
+    opposite: list[str] = []
     for name in variable.group.arrays:
         other = Variable(name, variable.group)
         if _quantity(other) != _quantity(variable) or _component(other) is None:

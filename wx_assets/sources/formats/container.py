@@ -76,6 +76,8 @@ class ContainerSource(ExitStack):
         formats: list[str] = []
         unmatched: list[Unmatched] = []
         without_grid: list[str] = []
+        only_if_named: dict[str, str] = {}
+        lacks_extra = False
         for number in self._data_members():
             with self._opened(number) as source:
                 contents = source.describe()
@@ -88,6 +90,8 @@ class ContainerSource(ExitStack):
             notes += contents.notes
             unmatched.append(contents.unmatched)
             without_grid += contents.without_grid
+            only_if_named |= contents.only_if_named
+            lacks_extra |= contents.lacks_extra
             if contents.format not in formats:
                 formats.append(contents.format)
         kind = self._container.kind
@@ -100,6 +104,8 @@ class ContainerSource(ExitStack):
             notes=notes,
             unmatched=unmatched_in_all(unmatched),
             without_grid=without_grid,
+            only_if_named=only_if_named,
+            lacks_extra=lacks_extra,
             format=f"{kind} of {' and '.join(formats)}",
         )
 

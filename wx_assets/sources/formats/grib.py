@@ -5,6 +5,7 @@ modules read its variable, its times and its grid. No index is written beside th
 """
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any, BinaryIO, Literal
 
 import numpy as np
@@ -30,12 +31,13 @@ from wx_assets.sources.formats.grib_variables import (
     distinct_names,
     read_variable,
 )
+from wx_assets.sources.model.coordinates import GridKind, left_out_for_their_grid
 from wx_assets.sources.model.protocol import NO_MEMBERS, AlongGrid, Box, Contents, Piece
 from wx_assets.sources.model.vectors import partner_name
 from wx_catalog.errors import SettingNeededError, WxError, listing
 from wx_catalog.times import DAY
 
-_USED_OPTIONS = {"fill_value", "lead_hours", "member"}
+_USED_OPTIONS = {"fill_value", "grid", "lead_hours", "member"}
 
 
 class Grib:
@@ -45,7 +47,7 @@ class Grib:
         self._file = file
         self._options = options
         self._grids: dict[str, GribGrid] = {}  # By hash.
-        self._grid_refusals: dict[str, str] = {}
+        self._grid_refusals: dict[str, WxError] = {}
         self._refusals: dict[GribVariable, WxError] = {}
 
     def describe(self) -> Contents:
@@ -60,6 +62,9 @@ class Grib:
         pieces = [self._piece(variable, fields, names) for variable, fields in series.items()]
         if self._options.shift_hours is None:
             notes += _notes_on_daily_statistics(pieces)
+        kinds = self._kinds_in_grid_file(series, names)
+        if self._options.grid is not None and not kinds:
+            unmatched["grid"] = "No field is on an unstructured grid that fits it. Remove it."
         errors = {names[variable].variable: error for variable, error in self._refusals.items()}
         return Contents(
             pieces=pieces,
@@ -70,6 +75,9 @@ class Grib:
             notes=list(dict.fromkeys(notes)),
             format="GRIB",
             unmatched=unmatched,
+            only_if_named=left_out_for_their_grid(
+                kinds, min(kinds.values(), default=GridKind.CELLS)
+            ),
         )
 
     def read(self, piece: Any, box: Box, out: NDArray[np.float32]) -> None:
@@ -104,11 +112,22 @@ class Grib:
     def _add_grid(self, grid_hash: str, message: GribMessage) -> None:
         if grid_hash in self._grids or grid_hash in self._grid_refusals:
             return
-        grid = read_grid(message)
-        if isinstance(grid, str):
+        grid = read_grid(message, self._options.grid_file)
+        if isinstance(grid, WxError):
             self._grid_refusals[grid_hash] = grid
         else:
             self._grids[grid_hash] = grid
+
+    def _kinds_in_grid_file(
+        self, variables: Iterable[GribVariable], names: dict[GribVariable, GribName]
+    ) -> dict[str, GridKind]:
+        """Whether each variable of an unstructured grid lies on its cells, vertices or edges."""
+        kinds = {}
+        for variable in variables:
+            kind = self._grids[variable.grid_hash].kind_in_grid_file
+            if kind is not None:
+                kinds[names[variable].variable] = kind
+        return kinds
 
     def _series(
         self, fields_by_variable: dict[GribVariable, list[GribField]], notes: list[str]
@@ -122,7 +141,7 @@ class Grib:
                 fields = self._selected_by("member", fields, notes)
                 fields = self._selected_by("lead_hours", fields, notes)
                 if fields and variable.grid_hash in self._grid_refusals:
-                    raise WxError(self._grid_refusals[variable.grid_hash])
+                    raise self._grid_refusals[variable.grid_hash]
             except WxError as error:
                 self._refusals[variable] = error
             else:
@@ -166,10 +185,11 @@ class Grib:
             times=times,
             lat=grid.lat,
             lon=grid.lon,
+            points=grid.points,
             along_grid=_along_grid(variable, grid, names),
             address={"fields": byte_ranges, "swapped": grid.is_transposed},
             levels=None if variable.level is None else [variable.level],
-            chunks=(1, 1, grid.lat.shape[0], grid.lon.shape[-1]),
+            chunks=(1, 1, *grid.shape),
             compressed=True,
             precision=max(field.precision for field in fields),
             preliminary=preliminary if any(preliminary) else None,
@@ -185,7 +205,11 @@ def _along_grid(
 ) -> AlongGrid | None:
     """How a variable lies along its grid, if it is the component of a vector that does."""
     component = variable.component
-    if component is None or grid.lat.ndim == 1:
+    if component is None:
+        return None
+    if grid.points is not None:  # Without rows, nothing shows where x points.
+        return AlongGrid(axis=component, partner="")
+    if grid.lat.ndim == 1:
         return None
     opposite = [
         names[other].variable for other in names if other.component not in (None, component)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 MISSING = float(np.finfo(np.float32).max)  # What decoded values hold where they are missing.
+MAX_GAUSSIAN_NUMBER = 8000
 
 _MAX_DECIMAL_SCALE = 300
 _eccodes_lock = threading.Lock()  # Not every build of ecCodes is safe for threads.
@@ -57,6 +58,12 @@ class GribMessage:
         factors = self.integers(f"scaleFactorOf{name}") or [0] * len(values)
         return [float(f"{value}e{-factor}") for value, factor in zip(values, factors, strict=False)]
 
+    @property
+    def has_rows_and_columns(self) -> bool:
+        """Whether its points fill a rectangle. If not, they are taken as a single row."""
+        count = self.get("numberOfPoints", 0)
+        return bool(count) and self.get("Ni", 0) * self.get("Nj", 0) == count
+
     def values(self) -> NDArray[np.float64]:
         """The values in two dimensions, as the message orders them, with `MISSING` in the gaps.
 
@@ -95,6 +102,8 @@ class GribMessage:
             raise ValueError("a message claims more values than its grid has points")
 
     def _as_rows(self, values: NDArray[Any]) -> NDArray[Any]:
+        if not self.has_rows_and_columns:
+            return values.reshape(1, -1)
         rows = self.get("Nj", 0)
         columns = self.get("Ni", 0)
         if self.get("jPointsAreConsecutive"):

@@ -8,8 +8,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from wx_assets.sources.cf.horizontal import UNSTRUCTURED
-from wx_assets.sources.formats.grib_decoding import GribMessage, gaussian_latitudes
+from wx_assets.sources.formats.grib_decoding import (
+    MAX_GAUSSIAN_NUMBER,
+    GribMessage,
+    gaussian_latitudes,
+)
+from wx_assets.sources.formats.grib_points import UNSTRUCTURED, grid_in_file, stated_points
 from wx_assets.sources.formats.grib_projections import (
     AzimuthalEqualArea,
     ConformalCone,
@@ -18,8 +22,11 @@ from wx_assets.sources.formats.grib_projections import (
     Mercator,
     unrotated,
 )
+from wx_assets.sources.model.coordinates import GridFile, GridKind
+from wx_assets.sources.model.found import ChangedError, UnreadableError
 from wx_assets.sources.model.limits import MAX_COORDINATES, check_count
 from wx_assets.sources.model.orientation import Floats, as_axes
+from wx_assets.sources.model.protocol import Points
 from wx_catalog.errors import WxError
 
 _ANGULAR_GRIDS = ("regular_ll", "rotated_ll", "regular_gg", "rotated_gg")
@@ -27,15 +34,14 @@ _PROJECTED_GRIDS = ("lambert", "polar_stereographic", "mercator", "lambert_azimu
 _STAGGERING_FLAGS = 0b1111
 _SOUTH_POLE_FLAG = 0b1000_0000
 _BIPOLAR_FLAG = 0b0100_0000
-_MAX_GAUSSIAN_NUMBER = 8000
 _ROUNDING = 1.5e-3  # Degrees. GRIB 1 gives angles in thousandths.
-_MAX_REMEMBERED_POINTS = 1 << 22
+_MAX_REMEMBERED_POINTS = 1 << 23  # O1280 has 6.6 million.
 _REGRID = "Regrid it, as with `cdo remapbil`"
 _CORRECTION = "its points lie where its grid definition and scanning mode put them"
 
 
 class GribGrid(NamedTuple):
-    """The coordinates of a grid of rows and columns, each one axis or both (y, x)."""
+    """The coordinates of a grid: each one axis, or both (y, x) or (point,)."""
 
     lat: Floats
     lon: Floats
@@ -43,6 +49,13 @@ class GribGrid(NamedTuple):
     corrections: list[str]  # How an earlier release of wx misread it, for `Piece.corrections`.
     x_axis: Literal[0, 1] = 1  # This and the next are as in `AlongGrid`.
     x_rises: bool = True
+    points: Points | None = None
+    kind_in_grid_file: GridKind | None = None  # None unless the source's `grid` gives it.
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The rows and columns of a field."""
+        return len(self.lat) if self.points is None else 1, self.lon.shape[-1]
 
 
 _last_grid: dict[str, GribGrid] = {}  # By hash. The files of an archive nearly always share it.
@@ -53,26 +66,39 @@ def grid_hash(message: GribMessage) -> str:
     return message.text("md5GridSection") or message.text("gridDefinition")
 
 
-def read_grid(message: GribMessage) -> GribGrid | str:
+def read_grid(message: GribMessage, grid_file: GridFile | None) -> GribGrid | WxError:
     """The message's grid, or the reason to refuse its variables."""
     key = grid_hash(message)
     if key in _last_grid:
         return _last_grid[key]
     point_count = message.get("numberOfPoints", 0)
-    if not point_count or message.get("Ni", 0) * message.get("Nj", 0) != point_count:
-        return UNSTRUCTURED.replace("unstructured", f"unstructured ({message.text('gridType')})")
     check_count("grid points", (point_count,), MAX_COORDINATES)
     try:
+        if message.text("gridType") == UNSTRUCTURED:
+            return _unstructured_grid(message, grid_file)
         grid = _grid(message)
+    except (ChangedError, UnreadableError):  # Of the grid file, and no fact about this message.
+        raise
     except WxError as error:
-        return str(error)
+        return error
     if point_count <= _MAX_REMEMBERED_POINTS and message.has("md5GridSection"):
         _last_grid.clear()
         _last_grid[key] = grid
     return grid
 
 
+def _unstructured_grid(message: GribMessage, grid_file: GridFile | None) -> GribGrid:
+    in_file = grid_in_file(message, grid_file)
+    _, _, lat, lon, points = in_file.read()
+    return GribGrid(
+        lat, lon, is_transposed=False, corrections=[], points=points, kind_in_grid_file=in_file.kind
+    )
+
+
 def _grid(message: GribMessage) -> GribGrid:
+    if not message.has_rows_and_columns:
+        lat, lon = stated_points(message)
+        return GribGrid(lat, lon, is_transposed=False, corrections=[], points=Points())
     with np.errstate(all="ignore"):
         lat, lon = _points(message)
     if not (np.abs(lat) < 90 + _ROUNDING).all() or not np.isfinite(lon).all():
@@ -172,8 +198,8 @@ def _check_span(message: GribMessage, axis: str, span: float) -> None:
 
 def _gaussian_rows(message: GribMessage) -> Floats:
     number = message.get("N", 0)
-    if not 0 < number <= _MAX_GAUSSIAN_NUMBER:
-        raise WxError(f"its Gaussian number {number} is not 1 to {_MAX_GAUSSIAN_NUMBER}. {_REGRID}")
+    if not 0 < number <= MAX_GAUSSIAN_NUMBER:
+        raise WxError(f"its Gaussian number {number} is not 1 to {MAX_GAUSSIAN_NUMBER}. {_REGRID}")
     _, direction = _directions(message)
     latitudes = gaussian_latitudes(number)[::-direction]
     first = np.abs(latitudes - message.number("latitudeOfFirstGridPointInDegrees")).argmin()

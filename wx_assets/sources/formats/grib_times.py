@@ -46,7 +46,7 @@ class GribTimes(NamedTuple):
     is_corrected: bool  # Whether ecCodes gives other times.
 
 
-class _Times(NamedTuple):
+class _MessageTimes(NamedTuple):
     valid: datetime
     period: tuple[datetime, datetime] | None = None
 
@@ -79,32 +79,32 @@ def is_whole_months(start: int, end: int) -> bool:
     return all(datetime.fromtimestamp(time, UTC).day == 1 for time in (start, end))
 
 
-def _grib2_times(message: GribMessage, reference: datetime, *, is_sum: bool) -> _Times:
+def _grib2_times(message: GribMessage, reference: datetime, *, is_sum: bool) -> _MessageTimes:
     forecast_time = message.get("forecastTime", 0)
     start = _after(message, reference, forecast_time, "indicatorOfUnitOfTimeRange")
     if not message.has("lengthOfTimeRange"):
         if message.has("localTimeMethod"):
             raise WxError("it is valid at one local time everywhere, not at one time in UTC")
         if message.get("significanceOfReferenceTime") == _REFERENCE_IS_VERIFYING_TIME:
-            return _Times(reference)
-        return _Times(start)
+            return _MessageTimes(reference)
+        return _MessageTimes(start)
     year, month, day, hour, minute, second = (message.get(key, 0) for key in _END_KEYS)
     end = datetime(year, month, day, tzinfo=UTC)
     end += timedelta(hours=hour, minutes=minute, seconds=second)
     is_nested = message.get("numberOfTimeRanges", 1) > 1
     if is_nested or message.get("typeOfTimeIncrement") == _OVER_SUCCESSIVE_FORECASTS:
-        return _Times(end, None if is_sum or start > end else (start, end))
+        return _MessageTimes(end, None if is_sum or start > end else (start, end))
     length = message.get("lengthOfTimeRange")
     if message.get("indicatorOfUnitForTimeRange") in _UNIT_MONTHS and start < end:
         # Some end a month at its last analysis or its last second, so count from its start.
         full_end = _after(message, start, length, "indicatorOfUnitForTimeRange")
-        return _Times(end, (start, end if is_sum else full_end))
-    return _Times(end, (_after(message, end, -length, "indicatorOfUnitForTimeRange"), end))
+        return _MessageTimes(end, (start, end if is_sum else full_end))
+    return _MessageTimes(end, (_after(message, end, -length, "indicatorOfUnitForTimeRange"), end))
 
 
 def _grib1_times(
     message: GribMessage, reference: datetime, step_type: str, *, is_sum: bool
-) -> _Times:
+) -> _MessageTimes:
     times = _by_time_range_indicator(message, reference, step_type, is_sum=is_sum)
     verifying_month = message.get("verifyingMonth", 0)
     stream = message.text("marsStream")
@@ -113,13 +113,13 @@ def _grib1_times(
     elif stream in _MONTHLY_STREAMS:
         month = reference.replace(day=1, hour=0, minute=0)
     else:
-        return _Times(times.valid) if stream in _SYNOPTIC_MONTHLY_STREAMS else times
-    return times if is_sum else _Times(times.valid, (month, _months_after(month, 1)))
+        return _MessageTimes(times.valid) if stream in _SYNOPTIC_MONTHLY_STREAMS else times
+    return times if is_sum else _MessageTimes(times.valid, (month, _months_after(month, 1)))
 
 
 def _by_time_range_indicator(
     message: GribMessage, reference: datetime, step_type: str, *, is_sum: bool
-) -> _Times:
+) -> _MessageTimes:
     indicator = message.get("timeRangeIndicator")
     p1, p2 = message.get("P1"), message.get("P2")
 
@@ -127,16 +127,18 @@ def _by_time_range_indicator(
         return _after(message, reference, count, "unitOfTimeRange")
 
     if indicator in _AT_P1:
-        return _Times(after(p1), (reference, after(p1)) if is_sum and not indicator else None)
+        return _MessageTimes(
+            after(p1), (reference, after(p1)) if is_sum and not indicator else None
+        )
     if indicator == _AT_P1_AND_P2_AS_ONE_NUMBER:
-        return _Times(after(256 * p1 + p2))
+        return _MessageTimes(after(256 * p1 + p2))
     if indicator in _SIGNS_OF_P1_AND_P2:
         start_sign, end_sign = _SIGNS_OF_P1_AND_P2[indicator]
         start, end = after(start_sign * p1), after(end_sign * p2)
-        return _Times(end, (start, end) if start <= end else None)
+        return _MessageTimes(end, (start, end) if start <= end else None)
     if indicator in _MEAN_OF_SERIES:
         count = message.get("numberIncludedInAverage", 0)
-        return _Times(after(p1), _period_of_series(reference, after(count * p2), count))
+        return _MessageTimes(after(p1), _period_of_series(reference, after(count * p2), count))
     if step_type.isdigit():  # ecCodes has no name for it, in the centre's own table either.
         raise WxError(
             f"wx does not know the period of its time range indicator, {indicator}. "
@@ -144,7 +146,7 @@ def _by_time_range_indicator(
         )
     end = _stated_time(message, "validityDate", "validityTime")
     length = message.get("endStep", 0) - message.get("startStep", 0)
-    return _Times(end, (_after(message, end, -length, "stepUnits"), end))
+    return _MessageTimes(end, (_after(message, end, -length, "stepUnits"), end))
 
 
 def _period_of_series(
@@ -166,7 +168,7 @@ def _may_be_mislabelled(message: GribMessage, period: tuple[int, int], reference
     return message.text("marsClass") == "l5" or (message.edition == 1 and reference % DAY == 0)
 
 
-def _differs_from_eccodes(message: GribMessage, times: _Times, is_sum: bool) -> bool:
+def _differs_from_eccodes(message: GribMessage, times: _MessageTimes, is_sum: bool) -> bool:
     """ecCodes is not asked about steps that it is known to misread: it may never answer."""
     if message.edition == 1 and message.get("timeRangeIndicator") in (6, 7):
         return True

@@ -4,7 +4,7 @@ This module only presents a file's variables as `Array`s. What they mean is work
 `sources/cf`, which Zarr stores share.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
@@ -15,11 +15,12 @@ from numpy.typing import NDArray
 
 from wx_assets.config.sources import ReadOptions
 from wx_assets.sources.cf.arrays import Array
+from wx_assets.sources.cf.coordinate_types import Group
 from wx_assets.sources.cf.decoding import NEVER_WRITTEN, MissingRules
 from wx_assets.sources.cf.describe import OPTIONS, Groups, describe
 from wx_assets.sources.cf.slicing import Slicing
 from wx_assets.sources.formats.hdf5_storage import HDF5Storage, own_fill_values
-from wx_assets.sources.formats.netcdf3 import netcdf3_arrays
+from wx_assets.sources.formats.netcdf3 import read_netcdf3
 from wx_assets.sources.model.protocol import Box, Contents, Piece
 
 # What NetCDF leaves where nothing was written, unless `_FillValue` says otherwise. Its user guide
@@ -41,29 +42,34 @@ class NetCDF:
 
     `all_groups` lists every array of the file. `array_at` gives a single one by its path, which is
     quicker and all that reading needs. `storage_at` tells which parts of one were written.
+    `attrs` are the global attributes.
     """
 
     def __init__(
         self,
         all_groups: Callable[[], Groups],
         array_at: Callable[[str], Array],
+        attrs: Mapping[str, Any],
         options: ReadOptions,
         format_name: str,
         storage_at: Callable[[str], HDF5Storage] | None = None,
     ) -> None:
         self._all_groups = all_groups
         self._array_at = array_at
+        self._attrs = attrs
         self._options = options
         self._format_name = format_name
         self._storage_at = storage_at
 
     def describe(self) -> Contents:
         """List each gridded variable as a piece."""
-        groups = {}
-        for path, arrays in self._all_groups().items():
-            groups[path] = {name: self._with_rules(array) for name, array in arrays.items()}
         contents = describe(
-            groups, self._options, self._format_name, probe=True, finish=self._checked
+            self._groups(),
+            self._options,
+            self._format_name,
+            probe=True,
+            attrs=self._attrs,
+            finish=self._checked,
         )
         return contents.with_unmatched(self._options.unmatched(OPTIONS, self._format_name))
 
@@ -71,6 +77,16 @@ class NetCDF:
         """Fill `out` (time, channel, lat, lon). A piece's address holds the fields of `Slicing`."""
         slicing, array = self._open(piece)
         slicing.read(array, box, out, self._options.fill_value)
+
+    def root_group(self) -> Group:
+        """The arrays outside any group, in which a grid file has its coordinates."""
+        return Group(self._groups()[""], self._options, self._attrs)
+
+    def _groups(self) -> Groups:
+        groups = {}
+        for path, arrays in self._all_groups().items():
+            groups[path] = {name: self._with_rules(array) for name, array in arrays.items()}
+        return groups
 
     def _open(self, address: dict[str, Any]) -> tuple[Slicing, Array]:
         slicing = Slicing(**{key: value for key, value in address.items() if key != _HAS_HOLES})
@@ -104,8 +120,8 @@ class NetCDF:
 
 def open_netcdf3(file: BinaryIO, options: ReadOptions) -> NetCDF:
     """Open a NetCDF-3 file, whose arrays are all in the root group."""
-    arrays = netcdf3_arrays(file)
-    return NetCDF(lambda: {"": arrays}, arrays.__getitem__, options, "NetCDF-3")
+    arrays, attrs = read_netcdf3(file)
+    return NetCDF(lambda: {"": arrays}, arrays.__getitem__, attrs, options, "NetCDF-3")
 
 
 @contextmanager
@@ -125,7 +141,12 @@ def open_netcdf4(hdf5: Any, options: ReadOptions) -> Iterator[NetCDF]:
             return HDF5Storage(_hdf5_dataset(hdf5, root[path]), array_at(path).shape)
 
         yield NetCDF(
-            lambda: _groups_from(root, array_at), array_at, options, "NetCDF-4", storage_at
+            lambda: _groups_from(root, array_at),
+            array_at,
+            root.attrs,
+            options,
+            "NetCDF-4",
+            storage_at,
         )
 
 

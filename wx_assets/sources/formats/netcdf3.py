@@ -70,7 +70,7 @@ class _NetCDF3Header:
         # A writer that streams cannot go back to fill in the count, and sets all its bits.
         self.is_streamed = self.record_count == 256**self._number_width - 1
         self._dims = self._list(_DIMENSION_TAG, self._dimension)
-        self._list(_ATTRIBUTE_TAG, self._attribute)  # The global attributes, which wx does not use.
+        self.attrs = dict(self._list(_ATTRIBUTE_TAG, self._attribute))
         self.variables = self._list(_VARIABLE_TAG, self._variable)
         self.size = self._position
 
@@ -134,8 +134,11 @@ class _NetCDF3Header:
         return _HeaderVariable(name, dims, attrs, dtype, offset)
 
 
-def netcdf3_arrays(file: BinaryIO) -> dict[str, Array]:
-    """Each variable of the file, by name. Reads only the header, and refuses a truncated file."""
+def read_netcdf3(file: BinaryIO) -> tuple[dict[str, Array], dict[str, Any]]:
+    """The file's variables and its global attributes, by name.
+
+    It reads only the header, and refuses a truncated file.
+    """
     header = _NetCDF3Header(file)
     record_variables = [variable for variable in header.variables if variable.has_records]
     record_bytes = _record_bytes(record_variables)
@@ -158,7 +161,7 @@ def netcdf3_arrays(file: BinaryIO) -> dict[str, Array]:
         dims = tuple(dim.name for dim in variable.dims)
         read = partial(_read_slices, file, variable, shape, strides)
         arrays[variable.name] = Array(dims, shape, variable.dtype, variable.attrs, read)
-    return arrays
+    return arrays, header.attrs
 
 
 def _check_no_overlap(header: _NetCDF3Header, record_count: int) -> None:

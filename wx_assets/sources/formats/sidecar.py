@@ -39,7 +39,8 @@ def with_sidecar(options: ReadOptions, folder: Location) -> ReadOptions:
     if sidecar is None:
         return options
     set_by_user = {key: value for key, value in options if value is not None}
-    return _read_sidecar(sidecar, options).model_copy(update=set_by_user)
+    completed = _read_sidecar(sidecar, options).model_copy(update=set_by_user)
+    return completed.with_grid_file(options.grid_file)
 
 
 def _find_sidecar(folder: Location) -> Location | None:

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from wx_assets.sources.model.protocol import Piece
 from wx_catalog.errors import SettingNeededError
 from wx_catalog.grids.grid import CurvilinearGrid, Grid, Indices, PointGrid, RectilinearGrid
+from wx_catalog.grids.rounding import FLOAT32_ERROR, SAME_DEGREES, round_off_float32
+from wx_catalog.grids.sphere import wrap_180
 
 Floats = NDArray[np.float64]
-
-_FLOAT32_ERROR = 4e-5  # Degrees: a little over the spacing of float32 near 360.
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,15 +45,18 @@ class Orientation:
         if points is None:
             return cls.of(piece.lat, piece.lon)
         if not _are_lat_lon(piece.lat[None], piece.lon[None]):
-            raise SettingNeededError("its points are not latitudes and longitudes in degrees")
-        lat, lon = _round_off_float32(piece.lat), _round_off_float32(piece.lon)
+            raise SettingNeededError(
+                "some of its points have no latitude and longitude in degrees. "
+                "Correct them, or set `grid` on its source"
+            )
+        lat, lon = round_off_float32(piece.lat), round_off_float32(piece.lon)
         grid = PointGrid(lat, lon, points.areas, points.corners, points.are_stations)
         return cls(grid, np.zeros(1, np.intp), np.arange(len(lat)))
 
     @classmethod
     def _rectilinear(cls, lat: Floats, lon: Floats) -> "Orientation":
-        north = _round_off_float32(lat)
-        east = _round_off_float32(lon % 360) % 360
+        north = round_off_float32(lat)
+        east = round_off_float32(lon % 360) % 360
         if len(lon) > 2 and east[0] == east[-1]:  # Some grids end with their first column again.
             east = east[:-1]
         if len(np.unique(north)) < len(north) or len(np.unique(east)) < len(east):
@@ -71,8 +74,8 @@ class Orientation:
         columns = np.roll(columns, -(widest_gap + 1))
         # Whole turns come off the file's own numbers, which are finer near 0 than near 360.
         file_lon = lon[columns]
-        rising_lon = _wrap_180(file_lon[0]) + (file_lon - file_lon[0]) % 360
-        return cls(RectilinearGrid(north[rows], _round_off_float32(rising_lon)), rows, columns)
+        rising_lon = wrap_180(file_lon[0]) + (file_lon - file_lon[0]) % 360
+        return cls(RectilinearGrid(north[rows], round_off_float32(rising_lon)), rows, columns)
 
     @classmethod
     def _curvilinear(cls, lat: Floats, lon: Floats) -> "Orientation":
@@ -81,9 +84,9 @@ class Orientation:
         if lat[0].mean() < lat[-1].mean():
             rows = rows[::-1]
         columns = np.arange(lat.shape[1])
-        if _wrap_180(np.diff(lon, axis=1)).sum() < 0:
+        if wrap_180(np.diff(lon, axis=1)).sum() < 0:
             columns = columns[::-1]
-        grid = CurvilinearGrid(_round_off_float32(lat), _round_off_float32(_wrap_180(lon)))
+        grid = CurvilinearGrid(round_off_float32(lat), round_off_float32(wrap_180(lon)))
         return cls(grid.subset(rows, columns), rows, columns)
 
 
@@ -100,7 +103,7 @@ def as_axes(lat: Floats, lon: Floats) -> tuple[Floats, Floats, bool]:
         lat, lon = lat.T, lon.T
     lat_spread_in_rows = np.abs(lat - lat[:, :1]).max()
     lon_spread_in_columns = np.abs(lon - lon[:1]).max()
-    if max(lat_spread_in_rows, lon_spread_in_columns) < _FLOAT32_ERROR:
+    if max(lat_spread_in_rows, lon_spread_in_columns) < FLOAT32_ERROR:
         return lat[:, 0].copy(), lon[0].copy(), is_transposed
     return lat, lon, is_transposed
 
@@ -117,7 +120,7 @@ def same_grid(one: Grid, other: Grid) -> bool:
 def _same_degrees(one: Floats, other: Floats) -> bool:
     if one.shape != other.shape:
         return False
-    return bool(np.abs(_wrap_180(one - other)).max() <= 3 * _FLOAT32_ERROR)
+    return bool(np.abs(wrap_180(one - other)).max() <= SAME_DEGREES)
 
 
 def _are_lat_lon(lat: Floats, lon: Floats) -> bool:
@@ -127,16 +130,3 @@ def _are_lat_lon(lat: Floats, lon: Floats) -> bool:
     are_axes = lat.ndim == lon.ndim == 1
     are_points = lat.ndim == 2 and lat.shape == lon.shape
     return bool(in_range) and (are_axes or are_points)
-
-
-def _wrap_180(degrees: Floats) -> Floats:
-    """The same angles in [-180, 180)."""
-    return (degrees + 180) % 360 - 180
-
-
-def _round_off_float32(degrees: Floats) -> Floats:
-    """The same numbers whether a file kept them in float32 or in float64."""
-    single = degrees.astype(np.float32).astype(np.float64)
-    rounded = single.round(3)
-    is_round_number = np.abs(single - rounded) < _FLOAT32_ERROR
-    return np.where(is_round_number, rounded, single) + 0.0  # Adding 0 turns -0 into 0.

@@ -88,6 +88,16 @@ class Points(_FrozenModel):
     corners: OptionalFloats = None  # (point, corner, 2): latitude and longitude, in degrees.
     are_stations: bool = False
 
+    def check_shapes(self, lat: Any, lon: Any) -> None:
+        """Raise ValueError unless the coordinates, areas and corners are of the same points."""
+        if lat.ndim != 1 or lat.shape != lon.shape:
+            raise ValueError("with `points`, `lat` and `lon` need one value for each point")
+        areas, corners = self.areas, self.corners
+        if areas is not None and (areas.shape != lat.shape or not (areas > 0).all()):
+            raise ValueError("`areas` needs one positive number for each point")
+        if corners is not None and (corners.ndim != 3 or corners.shape[::2] != (len(lat), 2)):
+            raise ValueError("`corners` needs the shape (point, corner, 2)")
+
 
 class AlongGrid(_FrozenModel):
     """Says that a piece is one component of a vector, along the grid and not east or north."""
@@ -134,6 +144,8 @@ class Piece(_FrozenModel):
     def _check_lengths(self) -> Self:
         if not self.channels or len(self.units) != len(self.channels):
             raise ValueError("it needs some `channels`, and one of `units` for each")
+        if self.points is not None:
+            self.points.check_shapes(self.lat, self.lon)
         return self
 
     def plain(self) -> dict[str, Any]:
@@ -174,9 +186,12 @@ class Contents(_FrozenModel):
     need_a_setting: list[str] = []  # Those of `refused` that a setting in wx.yaml would settle.
     notes: list[str] = []  # What was assumed or left out, for the user to see.
     format: str = "your reader's"  # The format's name in messages.
-    # No fingerprint hashes these two, unlike the `notes` of a store.
+    # No fingerprint hashes the rest, unlike the `notes` of a store.
     unmatched: Unmatched = {}
     without_grid: list[str] = []  # Variables that look like maps, but have no coordinates.
+    # Pieces and refused variables that a dataset takes only if it names them, each with the cause.
+    only_if_named: dict[str, str] = {}
+    lacks_extra: bool = False  # Whether installing an extra would change this description.
 
     def noting(self, notes: list[str]) -> "Contents":
         """A copy with further notes."""

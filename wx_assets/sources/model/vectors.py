@@ -6,6 +6,14 @@ from typing import Literal
 
 Component = Literal["x", "y"]
 
+# Finds the component in ecCodes' name of a parameter, such as "10 metre U wind component".
+IN_GRIB_NAME = re.compile(r"\b([uv])\b.*component", re.IGNORECASE)
+# On these, x and y are east and north.
+GEOGRAPHIC_GRIB_GRIDS = (
+    *("regular_ll", "regular_gg", "reduced_ll", "reduced_gg"),
+    *("healpix", "mercator", "unstructured_grid"),
+)
+
 # Where a name may tell its component, the surest first: (text before, x's mark, y's, text after).
 _MARKS = (
     ("", "eastward", "northward", ""),

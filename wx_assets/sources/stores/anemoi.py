@@ -1,7 +1,8 @@
 """Reading a store of anemoi-datasets as CF arrays.
 
 anemoi keeps all values in one array (time, variable, ensemble, cell), with the grid flattened into
-cells. wx can read it if those cells are the rows of a grid, one after another.
+cells. If those are the rows of a grid, one after another, it is read as that grid. Any other is a
+list of points, which is read as a single row.
 """
 
 from collections.abc import Mapping
@@ -12,8 +13,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wx_assets.sources.cf.arrays import Array
-from wx_assets.sources.cf.horizontal import UNSTRUCTURED
-from wx_catalog.errors import WxError
 
 _ANEMOI_ARRAYS = {"data", "dates", "latitudes", "longitudes"}
 _DIMS = ("time", "channel", "member", "y", "x")
@@ -62,14 +61,16 @@ def anemoi_arrays(
         return arrays, None
     lat = arrays["latitudes"].values
     lon = arrays["longitudes"].values
-    grid = _find_grid(lat, lon, attrs.get("field_shape"))
+    rows = _find_rows(lat, lon, attrs.get("field_shape"))
+    grid = rows or FlattenedGrid(1, len(lat))
+    dims, shape = (("y", "x"), rows) if rows else (("x",), lat.shape)
     positions = attrs.get("name_to_index", {})
     names = attrs.get("variables") or sorted(positions, key=positions.get)
     converted = {
         "data": grid.unflatten(arrays["data"]),
         "time": replace(arrays["dates"], dims=("time",)),
-        "lat": _in_memory(("y", "x"), lat.reshape(grid)),
-        "lon": _in_memory(("y", "x"), lon.reshape(grid)),
+        "lat": _in_memory(dims, lat.reshape(shape)),
+        "lon": _in_memory(dims, lon.reshape(shape)),
     }
     if names:
         converted["channel"] = _in_memory(("channel",), np.array(names))
@@ -94,16 +95,15 @@ def missing_dates(attrs: Mapping[str, Any]) -> NDArray[np.int64]:
     return np.array(attrs.get("missing_dates") or [], "datetime64[s]").astype(np.int64)
 
 
-def _find_grid(lat: NDArray[Any], lon: NDArray[Any], shape: list[int] | None) -> FlattenedGrid:
+def _find_rows(
+    lat: NDArray[Any], lon: NDArray[Any], shape: list[int] | None
+) -> FlattenedGrid | None:
     """Take the shape that the store declares, or else infer it from the cells' coordinates."""
     if shape and len(shape) == 2:
         declared = FlattenedGrid(*shape)
         if declared.height * declared.width == len(lat):
             return declared
-    grid = _regular_grid(slow=lat, fast=lon) or _regular_grid(slow=lon, fast=lat)
-    if grid is None:
-        raise WxError(UNSTRUCTURED)
-    return grid
+    return _regular_grid(slow=lat, fast=lon) or _regular_grid(slow=lon, fast=lat)
 
 
 def _regular_grid(slow: NDArray[Any], fast: NDArray[Any]) -> FlattenedGrid | None:

@@ -53,7 +53,10 @@ def contents_digest(contents: Contents) -> str:
     for piece in contents.pieces:
         # Released fingerprints lack these. Cache keys take in the corrections by themselves.
         hashed = piece.model_copy(update={"periods": None, "corrections": [], "along_grid": None})
-        pieces.append([hashed.plain(), array_digest(piece.lat, piece.lon)])
+        grid = [piece.lat, piece.lon]
+        if piece.points is not None:
+            grid += [np.asarray(value) for _, value in piece.points if value is not None]
+        pieces.append([hashed.plain(), array_digest(*grid)])
     return digest([pieces, contents.refused, contents.notes], 32)
 
 

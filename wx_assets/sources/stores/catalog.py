@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wx_assets.config.sources import ReadOptions, SourceConfig
+from wx_assets.sources.model.coordinates import points_of
 from wx_assets.sources.model.found import FoundFile
 from wx_assets.sources.model.periods import PieceWithSums
 from wx_assets.sources.model.protocol import NO_MEMBERS, Box, Contents, Piece
@@ -112,6 +113,7 @@ def catalog_blocks(
         chunks=(1, *store.layout.chunk_shape),
         lat=store.grid.lat,
         lon=store.grid.lon,
+        points=points_of(store.grid),
     )
     for first in range(0, len(store.times), BLOCK_STEPS):
         steps = np.arange(first, min(first + BLOCK_STEPS, len(store.times)))
@@ -129,6 +131,7 @@ def catalog_blocks(
             times=None,
             lat=store.grid.lat,
             lon=store.grid.lon,
+            points=all_steps.points,
         )
         yield block(_STATIC, piece, static["values"], len(names))
 

@@ -15,6 +15,7 @@ from wx_assets.config.sources import ReadOptions
 from wx_assets.sources.cf.arrays import Array
 from wx_assets.sources.cf.describe import OPTIONS, describe
 from wx_assets.sources.model.found import FoundFile
+from wx_assets.sources.model.unnamed import without_unnamed
 from wx_assets.sources.stores.anemoi import (
     anemoi_arrays,
     constant_channels,
@@ -62,7 +63,10 @@ def zarr_blocks(
             raise WxError("is a compact store of wx. Point `source` at its catalog.")
         groups[""], flattened = anemoi_arrays(listing.attrs, groups[""])
         format_name = "anemoi Zarr" if flattened else "Zarr"
-        contents = describe(groups, options, format_name, probe=location.reads_are_cheap)
+        probe = location.reads_are_cheap
+        contents = describe(groups, options, format_name, probe=probe, attrs=listing.attrs)
+    if selection is not None:
+        contents = without_unnamed(contents, selection, selection.rename | (options.rename or {}))
 
     variables = []
     for piece in contents.pieces:

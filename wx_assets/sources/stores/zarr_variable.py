@@ -135,7 +135,7 @@ class ZarrVariable:
         step = self.piece.steps[position] if self.piece.steps else position
         if step in self.missing_steps:
             return False
-        height, width = (self.array.shape[axis] for axis in self._slicing.map_axes(self.array))
+        height, width = self._slicing.map_shape(self.array)
         keys = self._chunk_keys([step], [channel], np.arange(height), np.arange(width))
         statuses = self._chunk_statuses(keys)
         if not any(statuses.get(key) for key in keys):
