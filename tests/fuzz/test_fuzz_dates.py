@@ -38,7 +38,7 @@ def _use(given):
     config = parse_document(text, "wx.yaml", DatasetConfig)
     times = TimeAxis(978_307_200 + 21_600 * np.arange(4), calendar)
     for is_sum in (False, True):
-        may_be_read(times, config, is_sum=is_sum)
+        may_be_read(times, config, 86_400 * is_sum)
     for date in filter(None, config.period or ()):
         period = Period.parse(date)
         assert period.first <= period.last

@@ -76,6 +76,18 @@ class DatasetConfig(Selection):
     automation: AutomationConfig = AutomationConfig()
     training: TrainingSettings = TrainingSettings()
 
+    def is_categorical(self, channel: str) -> bool:
+        """Whether `stats.normalize` says that a channel's values are classes."""
+        return self.stats.normalization(channel).method == "categorical"
+
+    def selection_settings(self) -> dict[str, Any]:
+        """As a `Selection`'s, with what `stats.normalize` says to `regrid` of classes."""
+        settings = super().selection_settings()
+        methods = {name: entry.method for name, entry in self.stats.normalize.items()}
+        if self.regrid and "categorical" in methods.values():
+            settings["normalize"] = methods
+        return settings
+
     def data_settings(self) -> dict[str, Any]:
         """The settings that a build's result depends on, as its provenance records them.
 

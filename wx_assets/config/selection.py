@@ -1,10 +1,12 @@
-"""The settings that choose which channels, times and grid points a dataset takes."""
+"""The settings that choose which channels, times and grid a dataset has, and how they are made."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, PositiveInt, model_validator
 
 from wx_assets.config.dates import DateRange, Duration, date_or_range, seconds_in
+from wx_assets.config.derive import Derive
+from wx_assets.config.regrid import Regrid
 from wx_assets.config.sources import Name
 from wx_catalog.grids.region import Region
 from wx_catalog.settings.base import Settings
@@ -61,6 +63,28 @@ class Selection(Settings):
     region: Region | None = None
     coarsen: PositiveInt = 1
     member: int | str | None = None
+    convert: dict[Name, Name] = {}
+    derive: Derive = {}
+    hold: dict[Name, Annotated[Duration, AfterValidator(_check_positive)]] = {}
+    regrid: Regrid | None = None
+
+    @model_validator(mode="after")
+    def _check_pairs(self) -> Self:
+        if self.regrid and self.coarsen > 1:
+            raise ValueError("`regrid` and `coarsen` both set the grid. Keep one of them")
+        for name in self.hold:
+            if self.accumulate.get(name, "sample") != "sample":
+                raise ValueError(f"{name!r} is under both `hold` and `accumulate`. Keep one")
+        return self
+
+    @property
+    def formula_inputs(self) -> list[str]:
+        """The names that the entries of `derive` use, as they are typed."""
+        return [name for entry in self.derive.values() for name in entry.input_names]
+
+    def is_categorical(self, channel: str) -> bool:
+        """Whether a channel's values are classes. Only a dataset's other settings can say so."""
+        return False
 
     @property
     def named_channels(self) -> list[str] | None:

@@ -44,12 +44,10 @@ class CustomCalculation:
         level: float | None,
     ) -> "CustomCalculation":
         """Import the function, check that it takes its arguments, and hash its module."""
-        own_hash = _hash_of_own_module(name, project_root)
-        function = _load(name, project_root, own_hash)
-        defining_file = getattr(inspect.getmodule(function), "__file__", None)
-        defining_hash = file_hash(Path(defining_file)) if defining_file else ""
+        hashes = code_hashes(name, project_root)
+        function = _load(name, project_root, hashes[0])
         keywords = _checked_keywords(name, function, input_count, options, level)
-        return cls(name, project_root, (own_hash, defining_hash), json.dumps(keywords))
+        return cls(name, project_root, hashes, json.dumps(keywords))
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -74,6 +72,15 @@ class CustomCalculation:
                 f"Have it return an array of numbers with its inputs' shape, {target.shape}."
             )
         store_finite(np.where(result.mask, np.nan, result.data), target)
+
+
+def code_hashes(name: str, project_root: Path) -> tuple[str, str]:
+    """Hash the module that `name` names if it lies beside wx.yaml, and the one that defines it."""
+    own_hash = _hash_of_own_module(name, project_root)
+    function = _load(name, project_root, own_hash)
+    defining_file = getattr(inspect.getmodule(function), "__file__", None)
+    defining_hash = file_hash(Path(defining_file)) if defining_file else ""
+    return own_hash, defining_hash
 
 
 def _checked_keywords(

@@ -65,7 +65,7 @@ def init_project(source: str, path: Path, name: str | None) -> dict[str, Any]:
         report["warnings"] = advice.notes + source_warnings(config.source, files, config)
         report["warnings"] += found[0].search_notes
         advised = DatasetConfig(**settings)
-        assembly = assemble(inventory, advised)
+        assembly = assemble(inventory, advised, project)
         report["warnings"] += inventory.notes + assembly.notes
         report["warnings"] += omission_warnings(inventory, advised, assembly)
         origins = Origins.of("", assembly, static_files=[], notes=[])

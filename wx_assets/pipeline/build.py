@@ -186,6 +186,8 @@ class _Build:
         # Left out when empty, so that a record from before they were kept still stands.
         if audited.origins.accumulated:
             facts["accumulated"] = audited.origins.accumulated
+        if audited.origins.recipes:
+            facts["recipes"] = audited.origins.recipes
         if audited.origins.corrections:
             facts["corrections"] = causes_of(audited.origins.corrections)
 
@@ -231,10 +233,10 @@ class _Build:
         with self._stage() as context:
             stage, origins = build_store(
                 context,
+                self._project,
                 fingerprints.artifact.version,
                 files,
                 self._config,
-                self._config.encoding,
                 refill_pool=self._request.repair_from is not None,
             )
             return self._finish(stage), origins

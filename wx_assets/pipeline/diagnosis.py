@@ -28,7 +28,7 @@ def all_faults(
     empty_channels = []
     with suppress(WxError):
         inventory = _inventory_of_readable(files, faults, context, selection)
-        channels, _ = choose_channels(inventory, selection)
+        channels, _ = choose_channels(inventory, selection, derived={})
         for channel in channels:
             sources = [each for each in inventory.source_slices if channel in each.names.channels]
             if not any(_has_values(source, channel) for source in sources if len(source.times)):

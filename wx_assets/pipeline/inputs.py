@@ -11,6 +11,7 @@ from pathlib import Path
 from wx_assets.config.events import EventFile
 from wx_assets.config.project import LoadedProject
 from wx_assets.config.schema import DatasetConfig
+from wx_assets.pipeline.assembly.referred import referred_hashes
 from wx_assets.pipeline.execution.revisions import DECODING, DESCRIBING
 from wx_assets.pipeline.inventory.fingerprints import SourceFile, files_with_saved_hashes
 from wx_assets.sources.discover import find_files
@@ -105,7 +106,7 @@ def files_with_known_hashes(
 def side_file_hashes(
     project: LoadedProject, dataset: str, config: DatasetConfig
 ) -> dict[str, dict[str, str | None]]:
-    """For the settings `events` and `stats`, a hash of each file or version that they refer to."""
+    """For settings such as `events` and `stats`, a hash of each thing that they refer to."""
     events = {}
     for event in config.events.values():
         if isinstance(event, EventFile):
@@ -123,7 +124,7 @@ def side_file_hashes(
         with suppress(WxError):
             lender = project.folder(stats.dataset or dataset)
             borrowed[stats.version] = lender.resolve(stats.version)
-    return {"events": events, "stats": borrowed}
+    return {"events": events, "stats": borrowed} | referred_hashes(project, config)
 
 
 def _hash_if_readable(path: Path) -> str | None:

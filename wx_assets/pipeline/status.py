@@ -78,9 +78,9 @@ def status(project: LoadedProject, name: str) -> dict[str, Any]:
         "bytes_to_write": 0,
         "problem": None,
     }
-    if "zarr_store" in stale and not _is_store_built(context, config, files):
+    if "zarr_store" in stale and not _is_store_built(project, context, config, files):
         try:
-            assembly = assemble(take_inventory(context, files, config), config)
+            assembly = assemble(take_inventory(context, files, config), config, project)
         except WxError as error:
             return result | {"problem": str(error)}
         pending = PendingShards(context.cache, assembly, config.encoding)
@@ -89,10 +89,12 @@ def status(project: LoadedProject, name: str) -> dict[str, Any]:
     return result
 
 
-def _is_store_built(context: BuildContext, config: DatasetConfig, files: list[SourceFile]) -> bool:
+def _is_store_built(
+    project: LoadedProject, context: BuildContext, config: DatasetConfig, files: list[SourceFile]
+) -> bool:
     """Whether some earlier build, if not the latest, made the store for these very inputs."""
     fingerprints_version = digest(identity(files))
-    return bool(find_built_store(context.cache, config, config.encoding, fingerprints_version))
+    return bool(find_built_store(context.cache, project, config, fingerprints_version))
 
 
 def _with_hashes(
@@ -132,7 +134,9 @@ def _stale_assets(
         reasons[_FIRST_AFFECTED_ASSET.get(key, "zarr_store")] += describe_changes({}, {key: values})
     for key, hashes in side_files.items():
         if key not in changed_settings and hashes != record["side_files"].get(key):
-            reasons[_FIRST_AFFECTED_ASSET[key]].append(f"what `{key}` refers to has changed")
+            reasons[_FIRST_AFFECTED_ASSET.get(key, "zarr_store")].append(
+                f"what `{key}` refers to has changed"
+            )
     for asset in DATA_ASSETS:
         if not Artifact.find(folder.artifact_dir(asset) / record["artifacts"][asset]):
             reasons[asset].append("missing or damaged")
@@ -148,7 +152,7 @@ def _stale_after_upgrade(
 ) -> dict[str, list[str]]:
     """As `_stale_assets`, for unchanged inputs that an earlier release may have misread."""
     try:
-        assembly = assemble(take_inventory(context, files, config), config)
+        assembly = assemble(take_inventory(context, files, config), config, project)
         in_events = describe_corrected_events(project, context.folder, record, config)
     except WxError:
         return _with_later_assets({"zarr_store": ["this wx refuses what an earlier one took"]})

@@ -190,7 +190,7 @@ def test_any_layout_gives_the_same_store(site, expected, layout):
     context = BuildContext.for_inspecting(site.folder, site.project.config.executor)
     config = site.project.dataset("era5")
     files = files_with_known_hashes(site.project, "era5", config)
-    placements = assemble(take_inventory(context, files, config), config).placements
+    placements = assemble(take_inventory(context, files, config), config, site.project).placements
     source_slice = next(
         each.source_slice for each in placements if "msl" in each.source_slice.names.channels
     )

@@ -1,13 +1,15 @@
 """Choosing a dataset's channels among those of its sources, and checking their names and units."""
 
+import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import chain
 
 from wx_assets.config.selection import Selection
+from wx_assets.formulas.derivations import Derivation
 from wx_assets.pipeline.inventory.inventory import Refusal, SourceInventory
 from wx_assets.pipeline.inventory.source_slice import SourceSlice
-from wx_catalog.channels import channel_indices
+from wx_catalog.channels import channel_indices, variable_and_level
 from wx_catalog.errors import SettingNeededError, WxError, listing, suggestion
 
 _MAX_REFUSALS_SHOWN = 20
@@ -26,20 +28,21 @@ _UNIT_SYNONYMS = {
 
 
 def choose_channels(
-    inventory: SourceInventory, selection: Selection
+    inventory: SourceInventory, selection: Selection, derived: Mapping[str, Derivation]
 ) -> tuple[list[str], list[str]]:
     """The channels that the settings select, in the dataset's order, and all that are available."""
-    _check_refusals(inventory, selection)
-    _check_names_in_settings(inventory, selection)
+    check_refusals(inventory, selection)
+    _check_names_in_settings(inventory, selection, derived)
     _check_levels(inventory, selection)
     by_variable = _channels_by_variable(inventory, selection)
+    _add_derived(by_variable, derived, selection)
     available = list(dict.fromkeys(chain.from_iterable(by_variable.values())))
     if not available:
         raise _no_time_steps(inventory)
     wanted = selection.channels
     if wanted:
         wanted = _with_variables_expanded(wanted, available, by_variable)
-        _check_none_is_static(set(wanted) - set(available), inventory)
+        _check_none_is_static(set(wanted) - set(available), inventory, derived)
         _check_all_have_a_grid(set(wanted) - set(available), inventory)
     try:
         indices = channel_indices(available, wanted)
@@ -107,8 +110,9 @@ def common_units(channel: str, sources: Iterable[SourceSlice]) -> str:
         elif _normalized(units) != first_normalized:
             raise SettingNeededError(
                 f"{source.file.label}: {channel!r} is in {units!r}, but {first_label} has it in "
-                f"{first_units!r}. Convert one of them. If only the spelling differs, set `units` "
-                "on its source."
+                f"{first_units!r}. To convert each file from its own units, set "
+                f"`convert: {{{channel}: {json.dumps(first_units)}}}` in wx.yaml. If only the "
+                "spelling differs, set `units` on its source."
             )
     return first_units
 
@@ -144,6 +148,21 @@ def _channels_by_variable(inventory: SourceInventory, selection: Selection) -> d
     }
 
 
+def _add_derived(
+    by_variable: dict[str, list[str]], derived: Mapping[str, Derivation], selection: Selection
+) -> None:
+    """Add the derived channels, but for those that are on none of `levels` and are not named."""
+    on_levels = {f"{level:g}" for level in selection.levels or ()}
+    for channel, derivation in derived.items():
+        level = derivation.level
+        is_on_level = level is None or not on_levels or f"{level:g}" in on_levels
+        is_named = channel in (selection.channels or ()) or channel in selection.derive
+        if not derivation.is_static and (is_on_level or is_named):
+            channels = by_variable.setdefault(derivation.variable, [])
+            if channel not in channels:
+                channels.append(channel)
+
+
 def _with_variables_expanded(
     wanted: Iterable[str | int], available: list[str], by_variable: dict[str, list[str]]
 ) -> list[str | int]:
@@ -157,7 +176,15 @@ def _with_variables_expanded(
     return expanded
 
 
-def _check_none_is_static(unavailable: set[str | int], inventory: SourceInventory) -> None:
+def _check_none_is_static(
+    unavailable: set[str | int], inventory: SourceInventory, derived: Mapping[str, Derivation]
+) -> None:
+    for name, derivation in derived.items():
+        if derivation.is_static and name in unavailable:
+            raise WxError(
+                f"`derive.{name}` uses only static fields, so it is no channel. List it under "
+                "`static` in wx.yaml."
+            )
     for source_slice in inventory.static:
         for name in source_slice.names.channels:
             if name in unavailable:
@@ -191,7 +218,7 @@ def _no_time_steps(inventory: SourceInventory) -> WxError:
     return WxError(message)
 
 
-def _check_refusals(inventory: SourceInventory, selection: Selection) -> None:
+def check_refusals(inventory: SourceInventory, selection: Selection) -> None:
     """Raise for the variables that wx cannot take, unless the settings leave them out."""
     groups: dict[tuple[str, str], list[Refusal]] = {}
     for refusal in inventory.refused:
@@ -216,11 +243,13 @@ def _is_selected(refusal: Refusal, selection: Selection) -> bool:
     if selection.named_channels is None:
         return True
     any_name = "|".join(re.escape(name) for name in refusal.names)
-    selected = [*selection.named_channels, *(selection.static or ())]
+    selected = [*selection.named_channels, *(selection.static or ()), *selection.formula_inputs]
     return any(re.fullmatch(rf"({any_name})(_-?[\d.]+)?", name) for name in selected)
 
 
-def _check_names_in_settings(inventory: SourceInventory, selection: Selection) -> None:
+def _check_names_in_settings(
+    inventory: SourceInventory, selection: Selection, derived: Mapping[str, Derivation]
+) -> None:
     """Refuse a name that no file has. A mistyped one would otherwise change nothing, unnoticed."""
     names_in_files: set[str] = set()
     names_in_dataset: set[str] = set()
@@ -230,8 +259,15 @@ def _check_names_in_settings(inventory: SourceInventory, selection: Selection) -
     refused = set(chain.from_iterable(refusal.names for refusal in inventory.refused))
     names_in_files.update(old for old, new in selection.rename.items() if new in refused)
     _check_names("rename", selection.rename, names_in_files)
+    for channel, derivation in derived.items():
+        names_in_dataset.update([channel, derivation.variable])
     _check_names("static", selection.static or (), names_in_dataset)
     _check_names("accumulate", selection.accumulate, names_in_dataset)
+    with_variables = names_in_dataset | {variable_and_level(name)[0] for name in names_in_dataset}
+    _check_names("convert", selection.convert, with_variables)
+    _check_names("hold", selection.hold, with_variables)
+    if selection.regrid:
+        _check_names("regrid.methods", selection.regrid.methods, with_variables)
 
 
 def _check_names(setting: str, names: Iterable[str], known: set[str]) -> None:

@@ -18,6 +18,7 @@ from wx_assets.pipeline.inventory.source_slice import SourceSlice
 from wx_assets.sources.model.selection import in_period
 from wx_catalog.artifacts.folder import DatasetFolder
 from wx_catalog.artifacts.provenance import read_record, source_files_of
+from wx_catalog.channels import by_channel
 from wx_catalog.errors import listing
 from wx_catalog.times import TimeAxis
 
@@ -37,9 +38,9 @@ def omitted_files(
 ) -> dict[str, Omission]:
     """Why each file is left out, by its label. A copy of data that is taken does not count."""
     slices_by_label: dict[str, list[SourceSlice]] = {label: [] for label in inventory.formats}
-    for source_slice in _with_chosen_channels(inventory, assembly.channels):
+    for source_slice in _with_chosen_channels(inventory, assembly.fields_read):
         slices_by_label[source_slice.file.label].append(source_slice)
-    used = {placement.source_slice.file.label for placement in assembly.placements}
+    used = {contribution.source_slice.file.label for contribution in assembly.contributions}
     used.update(static_files)
     _, period_end = stamp_limits(*(selection.period or (None, None)))
 
@@ -124,7 +125,9 @@ def _of_times_off_step(
     if selection.step is None or not len(assembly.times):
         return []
     step = seconds_in(selection.step)
-    source_slices = _with_chosen_channels(inventory, assembly.channels)
+    held = by_channel(assembly.fields_read, selection.hold)
+    on_steps = [channel for channel in assembly.fields_read if channel not in held]
+    source_slices = _with_chosen_channels(inventory, on_steps)
     seconds = np.unique(np.concatenate([each.times.seconds for each in source_slices]))
     times = TimeAxis(seconds, assembly.times.calendar)
     since_step = (seconds - assembly.times.seconds[0]) % step

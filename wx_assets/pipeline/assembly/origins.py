@@ -33,6 +33,7 @@ class Origins(BaseModel):
     frames: list[Origin]
     corrections: list[Correction]
     accumulated: list[str]  # The channels that are sums over the dataset's step.
+    recipes: dict[str, str] = {}  # In words, for each field that is more than a copy of a source's.
 
     @classmethod
     def of(
@@ -42,21 +43,24 @@ class Origins(BaseModel):
         static_files: list[str],
         notes: list[str],
         static_corrections: Sequence[Correction] = (),
+        static_recipes: dict[str, str] | None = None,
     ) -> "Origins":
         """Summarize an assembly, with one origin for each file and range of frames."""
         channels_by_range: dict[tuple[str, int, int], list[str]] = {}
         corrections = [*assembly.corrections, *static_corrections]
-        for placement in assembly.placements:
-            label = placement.source_slice.file.label
-            for cause in placement.source_slice.piece.corrections:
+        for source_slice, first, last, channels in assembly.contributions:
+            label = source_slice.file.label
+            for cause in source_slice.piece.corrections:
                 corrections.append(Correction(label, cause))
-            key = (label, int(placement.frames.min()), int(placement.frames.max()))
-            names = [assembly.channels[index] for index in placement.channels]
-            channels_by_range.setdefault(key, []).extend(names)
+            channels_by_range.setdefault((label, first, last), []).extend(channels)
         frames = [
             Origin(file=label, first=first, last=last, channels=channels)
             for (label, first, last), channels in channels_by_range.items()
         ]
+        computed = assembly.recipes.computed
+        recipes = {assembly.channels[index]: str(recipe) for index, recipe in computed.items()}
+        for name, text in (static_recipes or {}).items():
+            recipes[f"static({name})"] = text
         return cls(
             store=store,
             units=assembly.units,
@@ -64,6 +68,7 @@ class Origins(BaseModel):
             static_files=static_files,
             notes=notes,
             frames=frames,
+            recipes=recipes,
             accumulated=assembly.accumulated,
             corrections=list(dict.fromkeys(corrections)),
         )

@@ -7,6 +7,7 @@ from wx_assets.pipeline.execution.context import BuildContext
 from wx_assets.pipeline.execution.revisions import DECODING
 from wx_assets.pipeline.execution.workers import Workload
 from wx_assets.pipeline.inventory.source_slice import READ_BYTES, SourceSlice
+from wx_assets.sources.model.orientation import same_grid
 from wx_assets.sources.model.spatial_subset import Fields
 from wx_catalog.errors import WxError
 
@@ -65,16 +66,19 @@ def _memory_needed(overlap: Overlap) -> int:
 
 def _first_disagreement(overlap: Overlap) -> str | None:
     """A message about the first field in which the copies differ, or None."""
-    precisions = overlap.kept.piece.precision + overlap.other.piece.precision
+    if not same_grid(overlap.kept.subset.grid, overlap.other.subset.grid):
+        return _message(overlap, overlap.channels[0], 0, "the copies are on different grids")
     all_steps = slice(0, len(overlap.kept.times))
     for channel in overlap.channels:
+        copies = (overlap.kept, overlap.other)
+        precisions = sum(copy.precision_of(copy.channel_index(channel)) for copy in copies)
         for steps in overlap.kept.batches(all_steps, 1):
             kept_fields = _read_channel(overlap.kept, steps, channel)
             other_fields = _read_channel(overlap.other, steps, channel)
             for index in range(len(kept_fields)):
                 largest = largest_difference(kept_fields[index], other_fields[index], precisions)
                 if largest != 0:
-                    return _message(overlap, channel, steps.start + index, largest)
+                    return _message(overlap, channel, steps.start + index, _finding(largest))
     return None
 
 
@@ -83,11 +87,13 @@ def _read_channel(source_slice: SourceSlice, steps: slice, channel: str) -> Fiel
         return source_slice.read_fields(source, steps, [source_slice.channel_index(channel)])
 
 
-def _message(overlap: Overlap, channel: str, step: int, largest: float) -> str:
+def _finding(largest: float) -> str:
     if np.isnan(largest):
-        finding = "one copy lacks points that the other has"
-    else:
-        finding = f"the copies differ by up to {largest:.3g}"
+        return "one copy lacks points that the other has"
+    return f"the copies differ by up to {largest:.3g}"
+
+
+def _message(overlap: Overlap, channel: str, step: int, finding: str) -> str:
     labels = overlap.kept.file.label
     advice = "For forecasts, set `lead_hours` on the source, and for an ensemble, `member`."
     if overlap.other.file.label != labels:

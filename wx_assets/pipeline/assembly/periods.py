@@ -67,7 +67,7 @@ def method_to_combine(
         return "sum" if setting else None
     method = _common_method(series)
     step = seconds_in(selection.step) if selection.step else 0
-    periods = _series_periods(series)
+    periods = series_periods(series)
     is_finer_than_step = bool((np.diff(series.times.seconds) < step).any())
     if is_stated_sum(series, selection):
         has_starts = any(isinstance(source.piece.sums_from, list) for source in series.sources)
@@ -116,7 +116,7 @@ def check_covers_steps(
     `incomplete` are the times whose steps are not covered. At the series' first time, that is to be
     expected. With a `step` in wx.yaml, a period within the step only lacks its neighbours.
     """
-    periods = _series_periods(series)
+    periods = series_periods(series)
     if periods is None:
         return
     first = int(in_period(series.times, selection).argmax())
@@ -140,7 +140,7 @@ def is_sum_over_step(series: SourceSeries, times: TimeAxis) -> bool:
     spacing, unit = times.step
     if _common_method(series) != "sum" or unit != "seconds":
         return False
-    periods = _series_periods(series)
+    periods = series_periods(series)
     if periods is None:
         periods_adjoin = all(source.piece.sums_from == "last step" for source in series.sources)
         return periods_adjoin and series.times.step == times.step
@@ -157,7 +157,7 @@ def notes_on_skipped(sampled: list[SourceSeries], selection: Selection) -> list[
         return []
     first = thinned[0]
     name = first.channels[0]
-    periods = _series_periods(first)
+    periods = series_periods(first)
     length = "time" if periods is None else _as_text(periods.lengths.max())
     others = [repr(channel) for series in thinned for channel in series.channels][1:]
     likewise = f" So it is with {listing(others, 6)}." if others else ""
@@ -174,7 +174,7 @@ def notes_on_periods(sampled: list[SourceSeries], times: TimeAxis) -> list[str]:
     notes = []
     first_daily: tuple[str, int] | None = None  # A channel, and the start of its first period.
     for series in sampled:
-        periods = _series_periods(series)
+        periods = series_periods(series)
         if periods is None:
             continue
         name = series.channels[0]
@@ -218,13 +218,13 @@ def _is_thinned(series: SourceSeries, step: int) -> bool:
     """Whether a step of so many seconds passes over a part of what a series' values cover."""
     if not (np.diff(series.times.seconds) < step).any():
         return False
-    periods = _series_periods(series)
+    periods = series_periods(series)
     if periods is None:
         return _common_method(series) is not None
     return bool(periods.lengths.max() < (1 - _LENGTH_TOLERANCE) * step)
 
 
-def _series_periods(series: SourceSeries) -> Periods | None:
+def series_periods(series: SourceSeries) -> Periods | None:
     """The period of each time of a series, or None unless all of its files state them."""
     starts = []
     ends = []

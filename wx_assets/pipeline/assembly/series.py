@@ -1,7 +1,7 @@
 """Joining source slices along time, and choosing among those that have the same valid time."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +27,9 @@ class _Duplicates(NamedTuple):
     time_index: Indices  # Into the series' times.
     source_index: Indices
     step_in_source: Indices
+
+
+_NONE = _Duplicates(*np.zeros((3, 0), np.intp))
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +93,26 @@ class SourceSeries:
             order = np.argsort(steps, kind="stable")
             source = self.source_at(time_indices[positions[0]])
             yield source.at_times(steps[order]), positions[order]
+
+    def only(self, time_indices: Indices) -> "SourceSeries":
+        """The series at these times alone, which ascend, with its sources cut down to them."""
+        sources = []
+        source_index = np.empty(len(time_indices), np.intp)
+        step_in_source = np.empty(len(time_indices), np.intp)
+        for source, positions in self.by_source(time_indices):
+            source_index[positions] = len(sources)
+            step_in_source[positions] = np.arange(len(positions))
+            sources.append(source)
+        times = replace(self.times, seconds=self.times.seconds[time_indices])
+        return SourceSeries(self.channels, sources, times, source_index, step_in_source, _NONE)
+
+    def during(self, time_indices: Indices) -> "SourceSeries":
+        """The series at these times alone, which ascend, with the whole sources that give them."""
+        used, source_index = np.unique(self.source_index[time_indices], return_inverse=True)
+        sources = [self.sources[index] for index in used.tolist()]
+        times = replace(self.times, seconds=self.times.seconds[time_indices])
+        steps = self.step_in_source[time_indices]
+        return SourceSeries(self.channels, sources, times, source_index, steps, _NONE)
 
     def overlaps(self, time_indices: Indices) -> Iterator[Overlap]:
         """An overlap for each pair of sources that both have some of these times."""

@@ -37,8 +37,17 @@ class Timeline:
     times: TimeAxis
     terms: dict[SourceSeries, Terms]
     notes: list[str]
-    sums: list[str]  # The channels that are sums over the step that ends at each time.
+    sums: list[SourceSeries]  # Those that are sums over the step that ends at each time.
     corrections: list[Correction]
+
+    def only_frames(self, is_kept: NDArray[np.bool_], note: str) -> "Timeline":
+        """The timeline without some of its frames, and with a note that says why."""
+        return replace(
+            self,
+            times=TimeAxis(self.times.seconds[is_kept], self.times.calendar),
+            terms={series: terms.only_frames(is_kept) for series, terms in self.terms.items()},
+            notes=[*self.notes, note],
+        )
 
 
 def plan_timeline(settings: SeriesSettings, selection: Selection) -> Timeline:
@@ -87,7 +96,7 @@ def plan_timeline(settings: SeriesSettings, selection: Selection) -> Timeline:
     for series in settings:
         is_sum_already = series in as_they_are and is_sum_over_step(series, kept_times)
         if is_sum_already or accumulated.get(series) == "sum":
-            sums += series.channels
+            sums.append(series)
     notes = _notes_on_dropped_times(times, is_kept, list(accumulated))
     notes += notes_on_skipped(as_they_are, selection)
     return Timeline(
@@ -167,7 +176,8 @@ def _check_has_all_times(
         f"{times.iso(frame)}, but no file has {series.channels[0]!r} then "
         f"({series.sources[0].file.label} has it at other times). Add the missing file, or set "
         "`period`, `step` or `channels` in wx.yaml to what all have. A field that never changes "
-        "goes under `static`, and times that are offset need `shift_hours` on their source."
+        "goes under `static`, a slower one under `hold`, and times that are offset need "
+        "`shift_hours` on their source."
     )
 
 

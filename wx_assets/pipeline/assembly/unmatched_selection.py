@@ -1,4 +1,4 @@
-"""Warning of the entries of `levels`, `static`, `accumulate` and `region` that have no effect.
+"""Warning of the entries of `levels`, `static`, `derive` and other settings that have no effect.
 
 A name or a level that no file has is refused in `channels.py`. These are the entries that some
 file has, but that choose none of what the dataset takes.
@@ -7,33 +7,79 @@ file has, but that choose none of what the dataset takes.
 from collections.abc import Collection, Iterator
 
 from wx_assets.config.selection import Selection
+from wx_assets.pipeline.assembly.assemble import Assembly
 from wx_assets.pipeline.assembly.channels import named_levels_advice
 from wx_assets.pipeline.inventory.inventory import SourceInventory
+from wx_assets.pipeline.recipes.recipe import Recipe
+from wx_assets.pipeline.recipes.steps import Derived, StaticInput
+from wx_catalog.channels import variable_and_level
 from wx_catalog.errors import listing
 
 
 def unmatched_selection_warnings(
-    inventory: SourceInventory, selection: Selection, channels: list[str]
+    inventory: SourceInventory, selection: Selection, assembly: Assembly, static: list[str]
 ) -> list[str]:
-    """A warning for each entry that has no effect on a dataset with these channels."""
+    """A warning for each entry that has no effect on a dataset with these static fields."""
+    derived = _derived_names(assembly)
+    channels = list(dict.fromkeys([*assembly.channels, *assembly.fields_read]))
     return [
-        *_of_levels(inventory, selection, channels),
-        *_of_static(inventory, selection),
-        *_of_accumulate(inventory, selection, set(channels)),
+        *_of_levels(inventory, selection, channels, assembly.channels),
+        *_of_static(inventory, selection, derived),
+        *_of_accumulate(inventory, selection, {*channels, *derived}),
+        *_of_recipes(selection, assembly, derived, static),
         *_of_region(selection),
     ]
 
 
-def _of_levels(
-    inventory: SourceInventory, selection: Selection, channels: list[str]
+def _steps_of(assembly: Assembly) -> Iterator[Recipe]:
+    for recipe in (*assembly.recipes.computed.values(), *assembly.recipes.static.values()):
+        yield from recipe.steps()
+
+
+def _derived_names(assembly: Assembly) -> set[str]:
+    """The derived channels and variables that the dataset takes, or that those are made of."""
+    names = set()
+    for step in _steps_of(assembly):
+        if isinstance(step, Derived):
+            names.update([step.channel, step.derivation.variable])
+    return names
+
+
+def _of_recipes(
+    selection: Selection, assembly: Assembly, derived: set[str], static: list[str]
 ) -> Iterator[str]:
+    static_inputs = [step.name for step in _steps_of(assembly) if isinstance(step, StaticInput)]
+    in_use = {*assembly.fields_read, *derived, *static, *static_inputs}
+    in_use |= {variable_and_level(name)[0] for name in in_use}
+    timed = set(assembly.fields_read) | {
+        variable_and_level(name)[0] for name in assembly.fields_read
+    }
+    methods = selection.regrid.methods if selection.regrid else {}
+    for setting, names, matched in (
+        ("derive", selection.derive, derived),
+        ("convert", selection.convert, in_use),
+        ("hold", selection.hold, timed),
+        ("regrid.methods", methods, in_use),
+    ):
+        for name in names:
+            if name not in matched:
+                yield (
+                    f"`{setting}` in wx.yaml names {name!r}, which matches none of the chosen "
+                    "channels. Add it to `channels`, or remove it."
+                )
+
+
+def _of_levels(
+    inventory: SourceInventory, selection: Selection, channels: list[str], stored: list[str]
+) -> Iterator[str]:
+    """`channels` has the `stored` ones, and those that they are made of."""
     if selection.levels is None:
         return
     if not selection.levels:
         yield "`levels` in wx.yaml is empty, so all levels are taken. List some, or remove it."
         return
     named = selection.channels or ()
-    advice = named_levels_advice(inventory, channels, selection.levels)
+    advice = named_levels_advice(inventory, stored, selection.levels)
     if advice and not named:  # A channel that is named is taken whatever its level.
         yield advice
 
@@ -76,10 +122,12 @@ def _levels_taken(
     return taken
 
 
-def _of_static(inventory: SourceInventory, selection: Selection) -> Iterator[str]:
+def _of_static(
+    inventory: SourceInventory, selection: Selection, derived: set[str]
+) -> Iterator[str]:
     if not selection.static:
         return
-    matched: set[str] = set()
+    matched = set(derived)
     for source_slice in (*inventory.source_slices, *inventory.static):
         names = source_slice.names
         for index in names.static(source_slice.piece, selection):

@@ -1,14 +1,16 @@
 """`SourceSlice`: the unit in which a build plans and reads its source files."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import pairwise
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from wx_assets.formulas.units import Conversion
 from wx_assets.pipeline.inventory.fingerprints import SourceFile
 from wx_assets.sources.model.protocol import Box, Piece, Source
 from wx_assets.sources.model.selection import ChannelNames
@@ -18,6 +20,13 @@ from wx_catalog.times import TimeAxis
 
 READ_BYTES = 16 << 20  # A decoder makes several copies of what it is asked for, so ask for little.
 _ALL = slice(None)
+
+
+class UnitChange(NamedTuple):
+    """What `convert` does to one channel of a file."""
+
+    conversion: Conversion
+    units: str  # Afterwards.
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +43,7 @@ class SourceSlice:
     subset: SpatialSubset
     times: TimeAxis  # Valid times. Empty for a static field.
     steps: NDArray[np.intp]  # The index of each time in the file.
+    converted: Mapping[int, UnitChange] = field(default_factory=dict)  # By channel.
 
     @cached_property
     def key(self) -> str:
@@ -41,7 +51,23 @@ class SourceSlice:
         address = digest([self.piece.address or self.piece.name, array_digest(self.steps)])
         if self.piece.corrections:  # What an earlier release read under the plain key may be wrong.
             address = digest([address, self.piece.corrections])
+        if self.converted:
+            address = digest(
+                [address, [self._conversion_of(channel) for channel in self.converted]]
+            )
         return f"{self.file.hash} {self.file.reading} {address} {self.subset.key}"
+
+    def field_key(self, channel: int) -> str:
+        """Like `key`, for one channel at any of the file's steps."""
+        address = [self.piece.address or self.piece.name, self.piece.corrections]
+        file = [self.file.hash, self.file.reading]
+        return digest([file, address, self.subset.key, self._conversion_of(channel)])
+
+    def _conversion_of(self, channel: int) -> list[float]:
+        if channel not in self.converted:
+            return [channel]
+        conversion = self.converted[channel].conversion
+        return [channel, conversion.scale, conversion.offset]
 
     @property
     def field_bytes(self) -> int:
@@ -58,12 +84,22 @@ class SourceSlice:
         return self.names.channels.index(name)
 
     def units_of(self, channel: int) -> str:
-        """A channel's units: those that wx.yaml sets on its source, or else the file's own."""
+        """A channel's units: those of `convert`, else of its source's `units`, else the file's."""
+        if channel in self.converted:
+            return self.converted[channel].units
         configured = self.file.options.units or {}
         for name in (self.names.channels[channel], self.names.variable, self.piece.name):
             if name in configured:
                 return configured[name]
         return self.piece.units[channel]
+
+    def precision_of(self, channel: int) -> float:
+        """How far apart a channel's possible values are by packing and conversion, or 0."""
+        if channel not in self.converted:
+            return self.piece.precision
+        conversion = self.converted[channel].conversion
+        rounding = 2 * float(np.spacing(np.float32(abs(conversion.offset))))
+        return self.piece.precision * abs(conversion.scale) + rounding
 
     def at_times(self, indices: NDArray[np.intp]) -> "SourceSlice":
         """The slice that has only the times at these indices, in that order."""
@@ -116,6 +152,9 @@ class SourceSlice:
                 group = slice(first, first + channels_per_read)
                 read_box = partial(self._read_box, source, file_steps, channels[group])
                 self.subset.read(read_box, out[out_steps, group], chunk_area, rows, columns)
+        for position, channel in enumerate(channels):
+            if channel in self.converted:
+                self.converted[channel].conversion.apply(out[:, position])
 
     def read_fields(self, source: Source, steps: slice, channels: Sequence[int]) -> Fields:
         """Like `read`, but returns a new array (time, channel, lat, lon) of the whole grid."""
@@ -135,6 +174,14 @@ class SourceSlice:
     ) -> None:
         address = self.piece.address or self.piece.name
         source.read(address, Box(file_steps, channels, rows, columns), out)
+
+
+class FieldInSource(NamedTuple):
+    """One field of a source slice."""
+
+    source_slice: SourceSlice
+    channel: int
+    step: int
 
 
 def _as_slice(evenly_spaced: list[int]) -> slice:

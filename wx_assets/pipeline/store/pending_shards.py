@@ -1,12 +1,13 @@
 """The shards that a new store still lacks: where their fields come from, and writing them.
 
 A shard that an earlier build finished is skipped. Each field of the others comes by the quickest
-route: from the previous store, through scratch files (`spill.py`), or straight from its file.
+route: from the previous store, through scratch files (`spill.py`), or straight from its file. A
+computed field that the previous store lacks is planned by `computed_channels.py`.
 """
 
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import NamedTuple
 
@@ -15,20 +16,28 @@ from rich.filesize import decimal
 
 from wx_assets.pipeline.assembly.assemble import Assembly
 from wx_assets.pipeline.execution.workers import Workers, Workload
-from wx_assets.pipeline.inventory.source_slice import READ_BYTES, SourceSlice
+from wx_assets.pipeline.inventory.source_slice import READ_BYTES
+from wx_assets.pipeline.store.computation import Computation
+from wx_assets.pipeline.store.computed_channels import ComputedChannels, MissingFields
 from wx_assets.pipeline.store.plan import ShardPart, ShardTask, plan
 from wx_assets.pipeline.store.previous_store import PreviousStore
+from wx_assets.pipeline.store.scratch import (
+    BYTES_WORTH_PROCESSES,
+    Scratch,
+    batches,
+    decompresses,
+    favours_processes,
+    memory_for,
+)
 from wx_assets.pipeline.store.shard_cache import Segment, ShardCache
 from wx_assets.pipeline.store.shard_writer import ShardJob, ShardMaker
-from wx_assets.pipeline.store.spill import Tile, needs_spill, tiles_holding
+from wx_assets.pipeline.store.spill import needs_spill, tiles_holding
 from wx_catalog.artifacts.table import row_type, shards_in_segment
 from wx_catalog.errors import WxError
 from wx_catalog.frames.shards import ShardLayout
 from wx_catalog.reuse.cache import Cache
 from wx_catalog.reuse.pool import Pool
 
-_SCRATCH_BYTES = 2 << 30  # Of scratch files, after which shards are made from them.
-_BYTES_WORTH_PROCESSES = 256 << 20  # Decompressing so much pays for starting worker processes.
 _MIN_COMPRESSED_SHARE = 0.2  # Real fields shrink to between 0.25 and 0.65.
 
 
@@ -62,14 +71,22 @@ class PendingShards:
         self._assembly = assembly
         self._pool = Pool(cache.folder)
         self._previous = PreviousStore(cache, assembly, encoding)
+        self._computed = ComputedChannels(cache, assembly, self._previous, self._pool.scratch)
+        self.keys = self._computed.keys  # Of the computed fields, if there are any.
         self._segments = list(self._plan_segments())
+        self._missing: dict[ShardTask, list[MissingFields]] = {}
         self._jobs = [self._choose_readers(task) for task in self._unfinished_tasks()]
 
     @property
     def bytes_to_read(self) -> int:
         """How much must be read from the sources, as float32."""
         direct = sum(part.source_bytes for part in _direct_parts(self._jobs))
-        return direct + _scratch_bytes(self._jobs)
+        computed = 0
+        for job in self._jobs:
+            for missing in self._missing[job.task]:
+                computed += self._computed.source_bytes(missing, uses_shard=self._is_exact(job))
+        spilled = {file for job in self._jobs for file in job.scratch_files}
+        return direct + computed + sum(file.nbytes for file in spilled)
 
     @property
     def bytes_to_write(self) -> int:
@@ -93,7 +110,7 @@ class PendingShards:
         return WrittenShards(segments, bytes_read, bytes_written)
 
     def _plan_segments(self) -> Iterator[_PlannedSegment]:
-        all_tasks = plan(self._assembly, self.layout)
+        all_tasks = plan(self._assembly, self.layout, self.keys)
         count = shards_in_segment(self.layout)
         for start in range(0, len(all_tasks), count):
             tasks = all_tasks[start : start + count]
@@ -111,32 +128,52 @@ class PendingShards:
             for part, reused_fields in self._previous.divide(whole_part):
                 if reused_fields:
                     reused.append((part, reused_fields))
-                elif needs_spill(part.source_slice, self.layout):
+                elif needs_spill(part.source_slice, self.layout.steps):
                     scratch = self._pool.scratch
                     tiles = tiles_holding(part.source_slice, part.steps, part.channels, scratch)
                     spilled.append((part, list(tiles)))
                 else:
                     direct.append(part)
-        return ShardJob(task, reused, spilled, direct)
+        reused_computed, self._missing[task] = self._computed.divide(self._frames_of(task))
+        return ShardJob(task, reused, spilled, direct, reused_computed)
+
+    def _frames_of(self, task: ShardTask) -> slice:
+        first = task.number * self.layout.steps
+        return slice(first, first + task.steps)
+
+    def _is_exact(self, job: ShardJob) -> bool:
+        """Whether the job's copied channels have the sources' values, and so may feed formulas."""
+        return not (job.reused and self.layout.encoder.is_lossy)
+
+    def _with_computations(self, job: ShardJob) -> ShardJob:
+        """The job with the tasks that make its missing fields, which are planned only when due."""
+        first = self._frames_of(job.task).start
+        computed = []
+        for missing in self._missing[job.task]:
+            for frames, work in self._computed.tasks(missing, uses_shard=self._is_exact(job)):
+                computed.append((slice(frames.start - first, frames.stop - first), work))
+        return replace(job, computed=computed)
 
     def _write_shards(self, workers: Workers) -> tuple[int, int]:
         """Run the jobs, each batch after its scratch files. Returns the bytes read and written."""
         make_shard = ShardMaker(self._pool, self.layout, self._assembly.grid.weights)
+        scratch = Scratch(workers)
         bytes_read = bytes_written = 0
-        on_disk: set[Tile] = set()
-        for jobs in _batches(self._jobs):
-            tiles = _tiles_of(jobs)
-            for tile in on_disk - set(tiles):
-                tile.path.unlink()
-            bytes_read += _write_tiles([tile for tile in tiles if tile not in on_disk], workers)
-            on_disk = set(tiles)
-            for job, shard in workers.run(
-                make_shard, jobs, self._workload(jobs), self._shard_bytes
-            ):
-                self.shard_cache.add_shard(job.task, shard)
-                bytes_read += shard.bytes_read
-                bytes_written += shard.bytes_written
-        return bytes_read, bytes_written
+        waiting = self._jobs
+        while waiting:
+            planned = map(self._with_computations, waiting)
+            waiting = []
+            for jobs in scratch.prepared(planned, lambda job: job.scratch_files):
+                load = self._workload(jobs)
+                for job, shard in workers.run(make_shard, jobs, load, self._shard_bytes):
+                    if shard is None:
+                        self._missing[job.task] = [self._computed.all_of(self._frames_of(job.task))]
+                        waiting.append(replace(job, reused_computed=[]))
+                        continue
+                    self.shard_cache.add_shard(job.task, shard)
+                    bytes_read += shard.bytes_read
+                    bytes_written += shard.bytes_written
+        return scratch.bytes_read + bytes_read, bytes_written
 
     def _shard_bytes(self, job: ShardJob) -> int:
         """The size of a job's shard, before any compression."""
@@ -147,7 +184,9 @@ class PendingShards:
         field_bytes = 4 * prod(self._assembly.grid.shape)
         shard_bytes = max(job.task.steps for job in jobs) * self.layout.channels * field_bytes
         memory = shard_bytes
-        if self.layout.encoder.is_lossy or any(job.reused or job.spilled for job in jobs):
+        if self.layout.encoder.is_lossy or any(
+            job.reused or job.reused_computed or job.scratch_files for job in jobs
+        ):
             memory += shard_bytes  # A second copy of the values.
         if any(job.sums for job in jobs):
             memory += 2 * shard_bytes  # Accumulations are added up in float64.
@@ -160,10 +199,16 @@ class PendingShards:
         memory += 4 * read_bytes + 4 * chunk_bytes
 
         compressed = sum(
-            part.source_bytes for part in parts if _favours_processes(part.source_slice)
+            part.source_bytes for part in parts if favours_processes(part.source_slice)
         )
+        in_shards = [
+            work for job in jobs for _, work in job.computed if isinstance(work, Computation)
+        ]
+        memory += max(map(memory_for, in_shards), default=0)
+        for computation in filter(decompresses, in_shards):
+            compressed += len(computation.times) * len(computation.series) * field_bytes
         return Workload(
-            "Writing the store", memory, needs_processes=compressed > _BYTES_WORTH_PROCESSES
+            "Writing the store", memory, needs_processes=compressed > BYTES_WORTH_PROCESSES
         )
 
     def _check_free_space(self) -> None:
@@ -192,7 +237,8 @@ class PendingShards:
         # Each row of the table is kept twice: in the cache, and in its segment.
         rows = layout.channels * sum(job.task.steps for job in new_jobs)
         table_bytes = 2 * row_type(layout).itemsize * rows
-        scratch_bytes = max(map(_scratch_bytes, _batches(self._jobs)), default=0)
+        all_files = (files for _, files in batches(self._jobs, lambda job: job.scratch_files))
+        scratch_bytes = max((sum(file.nbytes for file in files) for files in all_files), default=0)
         return shard_bytes + table_bytes + scratch_bytes
 
     def _steps_shared_with_previous(self) -> int:
@@ -212,47 +258,3 @@ def _direct_parts(jobs: list[ShardJob]) -> list[ShardPart]:
     for job in jobs:
         parts += job.direct
     return parts
-
-
-def _tiles_of(jobs: list[ShardJob]) -> list[Tile]:
-    """The tiles that these jobs read, each once, in order of first use."""
-    tiles = []
-    for job in jobs:
-        for _, tiles_of_part in job.spilled:
-            tiles += tiles_of_part
-    return list(dict.fromkeys(tiles))
-
-
-def _scratch_bytes(jobs: list[ShardJob]) -> int:
-    return sum(tile.nbytes for tile in _tiles_of(jobs))
-
-
-def _batches(jobs: list[ShardJob]) -> Iterator[list[ShardJob]]:
-    """Cut the jobs into batches whose tiles are on disk together, to bound the scratch space."""
-    batch: list[ShardJob] = []
-    batch_tiles: set[Tile] = set()
-    for job in jobs:
-        tiles = set(_tiles_of([job]))
-        needs_more_tiles = not tiles <= batch_tiles
-        if needs_more_tiles and sum(tile.nbytes for tile in batch_tiles) > _SCRATCH_BYTES:
-            yield batch
-            batch = []
-            batch_tiles = set()
-        batch.append(job)
-        batch_tiles |= tiles
-    if batch:
-        yield batch
-
-
-def _favours_processes(source_slice: SourceSlice) -> bool:
-    return source_slice.piece.compressed and not source_slice.file.prefers_threads
-
-
-def _write_tiles(tiles: list[Tile], workers: Workers) -> int:
-    """Decode the tiles into their scratch files, and return the bytes read."""
-    memory = max((4 * tile.nbytes + 2 * tile.source_slice.chunk_bytes for tile in tiles), default=0)
-    compressed = sum(tile.nbytes for tile in tiles if _favours_processes(tile.source_slice))
-    load = Workload(
-        "Decoding long chunks", memory, needs_processes=compressed > _BYTES_WORTH_PROCESSES
-    )
-    return sum(size for _, size in workers.run(Tile.write, tiles, load, lambda tile: tile.nbytes))

@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 
 from wx_assets.pipeline.assembly.assemble import Assembly, SlicePlacement
 from wx_assets.pipeline.inventory.source_slice import SourceSlice
+from wx_assets.pipeline.recipes.keys import Keys
 from wx_catalog.frames.shards import ShardLayout
+from wx_catalog.hashing import array_digest
 
 
 class Target(NamedTuple):
@@ -70,15 +72,21 @@ class ShardTask:
     number: int
     steps: int  # The last shard may have fewer than the others.
     parts: list[ShardPart]
+    computed_key: str = ""  # A hash of the keys of its computed fields, if it has any.
 
 
-def plan(assembly: Assembly, layout: ShardLayout) -> list[ShardTask]:
-    """Make a task for each shard of the store, in order of time."""
+def plan(assembly: Assembly, layout: ShardLayout, keys: Keys | None = None) -> list[ShardTask]:
+    """Make a task for each shard of the store, in order of time.
+
+    `keys` are those of the computed fields, (frame, channel), if the store has any.
+    """
+    computed = np.array(sorted(assembly.recipes.computed))
     total_steps = len(assembly.times)
     tasks = []
     for number, start in enumerate(range(0, total_steps, layout.steps)):
         steps = min(layout.steps, total_steps - start)
-        tasks.append(ShardTask(number, steps, parts=[]))
+        key = "" if keys is None else array_digest(computed, keys[start : start + steps])
+        tasks.append(ShardTask(number, steps, parts=[], computed_key=key))
     for placement in assembly.placements:
         for number, part in _cut_into_parts(placement, layout.steps):
             tasks[number].parts.append(part)

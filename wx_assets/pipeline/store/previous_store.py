@@ -2,9 +2,11 @@
 
 This pays when the fields are the same but fall into other shards, as when an earlier year or
 another channel is added. Each build notes where the fields of each source slice went, and the next
-build looks them up.
+build looks them up. A computed field is known by its key, so that a changed formula remakes its own
+channel alone, and an append regrids only the new steps.
 """
 
+import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
@@ -16,6 +18,7 @@ from numpy.typing import NDArray
 
 from wx_assets.pipeline.assembly.assemble import Assembly, SlicePlacement
 from wx_assets.pipeline.execution.revisions import DECODING
+from wx_assets.pipeline.recipes.keys import Keys
 from wx_assets.pipeline.store.plan import ShardPart, Target, runs
 from wx_catalog.artifacts.manifest import Artifact
 from wx_catalog.artifacts.store import Store
@@ -25,6 +28,7 @@ from wx_catalog.reuse.cache import LASTING, Cache
 # Existing catalogs hold the note under these words.
 _CACHE_KEY = ["donor", DECODING]
 _LOCATIONS = "supplies"
+_KEYS_CACHE_KEY = ["computed keys", DECODING]
 
 
 @dataclass(frozen=True)
@@ -36,11 +40,17 @@ class ReusedFields:
     channels: list[int]
 
 
-def remember_store(cache: Cache, store: Artifact, assembly: Assembly) -> None:
+def remember_store(cache: Cache, store: Artifact, assembly: Assembly, keys: Keys | None) -> None:
     """Note where `store` holds the fields of each source slice, for the next build.
 
-    The terms of an accumulation are left out: the store holds only their sum.
+    The terms of an accumulation are left out: the store holds only their sum. `keys` are those of
+    the computed fields, (frame, channel).
     """
+    if keys is not None:
+        saved = io.BytesIO()
+        channels = sorted(assembly.recipes.computed)
+        np.savez(saved, version=store.version, channels=channels, keys=keys)
+        cache.put(LASTING, _KEYS_CACHE_KEY, saved.getbuffer())
     locations = {
         placement.source_slice.key: _encode_location(placement)
         for placement in assembly.placements
@@ -59,6 +69,7 @@ class PreviousStore:
     def __init__(self, cache: Cache, assembly: Assembly, encoding: str) -> None:
         self.store: Store | None = None
         self._locations: dict[str, Any] = {}  # By the key of a source slice.
+        self._keys: dict[str, Keys] = {}  # By computed channel, for each frame.
         note = cache.get_json(LASTING, _CACHE_KEY)
         if not note:
             return
@@ -71,6 +82,16 @@ class PreviousStore:
         if is_on_same_grid and is_precise_enough:
             self.store = store
             self._locations = note[_LOCATIONS]
+            if assembly.recipes.computed:
+                self._keys = _saved_keys(cache, store)
+
+    def frames_with(self, channel: str, times: NDArray[np.int64], keys: Keys) -> NDArray[np.int64]:
+        """For each time of a computed channel, the frame that has the same key, or else -1."""
+        if self.store is None or channel not in self._keys:
+            return np.full(len(times), -1)
+        own_times = self.store.times.seconds
+        frames = own_times.searchsorted(times).clip(max=len(own_times) - 1)
+        return np.where(self._keys[channel][frames] == keys, frames, -1)
 
     def divide(self, part: ShardPart) -> Iterator[tuple[ShardPart, ReusedFields | None]]:
         """Split a part into stretches of channels that this store holds, and that it lacks.
@@ -92,6 +113,15 @@ class PreviousStore:
             target = Target(times=part.into.times, channels=slice(start, stop))
             yield ShardPart(part.source_slice, part.steps, channels, target), reused
             start = stop
+
+
+def _saved_keys(cache: Cache, store: Store) -> dict[str, Keys]:
+    entry = cache.get(LASTING, _KEYS_CACHE_KEY)
+    saved = None if entry is None else np.load(io.BytesIO(entry))
+    if saved is None or saved["version"] != store.artifact.version:
+        return {}
+    names = [store.channels[index] for index in saved["channels"]]
+    return dict(zip(names, saved["keys"].T, strict=True))
 
 
 def _encode_location(placement: SlicePlacement) -> list[list[list[int]]]:

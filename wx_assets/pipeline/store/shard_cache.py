@@ -122,7 +122,10 @@ class ShardCache:
 
     def _recipe(self, task: ShardTask) -> str:
         if task not in self._recipes:
-            recipe = digest([self._shared_recipe, [part.recipe for part in task.parts]], 32)
+            parts: list[Any] = [part.recipe for part in task.parts]
+            if task.computed_key:
+                parts.append(task.computed_key)
+            recipe = digest([self._shared_recipe, parts], 32)
             self._recipes[task] = recipe
             # So that `gc` keeps a shard's entry, even if its segment spares it from being read.
             self._cache.mark_used(_SHARD_TOPIC, recipe)

@@ -1,7 +1,8 @@
 """Making one shard: gather its fields, measure them for the table, and put it in the pool.
 
 A field comes from the previous store if that has it, from a scratch file if its source has chunks
-that span many shards, and otherwise straight from its source file.
+that span many shards, and otherwise straight from its source file. A computed field that the
+previous store lacks comes from a scratch file too, or is worked out from the others.
 """
 
 from collections.abc import Iterator
@@ -15,10 +16,14 @@ from numpy.typing import NDArray
 
 from wx_assets.pipeline.execution.reading import open_store, read_stored, task_memory
 from wx_assets.pipeline.execution.revisions import SHARDS
+from wx_assets.pipeline.inventory.source_slice import FieldInSource
+from wx_assets.pipeline.recipes.resets import ResetCheck
+from wx_assets.pipeline.recipes.time_steps import BEFORE_ANY_TERM, add_term
+from wx_assets.pipeline.store.computation import Computation
+from wx_assets.pipeline.store.computed_tile import ComputedTile
 from wx_assets.pipeline.store.missing import shard_mask
-from wx_assets.pipeline.store.plan import ShardPart, ShardTask
+from wx_assets.pipeline.store.plan import ShardPart, ShardTask, Target
 from wx_assets.pipeline.store.previous_store import ReusedFields
-from wx_assets.pipeline.store.resets import ResetCheck
 from wx_assets.pipeline.store.spill import Tile
 from wx_assets.pipeline.table.tabulate import tabulate
 from wx_assets.sources.model.found import UnreadableError
@@ -27,8 +32,6 @@ from wx_catalog.errors import WxError
 from wx_catalog.frames.shards import ShardLayout, shard_bytes
 from wx_catalog.hashing import array_digest, digest
 from wx_catalog.reuse.pool import Pool
-
-_BEFORE_ANY_TERM = {"sum": 0.0, "mean": 0.0, "maximum": -np.inf, "minimum": np.inf}
 
 
 @dataclass(frozen=True)
@@ -48,11 +51,18 @@ class ShardJob:
     """A shard's task, with its parts sorted by the quickest way to their fields."""
 
     task: ShardTask
-    reused: list[tuple[ShardPart, ReusedFields]] = field(
-        default_factory=list
-    )  # In the previous store.
+    reused: list[tuple[ShardPart, ReusedFields]] = field(default_factory=list)
     spilled: list[tuple[ShardPart, list[Tile]]] = field(default_factory=list)  # In scratch files.
     direct: list[ShardPart] = field(default_factory=list)  # In source files.
+    reused_computed: list[tuple[Target, ReusedFields]] = field(default_factory=list)
+    # Each after the shard's steps that it fills.
+    computed: list[tuple[slice, Computation | ComputedTile]] = field(default_factory=list)
+
+    @property
+    def scratch_files(self) -> list[Tile | ComputedTile]:
+        """The files that must be written before it runs."""
+        decoded = [tile for _, tiles in self.spilled for tile in tiles]
+        return [*decoded, *(work for _, work in self.computed if isinstance(work, ComputedTile))]
 
     @property
     def sums(self) -> list[ShardPart]:
@@ -63,7 +73,7 @@ class ShardJob:
 class _PackedFields(NamedTuple):
     """A part as a lossy store held it. Packing its values again would lose more of them."""
 
-    part: ShardPart
+    into: Target
     rows: NDArray[Any]
     stored: NDArray[Any]
 
@@ -76,27 +86,35 @@ class ShardMaker:
     layout: ShardLayout
     weights: NDArray[np.float64]  # The grid's area weights.
 
-    def __call__(self, job: ShardJob) -> Shard:
+    def __call__(self, job: ShardJob) -> Shard | None:
+        """None if the previous store has lost a computed field, which must then be planned."""
         shape = (job.task.steps, *self.layout.frame_shape)
         values: NDArray[np.float32] = np.ndarray(shape, np.float32, task_memory(4 * prod(shape)))
 
-        already_packed, not_reusable = _copy_from_previous_store(job, values)
-        direct = job.direct + not_reusable
+        already_packed: list[_PackedFields] = []
+        for into, reused in job.reused_computed:
+            if not _copy_from_previous_store(reused, into, values, already_packed):
+                return None
+        direct = list(job.direct)
+        for part, reused in job.reused:
+            if not _copy_from_previous_store(reused, part.into, values, already_packed):
+                direct.append(part)
         _copy_from_scratch_files(job, values)
         _read_from_sources([part for part in direct if not part.sign], values)
         _accumulate(job, values)
+        bytes_read = _compute(job, values)
 
         rows, stored = tabulate(values, self.weights, self.layout)
         for packed in already_packed:
-            rows[packed.part.into] = packed.rows
-            stored[packed.part.into] = packed.stored
+            rows[packed.into] = packed.rows
+            stored[packed.into] = packed.stored
 
         name = pool_name(self.layout, rows["hash"])
         size = self.pool.size(name)
         bytes_written = 0
         if size is None or not self.layout.is_possible_size(size, job.task.steps):
             size = bytes_written = self.pool.put(name, shard_bytes(self.layout, stored, rows))
-        bytes_read = sum(part.field_count * part.source_slice.field_bytes for part in direct)
+        bytes_read += sum(part.field_count * part.source_slice.field_bytes for part in direct)
         return Shard(name, size, rows, shard_mask(values, rows), bytes_read, bytes_written)
 
 
@@ -109,22 +127,30 @@ def pool_name(layout: ShardLayout, hashes: NDArray[np.uint64]) -> str:
 
 
 def _copy_from_previous_store(
-    job: ShardJob, values: NDArray[np.float32]
-) -> tuple[list[_PackedFields], list[ShardPart]]:
-    """Fill the reused parts of `values`. Return those that were packed, and those that failed."""
-    already_packed, not_reusable = [], []
-    for part, reused in job.reused:
-        try:
-            encoding = open_store(reused.store).layout.encoder
-            rows, stored = _read_reused(reused)
-        except WxError:  # The previous store is damaged, or has just been removed.
-            not_reusable.append(part)
-            continue
-        packing = [rows[column] for column in encoding.packing_columns]
-        encoding.to_physical(stored, packing, values[part.into])
-        if encoding.is_lossy:
-            already_packed.append(_PackedFields(part, rows, stored))
-    return already_packed, not_reusable
+    reused: ReusedFields, into: Target, values: NDArray[np.float32], packed: list[_PackedFields]
+) -> bool:
+    """Fill a block of `values`, and add it to `packed` if it was. False if it cannot be read."""
+    try:
+        encoding = open_store(reused.store).layout.encoder
+        rows, stored = _read_reused(reused)
+    except WxError:  # The previous store is damaged, or has just been removed.
+        return False
+    packing = [rows[column] for column in encoding.packing_columns]
+    encoding.to_physical(stored, packing, values[into])
+    if encoding.is_lossy:
+        packed.append(_PackedFields(into, rows, stored))
+    return True
+
+
+def _compute(job: ShardJob, values: NDArray[np.float32]) -> int:
+    """Fill the computed channels of `values`, and return the bytes read from source files."""
+    bytes_read = 0
+    for steps, work in job.computed:
+        if isinstance(work, ComputedTile):
+            work.copy_into(values[steps])
+        else:
+            bytes_read += work.fill(dict(enumerate(values[steps].swapaxes(0, 1))))
+    return bytes_read
 
 
 def _read_reused(reused: ReusedFields) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -166,36 +192,28 @@ def _accumulate(job: ShardJob, values: NDArray[np.float32]) -> None:
     the steps.
     """
     totals: dict[int, NDArray[np.float64]] = {}
-    resets = ResetCheck(job.sums)
+    resets = ResetCheck()
+    for part in job.sums:
+        for channel in part.channels:
+            resets.note_precision(part.source_slice, channel)
     tiles_of_part = {id(part): tiles for part, tiles in job.spilled}
     for part in sorted(job.sums, key=_order_of_terms):
         _, channel_span = part.into
         channels = range(values.shape[1])[channel_span]
         for channel in set(channels) - totals.keys():
-            totals[channel] = np.full(values[:, 0].shape, _BEFORE_ANY_TERM[part.method])
+            totals[channel] = np.full(values[:, 0].shape, BEFORE_ANY_TERM[part.method])
         for step, fields in enumerate(_read_steps(part, tiles_of_part.get(id(part)))):
             for position, term in enumerate(fields):
                 total = totals[channels[position]][part.frames[step]]
                 if part.may_reset:
-                    resets.check(part, step, position, before=term, after=total)
-                _add_term(total, term, part, step)
+                    own_channel, own_step = part.channels[position], part.steps.start + step
+                    start = FieldInSource(part.source_slice, own_channel, own_step)
+                    resets.check(start, before=term, after=total)
+                weight = part.weights[step] if part.weights else 1.0
+                add_term(total, term, part.method, part.sign * weight)
     resets.finish()
     for channel, all_totals in totals.items():
         values[:, channel] = all_totals
-
-
-def _add_term(
-    total: NDArray[np.float64], term: NDArray[np.float32], part: ShardPart, step: int
-) -> None:
-    """Take one of a part's fields into `total`. A point that it lacks is missing in the result."""
-    if part.method == "maximum":
-        np.maximum(total, term, out=total)
-    elif part.method == "minimum":
-        np.minimum(total, term, out=total)
-    elif part.method == "mean":
-        total += part.sign * part.weights[step] * term.astype(np.float64)
-    else:
-        total += part.sign * term
 
 
 def _order_of_terms(part: ShardPart) -> tuple[int, int]:

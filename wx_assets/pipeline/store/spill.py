@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 from wx_assets.pipeline.inventory.source_slice import SourceSlice
 from wx_assets.pipeline.store.plan import runs
 from wx_assets.sources.model.protocol import Box
-from wx_catalog.frames.shards import ShardLayout
 from wx_catalog.hashing import digest
 from wx_catalog.storage.atomic import atomic_write
 
@@ -75,14 +74,14 @@ class Tile:
         return values.reshape(count, *step_shape)
 
 
-def needs_spill(source_slice: SourceSlice, layout: ShardLayout) -> bool:
-    """Whether any chunk of the source holds more of the wanted steps than a shard does."""
+def needs_spill(source_slice: SourceSlice, steps_at_once: int) -> bool:
+    """Whether any chunk of the source holds more of the wanted steps than one read takes."""
     chunks = source_slice.piece.chunks
     chunk_steps = chunks[0] if chunks else 1
-    if chunk_steps <= layout.steps:
+    if chunk_steps <= steps_at_once:
         return False
     wanted_in_each_chunk = np.bincount(source_slice.steps // chunk_steps)
-    return bool(wanted_in_each_chunk.max() > layout.steps)
+    return bool(wanted_in_each_chunk.max() > steps_at_once)
 
 
 def tiles_holding(

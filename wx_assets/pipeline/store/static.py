@@ -1,14 +1,15 @@
 """Reading the fields that have no time axis, such as orography or a land-sea mask."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wx_assets.config.selection import Selection
+from wx_assets.pipeline.assembly.conversions import with_conversions
 from wx_assets.pipeline.assembly.overlaps import largest_difference
+from wx_assets.pipeline.assembly.static_sources import home_grid, static_sources
 from wx_assets.pipeline.execution.revisions import DECODING
 from wx_assets.pipeline.inventory.inventory import SourceInventory
 from wx_assets.pipeline.inventory.source_slice import SourceSlice
@@ -22,15 +23,13 @@ from wx_catalog.hashing import array_digest
 from wx_catalog.reuse.cache import Cache
 
 
-@dataclass(frozen=True)
-class StaticFields:
-    """The static fields of a dataset, in order of name."""
+class StaticCopy(NamedTuple):
+    """A static field as its files give it, in converted units."""
 
-    names: list[str]
-    values: NDArray[np.float32]  # (field, lat, lon)
-    files: list[str]  # The labels of the files that hold them.
-    notes: list[str]  # A warning for each field that was left out, or has no values.
-    corrections: list[Correction] = field(default_factory=list)
+    values: NDArray[np.float32]  # (row, column)
+    source_slice: SourceSlice  # That it was taken from.
+    files: list[str]  # The labels of all that hold it.
+    corrections: list[Correction]
 
 
 class _FieldCopy(NamedTuple):
@@ -39,6 +38,7 @@ class _FieldCopy(NamedTuple):
     values: NDArray[np.float32]
     source_slice: SourceSlice
     is_in_period: bool  # True without times.
+    precision: float
 
     @property
     def is_unwritten(self) -> bool:
@@ -47,7 +47,7 @@ class _FieldCopy(NamedTuple):
 
     def disagreement(self, other: "_FieldCopy") -> str | None:
         """Say how another copy differs, or return None if packing explains all differences."""
-        precisions = self.source_slice.piece.precision + other.source_slice.piece.precision
+        precisions = self.precision + other.precision
         if not largest_difference(self.values, other.values, precisions):
             return None
         if other.source_slice is self.source_slice:
@@ -94,29 +94,39 @@ class _StaticField:
         written = self._written.get(self.is_in_period, self.first)
         return written if written.disagreement(self.first) else self.first
 
+    @property
+    def taken(self) -> StaticCopy:
+        """The chosen copy, with what provenance says of it."""
+        source_slice = self.chosen.source_slice
+        causes = list(source_slice.piece.corrections)
+        if self.chosen is not self.first:
+            causes.append(FROM_WRITTEN_STEP)
+        corrections = [Correction(source_slice.file.label, cause) for cause in causes]
+        files = [each.file.label for each in self.source_slices]
+        return StaticCopy(self.chosen.values, source_slice, files, corrections)
 
-def read_static(
-    inventory: SourceInventory, selection: Selection, grid: Grid, cache: Cache
-) -> StaticFields:
-    """Read the static fields that the selection asks for.
 
-    Yearly files often repeat a field, which is fine while they agree. A field that is on another
-    grid, or whose copies differ, is left out with a warning, or is an error if it was asked for.
+def read_static_copies(
+    inventory: SourceInventory, selection: Selection, grids: list[Grid], cache: Cache
+) -> tuple[dict[str, StaticCopy], list[str]]:
+    """Read the static fields that the selection asks for. Also returns why any was left out.
+
+    Yearly files often repeat a field, which is fine while they agree. It is taken from the first of
+    `grids` that has it, or with `regrid` from any. One that is on another grid, or whose copies
+    differ, is left out with a warning, or is an error if it was asked for.
     """
     fields: dict[str, _StaticField] = {}
     off_grid: dict[str, str] = {}  # A message for each such field.
-    for source_slice in (*inventory.static, *inventory.source_slices):
-        channels = source_slice.names.static(source_slice.piece, selection)
-        if not channels or len(source_slice.steps) == 0:
-            continue
-        label = source_slice.file.label
-        if not same_grid(source_slice.subset.grid, grid):
-            for channel in channels:
-                name = source_slice.names.channels[channel]
+    sources = with_conversions(static_sources(inventory, selection), selection)
+    for name, source_slices in sources.items():
+        grid = home_grid(source_slices, grids) if selection.regrid else grids[0]
+        for source_slice in source_slices:
+            if not same_grid(source_slice.subset.grid, grid):
+                label = source_slice.file.label
                 off_grid[name] = f"{label}: the static field {name!r} is on another grid."
-            continue
-        for name, copy in _first_and_last_copies(source_slice, channels, selection, cache):
-            fields.setdefault(name, _StaticField(name, copy)).add(copy)
+                continue
+            for copy in _first_and_last_copies(source_slice, name, selection, cache):
+                fields.setdefault(name, _StaticField(name, copy)).add(copy)
 
     differing = {}
     for name, static_field in fields.items():
@@ -130,34 +140,13 @@ def read_static(
     for name, fault in faults.items():
         takes_every_channel = selection.named_channels is None
         if selection.static is not None or (name in differing and takes_every_channel):
-            raise WxError(f"{fault} Keep one that fits, or set `static` in wx.yaml without it.")
-        fields.pop(name, None)
-    return _stack(fields, grid, notes=[f"{fault} It is left out." for fault in faults.values()])
-
-
-def _stack(fields: dict[str, _StaticField], grid: Grid, notes: list[str]) -> StaticFields:
-    names = sorted(fields)
-    values = np.array([fields[name].chosen.values for name in names], np.float32).reshape(
-        -1, *grid.shape
-    )
-    # One NaN for all, so that equal values hash alike.
-    values = np.where(np.isnan(values), np.float32("nan"), values)
-    files: set[str] = set()
-    corrections = []
-    for name, field_values in zip(names, values, strict=True):
-        static_field = fields[name]
-        files.update(source_slice.file.label for source_slice in static_field.source_slices)
-        chosen = static_field.chosen
-        label = chosen.source_slice.file.label
-        corrections += [Correction(label, cause) for cause in chosen.source_slice.piece.corrections]
-        if chosen is not static_field.first:
-            corrections.append(Correction(label, FROM_WRITTEN_STEP))
-        if np.isnan(field_values).all():
-            notes.append(
-                f"{label}: the static field {name!r} is missing at every point. "
-                "Fetch it again, or set `static` in wx.yaml without it."
+            cure = (
+                "Keep one that fits" if name in differing else "Set `regrid` to put it on this one"
             )
-    return StaticFields(names, values, sorted(files), notes, corrections)
+            raise WxError(f"{fault} {cure}, or set `static` in wx.yaml without it.")
+        fields.pop(name, None)
+    copies = {name: static_field.taken for name, static_field in fields.items()}
+    return copies, [f"{fault} It is left out." for fault in faults.values()]
 
 
 def _steps_in_period(source_slice: SourceSlice, selection: Selection) -> NDArray[np.bool_]:
@@ -167,16 +156,16 @@ def _steps_in_period(source_slice: SourceSlice, selection: Selection) -> NDArray
 
 
 def _first_and_last_copies(
-    source_slice: SourceSlice, channels: list[int], selection: Selection, cache: Cache
-) -> Iterator[tuple[str, _FieldCopy]]:
-    """Yield each channel's name and field at the first and last step, and those of the period."""
-    names = [source_slice.names.channels[channel] for channel in channels]
+    source_slice: SourceSlice, name: str, selection: Selection, cache: Cache
+) -> Iterator[_FieldCopy]:
+    """Yield the field at the slice's first and last step, and at those of the period."""
+    channel = source_slice.channel_index(name)
+    precision = source_slice.precision_of(channel)
     is_in_period = _steps_in_period(source_slice, selection)
     inside = np.flatnonzero(is_in_period).tolist()
     for step in sorted({0, len(source_slice.steps) - 1, *inside[:1], *inside[-1:]}):
-        fields = _read_step(source_slice, step, channels, cache)
-        for name, values in zip(names, fields, strict=True):
-            yield name, _FieldCopy(values, source_slice, bool(is_in_period[step]))
+        (values,) = _read_step(source_slice, step, [channel], cache)
+        yield _FieldCopy(values, source_slice, bool(is_in_period[step]), precision)
 
 
 def _add_written_copies(static_field: _StaticField, selection: Selection) -> None:
@@ -187,7 +176,8 @@ def _add_written_copies(static_field: _StaticField, selection: Selection) -> Non
             steps = np.flatnonzero(is_in_period == is_wanted_in_period)
             values = _first_written_field(source_slice.at_times(steps), static_field.name)
             if values is not None:
-                static_field.add(_FieldCopy(values, source_slice, is_wanted_in_period))
+                precision = source_slice.precision_of(source_slice.channel_index(static_field.name))
+                static_field.add(_FieldCopy(values, source_slice, is_wanted_in_period, precision))
                 return
         if not static_field.fault:  # It was written outside the period, as is known already.
             return

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from zarr.codecs import BytesCodec, Crc32cCodec
 
 from wx_assets.pipeline.assembly.assemble import Assembly
-from wx_assets.pipeline.store.static import StaticFields
+from wx_assets.pipeline.store.static_recipes import StaticFields
 from wx_catalog.frames.shards import ShardLayout
 from wx_catalog.times import UNITS
 

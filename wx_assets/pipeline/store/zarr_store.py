@@ -13,8 +13,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wx_assets.config.project import LoadedProject
 from wx_assets.config.schema import DatasetConfig
 from wx_assets.config.selection import Selection
+from wx_assets.formulas.entries import REVISION as FORMULAS
 from wx_assets.pipeline.assembly.assemble import Assembly, assemble
 from wx_assets.pipeline.assembly.omissions import (
     Omission,
@@ -24,6 +26,7 @@ from wx_assets.pipeline.assembly.omissions import (
 )
 from wx_assets.pipeline.assembly.origins import Origins
 from wx_assets.pipeline.assembly.overlaps import check_overlaps
+from wx_assets.pipeline.assembly.referred import referred_hashes
 from wx_assets.pipeline.assembly.unmatched_selection import unmatched_selection_warnings
 from wx_assets.pipeline.execution.context import BuildContext
 from wx_assets.pipeline.execution.result import StageResult
@@ -36,13 +39,14 @@ from wx_assets.pipeline.store.missing import mask_bits, merge_masks
 from wx_assets.pipeline.store.pending_shards import PendingShards
 from wx_assets.pipeline.store.previous_store import remember_store
 from wx_assets.pipeline.store.shard_cache import Segment, ShardCache
-from wx_assets.pipeline.store.static import StaticFields, read_static
+from wx_assets.pipeline.store.static_recipes import StaticFields, read_static
 from wx_assets.pipeline.store.zarr_metadata import write_metadata
 from wx_catalog.artifacts.manifest import Artifact, publish
 from wx_catalog.artifacts.store import AXES, MAPS, PACKING, ZARR
 from wx_catalog.artifacts.table import frame_hashes, segment_name, shards_in_segment
 from wx_catalog.frames.shards import ShardLayout
 from wx_catalog.hashing import array_digest, digest
+from wx_catalog.regridding import REVISION as WEIGHTS
 from wx_catalog.reuse.cache import Cache
 from wx_catalog.reuse.pool import Pool
 
@@ -51,10 +55,10 @@ _OMITTED = "omitted files"  # Ends the key of the cache entry that lists them.
 
 def build_store(
     context: BuildContext,
+    project: LoadedProject,
     fingerprints: str,
     files: Sequence[SourceFile],
     selection: DatasetConfig,
-    encoding: str,
     *,
     refill_pool: bool,
 ) -> tuple[StageResult, Origins]:
@@ -64,7 +68,8 @@ def build_store(
     repair, the shards that the pool lacks are written even if the store seems whole.
     """
     cache = context.cache
-    key = _cache_key(selection, encoding, fingerprints)
+    encoding = selection.encoding
+    key = _cache_key(project, selection, fingerprints)
 
     def warnings(origins: Origins, omitted: dict[str, Omission]) -> list[str]:
         if refill_pool:  # It may have only some of the files.
@@ -72,16 +77,16 @@ def build_store(
         of_sources = source_warnings(selection.source, files, selection)
         return origins.notes + of_sources + _newly_omitted(omitted, files, selection, cache)
 
-    existing = None if refill_pool else find_built_store(cache, selection, encoding, fingerprints)
+    existing = None if refill_pool else _found_under(key, cache)
     if existing:
         artifact, origins = existing
         omitted = cache.get_json("stores", [*key, _OMITTED]) or {}
         return StageResult(artifact, reused=True, warnings=warnings(origins, omitted)), origins
 
     inventory = take_inventory(context, files, selection)
-    assembly = assemble(inventory, selection)
+    assembly = assemble(inventory, selection, project)
     bytes_compared = check_overlaps(context, assembly.overlaps)
-    static = read_static(inventory, selection, assembly.grid, cache)
+    static = read_static(assembly, cache)
     pending = PendingShards(cache, assembly, encoding)
     written = pending.write(context.workers)
 
@@ -96,10 +101,12 @@ def build_store(
     )
 
     notes = inventory.notes + assembly.notes + static.notes + inventory.unmatched
-    notes += unmatched_selection_warnings(inventory, selection, assembly.channels)
+    notes += unmatched_selection_warnings(inventory, selection, assembly, static.names)
     notes += omission_warnings(inventory, selection, assembly)
-    origins = Origins.of(artifact.version, assembly, static.files, notes, static.corrections)
-    remember_store(cache, artifact, assembly)
+    origins = Origins.of(
+        artifact.version, assembly, static.files, notes, static.corrections, static.recipes
+    )
+    remember_store(cache, artifact, assembly, pending.keys)
     omitted = omitted_files(inventory, selection, assembly, static.files)
     if omitted:
         cache.put_json("stores", [*key, _OMITTED], omitted)
@@ -116,10 +123,14 @@ def build_store(
 
 
 def find_built_store(
-    cache: Cache, selection: Selection, encoding: str, fingerprints: str
+    cache: Cache, project: LoadedProject, config: DatasetConfig, fingerprints: str
 ) -> tuple[Artifact, Origins] | None:
     """Find the store that these files and settings gave before, if it is still whole."""
-    cached = cache.get("stores", _cache_key(selection, encoding, fingerprints))
+    return _found_under(_cache_key(project, config, fingerprints), cache)
+
+
+def _found_under(key: list[Any], cache: Cache) -> tuple[Artifact, Origins] | None:
+    cached = cache.get("stores", key)
     if not cached:
         return None
     origins = Origins.model_validate_json(bytes(cached))
@@ -137,9 +148,12 @@ def _newly_omitted(
     return new_omission_warnings(partly_omitted | omitted, files, cache.folder)
 
 
-def _cache_key(selection: Selection, encoding: str, fingerprints: str) -> list[Any]:
+def _cache_key(project: LoadedProject, config: DatasetConfig, fingerprints: str) -> list[Any]:
     revisions = [DESCRIBING, DECODING, SHARDS]
-    return [*revisions, fingerprints, selection.selection_settings(), encoding]
+    key = [*revisions, fingerprints, config.selection_settings(), config.encoding]
+    if config.derive or config.regrid:
+        key += [FORMULAS, WEIGHTS, referred_hashes(project, config)]
+    return key
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,10 @@ from wx_assets.config.sources import ReadOptions
 from wx_assets.sources.model.periods import stated_method, stated_periods
 from wx_assets.sources.model.protocol import Piece
 from wx_assets.sources.model.quantities import has_name_of_sum
+from wx_catalog.channels import variable_and_level
 from wx_catalog.times import DAY, TimeAxis
+
+_LONGEST_PERIOD = 31 * DAY
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,20 @@ class ChannelNames:
         names = selection.static or ()
         return [index for index, name in enumerate(self.channels) if name in names]
 
+    def needed(self, piece: Piece, selection: Selection) -> list[int]:
+        """The indices of the channels that a build may read, for themselves or for others."""
+        needed = set(self.among(selection.named_channels, selection.levels))
+        needed.update(self.used_by_formulas(selection))
+        if piece.along_grid and selection.regrid:  # It may be the partner of one that is chosen.
+            needed.update(range(len(self.channels)))
+        return sorted(needed)
+
+    def used_by_formulas(self, selection: Selection) -> list[int]:
+        """The indices of the channels that `derive` names, or whose variable it names."""
+        inputs = dict.fromkeys(selection.formula_inputs, "used")
+        indices = range(len(self.channels)) if inputs else ()
+        return [index for index in indices if entry_for(inputs, self, index)]
+
     def _are_on(self, levels: list[float] | None) -> list[bool]:
         """For each channel. Levels are the same if they agree to the six digits of their names."""
         if not levels or not self.levels:
@@ -78,6 +95,13 @@ def accumulate_entry(names: ChannelNames, channel: int, selection: Selection) ->
     """What `accumulate` in wx.yaml says of a channel, or else of its variable."""
     entries = selection.accumulate
     return entries.get(names.channels[channel]) or entries.get(names.variable)
+
+
+def entry_for(entries: Mapping[str, str], names: ChannelNames, channel: int) -> str | None:
+    """What a setting such as `convert` or `hold` says of a channel, or else of its variable."""
+    name = names.channels[channel]
+    variable = names.variable if names.levels else variable_and_level(name)[0]
+    return entries.get(name) or entries.get(variable)
 
 
 def accumulation_setting(
@@ -113,7 +137,28 @@ def method_over_time(piece: Piece, channel: int) -> str | None:
 
 def lead_in(selection: Selection) -> int:
     """How many seconds before `period` its first accumulation may begin."""
-    return seconds_in(selection.step) if selection.step else 31 * DAY
+    return seconds_in(selection.step) if selection.step else _LONGEST_PERIOD
+
+
+def seconds_needed_before(
+    piece: Piece, names: ChannelNames, channels: list[int], selection: Selection
+) -> int:
+    """How long before `period` a build may read these channels, at any of their times.
+
+    It is 0 for channels that are only sampled, and so are read at the dataset's times alone.
+    """
+    limits = [entry_for(selection.hold, names, channel) for channel in channels]
+    # A value over a period is held from that period's end, which may be a month after its time.
+    held_after = _LONGEST_PERIOD if piece.periods or piece.sums_from else 0
+    seconds = [seconds_in(limit) + held_after for limit in limits if limit]
+    is_sum = any(accumulation_setting(piece, names, channel, selection) for channel in channels)
+    summed = {variable_and_level(name)[0] for name in selection.accumulate} | {
+        *selection.accumulate
+    }
+    is_input = not set(channels).isdisjoint(names.used_by_formulas(selection))
+    if is_sum or (is_input and not summed.isdisjoint(selection.derive)):
+        return lead_in(selection) + max(seconds, default=0)
+    return max(seconds, default=0)
 
 
 def shifted(seconds: Any, options: ReadOptions) -> NDArray[np.int64]:
@@ -148,10 +193,10 @@ def on_step(seconds: NDArray[np.int64], selection: Selection) -> NDArray[np.bool
     return offsets == usual_offsets[0]
 
 
-def may_be_read(times: TimeAxis, selection: Selection, *, is_sum: bool) -> NDArray[np.bool_]:
-    """Which of a piece's times a build may need. An accumulation needs those between steps too."""
-    if is_sum:
-        return in_period(times, selection, lead_in(selection))
+def may_be_read(times: TimeAxis, selection: Selection, seconds_before: int) -> NDArray[np.bool_]:
+    """Which of a piece's times a build may need, given its `seconds_needed_before`."""
+    if seconds_before:
+        return in_period(times, selection, seconds_before)
     wanted = in_period(times, selection)
     if selection.step and seconds_in(selection.step) % max(times.step.length, 1) == 0:
         wanted[wanted] = on_step(times.seconds[wanted], selection)

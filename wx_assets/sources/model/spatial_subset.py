@@ -1,7 +1,7 @@
 """The points of a file's grid that a dataset takes: oriented, cut to `region`, and coarsened."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from typing import NamedTuple
@@ -39,8 +39,8 @@ class SpatialSubset:
     def of(cls, piece: Piece, selection: Selection) -> "SpatialSubset":
         """Apply a dataset's `region` and `coarsen` to the grid of a piece."""
         oriented = Orientation.of_piece(piece)
-        if selection.region:
-            oriented = _cut_to_region(oriented, selection.region)
+        if selection.region and not selection.regrid:  # With it, `region` cuts the target.
+            oriented = cut_to_region(oriented, selection.region)
         if selection.coarsen > 1:
             return cls._coarsened(oriented, selection.coarsen)
         return cls(oriented.grid, oriented.rows, oriented.columns, 1, oriented.grid.weights)
@@ -67,6 +67,13 @@ class SpatialSubset:
             notes = (note,)
         grid = fine.grid.subset(slice(height), slice(width)).coarsened(factor)
         return cls(grid, fine.rows[:height], fine.columns[:width], factor, fine.grid.weights, notes)
+
+    def part(self, rows: Indices, columns: Indices) -> "SpatialSubset":
+        """Only these of its rows and columns. It must not be coarsened."""
+        if (len(rows), len(columns)) == self.grid.shape:
+            return self
+        grid = self.grid.subset(rows, columns)
+        return replace(self, grid=grid, rows=self.rows[rows], columns=self.columns[columns])
 
     @cached_property
     def key(self) -> str:
@@ -112,7 +119,8 @@ class SpatialSubset:
         return slice(start * self.factor, stop * self.factor)
 
 
-def _cut_to_region(whole: Orientation, region: Region) -> Orientation:
+def cut_to_region(whole: Orientation, region: Region) -> Orientation:
+    """The part of a grid that the setting `region` keeps."""
     try:
         subset = GridSubset.of(whole.grid, region, None)
     except WxError as error:

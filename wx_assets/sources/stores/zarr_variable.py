@@ -25,9 +25,9 @@ from wx_assets.sources.model.limits import check_frame
 from wx_assets.sources.model.protocol import Box, Contents, Piece
 from wx_assets.sources.model.selection import (
     ChannelNames,
-    accumulation_setting,
     in_period,
     may_be_read,
+    seconds_needed_before,
     shifted,
 )
 from wx_assets.sources.model.spatial_subset import SpatialSubset
@@ -253,7 +253,7 @@ class ZarrVariable:
     def _varying(self, selection: Selection) -> list[int]:
         """The channels that the dataset takes at each time, and not as static fields."""
         names = self._names(selection)
-        selected = names.among(selection.named_channels, selection.levels)
+        selected = names.needed(self.piece, selection)
         return sorted(set(selected) - set(names.static(self.piece, selection)))
 
     def _wanted(self, selection: Selection) -> tuple[list[int], NDArray[np.intp]]:
@@ -264,8 +264,8 @@ class ZarrVariable:
         if piece.times is None:
             return static, np.arange(1)
         varying = self._varying(selection)
-        is_sum = any(accumulation_setting(piece, names, channel, selection) for channel in varying)
-        is_wanted = may_be_read(self._times, selection, is_sum=is_sum) & bool(varying)
+        seconds_before = seconds_needed_before(piece, names, varying, selection)
+        is_wanted = may_be_read(self._times, selection, seconds_before) & bool(varying)
         is_wanted &= self._is_in_written_period
         if static and len(is_wanted):
             is_wanted[self._static_steps(static[0], selection)] = True

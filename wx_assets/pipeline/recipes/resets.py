@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_assets.pipeline.store.plan import ShardPart
+from wx_assets.pipeline.inventory.source_slice import FieldInSource, SourceSlice
 from wx_assets.sources.model.quantities import may_be_negative
 from wx_catalog.errors import SettingNeededError
 
@@ -24,44 +24,40 @@ _MIN_ORDINARY_STEPS = 6
 class _Change(NamedTuple):
     """How the total of one channel changes over one step."""
 
-    part: ShardPart
-    step: int  # Of the part, as is `position` among its channels.
-    position: int
+    start: FieldInSource  # The total at the start of the step.
     mean_size: float
     largest: float
     is_collapse: bool
 
 
 class ResetCheck:
-    """Watches the running totals of one shard, whose terms are these parts."""
+    """Watches the running totals of consecutive steps, such as those of one shard."""
 
-    def __init__(self, parts: list[ShardPart]) -> None:
+    def __init__(self) -> None:
         self._precisions: dict[str, float] = defaultdict(float)  # The coarsest, by channel name.
-        for part in parts:
-            precision = part.source_slice.piece.precision
-            for channel in part.channels:
-                name = part.source_slice.names.channels[channel]
-                self._precisions[name] = max(self._precisions[name], precision)
         self._changes: dict[str, list[_Change]] = defaultdict(list)
 
-    def check(
-        self, part: ShardPart, step: int, position: int, before: NDArray[Any], after: NDArray[Any]
-    ) -> None:
+    def note_precision(self, source_slice: SourceSlice, channel: int) -> None:
+        """Allow for the packing of a source that gives some of the totals."""
+        name = source_slice.names.channels[channel]
+        self._precisions[name] = max(self._precisions[name], source_slice.precision_of(channel))
+
+    def check(self, start: FieldInSource, before: NDArray[Any], after: NDArray[Any]) -> None:
         """Raise if the totals (lat, lon) at the start and the end of a step show a reset."""
         is_present = np.isfinite(before) & np.isfinite(after)
         if not is_present.any():
             return
         before = before[is_present]
         after = after[is_present]
-        piece, channel = part.source_slice.piece, part.channels[position]
-        name = part.source_slice.names.channels[channel]
+        piece, channel = start.source_slice.piece, start.channel
+        name = start.source_slice.names.channels[channel]
         largest_total = float(np.abs(before).max())
         noise = 2 * self._precisions[name] + _NOISE * largest_total
         falls = before - after
         sizes = np.abs(falls)
         has_shrunk = np.abs(after).mean() < _COLLAPSE * np.abs(before).mean()
         is_collapse = bool(has_shrunk and sizes.max() > noise)
-        change = _Change(part, step, position, sizes.mean(), sizes.max(), is_collapse)
+        change = _Change(start, sizes.mean(), sizes.max(), is_collapse)
         self._changes[name].append(change)
 
         is_signed = may_be_negative([name, piece.channels[channel]])
@@ -73,7 +69,7 @@ class ResetCheck:
             raise _refusal(change._replace(largest=falls.max()))
 
     def finish(self) -> None:
-        """Raise if a total collapsed in a step that dwarfs the shard's other steps."""
+        """Raise if a total collapsed in a step that dwarfs the other steps."""
         for changes in self._changes.values():
             ordinary = [change.mean_size for change in changes if not change.is_collapse]
             if len(ordinary) < _MIN_ORDINARY_STEPS:
@@ -84,11 +80,10 @@ class ResetCheck:
 
 
 def _refusal(change: _Change) -> SettingNeededError:
-    source_slice = change.part.source_slice
-    channel = change.part.channels[change.position]
+    source_slice, channel, step = change.start
     name = source_slice.names.channels[channel]
     amount = f"{change.largest:.3g} {source_slice.units_of(channel)}".strip()
-    time = source_slice.times.iso(change.part.steps.start + change.step)
+    time = source_slice.times.iso(step)
     return SettingNeededError(
         f"{source_slice.file.label}: the running total {name!r} falls back by up to {amount} in "
         f"the step after {time}, so it was reset. Say when under `accumulate` in wx.yaml: `daily`, "

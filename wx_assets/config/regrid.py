@@ -1,0 +1,68 @@
+"""The setting `regrid`: the grid that a dataset is put on, and by which method."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from wx_assets.config.sources import Name
+from wx_catalog.settings.base import Settings
+
+Method = Literal["conservative", "bilinear", "nearest", "commonest"]
+
+
+class BorrowedGrid(Settings):
+    """A target grid that is taken from a file, or from another dataset of the project."""
+
+    file: str | None = Field(default=None, min_length=1)
+    dataset: Name | None = None
+
+    @model_validator(mode="after")
+    def _check_one(self) -> Self:
+        if (self.file is None) == (self.dataset is None):
+            raise ValueError("name either a `file` or a `dataset`")
+        return self
+
+
+class RegridConfig(Settings):
+    """The target grid, and how values get there."""
+
+    to: float | str | BorrowedGrid
+    method: Method = "conservative"
+    methods: dict[Name, Method] = {}  # By channel, variable or static field.
+    min_valid: float = Field(default=0.5, ge=0, le=1)
+    poles: bool = True
+    order: Literal["ring", "nested"] = "ring"
+
+    @field_validator("to", mode="before")
+    @classmethod
+    def _as_target(cls, target: Any) -> Any:
+        if isinstance(target, dict):
+            return BorrowedGrid(**{str(key): value for key, value in target.items()})
+        if not isinstance(target, int | float | str | BorrowedGrid) or isinstance(target, bool):
+            raise ValueError(
+                f"{target!r} is no grid. Write a step in degrees such as 1.5, a name such as O96, "
+                "{file: grid.nc} or {dataset: other}"
+            )
+        if isinstance(target, str) and target.replace(".", "", 1).isdecimal():
+            return float(target)
+        return target
+
+    @model_validator(mode="after")
+    def _check_options(self) -> Self:
+        if not self.poles and not isinstance(self.to, float):
+            raise ValueError("`poles` goes with a step in degrees only, such as `to: 5.625`")
+        is_healpix = isinstance(self.to, str) and self.to.upper().startswith("H")
+        if self.order != "ring" and not is_healpix:
+            raise ValueError("`order` goes with HEALPix only, such as `to: H64`")
+        return self
+
+
+def _in_full(value: Any) -> Any:
+    """A target alone is short for `{to: target}`."""
+    is_borrowed = isinstance(value, dict) and bool(value) and value.keys() <= {"file", "dataset"}
+    if is_borrowed or not isinstance(value, dict | RegridConfig):
+        return {"to": value}
+    return value
+
+
+Regrid = Annotated[RegridConfig, BeforeValidator(_in_full)]
