@@ -81,7 +81,7 @@ def _describe_store(result: BuildResult, audited: AuditedStore) -> Metadata:
     last_frame = len(store.times) - 1
     last_usable = last_frame - int(audited.audit.usable[::-1].argmax())
     units = audited.origins.units[0]
-    map_key = [store.artifact.version, last_usable, units]
+    map_key = ["map", store.artifact.version, last_usable, units]
     return {
         "period": f"{store.times.span(0, last_frame)}, every {store.times.duration()}",
         "steps": len(store.times),
@@ -154,12 +154,12 @@ def _cached_image(result: BuildResult, key: list[Any], draw: Callable[[], str]) 
 
 def _draw_map(store: Store, frame: int, units: str) -> str:
     """A map of the first channel at one time."""
-    from wx_training.evaluate.plots import draw_map, picture, with_units
+    from wx_training.evaluate.plots import map_panel, picture, with_units
 
     field = store.read([frame], [0])[0, 0]
     title = f"{with_units(store.channels[0], units)} at {store.times.iso(frame)}"
     with picture(size=(6, 3.4)) as drawn:
-        draw_map(drawn.axes[0], store.grid, field, title)
+        map_panel(drawn.axes[0], store.grid, field, title)
     return drawn.address
 
 

@@ -16,14 +16,24 @@ from wx_catalog.artifacts.dataset import Dataset, artifacts_of
 from wx_catalog.artifacts.provenance import record_of
 from wx_catalog.artifacts.statistics import MODULUS_FILES, MODULUS_STRIDE_FILES
 from wx_catalog.errors import WxError, listing, suggestion
+from wx_catalog.grids.grid import PointGrid
 from wx_catalog.storage.atomic import atomic_write
 
 
 def export(ds: Dataset, formats: list[str], into: Path, *, overwrite: bool) -> dict[str, Any]:
-    """Write the files of these formats, or of all if none is named, into a folder.
+    """Write the files of these formats, or of all that fit its grid, into a folder.
 
     If a file is there with other content, nothing is written unless `overwrite` is set.
     """
+    warnings = []
+    grid = artifacts_of(ds).store.grid
+    if isinstance(grid, PointGrid):
+        misfit = f"Makani's format `npy` needs rows and columns, which the grid {grid} lacks."
+        if "npy" in formats:
+            raise WxError(f"{misfit} Use `--format netcdf`, or `regrid` to a regular grid.")
+        if not formats:
+            formats = [name for name in FORMATS if name != "npy"]
+            warnings.append(f"{misfit} It is left out: stats.nc has the same numbers.")
     formats = formats or list(FORMATS)
     for name in formats:
         if name not in FORMATS:
@@ -38,7 +48,6 @@ def export(ds: Dataset, formats: list[str], into: Path, *, overwrite: bool) -> d
         raise WxError(f"{into}: cannot be written ({error.strerror}). Choose another.") from error
 
     record = record_of(artifacts_of(ds).folder, ds.version)
-    warnings = []
     if "npy" in formats and record["source_channels"] != list(ds.channels):
         warnings.append(
             "The .npy files follow this dataset's channels, as data.json lists them, and not the "

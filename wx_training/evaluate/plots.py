@@ -6,19 +6,18 @@ and never as mathematics, because a channel may have any name.
 
 import base64
 import io
-import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
-import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from numpy.typing import NDArray
 
 from wx_catalog.grids.grid import Grid
+from wx_catalog.maps.drawing import draw_map
 
 COLOURS = ("#0b63c5", "#e07b00", "#6b7280", "#1a9e6b", "#b5369b", "#c22f2f")
 _STYLE: Any = {
@@ -31,7 +30,6 @@ _STYLE: Any = {
     "axes.formatter.useoffset": False,
     "legend.frameon": False,
 }
-_MAX_MAP_POINTS = 400  # Along a map's side.
 
 
 class Picture:
@@ -56,22 +54,11 @@ def picture(columns: int = 1, size: tuple[float, float] = (6, 2.8)) -> Iterator[
     drawing.address = f"data:image/png;base64,{encoded}"
 
 
-def draw_map(axes: Any, grid: Grid, values: NDArray[Any], title: str, **style: Any) -> None:
-    """Draw a field (lat, lon) with a colour bar. A large grid is thinned first."""
-    rows, columns = grid.shape
-    stride = math.ceil(max(rows, columns) / _MAX_MAP_POINTS)
-    thinned = np.ma.masked_invalid(values[::stride, ::stride])
-    if (
-        grid.auxiliary_coordinates
-    ):  # A curvilinear grid goes by rows and columns, as it may hold a pole.
-        mesh = axes.imshow(thinned, aspect="auto", extent=(0, columns, rows, 0), **style)
-        axes.set(title=title, xlabel="x", ylabel="y")
-    else:
-        lon = grid.lon[::stride]
-        lat = grid.lat[::stride]
-        mesh = axes.pcolormesh(lon, lat, thinned, shading="nearest", **style)
-        axes.set(title=title, xlabel="°E", ylabel="°N")
-    axes.figure.colorbar(mesh, ax=axes, shrink=0.9)
+def map_panel(axes: Any, grid: Grid, values: NDArray[Any], title: str, **colours: Any) -> None:
+    """Draw a field as a map with coastlines, a title and a colour bar."""
+    drawn = draw_map(axes, grid, values, **colours)
+    axes.set_title(title)
+    axes.figure.colorbar(drawn, cax=axes.inset_axes((1.03, 0, 0.03, 1)))
 
 
 def with_units(channel: str, units: str) -> str:

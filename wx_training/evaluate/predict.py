@@ -152,7 +152,7 @@ def _to_xarray(
         attrs = {"long_name": ds.channels[channel]}
         if ds.units[channel]:
             attrs["units"] = ds.units[channel]
-        variables[name] = ("time", *grid.dims), states[:, channel], attrs
+        variables[name] = ("time", *grid.dims), grid.as_fields(states[:, channel]), attrs
     global_attrs = {
         "Conventions": "CF-1.10",
         "source": f"wx forecast by weights {model.facts['params_hash']}",

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from wx_catalog.artifacts.dataset import artifacts_of
-from wx_training.evaluate.plots import draw_map, picture, with_units
+from wx_training.evaluate.plots import map_panel, picture, with_units
 from wx_training.evaluate.score_definitions import SCORES, Score
 from wx_training.evaluate.skill import FORECASTS, MAPPED_CHANNELS, ScoreRows
 from wx_training.evaluate.trained_model import TrainedModel
@@ -146,7 +146,7 @@ def _draw_maps(model: TrainedModel, maps: dict[str, Any], position: int) -> str:
     )
     with picture(len(panels), (12, 2.6)) as drawing:
         for axes, (name, title, style) in zip(drawing.axes, panels, strict=True):
-            draw_map(axes, store.grid, maps[name][position], title, **style)
+            map_panel(axes, store.grid, maps[name][position], title, **style)
     return drawing.address
 
 

@@ -6,7 +6,7 @@ and how the sums become scores, is in score_definitions.py.
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -157,13 +157,16 @@ class _Scorer:
         self._leads = leads
         self._artifacts = artifacts_of(model.ds)
         self._times = self._artifacts.store.times
-        self._area_weights = model.ds.area_weights * model.forecaster.interior
+        self._area_weights = (
+            model.forecaster.as_rows(model.ds.area_weights) * model.forecaster.interior
+        )
         self._groups = _time_groups(model.ds)
         self._sums = ScoreSums(SCORES, len(self._groups), leads, len(model.ds.channels))
         map_lead = round(_MAP_HOURS / self._times.step_hours)
         self._maps = ErrorMaps(model, min(max(map_lead, 1), leads))
 
     def add(self, batch: Batch) -> None:
+        batch = self._in_rows(batch)
         history = self._model.settings.history
         is_real = np.asarray(batch.mask)
         valid_frames = np.searchsorted(self._times.dates(), batch.times[:, history:])
@@ -190,6 +193,11 @@ class _Scorer:
         kinds = self._artifacts.index.kinds
         by_event = {kind: self._rows(group) for group, kind in enumerate(kinds, start=1)}
         return Skill(self._rows(group=0), by_event, self._maps.arrays())
+
+    def _in_rows(self, batch: Batch) -> Batch:
+        as_rows = self._model.forecaster.as_rows
+        inputs, targets, forcings = map(as_rows, (batch.inputs, batch.targets, batch.forcings))
+        return replace(batch, inputs=inputs, targets=targets, forcings=forcings)
 
     def _forecast(self, batch: Batch) -> Iterator[jax.Array]:
         history = self._model.settings.history

@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 
-from wx_catalog.artifacts.dataset import Dataset
+from wx_catalog.artifacts.dataset import Dataset, artifacts_of
 from wx_catalog.artifacts.folder import DatasetFolder
 from wx_catalog.artifacts.pins import pin_of
 from wx_catalog.errors import WxError
@@ -35,7 +35,8 @@ class TrainedModel:
         self.settings = TrainingSettings.from_record(self.facts["settings"])
         self.forecaster = Forecaster(self.ds, self.settings)
         self._params = checkpoint.params_like(self.forecaster.params)
-        self._compiled_normalize = jax.jit(self.ds.normalize)
+        self._normalizer = artifacts_of(self.ds).stats.normalizer
+        self._compiled_normalize = jax.jit(self._normalizer.forward)
         self._compiled_step = repeatable_jit(self._step)
 
     def forecast(
@@ -44,7 +45,8 @@ class TrainedModel:
         """Yield the state (batch, channel, lat, lon) at each lead, in physical units.
 
         `inputs` is (batch, history, channel, lat, lon). `forcings` and `truths` hold an array for
-        each lead. The true state gives only the rim and the input-only channels.
+        each lead. The true state gives only the rim and the input-only channels. A point grid is
+        one row: see `Forecaster.as_rows`.
         """
         history = self._compiled_normalize(inputs)
         for lead_forcings, truth in zip(forcings, truths, strict=True):
@@ -56,8 +58,8 @@ class TrainedModel:
     ) -> tuple[jax.Array, jax.Array]:
         """The next history, still normalized, and the next state in physical units."""
         for_each_window = jax.vmap(self.forecaster.step, (None, 0, 0, 0))
-        state = for_each_window(params, history, forcings, self.ds.normalize(truth))
-        return shift_history(history, state), self.ds.denormalize(state)
+        state = for_each_window(params, history, forcings, self._normalizer.forward(truth))
+        return shift_history(history, state), self._normalizer.backward(state)
 
 
 def lead_steps(lead_hours: float | None, step_hours: float, warn: Callable[[str], None]) -> int:

@@ -15,12 +15,12 @@ from numpy.typing import NDArray
 from wx_catalog.artifacts.dataset import Dataset, artifacts_of
 from wx_catalog.artifacts.normalizer import safe_divisor
 from wx_catalog.errors import WxError
-from wx_catalog.runtime import plugins
+from wx_catalog.grids.grid import Grid, PointGrid
 from wx_catalog.settings.training import TrainingSettings
 from wx_training.stream.derived.forcings import check_forcings
 from wx_training.train.channel_roles import ChannelRoles
 from wx_training.train.losses import LOSSES
-from wx_training.train.network import Network
+from wx_training.train.models import explaining_point_shapes, make_network
 
 # Forcings lie within -1 to 1, but for these, which the network sees over their largest value.
 _LARGEST_FORCINGS = {"tisr": 5e6}  # J m-2 in an hour.
@@ -30,6 +30,7 @@ class Forecaster:
     """A network, with what it needs to step a dataset's state forward in time.
 
     It works on one window, with no batch axis. Values are normalized, and NaN where missing.
+    A point grid is one row here, and only the network sees it with the single axis `point`.
 
     Attributes:
         params: The network's first floating-point arrays. A checkpoint holds only these of it.
@@ -41,11 +42,12 @@ class Forecaster:
     def __init__(self, ds: Dataset, settings: TrainingSettings) -> None:
         stats = artifacts_of(ds).stats
         grid = artifacts_of(ds).store.grid
+        self._grid = grid
         roles = ChannelRoles(ds, settings)
         is_input_only = roles.is_input_only
         is_output_only = roles.is_output_only
         self.predicted: NDArray[np.intp] = np.flatnonzero(~is_input_only)
-        self.interior = _interior(grid.shape, settings.rim, periodic=grid.is_periodic)
+        self.interior = _interior(grid, settings.rim)
         self.needs_truth = bool(is_input_only.any() or settings.rim)
 
         # What the network sees.
@@ -64,21 +66,18 @@ class Forecaster:
         self._loss = LOSSES[settings.loss]
         self._weights_fall_with_lead = settings.lead_weights == "falling"
         self._channel_weights = roles.weights[:, None, None]
-        self._area_weights = ds.area_weights * self.interior
+        self._area_weights = self.as_rows(ds.area_weights) * self.interior
 
         self._dtype = jnp.dtype(settings.precision)
-        network = plugins.call(
-            "model",
-            settings.model,
-            Network,
-            self._feature_count(settings.history),
-            len(self.predicted),
-            grid.shape,
-            grid.is_periodic,
-            jax.random.key(settings.seed),
-            **settings.model_options,
-        )
+        features = self._feature_count(settings.history)
+        network = make_network(settings, features, len(self.predicted), grid)
         self.params, self._untrained_parts = eqx.partition(network, eqx.is_inexact_array)
+
+    def as_rows(self, fields: Any) -> Any:
+        """Reshape a stream's array to (..., lat, lon), with a point grid as one row. None stays."""
+        if fields is None:
+            return None
+        return fields.reshape(*fields.shape[: -len(self._grid.dims)], *self._grid.shape)
 
     def step(
         self,
@@ -113,9 +112,11 @@ class Forecaster:
     ) -> tuple[jax.Array, jax.Array]:
         """Roll the model out over one window, and return the two sums whose ratio is the loss.
 
-        They are the weighted sum of what the errors cost, and the sum of the weights. `forcings`
-        covers the times of both `inputs` and `targets`, and is None if the model sees none.
+        They are the weighted sum of what the errors cost, and the sum of the weights. The arrays
+        are as a stream gives them: `forcings` covers the times of both `inputs` and `targets`, and
+        is None if the model sees none.
         """
+        inputs, targets, forcings = map(self.as_rows, (inputs, targets, forcings))
 
         def advance(history: jax.Array, at_lead: Any) -> tuple[jax.Array, Any]:
             lead, target, lead_forcings = at_lead
@@ -142,11 +143,12 @@ class Forecaster:
         params = jax.tree.map(lambda leaf: leaf.astype(self._dtype), params)
         features = self._features(history, forcings).astype(self._dtype)
         network = eqx.combine(params, self._untrained_parts)
-        outputs = network(features, key=key)
-        expected = (len(self.predicted), *self.interior.shape)
+        with explaining_point_shapes(self._grid):
+            outputs = network(self._grid.as_fields(features), key=key)
+        expected = (len(self.predicted), *self._grid.field_shape)
         if outputs.shape != expected:
             raise WxError(f"The model returned shape {outputs.shape}, not {expected}. Correct it.")
-        return outputs
+        return self.as_rows(outputs)
 
     def _features(self, history: jax.Array, forcings: jax.Array | None) -> jax.Array:
         """The network's inputs, (feature, lat, lon), with zero where a value is missing."""
@@ -180,13 +182,17 @@ def _forcing_scales(names: list[str]) -> NDArray[np.float32]:
     return np.array(scales, np.float32)[:, None, None]
 
 
-def _interior(shape: tuple[int, int], rim: int, *, periodic: bool) -> NDArray[np.bool_]:
+def _interior(grid: Grid, rim: int) -> NDArray[np.bool_]:
     """True inside the rim. A band around the globe has a rim only to its north and south."""
-    rows, columns = shape
-    side_rim = 0 if periodic else rim
+    if rim and isinstance(grid, PointGrid):
+        raise WxError(
+            f"`training.rim` counts rows and columns, which the grid {grid} lacks. Leave it out."
+        )
+    rows, columns = grid.shape
+    side_rim = 0 if grid.is_periodic else rim
     if 2 * rim >= rows or 2 * side_rim >= columns:
         raise WxError(f"A `rim` of {rim} leaves nothing of {rows}x{columns} points. Lower it.")
-    interior = np.zeros(shape, bool)
+    interior = np.zeros(grid.shape, bool)
     interior[rim : rows - rim, side_rim : columns - side_rim] = True
     return interior
 
