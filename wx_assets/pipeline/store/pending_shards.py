@@ -32,6 +32,7 @@ from wx_assets.pipeline.store.scratch import (
 from wx_assets.pipeline.store.shard_cache import Segment, ShardCache
 from wx_assets.pipeline.store.shard_writer import ShardJob, ShardMaker
 from wx_assets.pipeline.store.spill import needs_spill, tiles_holding
+from wx_assets.pipeline.table.patterns import points_as_rows
 from wx_catalog.artifacts.table import row_type, shards_in_segment
 from wx_catalog.errors import WxError
 from wx_catalog.frames.shards import ShardLayout
@@ -156,7 +157,8 @@ class PendingShards:
 
     def _write_shards(self, workers: Workers) -> tuple[int, int]:
         """Run the jobs, each batch after its scratch files. Returns the bytes read and written."""
-        make_shard = ShardMaker(self._pool, self.layout, self._assembly.grid.weights)
+        grid = self._assembly.grid
+        make_shard = ShardMaker(self._pool, self.layout, grid.weights, points_as_rows(grid))
         scratch = Scratch(workers)
         bytes_read = bytes_written = 0
         waiting = self._jobs

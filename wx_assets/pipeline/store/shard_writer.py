@@ -85,6 +85,7 @@ class ShardMaker:
     pool: Pool
     layout: ShardLayout
     weights: NDArray[np.float64]  # The grid's area weights.
+    point_rows: NDArray[np.intp] | None  # The grid's `points_as_rows`.
 
     def __call__(self, job: ShardJob) -> Shard | None:
         """None if the previous store has lost a computed field, which must then be planned."""
@@ -104,7 +105,7 @@ class ShardMaker:
         _accumulate(job, values)
         bytes_read = _compute(job, values)
 
-        rows, stored = tabulate(values, self.weights, self.layout)
+        rows, stored = tabulate(values, self.weights, self.layout, self.point_rows)
         for packed in already_packed:
             rows[packed.into] = packed.rows
             stored[packed.into] = packed.stored

@@ -10,11 +10,36 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wx_catalog.artifacts.table import BLOCKS
+from wx_catalog.grids.grid import Grid, PointGrid
 from wx_catalog.runtime.compiled import compiled
 
 # A block's mean anomaly is kept in this many parts of the field's standard deviation.
 # A sixteenth of the points cannot lie four deviations away, so that fits a byte.
 PARTS = 32
+_MAX_POINTS_IN_BLOCK = 1024  # Of a point grid. An even sample of so many gives the block's mean.
+
+
+def points_as_rows(grid: Grid) -> NDArray[np.intp] | None:
+    """Lay a point grid's points out as rows and columns for `fill_patterns`. None for other grids.
+
+    Each row holds a quarter of the points, from north to south, and runs from west to east. Of
+    very few points, each stands in several places.
+    """
+    if not isinstance(grid, PointGrid):
+        return None
+    in_block = min(-(-len(grid.lat) // BLOCKS**2), _MAX_POINTS_IN_BLOCK)
+    lon = np.sort(grid.lon % 360)
+    widest_gap = np.diff(lon, append=lon[0] + 360).argmax()
+    from_west = (grid.lon % 360 - lon[(widest_gap + 1) % len(lon)]) % 360
+    from_north = np.argsort(-grid.lat, kind="stable")
+    bands = _sample(from_north, BLOCKS * max(len(from_north) // BLOCKS, 1)).reshape(BLOCKS, -1)
+    rows = [band[np.argsort(from_west[band], kind="stable")] for band in bands]
+    return np.stack([_sample(row, BLOCKS * in_block) for row in rows])
+
+
+def _sample(points: NDArray[np.intp], count: int) -> NDArray[np.intp]:
+    """So many of the points, evenly spread over their list."""
+    return points[(2 * np.arange(count) + 1) * len(points) // (2 * count)]
 
 
 @compiled(error_model="numpy")

@@ -20,12 +20,15 @@ _CACHE_BYTES = 2 << 20
 
 
 def tabulate(
-    values: NDArray[np.float32], weights: NDArray[np.float64], layout: ShardLayout
+    values: NDArray[np.float32],
+    weights: NDArray[np.float64],
+    layout: ShardLayout,
+    point_rows: NDArray[np.intp] | None = None,
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """Return the table's rows (time, channel) for `values`, and the values as they are stored.
 
     `values` is (time, channel, lat, lon), and every NaN in it is replaced by one and the same NaN.
-    `weights` are the grid's area weights.
+    `weights` are the grid's area weights, and `point_rows` its `points_as_rows`.
     """
     encoding = layout.encoder
     fields = values.reshape(-1, *values.shape[2:])
@@ -34,7 +37,7 @@ def tabulate(
     fields_at_once = max(_CACHE_BYTES // fields[0].nbytes, 1)
     for start in range(0, len(fields), fields_at_once):
         span = slice(start, start + fields_at_once)
-        _measure(fields[span], weights, rows[span])
+        _measure(fields[span], weights, point_rows, rows[span])
         encoding.to_stored(fields[span], stored[span], rows[span])
         if encoding.is_lossy:
             rows[STORED_HASH][span] = field_hashes(stored[span])
@@ -44,12 +47,18 @@ def tabulate(
     return rows.reshape(values.shape[:2]), stored.reshape(values.shape)
 
 
-def _measure(fields: NDArray[np.float32], weights: NDArray[np.float64], rows: NDArray[Any]) -> None:
+def _measure(
+    fields: NDArray[np.float32],
+    weights: NDArray[np.float64],
+    point_rows: NDArray[np.intp] | None,
+    rows: NDArray[Any],
+) -> None:
     """Fill the columns that describe the source's values, for `fields` (field, lat, lon)."""
     moments = rows["moments"]
     fill_moments(group_by_weight(fields, weights), weights.ravel(), moments)
     unweighted = moments[:, WEIGHTINGS.index("none")]
-    fill_patterns(fields, unweighted, rows["pattern"])
+    as_rows = fields if point_rows is None else fields[:, 0].take(point_rows, axis=1)
+    fill_patterns(as_rows, unweighted, rows["pattern"])
     rows["finite"] = unweighted[:, WEIGHT]
     if rows["finite"].min() < fields[0].size:
         fields[np.isnan(fields)] = np.nan  # One NaN for all, so that equal values hash alike.
