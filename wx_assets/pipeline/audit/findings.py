@@ -1,7 +1,8 @@
 """Finding the faults in a store: blank, infinite, constant, repeated or zeroed fields, and jumps.
 
 The checks read only the store's table. Each compares a channel with itself at other times, so none
-needs to know what the channel is or which units it has. `ranges.py` has the check that does.
+needs to know what the channel is or which units it has. `ranges.py` has the check that does,
+and `stations.py` the further evidence that is asked of stations.
 """
 
 from collections.abc import Iterator
@@ -12,12 +13,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from wx_assets.pipeline.audit import stations
 from wx_assets.pipeline.audit.channel_history import ChannelHistory, channel_histories
 from wx_assets.pipeline.audit.habits import Habits, Mask
-from wx_assets.pipeline.audit.jumps import find_jumps
+from wx_assets.pipeline.audit.jumps import Span, find_jumps
 from wx_assets.pipeline.audit.repeats import find_repeats, repeated_frames
 from wx_assets.pipeline.execution.revisions import AUDIT
 from wx_catalog.artifacts.store import Store
+from wx_catalog.grids.grid import PointGrid
 from wx_catalog.reuse.cache import Cache
 from wx_catalog.times import DAY, TimeAxis, spans
 
@@ -72,6 +75,7 @@ def _channel_faults(
 ) -> Iterator[Finding]:
     times = store.times
     points = prod(store.grid.shape)
+    are_stations = isinstance(store.grid, PointGrid) and store.grid.are_stations
     infinite = history.infinite > 0
     blank = ~infinite & (history.finite == 0)
     present = ~(blank | infinite)
@@ -81,23 +85,30 @@ def _channel_faults(
         yield Finding("constant", 0, len(times) - 1, "never changes", channel)
     elif present.any():
         partly_blank = _partly_blank(points - history.finite.astype(np.int64), present)
+        if are_stations:
+            partly_blank &= stations.lacks_most(history, present)
         uniform = present & (history.min == history.max) & (points > 1)
         varied = present & ~uniform
         flagged.append(("partly_blank", "is partly blank", partly_blank))
         if varied.any():
             habits = Habits(history, varied, degrees=float(np.ptp(store.grid.lat)))
             wrongly_uniform = _wrongly_uniform(history, uniform, present, habits, times)
+            if are_stations:
+                wrongly_uniform = wrongly_uniform & stations.has_many(history)
             flagged.append(("jumps", "has one value everywhere", wrongly_uniform))
 
             # Each further check leaves out the fields that an earlier one has explained.
             ordinary = varied & ~partly_blank
             repeats = find_repeats(history, ordinary, habits, points, whole_frame_repeats)
             for first, last, original in repeats:
-                ordinary[first : last + 1] = False
-                description = f"repeats the field of {times.iso(original)}"
-                yield Finding("repeated", first, last, description, channel)
-            for description, span in find_jumps(history, ordinary, habits, times):
-                yield Finding("jumps", span.first, span.last, description, channel)
+                if not are_stations or stations.is_copy(history, Span(first, last), original):
+                    ordinary[first : last + 1] = False
+                    description = f"repeats the field of {times.iso(original)}"
+                    yield Finding("repeated", first, last, description, channel)
+            jumps = find_jumps(history, ordinary, habits, times, can_flip=not are_stations)
+            for description, span in jumps:
+                if not are_stations or stations.is_other_units(history, ordinary, span):
+                    yield Finding("jumps", span.first, span.last, description, channel)
 
     for check, description, mask in flagged:
         for first, last in spans(mask):

@@ -83,10 +83,11 @@ class Habits:
         history, varied = self._history, self._varied
         std = history.std[varied]
         pattern = history.pattern[varied].reshape(len(std), -1) / np.float32(PARTS)
-        change = (np.abs(np.diff(history.mean[varied])) + np.abs(np.diff(std))) / std[1:]
+        with np.errstate(divide="ignore", invalid="ignore"):  # A single point has no spread.
+            change = (np.abs(np.diff(history.mean[varied])) + np.abs(np.diff(std))) / std[1:]
         change += np.abs(np.diff(pattern, axis=0)).mean(1)
         has_changed = np.diff(history.hash[varied]) != 0
-        return bool(has_changed.any() and np.quantile(change[has_changed], 0.1) < 0.1)
+        return bool(std.any() and has_changed.any() and np.quantile(change[has_changed], 0.1) < 0.1)
 
     def comes_to_rest_at(self, value: float) -> bool:
         """Whether some varied field ends at `value` and none passes it, or one fades towards it."""

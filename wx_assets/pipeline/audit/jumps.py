@@ -86,9 +86,17 @@ class _Patterns:
 
 
 def find_jumps(
-    history: ChannelHistory, usable: NDArray[np.bool_], habits: Habits, times: TimeAxis
+    history: ChannelHistory,
+    usable: NDArray[np.bool_],
+    habits: Habits,
+    times: TimeAxis,
+    *,
+    can_flip: bool,
 ) -> Iterator[tuple[str, Span]]:
-    """Yield each faulty span among the `usable` frames, after a description of its fault."""
+    """Yield each faulty span among the `usable` frames, after a description of its fault.
+
+    `can_flip` says whether to look for fields that are upside down.
+    """
     frames = np.flatnonzero(usable)
     # The edges whose two fields are one time step apart.
     adjacent = (np.diff(frames) == 1) & times.joined[frames[:-1]]
@@ -103,6 +111,8 @@ def find_jumps(
     for span in _spans_in_other_units(patterns, jump_edges):
         if not _is_weather(history, frames, span, habits):
             yield "jumps away from the steps around it, as if in other units", in_store(span)
+    if not can_flip:
+        return
     adjacent[jump_edges] = False
     for span in _spans_upside_down(patterns, adjacent, habits):
         yield "looks upside down", in_store(span)
