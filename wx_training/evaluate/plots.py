@@ -33,21 +33,23 @@ _STYLE: Any = {
 
 
 class Picture:
-    """A row of panels to draw on (`axes`), and afterwards its `data:` URL (`address`)."""
+    """Panels to draw on (`axes`, row by row), and afterwards their `data:` URL (`address`)."""
 
-    def __init__(self, columns: int, size: tuple[float, float]) -> None:
+    def __init__(self, columns: int, size: tuple[float, float], rows: int) -> None:
         self.figure = Figure(size, layout="constrained")
-        self.axes: list[Any] = list(self.figure.subplots(1, columns, squeeze=False)[0])
+        self.axes: list[Any] = list(self.figure.subplots(rows, columns, squeeze=False).flat)
         self.address = ""
 
 
 @contextmanager
-def picture(columns: int = 1, size: tuple[float, float] = (6, 2.8)) -> Iterator[Picture]:
+def picture(
+    columns: int = 1, size: tuple[float, float] = (6, 2.8), rows: int = 1
+) -> Iterator[Picture]:
     """Draw a picture of `size` inches in wx's style. Its `address` is set when the block ends."""
     png = io.BytesIO()
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        drawing = Picture(columns, size)
+        drawing = Picture(columns, size, rows)
         yield drawing
         drawing.figure.savefig(png, format="png", dpi=100)
     encoded = base64.b64encode(png.getvalue()).decode()

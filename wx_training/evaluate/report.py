@@ -144,7 +144,7 @@ def _draw_maps(model: TrainedModel, maps: dict[str, Any], position: int) -> str:
         ("error", "Forecast - truth", error_style),
         ("rmse", f"RMSE at {lead}, all starts", {"cmap": "magma_r", "vmin": 0}),
     )
-    with picture(len(panels), (12, 2.6)) as drawing:
+    with picture(columns=2, size=(11, 5.6), rows=2) as drawing:
         for axes, (name, title, style) in zip(drawing.axes, panels, strict=True):
             map_panel(axes, store.grid, maps[name][position], title, **style)
     return drawing.address

@@ -49,7 +49,7 @@ def test_statistics_and_events_weigh_each_point_by_its_area(site, encoding):
     events = ds.events[ds.events.kind == "warm"]
     assert events.steps.sum() == is_warm.sum() > 0
     np.testing.assert_array_equal(events.start.values, starts)
-    assert not verify(site.project, "era5", repair=False)["damage"]
+    assert not verify(site.project, "era5", repair=False)["damaged"]
 
 
 def test_the_climatology_is_each_points_daily_cycle(site):
