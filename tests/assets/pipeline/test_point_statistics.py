@@ -30,7 +30,7 @@ def by_area(data):
     return data.astype(np.float64).weighted(xr.DataArray(AREAS, dims="point"))
 
 
-@pytest.mark.parametrize("encoding", ["float32", "lz4", "int16"])
+@pytest.mark.parametrize("encoding", ["float32", "lz4", "compact", "int16"])
 def test_statistics_and_events_weigh_each_point_by_its_area(site, encoding):
     ds = built_on_points(site, TRUTH, AREAS, events=EVENTS, encoding=encoding)
     everywhere = ("time", "point")

@@ -103,15 +103,23 @@ def _fill_from_histogram(
     """Fill `points` and return the weight, or return 0 if a bin is too heavy to go by."""
     bins_per_unit = (_BINS - 1) / (high - low)
     bins = np.zeros(_BINS + 1)  # The extra one takes NaN.
-    bins_of_row = np.empty(fields.shape[2], np.uint32)
+    _, rows, columns = fields.shape
+    flat_fields = fields.reshape(len(fields), -1)
+    run = rows if columns == 1 else columns  # Rows of a single point are binned all together.
+    bins_of_run = np.empty(run, np.uint32)
     for time in range(len(fields)):
-        for y, weight in enumerate(row_weights):
-            row = fields[time, y]
-            for x in range(len(row)):
-                position = (np.float64(row[x]) - low) * bins_per_unit
-                bins_of_row[x] = np.int32(position if position == position else _BINS)
-            for number in bins_of_row:
-                bins[number] += weight
+        for start in range(0, rows * columns, run):
+            values = flat_fields[time, start : start + run]
+            for x in range(run):
+                position = (np.float64(values[x]) - low) * bins_per_unit
+                bins_of_run[x] = np.int32(position if position == position else _BINS)
+            if columns == 1:
+                for x in range(run):
+                    bins[bins_of_run[x]] += row_weights[x]
+            else:
+                weight = row_weights[start // run]
+                for number in bins_of_run:
+                    bins[number] += weight
     total = bins[:_BINS].sum()
     if bins[:_BINS].max() > _HEAVIEST_BIN * total:
         return 0.0

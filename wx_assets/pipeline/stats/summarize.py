@@ -12,10 +12,11 @@ from wx_assets.pipeline.execution.reading import open_store, read_stored, task_m
 from wx_assets.pipeline.stats.sketch import Sketch, sketch_fields
 from wx_assets.pipeline.stats.summary import ClassCounts, Summary, class_rows, merge_by_channel
 from wx_assets.pipeline.table.moments import change_moments, merge
+from wx_assets.pipeline.table.point_moments import point_change_moments
 from wx_catalog.artifacts.normalizer import Logarithm
 from wx_catalog.artifacts.store import Store
 from wx_catalog.errors import WxError
-from wx_catalog.grids.grid import group_by_weight
+from wx_catalog.grids.grid import PointGrid, group_by_weight
 from wx_catalog.runtime.compiled import compiled
 
 BATCH_BYTES = 32 << 20  # A block is read in batches of frames of about this size.
@@ -120,10 +121,14 @@ class BlockSummarizer:
     ) -> NDArray[np.float64]:
         """The moments of each set of differences, as (channel, set, 3)."""
         moments = np.zeros((values.shape[1], len(differences), 3))
-        in_rows = group_by_weight(values, self.weights)
+        measure = change_moments
+        grouped = group_by_weight(values, self.weights)
+        if isinstance(self._store.grid, PointGrid) and len(self.weights) > 1:
+            measure = point_change_moments
+            grouped = values.reshape(*values.shape[:2], -1)
         for number, (later, earlier) in enumerate(differences):
             if len(later):
-                moments[:, number] = merge(change_moments(in_rows, later, earlier, self.weights))
+                moments[:, number] = merge(measure(grouped, later, earlier, self.weights))
         return moments
 
     def _log_moments(

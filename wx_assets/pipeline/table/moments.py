@@ -43,7 +43,7 @@ def fill_moments(
     `out` must hold zeros. The first weighting counts all points alike, and the second by their row.
     """
     for field in range(len(fields)):
-        origin = _first_finite(fields[field])
+        origin = first_finite(fields[field])
         sums = out[field]
         for row in range(len(row_weights)):
             count, total, squares = _sum_row(fields[field, row], origin)
@@ -78,7 +78,7 @@ def change_moments(
         for channel in range(values.shape[1]):
             after = values[later[pair], channel]
             before = values[earlier[pair], channel] if earlier[pair] >= 0 else zeros
-            origin = _first_finite(after) - _first_finite(before)
+            origin = first_finite(after) - first_finite(before)
             weight = total = squares = 0.0
             for row, row_weight in enumerate(row_weights):
                 count, row_total, row_squares = _sum_row_changes(after[row], before[row], origin)
@@ -94,7 +94,8 @@ def change_moments(
 
 
 @compiled()
-def _first_finite(field: NDArray[Any]) -> float:
+def first_finite(field: NDArray[Any]) -> float:
+    """Return a field's first finite value, or 0: an origin that lies near its values."""
     for value in field.flat:
         if np.isfinite(value):
             return np.float64(value)
@@ -133,7 +134,7 @@ def _sum_row_changes(
     """As `_sum_row` for `later - earlier`, leaving out NaN."""
     count = total = squares = 0.0
     for column in range(len(later)):
-        deviation = _change(later[column], earlier[column], origin)
+        deviation = change_from(later[column], earlier[column], origin)
         present = deviation == deviation  # False for NaN.
         deviation = deviation if present else 0.0
         count += present
@@ -143,6 +144,6 @@ def _sum_row_changes(
 
 
 @compiled(fastmath=False)
-def _change(later: float, earlier: float, origin: float) -> float:
+def change_from(later: float, earlier: float, origin: float) -> float:
     """Subtract in a function apart from the sums, so that the compiler may not reorder this."""
     return np.float64(later) - np.float64(earlier) - origin

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from wx_assets.pipeline.table.lattices import find_lattices
 from wx_assets.pipeline.table.moments import WEIGHT, fill_moments
 from wx_assets.pipeline.table.patterns import fill_patterns
+from wx_assets.pipeline.table.point_moments import fill_point_moments
 from wx_catalog.artifacts.table import STORED_HASH, WEIGHTINGS, field_hashes, row_type
 from wx_catalog.frames.encodings import CompactEncoding
 from wx_catalog.frames.shards import ShardLayout
@@ -55,9 +56,13 @@ def _measure(
 ) -> None:
     """Fill the columns that describe the source's values, for `fields` (field, lat, lon)."""
     moments = rows["moments"]
-    fill_moments(group_by_weight(fields, weights), weights.ravel(), moments)
+    if point_rows is None:
+        fill_moments(group_by_weight(fields, weights), weights.ravel(), moments)
+        as_rows = fields
+    else:
+        fill_point_moments(fields, weights.ravel(), moments)
+        as_rows = fields[:, 0].take(point_rows, axis=1)
     unweighted = moments[:, WEIGHTINGS.index("none")]
-    as_rows = fields if point_rows is None else fields[:, 0].take(point_rows, axis=1)
     fill_patterns(as_rows, unweighted, rows["pattern"])
     rows["finite"] = unweighted[:, WEIGHT]
     if rows["finite"].min() < fields[0].size:

@@ -1,0 +1,62 @@
+"""Moments of fields on a point grid, where each point has a weight of its own.
+
+`moments.py` weighs whole rows, and is several times slower with a row for each point.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wx_assets.pipeline.table.moments import MEAN, SQUARES, WEIGHT, change_from, first_finite
+from wx_catalog.runtime.compiled import compiled
+
+
+def fill_point_moments(
+    fields: NDArray[np.float32], weights: NDArray[np.float64], out: NDArray[np.float64]
+) -> None:
+    """Do what `fill_moments` does, for `fields` (field, 1, point) and `weights` (point,)."""
+    later = np.arange(len(fields))
+    nothing = np.full(len(fields), -1)
+    for weighting, of_points in enumerate((np.ones(len(weights)), weights)):
+        out[:, weighting] = point_change_moments(fields, later, nothing, of_points)[:, 0]
+
+
+@compiled()
+def point_change_moments(
+    values: NDArray[Any],
+    later: NDArray[np.intp],
+    earlier: NDArray[np.intp],
+    weights: NDArray[np.float64],
+) -> NDArray[np.float64]:
+    """Do what `change_moments` does, for `values` (frame, channel, point) and their `weights`."""
+    out = np.zeros((len(later), values.shape[1], 3))
+    zeros = np.zeros(values.shape[2], values.dtype)
+    for pair in range(len(later)):
+        for channel in range(values.shape[1]):
+            after = values[later[pair], channel]
+            before = values[earlier[pair], channel] if earlier[pair] >= 0 else zeros
+            origin = first_finite(after) - first_finite(before)
+            weight, total, squares = _weighted_sums(after, before, origin, weights)
+            if weight > 0:
+                shift = total / weight
+                out[pair, channel, WEIGHT] = weight
+                out[pair, channel, MEAN] = origin + shift
+                out[pair, channel, SQUARES] = max(squares - shift * total, 0.0)
+    return out
+
+
+@compiled(fastmath={"reassoc"})
+def _weighted_sums(
+    later: NDArray[Any], earlier: NDArray[Any], origin: float, weights: NDArray[np.float64]
+) -> tuple[float, float, float]:
+    """The weight, the sum and the sum of squares of the finite `later - earlier - origin`."""
+    weight = total = squares = 0.0
+    for point in range(len(later)):
+        deviation = change_from(later[point], earlier[point], origin)
+        is_finite = abs(deviation) < np.inf
+        deviation = deviation if is_finite else 0.0
+        weight += weights[point] if is_finite else 0.0
+        total += weights[point] * deviation
+        squares += weights[point] * deviation * deviation
+    return weight, total, squares
