@@ -9,7 +9,7 @@ from typing import Any
 from wx_assets.api.messages import warn
 from wx_assets.config.project import LoadedProject
 from wx_catalog.artifacts.dataset import Dataset
-from wx_catalog.artifacts.runs import lineage
+from wx_catalog.artifacts.runs import lineage, version_lineage
 from wx_catalog.upkeep.diff import diff
 from wx_catalog.upkeep.export import export
 from wx_catalog.upkeep.gc import collect_garbage
@@ -46,9 +46,16 @@ def change_tag(
     return {"tag": name, "version": set_tag(folder, name, version, move=force)}
 
 
-def trace_run(project: LoadedProject, dataset: str | None, run: str) -> dict[str, Any]:
-    """Return what `wx lineage RUN --json` prints."""
-    with_run = [name for name in project.names(dataset) if project.folder(name).run(run).exists()]
+def trace(project: LoadedProject, dataset: str | None, run: str | None) -> dict[str, Any]:
+    """Return what `wx lineage --json` prints of a run, or else of a dataset's latest version.
+
+    A `run` that is no run's name may be a dataset's.
+    """
+    names = project.names(dataset)
+    with_run = [name for name in names if run and project.folder(name).run(run).exists()]
+    if run is None or (run in names and not with_run):
+        folder = project.folder(project.single_dataset(run or dataset))
+        return version_lineage(folder, folder.resolve(None))
     name = with_run[0] if len(with_run) == 1 else project.single_dataset(dataset)
     return lineage(project.folder(name), run)
 

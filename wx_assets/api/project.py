@@ -200,14 +200,17 @@ class Project:
     def lineage(
         self, run: str | None = None, *, file: FilePath | None = None, dataset: str | None = None
     ) -> Report | list[Report]:
-        """Trace a run back to each source file's hash, or list the runs that used a `file`."""
+        """Trace a run, or else a dataset's latest version, back to each source file's hash.
+
+        With `file`, list the runs that used that file instead.
+        """
         project = self._loaded.afresh()
-        if run and not file:
-            return catalog.trace_run(project, dataset, run)
-        if file and not run:
-            folder = project.folder(project.single_dataset(dataset))
-            return runs_that_used(folder, project.root, Path(file).expanduser())
-        raise WxError("Name either a run, or a file with `file=`.")
+        if file is None:
+            return catalog.trace(project, dataset, run)
+        if run is not None:
+            raise WxError("Name either a run, or a file with `file=`.")
+        folder = project.folder(project.single_dataset(dataset))
+        return runs_that_used(folder, project.root, Path(file).expanduser())
 
     @with_wx_errors
     def verify(self, dataset: str | None = None, *, repair: bool = False) -> Report:

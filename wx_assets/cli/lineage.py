@@ -1,4 +1,4 @@
-"""`wx lineage`, which traces a run back to its source files, or a file forward to its runs."""
+"""`wx lineage`, which traces a run or a dataset back to its files, or a file on to its runs."""
 
 import json
 from pathlib import Path
@@ -23,32 +23,37 @@ if TYPE_CHECKING:
 
 
 def lineage(
-    run: Annotated[str | None, typer.Argument(help="The run to trace.")] = None,
+    run: Annotated[str | None, typer.Argument(help="Default: the latest version.")] = None,
     file: Annotated[Path | None, typer.Option(help="Or list the runs that used a file.")] = None,
     dataset: OneDataset = None,
     config: Config = DEFAULT_CONFIG,
     as_json: AsJson = False,
 ) -> None:
-    """Trace a run back to each source file's hash, or a file forward to its runs."""
-    if run and not file:
-        from wx_assets.api.catalog import trace_run
-
-        print_result(trace_run(load_project(config), dataset, run), _show_lineage, as_json=as_json)
-    elif file and not run:
-        _trace_file(file, dataset, config, as_json=as_json)
-    else:
+    """Trace a run or a dataset back to each source file's hash, or a file forward to its runs."""
+    if file and run:
         raise WxError("Name either a run, or a file with --file.")
+    if file:
+        _trace_file(file, dataset, config, as_json=as_json)
+        return
+    from wx_assets.api.catalog import trace
+
+    print_result(trace(load_project(config), dataset, run), _show_lineage, as_json=as_json)
 
 
 def _show_lineage(result: dict[str, Any]) -> None:
     build = result["build"]
-    checkpoint = result["checkpoint"]
-    started = _describe_creation(result["started"])
-    print(f"Run {result['run']} on {result['dataset']}, started {started}.")
+    checkpoint = result.get("checkpoint")
+    if "run" in result:
+        started = _describe_creation(result["started"])
+        print(f"Run {result['run']} on {result['dataset']}, started {started}.")
+    else:
+        print(f"{result['dataset']} is at version {result['dataset_version']}.")
     show_table(("asset", "version", ""), _artifact_rows(result))
     if checkpoint:
         print(f"Training settings: {json.dumps(checkpoint['settings'], ensure_ascii=False)}")
     print(f"Dataset settings: {json.dumps(build['settings'], ensure_ascii=False)}")
+    if "recipes" in build:
+        show_table(("channel", "made as"), build["recipes"].items())
     print(f"Built {_describe_creation(build)}, from:")
     for file in result["files"]:
         period = f" ({file['first']} to {file['last']})" if "first" in file else ""
@@ -58,12 +63,12 @@ def _show_lineage(result: dict[str, Any]) -> None:
 def _artifact_rows(result: dict[str, Any]) -> list[tuple[str, str, str]]:
     """All that a run made and used, from its scores back to the fingerprints of its files."""
     rows = []
-    for scores in result["scores"]:
+    for scores in result.get("scores", ()):
         rows.append(("scores", scores["version"], f"{scores['split']}, step {scores['step']}"))
-    model = result["model"]
+    model = result.get("model")
     if model:
         rows.append(("model", model["version"], f"step {model['step']}"))
-    checkpoint = result["checkpoint"]
+    checkpoint = result.get("checkpoint")
     if checkpoint:
         parent = checkpoint["parent"]
         origin = f", from step {parent['step']} of run {parent['run']}" if parent else ""

@@ -1,41 +1,23 @@
 """The settings that `wx init` proposes, so that an archive builds as it is.
 
-An archive may mix grids, time steps and periods. `advise` finds the settings under which most of
-its variables fit together, and `split_dates` proposes the training, validation and test periods.
+An archive may mix grids, units, time steps and periods. `advise` finds the settings under which
+most of its variables fit together.
 """
 
+from collections import Counter
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from wx_assets.pipeline.assembly.origins import Origins
-from wx_assets.pipeline.index.splits import MIN_TO_SPLIT, splits_by_folder
+from wx_assets.formulas.units import conversion_or_none, same_units
+from wx_assets.init.timing import SlicesByVariable, advise_times, all_times
 from wx_assets.pipeline.inventory.inventory import SourceInventory
 from wx_assets.pipeline.inventory.source_slice import SourceSlice
-from wx_assets.pipeline.store.plan import runs
 from wx_assets.sources.model.orientation import same_grid
-from wx_catalog.errors import listing
+from wx_catalog.errors import WxError, listing
 from wx_catalog.grids.grid import Grid
-from wx_catalog.times import TimeAxis
-
-SlicesByVariable = dict[str, list[SourceSlice]]
-
-# The share of all steps that val and test each get.
-_MIN_SHARE = 0.04
-_TARGET_SHARE = 0.1
-_MAX_SHARE = 0.26
-
-
-class _DateUnit(NamedTuple):
-    iso_length: int  # How many characters of an ISO date name it.
-    stamp_divisor: int  # Cuts a stamp, which is the number YYYYMMDDhhmmss, down to it.
-
-
-_YEAR = _DateUnit(4, 10**10)
-_MONTH = _DateUnit(7, 10**8)
-_DAY = _DateUnit(10, 10**6)
-_MINUTE = _DateUnit(16, 100)
+from wx_catalog.grids.named import named_grid
 
 
 class Advice(NamedTuple):
@@ -43,11 +25,16 @@ class Advice(NamedTuple):
 
     settings: dict[str, Any]
     left_out: dict[str, str]  # The reason for each variable.
-    notes: list[str]  # On the times that they leave out.
+    notes: list[str]  # On what the settings leave out or assume.
+    lacks: dict[str, str] = {}  # The reason for each field of a recipe that the source lacks.
+    offers: dict[str, Any] = {}  # Settings that the user may want, which are written as comments.
 
 
 def advise(inventory: SourceInventory) -> Advice:
-    """Propose `channels`, `static`, `step` and `period`, each only if the archive needs it."""
+    """Propose `channels`, `static`, `convert`, `step`, `hold` and `period`, each only if needed.
+
+    Where the grids differ, it offers `regrid`.
+    """
     variables = _slices_by_variable(inventory)
     if not variables:
         return Advice({}, {}, [])
@@ -55,28 +42,37 @@ def advise(inventory: SourceInventory) -> Advice:
     for refusal in inventory.refused:
         if refusal.variable not in variables:
             left_out[refusal.variable] = refusal.cause
-    left_out |= _on_other_grids(variables)
+    on_other_grids = _on_other_grids(variables)
+    left_out |= on_other_grids
 
-    times = {name: _all_times(slices) for name, slices in variables.items() if name not in left_out}
+    times = {name: all_times(slices) for name, slices in variables.items() if name not in left_out}
     most_steps = max(len(axis) for axis in times.values())
     # A variable with one time, beside others with many, is a mask or the orography.
     constant = [name for name, axis in times.items() if len(axis) == 1 and most_steps > 2]
-    varying = [name for name in times if name not in constant]
+    varying = {name: variables[name] for name in times if name not in constant}
+    first = next(iter(varying.values()))[0]
 
-    settings: dict[str, Any] = {}
+    settings, notes = advise_times(varying)
     if left_out or constant:
-        settings["channels"] = varying
+        settings["channels"] = list(varying)
     if constant:
-        grid = variables[varying[0]][0].subset.grid
-        static = static_channels_on(grid, inventory)
+        static = static_channels_on(first.subset.grid, inventory)
         for name in constant:
             static |= _channels_of(name, variables[name])
         settings["static"] = sorted(static)
-    varying_times = [times[name] for name in varying]
-    settings |= _common_step(varying_times)
-    settings |= _common_period(varying_times)
-    notes = _notes_on_lost_times(settings, {name: times[name] for name in varying})
-    return Advice(settings, left_out, notes)
+    convert = _conversions(varying)
+    if convert:
+        settings["convert"] = convert
+        notes.append(f"The files differ in the units of {listing(convert)}, so `convert` is set.")
+    offers = {}
+    grids = {each.subset.grid for each in (*inventory.source_slices, *inventory.static)}
+    if not all(same_grid(grid, first.subset.grid) for grid in grids):
+        offers["regrid"] = _regrid_target(first)
+        to_add = f", and add {listing(on_other_grids)} to `channels`" if on_other_grids else ""
+        notes.append(
+            f"The files' grids differ. To join them, switch on `regrid` in wx.yaml{to_add}."
+        )
+    return Advice(settings, left_out, notes, offers=offers)
 
 
 def static_channels_on(grid: Grid, inventory: SourceInventory) -> set[str]:
@@ -144,107 +140,30 @@ def _variables_on(grid: Grid, variables: SlicesByVariable) -> set[str]:
     return names
 
 
-def _all_times(source_slices: list[SourceSlice]) -> TimeAxis:
-    seconds = np.concatenate([source_slice.times.seconds for source_slice in source_slices])
-    return TimeAxis(np.unique(seconds), source_slices[0].times.calendar)
+def _conversions(variables: SlicesByVariable) -> dict[str, str]:
+    """The commonest units of each variable whose files have several that can be converted."""
+    convert = {}
+    for name, source_slices in variables.items():
+        steps_by_units: Counter[str] = Counter()
+        for each in source_slices:
+            channel = each.channel_index(name) if name in each.names.channels else 0
+            steps_by_units[each.units_of(channel)] += len(each.times)
+        del steps_by_units[""]
+        if len(steps_by_units) < 2:
+            continue
+        commonest, *others = (units for units, _ in steps_by_units.most_common())
+        are_convertible = all(conversion_or_none(units, commonest) for units in others)
+        if are_convertible and not all(same_units(units, commonest) for units in others):
+            convert[name] = commonest
+    return convert
 
 
-def _common_step(axes: list[TimeAxis]) -> dict[str, str]:
-    """The setting `step`, as the longest of the variables' steps, if they differ."""
-    steps = {axis.step for axis in axes}
-    if len(steps) > 1 and all(unit == "seconds" and length for length, unit in steps):
-        longest = max(length for length, _ in steps)
-        return {"step": f"{longest / 3600:g}h"}
-    return {}
-
-
-def _common_period(axes: list[TimeAxis]) -> dict[str, list[str | None]]:
-    """The setting `period`, as the time that all variables cover, if they differ in it."""
-    is_monthly = all(unit == "months" for _, unit in {axis.step for axis in axes})
-    instants = [axis.months if is_monthly else axis.seconds for axis in axes]
-    starts = [values[0] for values in instants]
-    ends = [values[-1] for values in instants]
-    starts_differ = len(set(starts)) > 1
-    ends_differ = len(set(ends)) > 1
-    if max(starts) > min(ends) or not (starts_differ or ends_differ):
-        return {}
-    first = axes[int(np.argmax(starts))].iso(0)
-    last = axes[int(np.argmin(ends))].iso(-1)
-    if is_monthly:
-        first = first[: _MONTH.iso_length]
-        last = last[: _MONTH.iso_length]
-    return {"period": [first if starts_differ else None, last if ends_differ else None]}
-
-
-def _notes_on_lost_times(settings: dict[str, Any], times: dict[str, TimeAxis]) -> list[str]:
-    """What the proposed `step` and `period` leave out of these variables."""
-    notes = []
-    if "step" in settings:
-        coarsest = max(times, key=lambda name: times[name].step.length)
-        finer = [name for name, axis in times.items() if axis.step != times[coarsest].step]
-        notes.append(
-            f"`step` is {settings['step']}, as for {coarsest!r}, so the times in between are left "
-            f"out of {listing(finer, 6)}."
-        )
-    first, last = settings.get("period", (None, None))
-    if first:
-        latest = max(times, key=lambda name: times[name].seconds[0])
-        earliest = min(times, key=lambda name: times[name].seconds[0])
-        notes.append(
-            f"`period` starts at {first}, where {latest!r} starts, although {earliest!r} goes back "
-            f"to {times[earliest].iso(0)}. All before that is left out until you move the start."
-        )
-    if last:
-        earliest = min(times, key=lambda name: times[name].seconds[-1])
-        latest = max(times, key=lambda name: times[name].seconds[-1])
-        notes.append(
-            f"`period` ends at {last}, where {earliest!r} ends, although {latest!r} goes on to "
-            f"{times[latest].iso(-1)}. No later data joins the dataset until you set that end to "
-            "null."
-        )
-    return notes
-
-
-def split_dates(times: TimeAxis, origins: Origins) -> dict[str, Any]:
-    """Propose the setting `splits`.
-
-    Files in Makani's split folders keep their splits. Otherwise the last tenth or so is for test
-    and the one before for val, cut at the roundest dates. Too few steps are all for training.
-    """
-    masks_by_split = splits_by_folder(times, origins)
-    if masks_by_split:
-        return {split: _periods_of(mask, times) for split, mask in masks_by_split.items()}
-    if len(times) >= MIN_TO_SPLIT:
-        for unit in (_YEAR, _MONTH, _DAY, _MINUTE):
-            splits = _splits_in_whole(unit, times)
-            if splits:
-                return splits
-    return {"train": [times.iso(0), None]}
-
-
-def _periods_of(mask: NDArray[np.bool_], times: TimeAxis) -> list[list[str]]:
-    """The first and last time of each run of frames in a mask."""
-    frames = np.flatnonzero(mask)
-    return [[times.iso(frames[run][0]), times.iso(frames[run][-1])] for run in runs(frames)]
-
-
-def _splits_in_whole(unit: _DateUnit, times: TimeAxis) -> dict[str, Any] | None:
-    """Splits of whole years, months, days or minutes. None if those give no fair shares."""
-    count = len(times)
-    unit_starts = np.flatnonzero(np.diff(times.stamps // unit.stamp_divisor)) + 1
-    if len(unit_starts) < 2:
-        return None
-    test_start = unit_starts[np.abs(unit_starts - (1 - _TARGET_SHARE) * count).argmin()]
-    val_start = unit_starts[np.abs(unit_starts - (test_start - _TARGET_SHARE * count)).argmin()]
-    for size in (test_start - val_start, count - test_start):
-        if not _MIN_SHARE <= size / count <= _MAX_SHARE:
-            return None
-
-    def date(frame: int) -> str:
-        return times.iso(frame)[: unit.iso_length]
-
-    return {
-        "train": [date(0), date(val_start - 1)],
-        "val": [date(val_start), date(test_start - 1)],
-        "test": [date(test_start), None],
-    }
+def _regrid_target(source_slice: SourceSlice) -> float | str | dict[str, str]:
+    """The value of `regrid` for a slice's grid: its step or name, or else its file."""
+    grid = source_slice.subset.grid
+    rows = len(np.unique(grid.lat))
+    for target in (round(180 / max(rows - 1, 1), 6), f"F{rows // 2}", f"O{rows // 2}"):
+        with suppress(WxError):
+            if same_grid(named_grid(target), grid):
+                return target
+    return {"file": source_slice.file.label}

@@ -4,6 +4,7 @@ A version names three artifacts: the store of values, the event index with the s
 statistics. wx's own modules reach them through `artifacts_of`.
 """
 
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,6 +20,7 @@ from wx_catalog.artifacts.manifest import KEEP_VERSION
 from wx_catalog.artifacts.normalizer import Normalizer
 from wx_catalog.artifacts.overview import Overview
 from wx_catalog.artifacts.plotting import field_to_plot
+from wx_catalog.artifacts.provenance import record_of
 from wx_catalog.artifacts.remote_folder import RemoteDatasetFolder
 from wx_catalog.artifacts.static import normalize_static, static_statistics
 from wx_catalog.artifacts.statistics import Statistics
@@ -92,7 +94,10 @@ class Dataset:
         return self._overview().as_text()
 
     def _repr_html_(self) -> str:
-        return self._overview().as_html()
+        recipes = {}
+        with suppress(WxError, OSError):  # Training needs no record, so a copy may lack it.
+            recipes = record_of(self._artifacts.folder, self.version).get("recipes", {})
+        return self._overview().as_html(recipes)
 
     def _overview(self) -> Overview:
         parts = self._artifacts

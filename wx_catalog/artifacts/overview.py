@@ -1,7 +1,7 @@
 """What a dataset says of itself in a terminal and in a notebook. No field is read for it."""
 
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from itertools import groupby
 from typing import NamedTuple
@@ -42,18 +42,24 @@ class Overview(NamedTuple):
             )
         return "\n".join(lines)
 
-    def as_html(self) -> str:
-        """A table of the facts, and one of the channels' statistics that the reader may unfold."""
+    def as_html(self, recipes: Mapping[str, str]) -> str:
+        """A table of the facts, and one of the channels' statistics that the reader may unfold.
+
+        `recipes` says how the computed channels were made.
+        """
         facts = "".join(
             f"<tr><th {_LEFT}>{escape(label)}</th><td {_LEFT}>{escape(text)}</td></tr>"
             for label, text in self._facts()
         )
         names = ("mean", "std", "min", "max")
-        rows = [_row("th", ["channel", "units", *names, "normalization"])]
+        rows = [
+            _row("th", ["channel", "units", *names, "normalization", "made as" if recipes else ""])
+        ]
         for index, channel in enumerate(self.store.channels):
             figures = [f"{self.stats.values[name][index]:.5g}" for name in names]
             method = self.stats.methods[index]["method"]
-            rows.append(_row("td", [channel, self.units[index], *figures, method]))
+            cells = [channel, self.units[index], *figures, method, recipes.get(channel, "")]
+            rows.append(_row("td", cells))
         return (
             f"<div><b>{escape(self.title)}</b><table>{facts}</table>"
             "<details><summary>Statistics of the training split</summary>"

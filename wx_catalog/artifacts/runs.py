@@ -13,7 +13,7 @@ from typing import Any
 from wx_catalog.artifacts.folder import DatasetFolder, check_name
 from wx_catalog.artifacts.manifest import FORMAT, read_document
 from wx_catalog.artifacts.pins import pin_of
-from wx_catalog.artifacts.provenance import read_record, source_files_of
+from wx_catalog.artifacts.provenance import read_record, record_of, source_files_of
 from wx_catalog.artifacts.store import Store
 from wx_catalog.errors import WxError
 from wx_catalog.hashing import digest
@@ -85,8 +85,21 @@ def lineage(folder: DatasetFolder, run: str) -> dict[str, Any]:
         "scores": [result for name, result in results.items() if name.startswith("scores")],
         "model": results.get("model"),
         "checkpoint": _last_readable_checkpoint(run_dir),
+        **_build_lineage(folder, record),
+    }
+
+
+def version_lineage(folder: DatasetFolder, version: str) -> dict[str, Any]:
+    """Trace a dataset version back to its settings, its channels' recipes and its source files."""
+    names = {"dataset": folder.name, "dataset_version": version}
+    return names | _build_lineage(folder, record_of(folder, version))
+
+
+def _build_lineage(folder: DatasetFolder, record: dict[str, Any]) -> dict[str, Any]:
+    keys = ("built", "wx", "git_revision", "settings", "recipes")
+    return {
         "artifacts": record["artifacts"],
-        "build": {key: record[key] for key in ("built", "wx", "git_revision", "settings")},
+        "build": {key: record[key] for key in keys if key in record},
         "files": _source_files(folder, record),
     }
 

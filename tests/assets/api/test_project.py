@@ -48,6 +48,7 @@ def test_each_method_gives_what_its_command_gives(site, truth):
     assert project.open(version="first").version == first.version
     assert project.log() == site.command_json("log")["era5"]
     assert project.diff("first")["channels"] == site.command_json("diff", "first")["channels"]
+    assert project.lineage("era5") == site.command_json("lineage")
     assert project.verify()["damaged"] == []
     assert project.lineage(file=site.data / "0.nc") == []
     exported = project.export(to=site.root / "out", format="csv", version="first")
@@ -122,7 +123,7 @@ def test_an_interrupt_of_a_stalled_build_returns_and_the_next_build_works(site, 
         (lambda site: Project(site.root).train("era5", "a"), "by its keyword"),
         (lambda site: Project(site.root).train(run="a", steps=0), "`steps` is 0"),
         (lambda site: Project(site.root).train(run="a", step=5), "Did you mean 'steps'"),
-        (lambda site: Project(site.root).lineage(), "either a run"),
+        (lambda site: Project(site.root).lineage("a", file="b"), "either a run"),
         (lambda site: Project(site.root).open(), "wx build"),
     ],
 )

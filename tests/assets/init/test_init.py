@@ -129,7 +129,7 @@ def _only_a_static_field_with_a_row_twice(folder):
 
 def _two_units(folder):
     write_netcdf(folder / "a.nc", weather()[:20], units="K")
-    write_netcdf(folder / "b.nc", weather()[20:], units="degC")
+    write_netcdf(folder / "b.nc", weather()[20:], units="m")
 
 
 @pytest.mark.parametrize(
