@@ -23,7 +23,8 @@ from wx_training.train.run import train
 
 def test_the_public_interface_is_the_pinned_one():
     pinned, found = Path(__file__).with_name("public.txt").read_text().splitlines(), public_lines()
-    assert not set(pinned) - set(found), "a release had these, so they must stay"
+    made_optional = {line.partition("=")[0] for line in found}
+    assert not set(pinned) - set(found) - made_optional, "a release had these, so they must stay"
     assert not set(found) - set(pinned), "add these to public.txt, or make them private"
 
 

@@ -36,8 +36,8 @@ class RegridConfig(Settings):
     @field_validator("to", mode="before")
     @classmethod
     def _as_target(cls, target: Any) -> Any:
-        if isinstance(target, dict):
-            return BorrowedGrid(**{str(key): value for key, value in target.items()})
+        if isinstance(target, dict):  # Checked here, so that its own error is the only one.
+            return BorrowedGrid.model_validate(target)
         if not isinstance(target, int | float | str | BorrowedGrid) or isinstance(target, bool):
             raise ValueError(
                 f"{target!r} is no grid. Write a step in degrees such as 1.5, a name such as O96, "

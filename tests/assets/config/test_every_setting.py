@@ -22,6 +22,8 @@ NO_DASK = "nothing://here"  # Refused without a connection.
 # Each key, with a value and some words that the warning or the error must have.
 MATCHES_NOTHING = {
     "catalog": ("storms.csv/catalog", "storms.csv"),
+    "cache": ("nothing", "`cache`"),
+    "cache_limit": ("1GB", "`cache_limit`"),
     "output": ("s3://nothing", "output"),
     "datasets": ({}, "datasets"),
     "executor": ({"nothing": 1}, "nothing"),
@@ -42,11 +44,26 @@ MATCHES_NOTHING = {
     "datasets region lon": ([10, 20], "`region`"),
     "datasets coarsen": (100, "`coarsen`"),
     "datasets member": (7, "member"),
+    "datasets convert": ({"nothing": "K"}, "nothing"),
+    "datasets hold": ({"nothing": "1d"}, "nothing"),
+    "datasets derive": ({"x": "nothing"}, "nothing"),
+    "datasets derive expr": ("nothing + 1", "nothing"),
+    "datasets derive function": ("nothing", "nothing"),
+    "datasets derive inputs": (["nothing", 0], "nothing"),
+    "datasets derive options": ({"nothing": 1}, "nothing"),
+    "datasets derive units": ("nothing", "nothing"),
+    "datasets regrid": ("nothing", "nothing"),
+    "datasets regrid to": (7, "7"),
+    "datasets regrid to file": ("nothing.nc", "nothing.nc"),
+    "datasets regrid to dataset": ("nothing", "nothing"),
+    "datasets regrid methods": ({"nothing": "nearest"}, "nothing"),
+    "datasets regrid order": ("nested", "`order`"),
     "datasets source": ("nothing", "nothing"),
     "datasets source path": ("data/*.nothing", "nothing"),
     "datasets source anonymous": (True, "`anonymous`"),
     "datasets source dataset": ("nothing", "nothing"),
     "datasets source version": ("nothing", "dataset"),
+    "datasets source grid": ("nothing.nc", "nothing.nc"),
     "datasets source reader": ("nothing:Reader", "nothing"),
     "datasets source channel_names": (["x", "y", "z"], "channel_names"),
     "datasets source h5_path": ("nothing", "nothing"),
@@ -118,6 +135,11 @@ MATCHES_NOTHING = {
     "datasets training input_only": (["nothing"], "nothing"),
     "datasets training output_only": (["nothing"], "nothing"),
     "datasets training channel_weights": ({"nothing": 2}, "nothing"),
+    "datasets training forcings": (["nothing"], "nothing"),
+    "datasets training level_weights": ({}, "level_weights"),
+    "datasets training level_weights reference": (1000, "level_weights"),
+    "datasets training level_weights min": (0.2, "level_weights"),
+    "datasets training lead_weights": ("equal", "lead_weights"),
     "datasets training rim": (100, "`rim`"),
     "datasets training validation_split": ("nothing", "nothing"),
     "datasets training devices": (1000, "devices"),
@@ -126,7 +148,11 @@ MATCHES_NOTHING = {
 
 # The keys for which no such value exists, by the reason. Each must refuse a word that it lacks.
 ALWAYS_APPLIES = {
-    "It is on or off.": ["datasets automation watch", "datasets automation retrain"],
+    "It is on or off.": [
+        "datasets regrid poles",
+        "datasets automation watch",
+        "datasets automation retrain",
+    ],
     "It is a closed choice.": [
         "datasets encoding",
         "datasets fingerprint",
@@ -137,13 +163,16 @@ ALWAYS_APPLIES = {
         "datasets audit suspect",
         "datasets events reduce",
         "datasets events dates",
+        "datasets regrid method",
         "datasets training precision",
+        "datasets training loss",
     ],
     "It marks values that need not occur: no point may be missing.": ["datasets source fill_value"],
     "It is a number that names nothing in the data.": [
         "executor workers",
         "datasets executor workers",
         "datasets source lon first",
+        "datasets regrid min_valid",
         "datasets splits seed",
         "datasets automation poll_seconds",
         "datasets automation settle_seconds",
@@ -174,6 +203,10 @@ def _beside(key):
             return {"source": {"path": "data", axis: {"first": 0, "step": 1}}}
         case ["source", "shift_hours"]:
             return {"source": [{"path": "mask.nc"}, "data"]}
+        case ["derive", key] if key != "expr":
+            return {"derive": {"x": {"function": "fill", "inputs": ["a", 0]}}}
+        case ["regrid", key] if key != "to":
+            return {"regrid": {"to": 45}}
         case ["splits", _]:
             return {"splits": {}}
     return {}
@@ -186,7 +219,7 @@ def _configure(site, key, value):
         "training": SMALL | {"steps": 1},
     }
     document = {"datasets": {"era5": dataset | _beside(key)}}
-    names = {"datasets": ["era5"], "events": ["storm"], "normalize": ["a"]}
+    names = {"datasets": ["era5"], "events": ["storm"], "normalize": ["a"], "derive": ["x"]}
     *groups, last = key.split()
     path = [step for group in groups for step in (group, *names.get(group, ()))]
 

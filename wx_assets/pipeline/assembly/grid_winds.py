@@ -24,7 +24,7 @@ def partner_of(channel: str, source_slice: SourceSlice, inventory: SourceInvento
     for other in inventory.source_slices:
         if other.piece.name != partner:
             continue
-        levels = other.piece.levels or [None]
+        levels: list[float | None] = [*(other.piece.levels or ())] or [None]
         if not same_grid(other.subset.grid, source_slice.subset.grid):
             cause = f"its other component {partner!r} lies at other points, as on a staggered grid"
         elif level in levels:

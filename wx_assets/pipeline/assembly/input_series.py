@@ -120,7 +120,7 @@ def plan_input_series(
     timeline = after_first_values(timeline, list(dict.fromkeys(held.values())))
     planned = list(timeline.terms.items())
     series = {name: each.series for name, each in held.items()}
-    terms = {}
+    terms: dict[str, Terms] = {}
     sums = []
     for own_series, own_terms in planned[:own_count]:
         series |= dict.fromkeys(own_series.channels, own_series)
@@ -160,7 +160,7 @@ def _held_series(sources: SourcesByChannel, selection: Selection) -> dict[str, H
         limit = entry_for(selection.hold, first.names, first.channel_index(channel))
         if limit:
             channels_by_limit.setdefault(limit, set()).add(channel)
-    held = {}
+    held: dict[str, HeldSeries] = {}
     for limit, all_channels in channels_by_limit.items():
         for shared, channels in _by_shared_sources(sources, all_channels).items():
             series = SourceSeries.of(channels, list(shared))

@@ -62,7 +62,7 @@ class RecipeBook:
         reads = _Reads(planner.inputs)
         for index, recipe in computed.items():
             reads.add(channels[index], recipe)
-        series = {}
+        series: dict[str, SourceSeries] = {}
         overlaps: list[Overlap] = []
         for whole, is_read in reads.is_read.items():
             series |= dict.fromkeys(whole.channels, whole.only(np.flatnonzero(is_read)))

@@ -5,8 +5,9 @@ its inputs' grid where they share one, and else after they are regridded. So tha
 regridded once and not for each term, sums are taken on the source's grid.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -45,6 +46,18 @@ from wx_catalog.errors import WxError
 from wx_catalog.grids.grid import Grid
 
 
+def _made_once(make: Callable[..., Recipe]) -> Callable[..., Recipe]:
+    """Have a planner's method give the very same step when it is asked for it again."""
+
+    def made(planner: "RecipePlanner", *arguments: Any) -> Recipe:
+        key = (make, *arguments)
+        if key not in planner._made:
+            planner._made[key] = make(planner, *arguments)
+        return planner._made[key]
+
+    return made
+
+
 @dataclass(eq=False)
 class RecipePlanner:
     """Makes recipes. A step that several channels need is made once, and so is worked out once."""
@@ -61,8 +74,7 @@ class RecipePlanner:
 
     def __post_init__(self) -> None:
         self._target = self.grids.digest_of(self.grid)
-        for method in ("_derived", "_source", "_at_own_times", "_read", "_static", "_regridded"):
-            setattr(self, method, cache(getattr(self, method)))
+        self._made: dict[tuple[object, ...], Recipe] = {}
 
     def recipe(self, channel: str) -> Recipe:
         """The recipe of one of the dataset's channels, or of a derived static field."""
@@ -83,6 +95,7 @@ class RecipePlanner:
             return None
         return derived_entry(self.selection.convert, channel, derivation)
 
+    @_made_once
     def _derived(self, channel: str, as_term: bool) -> Recipe:
         """With `as_term`, it is part of a formula that is accumulated, so its inputs are not."""
         derivation = self.derivations[channel]
@@ -121,6 +134,7 @@ class RecipePlanner:
             return self.inputs.units.get(name, "")
         return self.units(name)
 
+    @_made_once
     def _source(self, channel: str, as_term: bool) -> Recipe:
         recipe = self._at_own_times(channel)
         if channel in self.inputs.held:
@@ -129,6 +143,7 @@ class RecipePlanner:
             return recipe
         return self._accumulated(recipe, self.inputs.series[channel], self.inputs.terms[channel])
 
+    @_made_once
     def _at_own_times(self, channel: str) -> Recipe:
         """A source channel, on its files' grid or, if they have several, on the dataset's."""
         series = self.inputs.series[channel]
@@ -150,6 +165,7 @@ class RecipePlanner:
         stretch_of_time = np.array(kind_of_source)[series.source_index]
         return Joined(self._target, on_target, series.times.seconds, stretch_of_time)
 
+    @_made_once
     def _read(self, channel: str, grid: str) -> Recipe:
         changes = is_converted(channel, self.inputs.series[channel].sources)
         return SourceField(grid, channel, self.inputs.units[channel] if changes else None)
@@ -167,6 +183,7 @@ class RecipePlanner:
             return Turned(grid, "east", own, other, *angles)
         return Turned(grid, "north", other, own, *angles)
 
+    @_made_once
     def _static(self, name: str) -> Recipe:
         sources = static_sources(self.inventory, taking_static(self.selection, [name]))[name]
         of_channels = (series.sources[0].subset.grid for series in self.inputs.series.values())
@@ -186,7 +203,7 @@ class RecipePlanner:
             terms.method,
             ends=self.inputs.times.seconds[terms.frames[order]],
             term_times=term_times[order],
-            factors=factors[order],
+            factors=factors[order].astype(np.float64),
             checked_channel=series.channels[0] if terms.may_reset else None,
         )
 
@@ -196,6 +213,7 @@ class RecipePlanner:
         variable, _ = variable_and_level(channel)
         return self._regridded(recipe, regrid_method(self.selection, channel, variable, units))
 
+    @_made_once
     def _regridded(self, recipe: Recipe, method: str) -> Recipe:
         if isinstance(recipe, StaticInput):  # It is regridded as it is read, by its own method.
             return StaticInput(self._target, recipe.name)

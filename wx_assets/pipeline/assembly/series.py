@@ -96,7 +96,7 @@ class SourceSeries:
 
     def only(self, time_indices: Indices) -> "SourceSeries":
         """The series at these times alone, which ascend, with its sources cut down to them."""
-        sources = []
+        sources: list[SourceSlice] = []
         source_index = np.empty(len(time_indices), np.intp)
         step_in_source = np.empty(len(time_indices), np.intp)
         for source, positions in self.by_source(time_indices):

@@ -1,5 +1,7 @@
 """Which way the x axis of a rotated or projected grid points, to turn winds to east and north."""
 
+from typing import Literal
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,7 +20,7 @@ def direction_of_x(source_slice: SourceSlice) -> tuple[NDArray[np.float32], NDAr
     if along_grid is None:
         raise ValueError(f"{piece.name} is no component along a grid.")
     points = unit_vectors(piece.lat, piece.lon)
-    edge_order = 2 if points.shape[along_grid.x_axis] > 2 else 1
+    edge_order: Literal[1, 2] = 2 if points.shape[along_grid.x_axis] > 2 else 1
     along_x = np.gradient(points, axis=along_grid.x_axis, edge_order=edge_order)
     if not along_grid.x_rises:
         along_x = -along_x

@@ -181,11 +181,11 @@ class ComputedChannels:
         for channel in channels:
             for need in needs_of(self._book.computed[channel], times, known):
                 needed_times.setdefault(self._series[need.channel], []).append(need.times)
-        series = {}
+        series: dict[str, SourceSeries] = {}
         for whole, all_times in needed_times.items():
             during = whole.during(whole.find(np.unique(np.concatenate(all_times))))
             series |= dict.fromkeys(whole.channels, during)
-        tiles = {}
+        tiles: dict[tuple[SourceSlice, str], list[Tile]] = {}
         for group in groups:
             tiles |= dict(self._tiles_of_long_chunks(group, series))
         return Computation(times, groups, self._fixed[0], series, tiles, known)

@@ -26,7 +26,7 @@ class Regriddings:
                 regridding = make_regridding(source, self.target, method)
                 self.cache.put(_TOPIC, key, regridding.to_bytes())
             else:
-                regridding = Regridding.from_bytes(saved)
+                regridding = Regridding.from_bytes(bytes(saved))
             self._loaded[source, method] = regridding
         return self._loaded[source, method]
 
