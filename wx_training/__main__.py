@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from wx_catalog.artifacts.folder import DatasetFolder
+from wx_catalog.artifacts.remote_folder import open_folder
 from wx_catalog.errors import WxError
 from wx_training.project import TrainingProject
 from wx_training.train.monitor import TrainingMonitor
@@ -63,7 +63,13 @@ def main(
             monitor.warn(f"{config}: {note}")
         if settings.launcher and hosts.is_alone():
             monitor.warn("`launcher` is only for `wx train`. Put it in front of this command.")
-        folder = DatasetFolder.at(project.catalog, dataset, project.output)
+        folder = open_folder(
+            project.catalog,
+            dataset,
+            project.output,
+            cache=project.cache,
+            cache_limit=project.cache_limit,
+        )
         result = train(folder, run, settings, monitor, version)
     except StoppedError as error:
         monitor.say(str(error))

@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, field_validator, model_validator
 
 from wx_catalog.errors import WxError, suggestion
+from wx_catalog.settings.places import CatalogPlaces, check_places
 from wx_catalog.settings.training import TrainingSettings
 from wx_catalog.settings.yaml_file import load_document
-from wx_catalog.storage.url import is_url
 
 # All keys of the file and of a dataset. A test holds them to the schema in `wx_assets`.
 PROJECT_KEYS = ("catalog", "output", "cache", "cache_limit", "executor", "datasets")
@@ -47,14 +48,22 @@ class _DatasetSection(BaseModel):
     training: TrainingSettings = TrainingSettings()
 
 
-class TrainingProject(BaseModel):
+class TrainingProject(CatalogPlaces):
     """The keys of wx.yaml that training needs. Of the others, only the names are checked."""
 
-    model_config = ConfigDict(extra="allow")
-
-    catalog: str = "catalog"
-    output: str | None = None
     datasets: dict[str, _DatasetSection]
+
+    @field_validator("datasets", mode="before")
+    @classmethod
+    def _allow_names_alone(cls, datasets: Any) -> Any:
+        if not isinstance(datasets, dict):
+            return datasets
+        return {name: {} if section is None else section for name, section in datasets.items()}
+
+    @model_validator(mode="after")
+    def _check_places(self) -> Self:
+        check_places(self.catalog, self.output, self.cache, self.cache_limit)
+        return self
 
     @classmethod
     def load(cls, config: Path, dataset: str) -> "TrainingProject":
@@ -63,8 +72,6 @@ class TrainingProject(BaseModel):
         if dataset not in project.datasets:
             advice = suggestion(dataset, project.datasets)
             raise WxError(f"{config}: has no dataset {dataset!r}. {advice}")
-        if is_url(project.catalog) or is_url(project.output):
-            raise WxError(f"{config}: `catalog` and `output` must be folders, not addresses.")
         return project
 
     def unknown_key_warnings(self, dataset: str) -> list[str]:

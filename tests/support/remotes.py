@@ -7,6 +7,7 @@ that drops connections.
 import gc
 import json
 import os
+import random
 import re
 import selectors
 import socket
@@ -75,10 +76,12 @@ class Files(SimpleHTTPRequestHandler):
 
     def ranged(self, content, headers):
         """The code, the body and the headers of a good reply with this content."""
-        match = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
+        match = re.fullmatch(r"bytes=(\d*)-(\d+)", self.headers.get("Range", ""))
         if not match:
             return 200, content, headers
-        first, last = map(int, match.groups())
+        first, last = int(match[1] or 0), int(match[2])
+        if not match[1]:  # The last so many bytes.
+            first, last = max(len(content) - last, 0), len(content)
         part = content[first : last + 1]
         sent = {"Content-Range": f"bytes {first}-{first + len(part) - 1}/{len(content)}"}
         return 206 if first < len(content) else 416, part, headers | sent
@@ -126,7 +129,7 @@ class Files(SimpleHTTPRequestHandler):
         return self.reply(200, json.dumps(answer).encode(), {})
 
 
-def web_server(folder):
+def web_server(folder, handler=Files):
     """Serve a folder. `asked` lists the requests, and `refuses` maps a path to an error code.
 
     `answers` may give a request its code, body and headers, and `stamps` gives a file's headers.
@@ -135,7 +138,7 @@ def web_server(folder):
     class Server(ThreadingHTTPServer):
         request_queue_size = 128
 
-    server = Server(("127.0.0.1", 0), partial(Files, directory=folder))
+    server = Server(("127.0.0.1", 0), partial(handler, directory=folder))
     server.asked = []
     server.plain = False
     server.refuses = lambda _: None
@@ -146,7 +149,7 @@ def web_server(folder):
 
 
 class Relay(socketserver.BaseRequestHandler):
-    """Passes bytes both ways, and hangs up halfway through one in `every` of the replies' reads."""
+    """Passes bytes both ways, but hangs up after whatever `spoil` gives in place of a reply's."""
 
     def handle(self):
         proxy = self.server
@@ -160,23 +163,40 @@ class Relay(socketserver.BaseRequestHandler):
                     content = key.fileobj.recv(1 << 16)
                     if not content:
                         return
-                    if key.fileobj is far and next(proxy.reads) % proxy.every == 0:
+                    spoilt = proxy.spoil(content) if key.fileobj is far else None
+                    if spoilt is not None:
                         proxy.dropped += 1
-                        key.data.sendall(content[: len(content) // 2])
+                        key.data.sendall(spoilt)
                         return
                     key.data.sendall(content)
 
 
 def dropping_proxy(target, every):
     """A proxy to the port `target`, which counts in `dropped` the connections that it cuts."""
+    reads = count(1)
+    return _proxy(target, lambda part: None if next(reads) % every else part[: len(part) // 2])
 
+
+def failing_proxy(target, share=0.1):
+    """A proxy that cuts this share of the replies short, or makes an error of them."""
+    chance = random.Random(0)
+
+    def spoil(part):
+        if not part.startswith(b"HTTP/1.1 2") or chance.random() >= share:
+            return None
+        error = b"HTTP/1.1 %d No\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
+        return chance.choice([part[: len(part) // 2], part[:-1], error % 500, error % 503])
+
+    return _proxy(target, spoil)
+
+
+def _proxy(target, spoil):
     class Proxy(socketserver.ThreadingTCPServer):
         request_queue_size = 128
 
     proxy = Proxy(("127.0.0.1", 0), Relay)
     proxy.target = target
-    proxy.every = every
-    proxy.reads = count(1)
+    proxy.spoil = spoil
     proxy.dropped = 0
     proxy.address = f"http://127.0.0.1:{proxy.server_address[1]}"
     return serving(proxy)
@@ -222,12 +242,13 @@ def s3_server(folder):
 
 def isolate_cloud_clients():
     """No test may find real credentials, or ask a metadata service for them."""
-    for name in [name for name in os.environ if name.startswith(("AWS_", "GOOGLE_"))]:
+    for name in [name for name in os.environ if name.startswith(("AWS_", "GOOGLE_", "AZURE_"))]:
         del os.environ[name]
     os.environ.update(
         AWS_EC2_METADATA_DISABLED="true",
         AWS_CONFIG_FILE=os.devnull,
         AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+        AZURE_STORAGE_ANON="true",
         NO_GCE_CHECK="true",
         NO_PROXY="127.0.0.1",
         no_proxy="127.0.0.1",

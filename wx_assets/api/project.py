@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 from pydantic import NonNegativeFloat, PositiveInt
 
-from wx_assets.api import catalog, runs
+from wx_assets.api import catalog, runs, transfer
 from wx_assets.api.building import build_and_warn
 from wx_assets.api.calls import fresh_modules, with_wx_errors
 from wx_assets.config.project import LoadedProject, as_yaml
@@ -18,6 +18,7 @@ from wx_assets.pipeline.repair import verify
 from wx_assets.pipeline.status import status
 from wx_catalog.artifacts.dataset import Dataset
 from wx_catalog.errors import WxError, listing
+from wx_catalog.transfer.copying import CopyOptions
 from wx_catalog.upkeep.file_uses import runs_that_used
 from wx_catalog.upkeep.history import history
 
@@ -211,6 +212,38 @@ class Project:
             raise WxError("Name either a run, or a file with `file=`.")
         folder = project.folder(project.single_dataset(dataset))
         return runs_that_used(folder, project.root, Path(file).expanduser())
+
+    @with_wx_errors
+    def push(
+        self,
+        url: FilePath,
+        dataset: str | None = None,
+        *,
+        version: str | None = None,
+        run: str | None = None,
+        force: bool = False,
+        repair: bool = False,
+    ) -> Report:
+        """Copy a version, and perhaps a run, to a bucket or a folder."""
+        project = self._loaded.afresh()
+        options = CopyOptions(version, run, force, repair)
+        return transfer.push_dataset(project, project.single_dataset(dataset), url, options)
+
+    @with_wx_errors
+    def pull(
+        self,
+        url: FilePath,
+        dataset: str | None = None,
+        *,
+        version: str | None = None,
+        run: str | None = None,
+        force: bool = False,
+        repair: bool = False,
+    ) -> Report:
+        """Copy a version, and perhaps a run, from a bucket, a web server or a folder."""
+        project = self._loaded.afresh()
+        options = CopyOptions(version, run, force, repair)
+        return transfer.pull_dataset(project, dataset or project.single_dataset(None), url, options)
 
     @with_wx_errors
     def verify(self, dataset: str | None = None, *, repair: bool = False) -> Report:

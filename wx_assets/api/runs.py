@@ -25,10 +25,12 @@ def build_if_needed_and_train(
     folder = project.folder(dataset)
     is_new_run = not folder.run(run).exists()
     latest = folder.latest()
-    if latest is None:
+    if latest is None and project.is_remote:
+        folder.resolve(version)  # Explains that the catalog lacks the dataset.
+    elif latest is None:
         note(f"{dataset} is not built yet, so that comes first.")
         build_and_warn(project, dataset)
-    elif is_new_run and not version:
+    elif is_new_run and not version and not project.has_only_name_of(dataset):
         built_with = read_record(folder, latest["record"])["settings"]
         if built_with != settings:
             warn(

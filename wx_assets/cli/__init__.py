@@ -13,7 +13,7 @@ from typing import Any
 import typer
 from typer.core import TyperCommand
 
-from wx_assets.cli import bench, build, demo, init, lineage, runs, ui, upkeep, versions
+from wx_assets.cli import bench, build, demo, init, lineage, runs, transfer, ui, upkeep, versions
 from wx_assets.cli.output import warn
 from wx_catalog.errors import WxError
 from wx_catalog.runtime.process import as_command
@@ -71,6 +71,8 @@ _add_commands(
         versions.log: "Example: wx log era5",
         versions.diff: "Example: wx diff 3fa9 latest",
         versions.tag: "Example: wx tag paper 3fa9",
+        transfer.push: "Example: wx push s3://bucket/catalog era5 --run first",
+        transfer.pull: "Example: wx pull s3://bucket/catalog era5 --version paper",
         upkeep.verify: "Example: wx verify --repair",
         upkeep.gc: "Example: wx gc --dry-run",
         upkeep.export: "Example: wx export era5 --to stats --format npy",

@@ -25,12 +25,12 @@ def bench(
     as_json: AsJson = False,
 ) -> None:
     """Time the stream with each reader, beside this machine's limit."""
-    from wx_training import open_dataset
+    from wx_assets.api.catalog import open_version
     from wx_training.bench import timing
 
     def time_readers(project: "LoadedProject", name: str) -> dict[str, Any]:
         windows_per_batch = batch_size or project.dataset(name).training.batch_size
-        ds = open_dataset(project.catalog, name)
+        ds = open_version(project, name, None)
         return timing.bench(ds, split, windows_per_batch, passes, gigabytes * 1e9, cold=cold)
 
     for_each_dataset(config, dataset, time_readers, show_bench, as_json=as_json)

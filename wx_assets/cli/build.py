@@ -52,6 +52,11 @@ def status(
 
 
 def _show_status(dataset: str, result: dict[str, Any]) -> None:
+    if result["up_to_date"] and not result["sources_checked"]:
+        print(
+            f"{dataset} is whole at version {result['version']}. Its sources are not here to check."
+        )
+        return
     if result["up_to_date"]:
         print(f"{dataset} is up to date, at version {result['version']}.")
         return

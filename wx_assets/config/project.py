@@ -11,10 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from wx_assets.config.schema import DatasetConfig, ExecutorConfig, Overrides, ProjectConfig
+from wx_assets.config.schema import (
+    BUILT_ELSEWHERE,
+    DatasetConfig,
+    ExecutorConfig,
+    Overrides,
+    ProjectConfig,
+)
 from wx_assets.config.sources import SourceConfig
 from wx_assets.config.stats import StatsConfig
 from wx_catalog.artifacts.folder import DatasetFolder
+from wx_catalog.artifacts.remote_folder import open_folder
 from wx_catalog.errors import WxError, listing, suggestion
 from wx_catalog.settings.yaml_file import load_document, parse_document
 from wx_catalog.storage.url import is_url
@@ -71,8 +78,23 @@ class LoadedProject:
         return self.path.parent
 
     @property
+    def is_remote(self) -> bool:
+        """Whether the catalog is in a bucket or on a web server, where it is only read."""
+        return is_url(self.config.catalog)
+
+    @property
+    def cache(self) -> Path | None:
+        """The folder that keeps what is fetched from a remote catalog, if there is one."""
+        return self.resolve_path(self.config.cache) if self.config.cache else None
+
+    @property
     def catalog(self) -> Path:
-        """The folder that holds the built datasets."""
+        """The folder that holds the built datasets. A remote catalog is refused."""
+        if self.is_remote:
+            raise WxError(
+                f"{self.origin}: `catalog` is remote, and is only read. For this, set it to a "
+                "folder, and fill that with `wx build` or `wx pull`."
+            )
         return self.resolve_path(self.config.catalog).resolve()
 
     @property
@@ -93,7 +115,18 @@ class LoadedProject:
 
     def folder(self, name: str) -> DatasetFolder:
         """A dataset's folder in the catalog, whether or not it has been built."""
+        if self.is_remote:
+            limit = self.config.cache_limit
+            return open_folder(
+                self.config.catalog, name, self.output, cache=self.cache, cache_limit=limit
+            )
         return DatasetFolder(self.catalog, name, self.output)
+
+    def has_only_name_of(self, name: str) -> bool:
+        """Whether the settings say nothing of how a dataset was built elsewhere."""
+        if self.dataset(name).data_settings().keys() != {"source"}:
+            return False
+        return [source.path for source in self.dataset(name).source] == [BUILT_ELSEWHERE]
 
     def executor(self, config: DatasetConfig) -> ExecutorConfig:
         """The project's `executor`, with the keys that a dataset sets in place of its own."""

@@ -6,9 +6,9 @@ until a user sets it: see `Settings.non_defaults`.
 """
 
 import re
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import ByteSize, Field, PositiveInt, field_validator
+from pydantic import ByteSize, Field, PositiveInt, field_validator, model_validator
 
 from wx_assets.config.dates import Dates, Duration
 from wx_assets.config.events import Events
@@ -17,9 +17,12 @@ from wx_assets.config.sources import Sources
 from wx_assets.config.splits import Splits
 from wx_assets.config.stats import StatsConfig
 from wx_catalog.settings.base import Settings
+from wx_catalog.settings.places import check_places
 from wx_catalog.settings.training import TrainingSettings
 from wx_catalog.storage.address import public_settings
 from wx_catalog.storage.url import is_url
+
+BUILT_ELSEWHERE = "built-elsewhere"  # The `source` of a dataset whose own settings are not known.
 
 
 class ExecutorConfig(Settings):
@@ -115,16 +118,37 @@ def identifier(dataset: str) -> str:
 class ProjectConfig(Settings):
     """The top level of `wx.yaml`."""
 
-    catalog: str = Field(default="catalog", min_length=1)
+    catalog: str = Field(default="catalog", min_length=1, repr=False)  # May hold a secret.
     output: str | None = Field(default=None, min_length=1)
+    cache: str | None = Field(default=None, min_length=1)
+    cache_limit: ByteSize | None = Field(default=None, gt=0)
     executor: ExecutorConfig = ExecutorConfig()
     datasets: dict[str, DatasetConfig] = Field(min_length=1)
 
-    @field_validator("catalog", "output")
+    @model_validator(mode="before")
+    @classmethod
+    def _need_no_source_if_remote(cls, settings: Any) -> Any:
+        if not isinstance(settings, dict) or not is_url(settings.get("catalog")):
+            return settings
+        datasets = settings.get("datasets")
+        if not isinstance(datasets, dict):
+            return settings
+        completed = dict(datasets)
+        for name, dataset in datasets.items():
+            if dataset is None or isinstance(dataset, dict):
+                completed[name] = {"source": BUILT_ELSEWHERE, **(dataset or {})}
+        return settings | {"datasets": completed}
+
+    @model_validator(mode="after")
+    def _check_places(self) -> Self:
+        check_places(self.catalog, self.output, self.cache, self.cache_limit)
+        return self
+
+    @field_validator("output", "cache")
     @classmethod
     def _check_local(cls, folder: str | None) -> str | None:
         if is_url(folder):
-            raise ValueError("must be a folder. Build there, and then copy it to object storage")
+            raise ValueError("must be a folder. Copy a run to object storage with `wx push --run`")
         return folder
 
     @field_validator("datasets")

@@ -24,6 +24,7 @@ from wx_assets.defs import trainer
 from wx_assets.defs.dataset_ref import DatasetRef
 from wx_catalog.errors import WxError
 from wx_catalog.runtime.progress import NotebookBar, in_notebook
+from wx_catalog.storage.address import public_address
 
 _HEARTBEAT_SECONDS = 0.5
 _PLOTTED_FIGURES = ("step", "loss", "val_loss", "windows_per_second", "data_wait")
@@ -41,18 +42,24 @@ def run_trainer(
     Meanwhile this yields its figures as observations, which the page of `model` plots.
     """
     exchange = project.output / "dagster" / "pipes" / f"{context.run.run_id}-{request['action']}"
+    catalog = project.config.catalog if project.is_remote else str(project.catalog)
     with _pipes_session(context, exchange) as session:
         request = request | {
             "dataset": ref.dataset,
             "root": str(project.root),
-            "catalog": str(project.catalog),
+            "catalog": public_address(catalog),
+            "cache": None if project.cache is None else str(project.cache),
+            "cache_limit": project.config.cache_limit,
             "output": str(project.output),
             "send_progress": in_notebook(),
             "pipes": dict(session.get_bootstrap_env_vars()),
         }
         # In a file, because a launcher such as ssh drops quoting and the environment.
         (exchange / trainer.REQUEST_FILE).write_text(json.dumps(request))
-        with NotebookBar() as bar, _trainer_process(launcher, exchange, project.root) as process:
+        with (
+            NotebookBar() as bar,
+            _trainer_process(launcher, exchange, project.root, catalog) as process,
+        ):
             seen = 0
             while process.poll() is None and _ui_is_alive():
                 (exchange / trainer.HEARTBEAT_FILE).write_text(str(time.time()))
@@ -102,15 +109,18 @@ def _pipes_session(context: dg.AssetExecutionContext, exchange: Path) -> Iterato
 
 @contextmanager
 def _trainer_process(
-    launcher: list[str], exchange: Path, root: Path
+    launcher: list[str], exchange: Path, root: Path, catalog: str
 ) -> Iterator["subprocess.Popen[bytes]"]:
     """Start the trainer. When the block ends, tell it to stop, and wait while it saves."""
     heartbeat = exchange / trainer.HEARTBEAT_FILE
     heartbeat.write_text("0")
     command = [*launcher, sys.executable, "-P", "-m", trainer.__name__, str(exchange)]
+    environment = {**os.environ, trainer.CATALOG_VARIABLE: catalog}
     try:
         # Standard output is for `--json` alone, whatever a launcher or a user's model prints.
-        process = subprocess.Popen(command, cwd=root, stdin=subprocess.DEVNULL, stdout=2)
+        process = subprocess.Popen(
+            command, cwd=root, env=environment, stdin=subprocess.DEVNULL, stdout=2
+        )
     except OSError as error:
         raise WxError(
             f"{command[0]!r} cannot be started ({error.strerror}). Check `training.launcher`."

@@ -12,7 +12,7 @@ from typing import Any
 
 from dagster_pipes import PipesContext, open_dagster_pipes
 
-from wx_catalog.artifacts.folder import DatasetFolder
+from wx_catalog.artifacts.remote_folder import open_folder
 from wx_catalog.errors import WxError
 from wx_catalog.runtime.progress import forward_progress
 from wx_catalog.settings.training import TrainingSettings
@@ -20,6 +20,7 @@ from wx_training.train.monitor import TrainingMonitor, describe_progress
 
 REQUEST_FILE = "request.json"
 HEARTBEAT_FILE = "heartbeat"
+CATALOG_VARIABLE = "WX_TRAINER_CATALOG"  # Its whole address, whose secrets go into no file.
 TIME_TO_SAVE = 300  # Seconds that a stopped trainer gets to write its checkpoint.
 _LONGEST_SILENCE = 60  # Seconds without a heartbeat after which the launching run counts as dead.
 
@@ -75,7 +76,13 @@ def main() -> None:
 
 
 def _train_or_score(request: dict[str, Any], monitor: TrainingMonitor) -> dict[str, Any]:
-    folder = DatasetFolder.at(request["catalog"], request["dataset"], request["output"])
+    folder = open_folder(
+        os.environ.get(CATALOG_VARIABLE, request["catalog"]),
+        request["dataset"],
+        request["output"],
+        cache=request["cache"],
+        cache_limit=request["cache_limit"],
+    )
     if request["action"] == "evaluate":
         from wx_training.evaluate.evaluation import evaluate
 

@@ -44,6 +44,7 @@ def verify(project: LoadedProject, name: str, *, repair: bool) -> dict[str, Any]
     Returns what `wx verify --json` prints, where `damaged` is what is still damaged at the end.
     """
     folder = project.folder(name)
+    folder.check_local("`wx verify`")
     threads = project.executor(project.dataset(name)).workers
     if not known_versions(folder):
         raise WxError(f"{project.catalog}: holds no built dataset {name!r}. Run `wx build`.")

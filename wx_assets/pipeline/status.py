@@ -23,8 +23,7 @@ from wx_assets.pipeline.inventory.inventory import take_inventory
 from wx_assets.pipeline.store.pending_shards import PendingShards
 from wx_assets.pipeline.store.zarr_store import find_built_store
 from wx_catalog.artifacts.folder import DATA_ASSETS, DatasetFolder
-from wx_catalog.artifacts.manifest import Artifact
-from wx_catalog.artifacts.provenance import read_record, source_files_of
+from wx_catalog.artifacts.provenance import RECEIVED, read_record, source_files_of
 from wx_catalog.errors import WxError
 from wx_catalog.hashing import digest
 from wx_catalog.upkeep.changes import Files, describe_changes, file_changes, setting_changes
@@ -46,16 +45,24 @@ def status(project: LoadedProject, name: str) -> dict[str, Any]:
     """Compare a dataset's files and settings with those of its latest version.
 
     Returns what `wx status --json` prints. If the sources would stop a build, `problem` says why.
+    If the version was built elsewhere and its sources are not here, `sources_checked` is false.
     """
     config = project.dataset(name)
     folder = project.folder(name)
     context = BuildContext.for_inspecting(folder, project.executor(config))
     latest = folder.latest()
     record = read_record(folder, latest["record"]) if latest else None
-    old_files = source_files_of(folder, record) if record else None
+    if project.is_remote:
+        folder.resolve(None)  # Explains, if the catalog lacks the dataset.
+    try:
+        files = files_with_known_hashes(project, name, config)
+    except WxError:
+        if record is None or not (project.is_remote or RECEIVED in record):
+            raise
+        return _status_without_sources(project, folder, record)
 
+    old_files = source_files_of(folder, record) if record else None
     hashes_content = config.fingerprint == "content"
-    files = files_with_known_hashes(project, name, config)
     bytes_to_hash = sum(file.bytes_to_hash for file in files) if hashes_content else 0
     files = _with_hashes(files, old_files or {}, hashes_content=hashes_content)
     changed_files = file_changes(old_files or {}, identity(files)["files"])
@@ -77,6 +84,7 @@ def status(project: LoadedProject, name: str) -> dict[str, Any]:
         "source_bytes_to_read": bytes_to_hash,
         "bytes_to_write": 0,
         "problem": None,
+        "sources_checked": True,
     }
     if "zarr_store" in stale and not _is_store_built(project, context, config, files):
         try:
@@ -87,6 +95,30 @@ def status(project: LoadedProject, name: str) -> dict[str, Any]:
         result["source_bytes_to_read"] += pending.bytes_to_read
         result["bytes_to_write"] = pending.bytes_to_write
     return result
+
+
+def _status_without_sources(
+    project: LoadedProject, folder: DatasetFolder, record: dict[str, Any]
+) -> dict[str, Any]:
+    """What can be said of a version that was built elsewhere: its settings, and if it is whole."""
+    changed_settings = {}
+    if not project.has_only_name_of(folder.name):
+        settings = project.dataset(folder.name).data_settings()
+        changed_settings = setting_changes(record["settings"], settings)
+    no_changes = file_changes({}, {})
+    stale = _stale_assets(folder, record, no_changes, changed_settings, side_files={})
+    problem = "Its sources are not here. Build it where they are, and pull it again."
+    return {
+        "version": record["artifacts"]["dataset"],
+        "up_to_date": not stale,
+        "stale": stale,
+        "files": no_changes,
+        "settings": changed_settings,
+        "source_bytes_to_read": 0,
+        "bytes_to_write": 0,
+        "problem": problem if stale else None,
+        "sources_checked": False,
+    }
 
 
 def _is_store_built(
@@ -138,7 +170,7 @@ def _stale_assets(
                 f"what `{key}` refers to has changed"
             )
     for asset in DATA_ASSETS:
-        if not Artifact.find(folder.artifact_dir(asset) / record["artifacts"][asset]):
+        if not folder.find(asset, record["artifacts"][asset]):
             reasons[asset].append("missing or damaged")
     return _with_later_assets(reasons)
 

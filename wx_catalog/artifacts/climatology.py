@@ -44,8 +44,10 @@ class Climatology:
         cls, folder: DatasetFolder, store: Store, index: EventIndex, stats: Statistics
     ) -> "Climatology":
         """Open the climatology of this training split, and first fit it if nobody has."""
-        identity = {"kind": "climatology", "algorithm": ALGORITHM, "train": index.digest("train")}
-        artifact = Artifact.find(folder.artifact_dir("climatology") / digest(identity))
+        identity = climatology_identity(index.digest("train"))
+        version = digest(identity)
+        artifact = folder.results.find("climatology", version)
+        artifact = artifact or folder.find("climatology", version)
         if artifact is None:
             write = partial(_write_fit, store, index, stats)
             artifact_dir = folder.results.artifact_dir("climatology")
@@ -60,6 +62,11 @@ class Climatology:
         channel_count, term_count, *grid_shape = self.coefficients.shape
         by_channel = terms @ self.coefficients.reshape(channel_count, term_count, -1)
         return by_channel.swapaxes(0, 1).reshape(len(times), channel_count, *grid_shape)
+
+
+def climatology_identity(train_digest: str) -> dict[str, Any]:
+    """What the version hashes of the climatology of a training split."""
+    return {"kind": "climatology", "algorithm": ALGORITHM, "train": train_digest}
 
 
 def _terms(times: TimeAxis, yearly: int, daily: int) -> NDArray[np.float64]:

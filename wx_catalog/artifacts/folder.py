@@ -9,9 +9,9 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from wx_catalog.artifacts.manifest import Artifact, read_document
 from wx_catalog.errors import WxError, listing, suggestion
@@ -70,6 +70,10 @@ class DatasetFolder:
         """The folder of provenance records."""
         return self.path / "provenance"
 
+    def sibling(self, name: str) -> Self:
+        """Another dataset's folder in the same catalog."""
+        return replace(self, name=name)
+
     def artifact_dir(self, kind: str) -> Path:
         """The folder that holds every version of one asset."""
         return self.path / kind
@@ -77,6 +81,13 @@ class DatasetFolder:
     def artifact(self, kind: str, version: str) -> Artifact:
         """Open one version of an asset."""
         return Artifact.open(self.artifact_dir(kind) / version)
+
+    def find(self, kind: str, version: str) -> Artifact | None:
+        """One version of an asset, if it is there."""
+        return Artifact.find(self.artifact_dir(kind) / version)
+
+    def check_local(self, action: str) -> None:
+        """Refuse an action, such as "wx gc", if the catalog is remote."""
 
     def run(self, name: str) -> Path:
         """The folder of a training run."""
@@ -126,9 +137,18 @@ class DatasetFolder:
             )
         return matches[0]
 
+    def record_names(self) -> list[str]:
+        """The names of the provenance records, oldest first."""
+        return sorted(path.stem for path in self.records.glob("[0-9]*-*.json"))
+
+    def record_file(self, name: str) -> Path:
+        """The local file of a provenance record."""
+        return self.records / f"{name}.json"
+
     def newest_record(self, version: str) -> str | None:
         """The name of the provenance record of the last build that gave this version."""
-        return max((path.stem for path in self.records.glob(f"*-{version}.json")), default=None)
+        names = [name for name in self.record_names() if name.endswith(f"-{version}")]
+        return max(names, default=None)
 
     def _not_built(self) -> WxError:
         built = sorted(path.parent.name for path in self.path.parent.glob("*/latest.json"))

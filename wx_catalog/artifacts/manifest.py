@@ -8,7 +8,8 @@ import os
 import shutil
 import zipfile
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,8 +17,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wx_catalog.artifacts.inventory import Inventory, pooled_name
 from wx_catalog.errors import REPAIR, WxError
 from wx_catalog.hashing import digest, file_hash
+from wx_catalog.remote.disk_cache import CacheLease
 from wx_catalog.storage.atomic import (
     access_advice,
     download,
@@ -28,16 +31,17 @@ from wx_catalog.storage.atomic import (
 )
 from wx_catalog.storage.local import LocalPath
 from wx_catalog.storage.location import Location
-from wx_catalog.storage.url import Url
 
 FORMAT = 1  # Of the JSON files in a catalog.
 MANIFEST = "manifest.json"
-INVENTORY = "inventory.json"
+POOLED = "pooled"  # A key of the manifests that `wx push` writes to a bucket.
 # The advice that ends a message about a version which is gone.
 KEEP_VERSION = (
     "`wx gc` removes old versions that no run or tag holds. Open the dataset again, and pin the "
     "version with `open_dataset(..., run=NAME)` or `wx tag`."
 )
+
+_DOWNLOADS = 3  # Of a file that comes damaged, which may have happened on the way.
 
 # Fills a folder with an artifact's files, and returns its details.
 Writer = Callable[[Path], dict[str, Any]]
@@ -66,38 +70,15 @@ def read_document(path: Path, advice: str = "Restore it from a copy.") -> dict[s
 
 
 @dataclass(frozen=True)
-class Inventory:
-    """The list of an artifact's files, by relative path."""
-
-    own: dict[str, tuple[int, str]]  # The files that only it has: size and XXH3-128.
-    linked: dict[str, tuple[int, str]]  # Its links to shared shards: size and name in the pool.
-
-    @classmethod
-    def read(cls, folder: Path, advice: str = REPAIR) -> "Inventory":
-        """Read the inventory in an artifact's folder, and verify its checksum."""
-        path = folder / INVENTORY
-        stored = read_json(path, advice)
-        if isinstance(stored, dict):
-            checksum = digest([stored.get("own"), stored.get("linked")])
-            if checksum == stored.get("checksum"):
-                return cls(stored["own"], stored["linked"])
-        raise WxError(f"{path}: was changed after it was written. {advice}")
-
-    def write(self, folder: Path) -> None:
-        """Write it into an artifact's folder, with a checksum."""
-        checksum = digest([self.own, self.linked])
-        document = {"own": self.own, "linked": self.linked, "checksum": checksum}
-        write_json(folder / INVENTORY, document)
-
-
-@dataclass(frozen=True)
 class Artifact:
     """One published version of an asset."""
 
     path: Path  # Its folder. For a remote catalog, a folder of copies of its small files.
     identity: dict[str, Any]  # All that the version hashes.
     details: dict[str, Any]  # Facts that follow from the identity.
-    origin: Url | None = None  # Its folder in a remote catalog.
+    origin: Location | None = None  # Its folder in a remote catalog.
+    is_pooled: bool = False  # Whether its files lie only in the pool there, as after a push.
+    lease: CacheLease | None = field(default=None, compare=False)  # If `path` is in a cache.
 
     @property
     def version(self) -> str:
@@ -106,7 +87,7 @@ class Artifact:
 
     @property
     def location(self) -> Location:
-        """The folder that holds all of its files, here or in a remote catalog."""
+        """Its folder, here or in a remote catalog."""
         return self.origin or LocalPath(self.path)
 
     @cached_property
@@ -115,7 +96,9 @@ class Artifact:
         return Inventory.read(self.path, _cure(self.origin))
 
     @classmethod
-    def open(cls, path: Path, origin: Url | None = None) -> "Artifact":
+    def open(
+        cls, path: Path, origin: Location | None = None, lease: CacheLease | None = None
+    ) -> "Artifact":
         """Read the manifest in a folder, and verify it against its checksum and the version."""
         manifest: Any = read_document(path / MANIFEST, _cure(origin))
         identity = manifest.get("identity")
@@ -123,7 +106,13 @@ class Artifact:
         if digest(identity) != path.name or digest(details) != manifest.get("checksum"):
             file = (origin or path) / MANIFEST
             raise WxError(f"{file}: was changed after it was written. {_cure(origin)}")
-        return cls(path, identity, details, origin)
+        is_pooled = bool(manifest.get(POOLED))
+        if is_pooled and origin is None:
+            raise WxError(
+                f"{path}: is a copy of what `wx push` wrote to a bucket. Make a catalog of it "
+                f"with `wx pull {path.parents[3]}`."
+            )
+        return cls(path, identity, details, origin, is_pooled, lease)
 
     @classmethod
     def find(cls, path: Path) -> "Artifact | None":
@@ -136,29 +125,55 @@ class Artifact:
         except (WxError, OSError):
             return None
 
+    def manifest(self) -> dict[str, Any]:
+        """What its manifest holds in a catalog on a disk."""
+        return _manifest(self.identity, self.details)
+
+    def file(self, name: str) -> Location:
+        """Where one of its files lies, here or in a remote catalog."""
+        if not self.is_pooled:
+            return self.location / name
+        _, content_hash = self.inventory.files[name]
+        return self.location.parent.parent / pooled_name(content_hash)
+
+    def local_copy(self, name: str) -> Path:
+        """The path of a file other than a shard. A remote one is fetched if need be."""
+        path = self.path / name
+        if self.origin is None:
+            return path
+        _, listed_hash = self.inventory.files[name]
+        for _ in range(_DOWNLOADS):
+            with suppress(FileNotFoundError):
+                if file_hash(path) == listed_hash:
+                    return path
+            download(self.file(name), path)
+        if file_hash(path) != listed_hash:
+            raise self.read_error(self.file(name), "fails its checksum")
+        return path
+
     def verified_path(self, name: str) -> Path:
         """The local path of one of the artifact's own files, once its hash is verified."""
         try:
-            path = self._local_copy(name)
+            path = self.local_copy(name)
             actual_hash = file_hash(path)
         except OSError as error:
             problem = f"cannot be read ({error.strerror})"
             if isinstance(error, FileNotFoundError):
                 problem = "is missing"
-            raise self.read_error(self.location / name, problem, error) from error
+            raise self.read_error(self.file(name), problem, error) from error
         _, listed_hash = self.inventory.own[name]
         if actual_hash != listed_hash:
-            raise self.read_error(self.location / name, "fails its checksum")
+            raise self.read_error(self.file(name), "fails its checksum")
         return path
 
     def arrays(self, name: str) -> dict[str, NDArray[Any]]:
         """Load one of the artifact's `.npz` files, whose checksums NumPy verifies."""
         try:
-            with np.load(self._local_copy(name)) as archive:
+            with np.load(self.local_copy(name)) as archive:
                 return dict(archive)
         except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
             problem = f"cannot be read ({error})"
-            raise self.read_error(self.location / name, problem, error) from error
+            raise self.read_error(self.file(name), problem, error) from error
 
     def check_present(self) -> None:
         """Refuse a local artifact that has been removed since it was opened."""
@@ -185,18 +200,11 @@ class Artifact:
         return WxError(f"{file}: {problem}. {REPAIR}")
 
     def _has_full_sizes(self) -> bool:
-        files = self.inventory.own | self.inventory.linked
-        for name, (size, _) in files.items():
+        for name, (size, _) in self.inventory.files.items():
             # A store has many thousands of files, and making a Path takes longer than `stat`.
             if os.stat(f"{self.path}/{name}").st_size != size:  # noqa: PTH116
                 return False
         return True
-
-    def _local_copy(self, name: str) -> Path:
-        path = self.path / name
-        if self.origin and not path.exists():
-            download(self.origin / name, path)
-        return path
 
 
 def publish(
@@ -216,27 +224,37 @@ def publish(
     if existing:
         return existing, True
     staging = temporary_beside(path)
-    damaged = temporary_beside(path)
     staging.mkdir(parents=True)
     try:
         details = write(staging)
         inventory = _sync_and_list(staging, links or {})
-        inventory.write(staging)
-        manifest = {"format": FORMAT, "identity": identity, "details": details}
-        write_json(staging / MANIFEST, {**manifest, "checksum": digest(details)})
-        if path.exists():
-            path.rename(damaged)
-        staging.rename(path)
-        sync(artifact_dir)
+        put_in_place(staging, path, inventory, _manifest(identity, details))
     finally:
         shutil.rmtree(staging, ignore_errors=True)
-        shutil.rmtree(damaged, ignore_errors=True)
     return Artifact.open(path), False
 
 
-def _cure(origin: Url | None) -> str:
+def put_in_place(staging: Path, path: Path, inventory: Inventory, manifest: dict[str, Any]) -> None:
+    """Complete a folder whose files are on the disk, and give it an artifact's name."""
+    inventory.write(staging)
+    write_json(staging / MANIFEST, manifest)
+    damaged = temporary_beside(path)
+    try:
+        if path.exists():
+            path.rename(damaged)
+        staging.rename(path)
+        sync(path.parent)
+    finally:
+        shutil.rmtree(damaged, ignore_errors=True)
+
+
+def _manifest(identity: dict[str, Any], details: dict[str, Any]) -> dict[str, Any]:
+    return {"format": FORMAT, "identity": identity, "details": details, "checksum": digest(details)}
+
+
+def _cure(origin: Location | None) -> str:
     """The advice for a damaged file. `wx verify` does not reach a remote catalog."""
-    return REPAIR if origin is None else "Copy the catalog there again."
+    return REPAIR if origin is None else "Copy the catalog there again, with `wx push --repair`."
 
 
 def _sync_and_list(folder: Path, links: Mapping[str, str]) -> Inventory:

@@ -12,15 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from wx_catalog.artifacts.folder import DatasetFolder
-from wx_catalog.artifacts.manifest import FORMAT, Artifact, read_document
+from wx_catalog.artifacts.manifest import FORMAT, read_document
 from wx_catalog.errors import WxError
 from wx_catalog.storage.address import public_settings
 from wx_catalog.storage.atomic import write_json
 
-
-def record_names(folder: DatasetFolder) -> list[str]:
-    """Return the names of a dataset's records, oldest first."""
-    return sorted(path.stem for path in folder.records.glob("[0-9]*-*.json"))
+# A key of a record that `wx pull` or `wx push` brought into a folder: when it came.
+RECEIVED = "received"
 
 
 def read_record(folder: DatasetFolder, name: str) -> dict[str, Any]:
@@ -34,19 +32,19 @@ def read_record(folder: DatasetFolder, name: str) -> dict[str, Any]:
 def read_record_as_written(folder: DatasetFolder, name: str) -> dict[str, Any]:
     """Read a record whose addresses may hold passwords and tokens. It must not be shown."""
     advice = f"Restore it, or delete it and {folder.latest_file} and run `wx build`."
-    return read_document(folder.records / f"{name}.json", advice)
+    return read_document(folder.record_file(name), advice)
 
 
 def purge_secrets(folder: DatasetFolder) -> list[Path]:
     """Write each record that holds a password or a token again without it. Returns their paths."""
     purged = []
-    for name in record_names(folder):
+    for name in folder.record_names():
         try:
             record = read_record(folder, name)
         except WxError:  # `wx verify` reports it as damaged.
             continue
         if record != read_record_as_written(folder, name):
-            path = folder.records / f"{name}.json"
+            path = folder.record_file(name)
             write_json(path, record)
             purged.append(path)
     return purged
@@ -70,9 +68,9 @@ def record_build(folder: DatasetFolder, facts: dict[str, Any], root: Path, scann
     previous = _previous_record(folder, version, is_latest=facts["latest"])
     if previous and facts.items() <= read_record(folder, previous).items():
         return
-    numbers = [int(name.partition("-")[0]) for name in record_names(folder)]
+    numbers = [int(name.partition("-")[0]) for name in folder.record_names()]
     name = f"{max(numbers, default=0) + 1:08}-{version}"
-    write_json(folder.records / f"{name}.json", {**creation_details(root), **facts})
+    write_json(folder.record_file(name), {**creation_details(root), **facts})
     if facts["latest"]:
         pointer = {"format": FORMAT, "version": version, "record": name, "scanned": scanned}
         write_json(folder.latest_file, pointer)
@@ -96,7 +94,7 @@ def source_files_of(
     Returns None once `wx gc` has removed the list.
     """
     version = record["artifacts"]["file_fingerprints"]
-    fingerprints = Artifact.find(folder.artifact_dir("file_fingerprints") / version)
+    fingerprints = folder.find("file_fingerprints", version)
     return fingerprints.identity["files"] if fingerprints else None
 
 

@@ -6,24 +6,31 @@ are float32 in the channel's units. Stored values are what the encoding keeps, a
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from math import prod
 from time import sleep
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wx_catalog.artifacts.manifest import Artifact
 from wx_catalog.errors import WxError
-from wx_catalog.frames.reader import FrameCallback, FrameReadError, open_frame_reader
+from wx_catalog.frames.reader import FrameCallback, FrameReader, FrameReadError, open_frame_reader
 from wx_catalog.frames.shards import DamagedShardError, ShardLayout
 from wx_catalog.grids.grid import grid_from_arrays
+from wx_catalog.remote.cached_reader import CachedReader
+from wx_catalog.remote.read_ahead import BatchNeeds, StreamSteps
+from wx_catalog.remote.reader import RemoteReader
 from wx_catalog.runtime.memory import pageable
+from wx_catalog.storage.atomic import explaining_write_faults
+from wx_catalog.storage.local import LocalPath
 from wx_catalog.storage.location import Location
+from wx_catalog.storage.url import Url
 from wx_catalog.times import TimeAxis
 
 ZARR = "data.zarr"
+REFERENCES = "references.json"  # In a pushed catalog: where in the pool each file of the Zarr lies.
 # These hold the Zarr's small arrays again, so that training opens a store without importing Zarr.
 AXES = "axes.npz"
 PACKING = "packing.npz"
@@ -31,9 +38,6 @@ MAPS = "maps.npz"
 
 _PAUSES = (0.0, 0.1, 0.4, 1.5)  # Seconds before each new try at a frame.
 _per_thread = threading.local()
-
-# From a step to the frames that its batch reads, with the channels that it takes of each lot.
-BatchNeeds = Callable[[int], Sequence[tuple[NDArray[np.int64], Sequence[int]]]]
 
 
 class StoredPiece(NamedTuple):
@@ -56,10 +60,12 @@ class Store:
         self.hashes: NDArray[np.uint64] = axes["hash"]  # Of all channels, for each time.
         self.layout = ShardLayout.from_record(artifact.details["layout"])
         self.shape = (len(self.times), *self.layout.frame_shape)
-        self.location = artifact.location / ZARR
-        self.shard_folder = self.location / self.layout.array_name
-        self.frame_reader = open_frame_reader(self.shard_folder, self.layout)
-        self.is_cached = False  # If so, `shard_folder` is local, and may lack any shard.
+        # What other tools open. In a pushed catalog, no folder holds the Zarr whole.
+        self.location = artifact.location / (REFERENCES if artifact.is_pooled else ZARR)
+        self.is_cached = artifact.lease is not None  # If so, `shard_folder` may lack any shard.
+        home = LocalPath(artifact.path) if self.is_cached else artifact.location
+        self.shard_folder = home / ZARR / self.layout.array_name
+        self.frame_reader = self._open_frame_reader()
 
     def read_ahead(
         self, needs: BatchNeeds, first: int, stop: int | None, batches_ahead: int
@@ -70,6 +76,8 @@ class Store:
         kept. The steps run from `first` up to `stop`, and `batches_ahead` of them are under way
         beside the one that is waited for.
         """
+        if isinstance(self.frame_reader, RemoteReader | CachedReader):
+            return self.frame_reader.read_ahead(StreamSteps(needs, first, stop, batches_ahead))
         return lambda _: None
 
     @cached_property
@@ -104,7 +112,7 @@ class Store:
 
     def shard_location(self, frame: int) -> Location:
         """Return the file that holds a frame."""
-        return self.shard_folder / self.layout.shard_name(frame // self.layout.steps)
+        return self.artifact.file(shard_path(self.layout, frame // self.layout.steps))
 
     def read(self, frames: Sequence[int], channels: Sequence[int]) -> NDArray[np.float32]:
         """Return physical values (frame, channel, lat, lon). A fault is not tried again."""
@@ -186,11 +194,34 @@ class Store:
             sleep(_PAUSES[retries])
             retries += 1
 
+    def _open_frame_reader(self) -> FrameReader:
+        artifact = self.artifact
+        if artifact.origin is None:
+            return open_frame_reader(self.shard_folder, self.layout)
+        remote = RemoteReader(partial(_locate_shard, artifact, self.layout), self.layout)
+        if artifact.lease is None:
+            return remote
+        folder = artifact.path / ZARR / self.layout.array_name
+        with explaining_write_faults(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+        return CachedReader(remote, artifact.lease.cache, folder, artifact.details["shards"])
+
     def _unreadable(self, frame: int, cause: object) -> WxError:
         return WxError(
             f"{self.shard_location(frame)}: cannot read {self.times.iso(frame)} ({cause}). "
             "Check the disk, the mount or the connection, and the permissions, then try again."
         )
+
+
+def shard_path(layout: ShardLayout, number: int) -> str:
+    """Return a shard's path in the store's folder, by which its inventory lists it."""
+    return f"{ZARR}/{layout.array_name}/{layout.shard_name(number)}"
+
+
+def _locate_shard(artifact: Artifact, layout: ShardLayout, number: int) -> tuple[Url, int]:
+    path = shard_path(layout, number)
+    size, _ = artifact.inventory.linked[path]
+    return cast(Url, artifact.file(path)), size
 
 
 def _spans(length: int, size: int) -> Iterator[slice]:

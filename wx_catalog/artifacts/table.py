@@ -100,10 +100,11 @@ def decode_segment(content: bytes, name: str, layout: ShardLayout) -> NDArray[An
 
 def read_segment(store: Artifact, number: int) -> NDArray[Any]:
     """Read and verify one segment of a store's table, as rows (time, channel)."""
-    path = store.path / segment_name(number)
-    _, pool_name = store.inventory.linked[path.name]
+    name = segment_name(number)
+    path = store.file(name)
+    _, pool_name = store.inventory.linked[name]
     try:
-        content = path.read_bytes()
+        content = store.local_copy(name).read_bytes()
     except OSError as error:
         raise WxError(f"{path}: cannot be read ({error.strerror}). {REPAIR}") from error
     rows = decode_segment(content, pool_name, ShardLayout.from_record(store.details["layout"]))

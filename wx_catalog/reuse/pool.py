@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from wx_catalog.artifacts.folder import DatasetFolder
+from wx_catalog.artifacts.inventory import POOL
 from wx_catalog.storage.atomic import atomic_write, temporary_beside
 
 # The ways in which a file system refuses a hard link.
@@ -23,7 +24,7 @@ class Pool:
     """One dataset's files that are named by their content."""
 
     def __init__(self, folder: DatasetFolder) -> None:
-        self.root = folder.path / "pool"
+        self.root = folder.path / POOL
         self.scratch = folder.path / "scratch"  # Emptied by each build that makes shards.
 
     def path(self, name: str) -> Path:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from wx_catalog.hashing import digest
 
-_BUCKET_SCHEMES = ("s3", "gs")
+_BUCKET_SCHEMES = ("s3", "gs", "az")
 _LOGIN = re.compile(r"[^/?#]*@")
 # A password with a bare "/", "?" or "#". What follows its colon is no port number.
 _UNESCAPED_LOGIN = re.compile(r"[^/?#:\[]*:(?!\d+(?:[/?#]|$)).*@", re.DOTALL)

@@ -13,6 +13,13 @@ class Listing(NamedTuple):
     elsewhere: list[str]  # The links that do not lead one level down.
 
 
+class PlainRequest(NamedTuple):
+    """A GET of a file that any HTTP client can send, for a few minutes. It holds secrets."""
+
+    address: str
+    headers: dict[str, str]
+
+
 class Client(Protocol):
     """A connection to one kind of remote store.
 
@@ -31,3 +38,9 @@ class Client(Protocol):
 
     def read(self, address: str, span: range | None) -> bytes:
         """The bytes at the positions in `span`, or else the whole file."""
+
+    def plain_request(self, address: str) -> PlainRequest | None:
+        """The request for a file, with its credentials, if the store takes one so simple."""
+
+    def write(self, address: str, content: bytes, *, only_if_absent: bool) -> None:
+        """Write a whole file, which the store checks. Raises FileExistsError if it must be new."""

@@ -1,4 +1,6 @@
-"""Requests to `s3://` and `gs://`, through s3fs and gcsfs, which find the usual credentials.
+"""Requests to `s3://`, `gs://` and `az://`, through s3fs, gcsfs and adlfs.
+
+These find the usual credentials.
 
 obstore (0.12) cannot stand in for them. It hangs in a forked child, such as a PyTorch worker, once
 the parent has used it. It does not follow S3 to a bucket's region, and only the text of its error
@@ -6,31 +8,36 @@ tells a denied listing from a dropped one. Its Google listings lack the MD5 and 
 which fingerprints hash.
 """
 
+import base64
 import errno
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from wx_catalog.errors import missing_extra
+import google_crc32c
+
+from wx_catalog.errors import WxError, missing_extra
 from wx_catalog.storage.address import without_secrets
-from wx_catalog.storage.client import Listing
+from wx_catalog.storage.client import Listing, PlainRequest
 from wx_catalog.storage.status import Entries, FileStatus
 
 _UNCACHED = {"use_listings_cache": False, "skip_instance_cache": True}
 _DENIED = "access is denied: check your credentials, or set `anonymous: true` on a public source"
-_STAMP_KEYS = ("ETag", "md5Hash", "generation")  # The first that an object has is its stamp.
+_STAMP_KEYS = ("ETag", "md5Hash", "generation", "etag")  # An object's stamp is its first.
+_S3_PART_BYTES = 1 << 30  # s3fs sends an object of under two parts in one request.
+_SIGNATURE_SECONDS = 900
 
 
 class CloudClient:
-    """A `Client` for the buckets of S3 (scheme "s3") or Google Cloud Storage ("gs")."""
+    """A `Client` for the buckets of S3 (scheme "s3"), Google ("gs") or Azure ("az")."""
 
     def __init__(self, scheme: str, anonymous: bool) -> None:
-        connect = _connect_to_s3 if scheme == "s3" else _connect_to_google
-        try:
-            with _as_os_errors():
-                self._file_system = connect(anonymous)
-        except ImportError as error:
-            raise missing_extra(f"Reading from {scheme}://", "cloud") from error
+        self._scheme = scheme
+        self._anonymous = anonymous
+        self._by_purpose: dict[str, Any] = {}
+        self._connecting = threading.Lock()
+        self._file_system = self._connection("read")
 
     def status(self, address: str) -> FileStatus:
         """An object's size and stamp."""
@@ -68,21 +75,87 @@ class CloudClient:
                 return self._file_system.cat_file(address)
             return self._file_system.cat_file(address, start=span.start, end=span.stop)
 
+    def plain_request(self, address: str) -> PlainRequest | None:
+        """A presigned address for S3, and one with a token for Google."""
+        with _as_os_errors():
+            if self._scheme == "s3":
+                return PlainRequest(self._connection("sign").url(address, _SIGNATURE_SECONDS), {})
+            if self._scheme == "gs":
+                headers: dict[str, str] = {}
+                self._file_system.credentials.apply(headers)
+                return PlainRequest(self._file_system.url(address), headers)
+        return None
 
-def _connect_to_s3(anonymous: bool) -> Any:
+    def write(self, address: str, content: bytes, *, only_if_absent: bool) -> None:
+        """Write an object with a checksum, for the store to compare."""
+        options = _write_options(self._scheme, content, may_change=address.endswith(".json"))
+        mode = "create" if only_if_absent else "overwrite"
+        with _as_os_errors():
+            self._connection("write").pipe_file(address, content, mode=mode, **options)
+
+    def _connection(self, purpose: str) -> Any:
+        """The library's file system to "read", to "write" or to "sign" with."""
+        connect = {"s3": _connect_to_s3, "gs": _connect_to_google, "az": _connect_to_azure}
+        try:
+            with self._connecting, _as_os_errors():
+                if purpose not in self._by_purpose:
+                    self._by_purpose[purpose] = connect[self._scheme](self._anonymous, purpose)
+                return self._by_purpose[purpose]
+        except ImportError as error:
+            raise missing_extra(f"Reading from {self._scheme}://", "cloud") from error
+
+
+def _connect_to_s3(anonymous: bool, purpose: str) -> Any:
     import botocore.session
     import s3fs
 
     anonymous = anonymous or botocore.session.get_session().get_credentials() is None
+    config: dict[str, Any] = {"max_pool_connections": 64}
+    if purpose != "read":
+        config["signature_version"] = "s3v4"
+        config["s3"] = {"payload_signing_enabled": False}  # Each write has its CRC instead.
+    # No redirect mends a signature for the wrong region, so the bucket's is asked for first.
     return s3fs.S3FileSystem(
-        anon=anonymous, config_kwargs={"max_pool_connections": 64}, **_UNCACHED
+        anon=anonymous, config_kwargs=config, cache_regions=purpose == "sign", **_UNCACHED
     )
 
 
-def _connect_to_google(anonymous: bool) -> Any:
+def _connect_to_google(anonymous: bool, purpose: str) -> Any:
     from gcsfs.core import GCSFileSystem
 
-    return GCSFileSystem(token="anon" if anonymous else None, access="read_only", **_UNCACHED)
+    access = "read_write" if purpose == "write" else "read_only"
+    return GCSFileSystem(token="anon" if anonymous else None, access=access, **_UNCACHED)
+
+
+def _connect_to_azure(anonymous: bool, purpose: str) -> Any:
+    import adlfs
+
+    try:
+        return adlfs.AzureBlobFileSystem(anon=anonymous or None, **_UNCACHED)
+    except ValueError:
+        raise WxError(
+            "az:// needs a storage account. Set AZURE_STORAGE_CONNECTION_STRING to a valid one, or "
+            "AZURE_STORAGE_ACCOUNT_NAME."
+        ) from None
+
+
+def _write_options(scheme: str, content: bytes, *, may_change: bool) -> dict[str, Any]:
+    """What makes a store check an upload, and keeps caches from serving a file that has changed."""
+    options: dict[str, Any] = {}
+    if scheme == "s3":
+        options["chunksize"] = _S3_PART_BYTES
+        if len(content) < 2 * _S3_PART_BYTES:
+            checksum = google_crc32c.value(content).to_bytes(4, "big")
+            options["ChecksumCRC32C"] = base64.b64encode(checksum).decode()
+        if may_change:
+            options["CacheControl"] = "no-cache"
+    elif scheme == "gs":
+        options["consistency"] = "md5"
+        if may_change:
+            options["fixed_key_metadata"] = {"cache_control": "no-cache"}
+    else:
+        options["validate_content"] = True
+    return options
 
 
 def _relative_name(info: dict[str, Any], folder: str) -> str:
@@ -102,7 +175,9 @@ def _as_os_errors() -> Iterator[None]:
         yield
     except FileNotFoundError:
         raise FileNotFoundError(errno.ENOENT, "there is no such object") from None
-    except ImportError:
+    except FileExistsError:
+        raise FileExistsError(errno.EEXIST, "it is there already") from None
+    except (ImportError, WxError):
         raise
     except Exception as error:  # The libraries share no base class for their errors.
         if _is_denial(error):
@@ -112,7 +187,8 @@ def _as_os_errors() -> Iterator[None]:
 
 
 def _is_denial(error: Exception) -> bool:
-    if isinstance(error, PermissionError) or getattr(error, "code", None) in (401, 403):
+    code = getattr(error, "code", None) or getattr(error, "status_code", None)
+    if isinstance(error, PermissionError) or code in (401, 403):
         return True
     # For a 403, and for no other reply, gcsfs raises a bare OSError without a number.
     return type(error) is OSError and error.errno is None

@@ -1,7 +1,7 @@
 """One interface to a file or a folder, whether it is on a disk, in a bucket or on a web server.
 
 Code that reads catalogs and sources takes a `Location`, and need not know which kind it has.
-`locate` makes one. Nothing is written through it: wx writes only to local paths.
+`locate` makes one. Nothing is written through it: see `atomic`, and `Url.write` for a bucket.
 """
 
 import os

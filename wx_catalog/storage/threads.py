@@ -12,9 +12,13 @@ from functools import cache, partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
+from wx_catalog.runtime.machine import usable_memory
+
 Result = TypeVar("Result")
 
 _CONCURRENT_REQUESTS = 32
+_CONCURRENT_WHOLE_FILES = 16
+_MAX_WHOLE_FILES_BYTES = 4 << 30
 
 
 class _DaemonThreads(Executor):
@@ -47,12 +51,22 @@ def _run(future: Future[Result], call: Callable[[], Result]) -> None:
         future.set_exception(error)
 
 
-def request_threads() -> Executor:
-    """This process's threads for requests. There are more than cores, as they mostly wait."""
-    return _threads(os.getpid())
+def request_threads(purpose: str = "reads", count: int = _CONCURRENT_REQUESTS) -> Executor:
+    """This process's threads for requests. There are more than cores, as they mostly wait.
+
+    Each `purpose` has threads of its own, so that its requests never queue behind another's.
+    """
+    return _threads(os.getpid(), purpose, count)
 
 
 @cache
-def _threads(process_id: int) -> Executor:
+def _threads(process_id: int, purpose: str, count: int) -> Executor:
     """One pool for each process, as threads do not survive a fork."""
-    return _DaemonThreads(_CONCURRENT_REQUESTS)
+    return _DaemonThreads(count)
+
+
+def whole_file_threads(largest_bytes: int) -> Executor:
+    """Threads that each hold a whole file of up to this size, and together fit in memory."""
+    most_bytes = min(_MAX_WHOLE_FILES_BYTES, usable_memory() // 4)
+    count = min(most_bytes // max(largest_bytes, 1), _CONCURRENT_WHOLE_FILES)
+    return request_threads("whole files", max(count, 1))

@@ -13,7 +13,7 @@ from urllib.parse import quote, unquote
 
 from wx_catalog.errors import WxError
 from wx_catalog.storage.address import Address, public_address
-from wx_catalog.storage.client import Client, Listing
+from wx_catalog.storage.client import Client, Listing, PlainRequest
 from wx_catalog.storage.ranges import RangeFile
 from wx_catalog.storage.status import Entries, FileStatus
 from wx_catalog.storage.threads import request_threads
@@ -23,7 +23,7 @@ __all__ = ["Url", "is_url", "request_threads"]
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_SCHEMES = ("s3", "gs", "https", "http")
+_SCHEMES = ("s3", "gs", "az", "https", "http")
 _PAUSES = (0.1, 0.4, 1.5, 4.0)  # Seconds before each new try.
 _client_lock = threading.Lock()
 
@@ -55,7 +55,7 @@ class Url:
         url = cls(text if has_query else text.rstrip("/"), anonymous)
         login = url.parts.login
         if url.scheme not in _SCHEMES or "://" not in url.address:
-            problem = "wx reads s3://, gs:// and https://. Use one, or a local path."
+            problem = "wx reads s3://, gs://, az:// and https://. Use one, or a local path."
         elif login and not url.is_web:
             problem = "a bucket's address takes no credentials. Give them as for its cloud's CLI."
         elif re.search(r"[/?#]", login):
@@ -156,6 +156,18 @@ class Url:
     def read_range(self, start: int, end: int) -> bytes:
         """The bytes from `start` up to `end`, in one request. Fewer if the file ends first."""
         return self._request(lambda client: client.read(self.address, range(start, end)))
+
+    def plain_request(self) -> PlainRequest | None:
+        """A signed GET of the file that any HTTP client can send, if the store takes one."""
+        return self._request(lambda client: client.plain_request(self.address))
+
+    def write(self, content: bytes, *, only_if_absent: bool = False) -> None:
+        """Write an object in a bucket, where it appears whole or not at all.
+
+        With `only_if_absent`, FileExistsError means that it is there, perhaps from an earlier try.
+        """
+        address = self.address
+        self._request(lambda client: client.write(address, content, only_if_absent=only_if_absent))
 
     def open(self, status: FileStatus) -> BinaryIO:
         """Open the file as a seekable one, whose blocks are fetched as they are read."""

@@ -20,7 +20,7 @@ from http.client import responses
 import requests
 
 from wx_catalog.storage.address import Address
-from wx_catalog.storage.client import Listing
+from wx_catalog.storage.client import Listing, PlainRequest
 from wx_catalog.storage.index_page import FolderIndex
 from wx_catalog.storage.status import FileStatus
 
@@ -85,6 +85,21 @@ class WebClient:
             parts.append(part)
             span = span[len(part) :] if has_more else range(0)
         return b"".join(parts)
+
+    def plain_request(self, address: str) -> PlainRequest | None:
+        """The request as `requests` would send it, with a login from the address or ~/.netrc."""
+        try:
+            login = requests.utils.get_auth_from_url(address)
+            request = requests.Request("GET", address, auth=login if any(login) else None)
+            prepared = self._session(Address.parse(address).login).prepare_request(request)
+        except (ValueError, requests.RequestException):
+            return None
+        headers = {name: str(value) for name, value in prepared.headers.items()}
+        return PlainRequest(str(prepared.url), headers | {"Accept-Encoding": "identity"})
+
+    def write(self, address: str, content: bytes, *, only_if_absent: bool) -> None:
+        """Refuse, as a web server is only read."""
+        raise OSError(errno.EROFS, "a web server is only read")
 
     def _ask_status(self, address: str) -> tuple[FileStatus, bool]:
         """Ask by a GET of one byte, as signed addresses and some servers refuse HEAD.

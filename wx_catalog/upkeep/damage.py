@@ -16,15 +16,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wx_catalog.artifacts.folder import DATA_ASSETS, DatasetFolder
+from wx_catalog.artifacts.inventory import INVENTORY
 from wx_catalog.artifacts.manifest import (
-    INVENTORY,
     MANIFEST,
     Artifact,
     NewerFormatError,
     read_document,
 )
 from wx_catalog.artifacts.pins import pins
-from wx_catalog.artifacts.provenance import read_record, record_names
+from wx_catalog.artifacts.provenance import read_record
 from wx_catalog.artifacts.store import ZARR
 from wx_catalog.artifacts.table import field_hashes, read_segment, stored_hashes
 from wx_catalog.errors import WxError
@@ -180,7 +180,7 @@ def _run_checks(files: list[_ExpectedFile], threads: int | None) -> list[str | N
 
 def _damaged_records(folder: DatasetFolder) -> Iterator[Damage]:
     """Of the JSON files outside the artifacts, which have no hash, those that do not parse."""
-    paths = [folder.records / f"{name}.json" for name in record_names(folder)]
+    paths = [folder.records / f"{name}.json" for name in folder.record_names()]
     paths += folder.path.glob("latest.json")
     paths += folder.path.glob("tags/[!.]*.json")
     paths += folder.results.path.glob("runs/*/pin.json")

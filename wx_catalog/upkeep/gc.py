@@ -17,7 +17,7 @@ from typing import Any
 from wx_catalog.artifacts.folder import DATA_ASSETS, DatasetFolder
 from wx_catalog.artifacts.manifest import Artifact
 from wx_catalog.artifacts.pins import pins
-from wx_catalog.artifacts.provenance import read_record, record_names
+from wx_catalog.artifacts.provenance import RECEIVED, read_record
 from wx_catalog.reuse.cache import LASTING, Cache
 from wx_catalog.reuse.claims import ArtifactId, claimed_artifacts
 from wx_catalog.reuse.pool import Pool
@@ -44,6 +44,7 @@ def collect_garbage(
     keep, each with its reason. Without `keep_latest`, being the latest is no reason. If a manifest
     or a pin cannot be read, nothing is removed.
     """
+    folder.check_local("`wx gc`")
     cutoff = time.time() - _SECONDS_PER_DAY * keep_days
     needs_locks = folder.path.exists() and not dry_run
     with _locked_against_builds_and_pins(folder) if needs_locks else nullcontext():
@@ -111,15 +112,15 @@ def _drop_latest(reasons: dict[str, list[str]]) -> bool:
 
 
 def _recent_versions(folder: DatasetFolder, cutoff: float) -> Iterator[str]:
-    """The versions that were made, or were still the latest, after `cutoff`.
+    """The versions that were made or pulled, or were still the latest, after `cutoff`.
 
     A reader that pinned nothing may have any of them open.
     """
     latest_until_then = None
-    for name in record_names(folder):
+    for name in folder.record_names():
         record = read_record(folder, name)
         version = record["artifacts"]["dataset"]
-        if datetime.fromisoformat(record["built"]).timestamp() > cutoff:
+        if datetime.fromisoformat(record.get(RECEIVED, record["built"])).timestamp() > cutoff:
             yield version
             if record["latest"] and latest_until_then:
                 yield latest_until_then
@@ -138,7 +139,7 @@ def _artifacts_to_keep(
         kept.update(ArtifactId(kind, pinned[kind]) for kind in _PINNED_KINDS)
 
     # Many sets of files can give one version, so only its records name their fingerprints.
-    for name in record_names(folder):
+    for name in folder.record_names():
         _, _, version = name.partition("-")
         if version in versions:
             artifacts = read_record(folder, name)["artifacts"]

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from wx_catalog.artifacts.folder import DatasetFolder
 from wx_catalog.artifacts.pins import pins
-from wx_catalog.artifacts.provenance import read_record, record_names, source_files_of
+from wx_catalog.artifacts.provenance import read_record, source_files_of
 from wx_catalog.upkeep.changes import Files, describe_changes, file_changes, setting_changes
 
 
@@ -27,7 +27,7 @@ def history(folder: DatasetFolder) -> list[dict[str, Any]]:
     kept_versions = set(folder.versions("dataset"))
     entries = []
     previous = None
-    for name in record_names(folder):
+    for name in folder.record_names():
         record = read_record(folder, name)
         version = record["artifacts"]["dataset"]
         inputs = _RecordedInputs(source_files_of(folder, record), record["settings"])

@@ -21,6 +21,7 @@ def set_tag(folder: DatasetFolder, name: str, version: str | None, *, move: bool
 
     A tag that names another version is an error, unless `move` is set.
     """
+    folder.check_local("`wx tag`")
     check_tag(name)
     folder.resolve(version)  # A mistake should fail before the lock makes any folder.
     with locked(folder.lock("pins")):  # `gc` holds it while it removes versions.
@@ -37,6 +38,7 @@ def set_tag(folder: DatasetFolder, name: str, version: str | None, *, move: bool
 
 def delete_tag(folder: DatasetFolder, name: str) -> None:
     """Remove a tag. Its version stays until `gc` finds that nothing else needs it."""
+    folder.check_local("`wx tag`")
     if not folder.tag(name).exists():
         raise WxError(f"{folder.name} has no tag {name!r}. {suggestion(name, folder.tags())}")
     with locked(folder.lock("pins")):

@@ -1,4 +1,4 @@
-"""How fast this machine copies memory, reads its disk and feeds its GPU, in bytes a second.
+"""How many bytes a second this machine copies, reads from a disk or a server, or feeds its GPU.
 
 No stream can be faster than the one of these that it depends on, so benchmarks show it alongside.
 """
@@ -15,6 +15,10 @@ import numpy as np
 
 from wx_catalog.errors import WxError
 from wx_catalog.runtime.memory import pageable
+from wx_catalog.storage.direct import RangeFetcher
+from wx_catalog.storage.location import Location
+from wx_catalog.storage.threads import request_threads
+from wx_catalog.storage.url import Url
 from wx_training.stream.reading import buffers
 
 _COPY_BYTES = 256 << 20  # For each thread: far more than any cache holds.
@@ -22,6 +26,8 @@ _MEMORY_COPIES = 8
 _GPU_COPIES = 16
 _DISK_THREADS = 8
 _DISK_BLOCK_BYTES = 4 << 20
+_FETCH_THREADS = 16
+_FETCH_BYTES = 64 << 20
 
 
 def memcpy_rate(threads: int) -> float:
@@ -72,6 +78,18 @@ def read_rate(paths: Sequence[Path], flag: int = 0) -> float:
         return sum(_read_through(path, flag, block) for path in paths[thread::_DISK_THREADS])
 
     return _rate(read, _DISK_THREADS)
+
+
+def request_rate(shards: Sequence[Location]) -> float:
+    """Measure how fast several threads fetch some whole remote files."""
+    urls = [shard for shard in shards if isinstance(shard, Url)][:_FETCH_THREADS]
+    sizes = [status.size if status else 0 for status in request_threads().map(Url.status, urls)]
+
+    def fetch(thread: int) -> int:
+        size = min(sizes[thread], _FETCH_BYTES)
+        return RangeFetcher(urls[thread]).read_into(pageable(size), 0)
+
+    return _rate(fetch, len(urls))
 
 
 def evict(paths: Iterable[Path]) -> None:

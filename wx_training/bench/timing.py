@@ -28,7 +28,8 @@ def bench(
     """Time each reader on about `most_bytes` of a split, and return what `wx bench --json` prints.
 
     Each reader makes a first pass, which verifies checksums, and then `passes` more. With `cold`,
-    the shards are dropped from the page cache before every pass.
+    the shards are dropped from the page cache before every pass. A remote store without a cache is
+    fetched again in every pass.
     """
     import jax
 
@@ -40,27 +41,43 @@ def bench(
     spacing = _WINDOW_FRAMES if cold else 1
     is_sampled = np.zeros(len(window_starts), bool)
     is_sampled[: count * spacing : spacing] = True
-    cold_shards = _shards_of_windows(store, window_starts[is_sampled]) if cold else []
+    frames = _frame_in_each_shard(store, window_starts[is_sampled])
+    folder = store.shard_folder.local_path
+    cold_shards = []
+    if cold and folder is not None:
+        cold_shards = [folder / store.layout.shard_name(shard) for shard in frames]
 
     platform = jax.default_backend()
     timings = []
     for reader in usable_readers(platform):
         with Stream(ds, split, batch_size, weights=is_sampled, passes=1, reader=reader) as stream:
             timings.append(_time_reader(stream, passes, cold_shards))
+    if folder is None:
+        state = "remote"
+        rate = limits.request_rate([store.shard_location(frame) for frame in frames.values()])
+        limit = {"name": "parallel requests for whole shards", "gb_per_second": rate / 1e9}
+    else:
+        state = "cold" if cold else "warm"
+        limit = _machine_limit(platform, _present(cold_shards))
     return {
         "version": ds.version,
-        "cache": "cold" if cold else "warm",
+        "cache": state,
         "platform": platform,
         "batch_size": batch_size,
         "readers": timings,
-        "limit": _machine_limit(platform, cold_shards),
+        "limit": limit,
     }
 
 
-def _shards_of_windows(store: Store, window_starts: NDArray[np.int64]) -> list[Path]:
-    frames = np.union1d(window_starts, window_starts + 1)
-    shards = dict.fromkeys(store.shard_location(frame) for frame in frames.tolist())
-    return [Path(shard.address) for shard in shards]
+def _frame_in_each_shard(store: Store, window_starts: NDArray[np.int64]) -> dict[int, int]:
+    """For each shard that the windows touch, by its number, one of its frames."""
+    frames = np.union1d(window_starts, window_starts + 1).tolist()
+    return {frame // store.layout.steps: frame for frame in frames}
+
+
+def _present(shards: list[Path]) -> list[Path]:
+    """A cache has none of its shards at first, and may never have room for all."""
+    return [shard for shard in shards if shard.exists()]
 
 
 def _time_reader(stream: Stream, passes: int, cold_shards: list[Path]) -> dict[str, Any]:
@@ -71,7 +88,7 @@ def _time_reader(stream: Stream, passes: int, cold_shards: list[Path]) -> dict[s
         for _ in range(1 + passes):
             stream.load_state_dict(start)
             if cold_shards:
-                limits.evict(cold_shards)
+                limits.evict(_present(cold_shards))
             pass_seconds, pass_bytes = _time_pass(stream, advance)
             seconds.append(pass_seconds)
     first, *later = seconds

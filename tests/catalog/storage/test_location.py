@@ -72,5 +72,5 @@ def test_a_url_shows_no_secret():
 
 
 def test_an_unknown_scheme_is_refused():
-    with pytest.raises(WxError, match="wx reads s3://, gs:// and https://"):
+    with pytest.raises(WxError, match="wx reads s3://, gs://, az:// and https://"):
         locate("ftp://127.0.0.1/a.nc")

@@ -1,0 +1,119 @@
+"""`RemoteReader`: a `FrameReader` for shards in a bucket or on a web server."""
+
+import os
+import weakref
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wx_catalog.frames.reader import FrameCallback, FrameReadError
+from wx_catalog.frames.shards import DamagedShardError, ShardLayout
+from wx_catalog.remote.read_ahead import (
+    AskedChunk,
+    ReadAhead,
+    StreamSteps,
+    chunk_numbers,
+    joined_ranges,
+)
+from wx_catalog.remote.shard_files import Bytes, ShardFile, ShardLocator
+from wx_catalog.storage.threads import request_threads
+
+_BATCH_BYTES = 64 << 20  # Enough for many requests at once.
+_BATCH_BYTES_WHEN_AHEAD = 512 << 10  # The chunks are here already, and this fits a core's cache.
+
+
+class RemoteReader:
+    """Fetches ranges of shards, and verifies each chunk that comes. It keeps nothing on disk."""
+
+    def __init__(self, locate: ShardLocator, layout: ShardLayout) -> None:
+        self.layout = layout
+        self._locate = locate
+        self._start_afresh()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RemoteReader, (self._locate, self.layout)
+
+    @property
+    def batch_bytes(self) -> int:
+        """How many bytes of stored values are worth asking for in one call."""
+        return _BATCH_BYTES_WHEN_AHEAD if self._read_aheads() else _BATCH_BYTES
+
+    def read_ahead(self, steps: StreamSteps) -> Callable[[int], None]:
+        """Return `ReadAhead.reach` for a stream. While that is kept, `read` uses what it gets."""
+        ahead = ReadAhead(self._fetch, self.layout, steps)
+        self._streams = [weakref.ref(each) for each in (*self._read_aheads(), ahead)]
+        return ahead.reach
+
+    def shard_file(self, number: int) -> ShardFile:
+        """One of the shards, which remembers its signed address and its index."""
+        if self._process_id != os.getpid():
+            self._start_afresh()
+        if number not in self._files:
+            self._files.setdefault(number, ShardFile(*self._locate(number), self.layout))
+        return self._files[number]
+
+    def read(
+        self,
+        frames: Sequence[int],
+        channels: Sequence[int],
+        out: NDArray[Any],
+        on_frame: FrameCallback | None = None,
+    ) -> None:
+        """Fill `out` (frame, channel, lat, lon), as `FrameReader.read` describes."""
+        layout = self.layout
+        chunks_by_frame = chunk_numbers(layout, frames, channels).tolist()
+        asked = self._ask_for({chunk for chunks in chunks_by_frame for chunk in chunks})
+        selects = layout.chunk_channels > 1 and list(channels) != list(range(layout.channels))
+        for frame, chunks, target in zip(frames, chunks_by_frame, out, strict=True):
+            if on_frame:
+                on_frame(frame)
+            whole = np.empty(layout.frame_shape, layout.dtype) if selects else target
+            for chunk, values in zip(chunks, whole.reshape(-1, *layout.chunk_shape), strict=True):
+                request, position = asked[chunk]
+                try:
+                    encoded = request.result()[position]
+                except (OSError, DamagedShardError, CancelledError):
+                    encoded = self._fetch_again(int(frame), chunk)
+                layout.encoder.decode_chunk(encoded, values)
+            if selects:
+                target[...] = whole[list(channels)]
+
+    def _start_afresh(self) -> None:
+        """Forget all requests and locks, which a forked process would wait on for ever."""
+        self._files: dict[int, ShardFile] = {}
+        self._streams: list[weakref.ref[ReadAhead]] = []
+        self._process_id = os.getpid()
+
+    def _read_aheads(self) -> list[ReadAhead]:
+        if self._process_id != os.getpid():
+            self._start_afresh()
+        found = [stream() for stream in self._streams]
+        return [ahead for ahead in found if ahead is not None]
+
+    def _ask_for(self, chunks: set[int]) -> dict[int, AskedChunk]:
+        """The request that brings each chunk: one that is under way, or else a new one."""
+        asked = {}
+        for ahead in self._read_aheads():
+            for chunk in chunks:
+                with suppress(KeyError):
+                    asked[chunk] = ahead.asked[chunk]
+        for span in joined_ranges(self.layout, sorted(chunks - asked.keys())):
+            request = request_threads().submit(self._fetch, span)
+            for position, chunk in enumerate(span):
+                asked[chunk] = AskedChunk(request, position)
+        return asked
+
+    def _fetch_again(self, frame: int, chunk: int) -> Bytes:
+        """Fetch a chunk whose request failed, perhaps long ago, or for the sake of another."""
+        try:
+            return self._fetch(range(chunk, chunk + 1))[0]
+        except OSError as error:
+            raise FrameReadError(frame, error) from error
+
+    def _fetch(self, chunks: range) -> list[Bytes]:
+        shard, first = divmod(chunks.start, self.layout.chunks_per_shard)
+        return self.shard_file(shard).chunks(first, len(chunks))
