@@ -5,7 +5,8 @@ import numpy as np
 from wx_catalog.grids.boxes import Boxes, BoxRow
 from wx_catalog.grids.polygons import expand
 from wx_catalog.grids.sphere import Floats, Indices
-from wx_catalog.regridding.kernels import SparseRows, TargetRows
+from wx_catalog.regridding.kernels import SparseRows
+from wx_catalog.regridding.separable import TargetRows
 from wx_catalog.regridding.weights import sparse_rows
 
 Entries = tuple[Indices, Indices, Floats]  # Targets, sources and shares.

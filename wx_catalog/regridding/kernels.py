@@ -15,6 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from wx_catalog.grids.polygons import expand
+from wx_catalog.grids.sphere import Floats
 from wx_catalog.runtime.compiled import compiled
 
 Values = NDArray[np.float32]
@@ -31,12 +33,10 @@ class SparseRows(NamedTuple):
     weights: Values
 
 
-class TargetRows(NamedTuple):
-    """The points of a target grid row by row, for weights that are separable."""
-
-    starts: Places  # Where each row starts in `points`.
-    points: Places  # Indices into the flattened grid.
-    patterns: Places  # For each row, where its points' weights start among those of longitude.
+def row_sums(starts: NDArray[Any], weights: NDArray[Any]) -> Floats:
+    """The sum of each row of a matrix in CSR form, added one by one in float64."""
+    rows, _ = expand(np.diff(starts).astype(np.intp))
+    return np.bincount(rows, weights, minlength=len(starts) - 1).astype(np.float64)
 
 
 @cache
@@ -94,70 +94,3 @@ def commonest_values(field: Values, matrix: SparseRows, least: float, out: Value
         for slot in range(count if share >= least else 0):
             if shares[slot] >= largest - _TIE and not out[target] <= classes[slot]:
                 out[target] = classes[slot]
-
-
-def separable_means(
-    field: Values,
-    by_lat: SparseRows,
-    by_lon: SparseRows,
-    lon_shares: NDArray[np.float64],
-    rows: TargetRows,
-    least: float,
-    out: Values,
-) -> None:
-    """The `weighted_means` of a `field` (row, column), taken down its columns and then along.
-
-    Nothing looks for NaN beforehand. A target row that meets one is summed again without it, while
-    its part of the field is still in the processor's cache.
-    """
-    lat_starts, lat_indices, lat_weights = by_lat
-    lon_starts, lon_indices, lon_weights = by_lon
-    width = field.shape[1]
-    sums = np.empty(width)
-    shares = np.empty(width)
-    for row in range(len(rows.patterns)):
-        points = rows.points[rows.starts[row] : rows.starts[row + 1]]
-        starts = lon_starts[rows.patterns[row] :]
-        whole_shares = lon_shares[rows.patterns[row] :]
-        lat_share = 0.0
-        for column in range(width):
-            sums[column] = -0.0
-        for entry in range(lat_starts[row], lat_starts[row + 1]):
-            weight = np.float64(lat_weights[entry])
-            line = field[lat_indices[entry]]
-            lat_share += weight
-            for column in range(width):
-                sums[column] += weight * line[column]
-        met_nan = False
-        for place in range(len(points)):
-            total = -0.0
-            for entry in range(starts[place], starts[place + 1]):
-                total += lon_weights[entry] * sums[lon_indices[entry]]
-            share = lat_share * whole_shares[place]
-            met_nan |= np.isnan(total)
-            out[points[place]] = total / share if share >= least or np.isinf(total) else np.nan
-        if not met_nan:
-            continue
-
-        for column in range(width):
-            sums[column] = -0.0
-            shares[column] = 0.0
-        for entry in range(lat_starts[row], lat_starts[row + 1]):
-            weight = np.float64(lat_weights[entry])
-            line = field[lat_indices[entry]]
-            for column in range(width):
-                is_missing = np.isnan(line[column])
-                sums[column] += -0.0 if is_missing else weight * line[column]
-                shares[column] += 0.0 if is_missing else weight
-        for place in range(len(points)):
-            if not np.isnan(out[points[place]]):
-                continue
-            total = -0.0
-            share = 0.0
-            for entry in range(starts[place], starts[place + 1]):
-                total += lon_weights[entry] * sums[lon_indices[entry]]
-                share += lon_weights[entry] * shares[lon_indices[entry]]
-            if not np.isfinite(total):
-                out[points[place]] = -np.inf if total < 0 else np.inf
-            elif share >= least:
-                out[points[place]] = total / share

@@ -3,17 +3,17 @@
 import io
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wx_catalog.grids.grid import Grid
-from wx_catalog.grids.polygons import expand
 from wx_catalog.grids.sphere import Floats, Indices
 from wx_catalog.regridding import kernels
-from wx_catalog.regridding.kernels import SparseRows, TargetRows, Values, machine_code
+from wx_catalog.regridding.kernels import SparseRows, Values, machine_code, row_sums
+from wx_catalog.regridding.separable import PaddedWeights, TargetRows, separable_means
 
 _ROUNDING = 1e-6  # What float32 weights may lack of the share that they stand for.
 
@@ -83,13 +83,18 @@ class Regridding:
     def _field_function(self, least: float) -> Callable[[Values, Values], None]:
         if self.operation == "copy":
             return self._copy
-        if self.by_lat is not None:
-            means = machine_code(kernels.separable_means)
-            weights = (self.by_lat, self.matrix, self._shares, self.target_rows)
-            return lambda field, out: means(field, *weights, least, out)
+        if self.target_rows is not None:
+            return partial(self._separable_means, self.target_rows, least)
         is_mean = self.operation == "mean"
         combine = machine_code(kernels.weighted_means if is_mean else kernels.commonest_values)
         return lambda field, out: combine(field.ravel(), self.matrix, least, out)
+
+    def _separable_means(self, rows: TargetRows, least: float, field: Values, out: Values) -> None:
+        weights, is_in_order = self._separable_layout
+        by_row = out if is_in_order else np.empty_like(out)
+        machine_code(separable_means)(field, self.by_lat, weights, rows, least, by_row)
+        if not is_in_order:
+            out[rows.points] = by_row
 
     def _copy(self, field: Values, out: Values) -> None:
         sources, outside = self._picks
@@ -105,8 +110,11 @@ class Regridding:
         return sources, np.flatnonzero(~has_source)
 
     @cached_property
-    def _shares(self) -> Floats:
-        return row_sums(self.matrix.starts, self.matrix.weights)
+    def _separable_layout(self) -> tuple[PaddedWeights, bool]:
+        """The weights of longitude, and whether the target's points come row after row."""
+        rows = cast(TargetRows, self.target_rows)
+        is_in_order = np.array_equal(rows.points, np.arange(len(rows.points)))
+        return PaddedWeights.of(self.matrix, rows, len(self.source_columns)), is_in_order
 
     def to_bytes(self) -> bytes:
         """What `from_bytes` makes this again from: arrays in NumPy's .npz format."""
@@ -165,12 +173,6 @@ def sparse_rows(
         matrix.indices.astype(np.uint32),
         weights.astype(np.float32),
     )
-
-
-def row_sums(starts: NDArray[Any], weights: NDArray[Any]) -> Floats:
-    """The sum of each row of a matrix in CSR form, added one by one in float64."""
-    rows, _ = expand(np.diff(starts).astype(np.intp))
-    return np.bincount(rows, weights, minlength=len(starts) - 1).astype(np.float64)
 
 
 def _needed(used: NDArray[Any], size: int, kind: str) -> tuple[Indices, kernels.Places]:
