@@ -4,10 +4,12 @@ from typing import Protocol
 
 import numpy as np
 
+from wx_catalog.errors import WxError
 from wx_catalog.grids.gaussian import find_gaussian_rows, octahedral_row_lengths
 from wx_catalog.grids.healpix import HealpixCells
 from wx_catalog.grids.polygons import Polygons
 from wx_catalog.grids.reduced import boxes_of_corners, boxes_of_points
+from wx_catalog.grids.rounding import SAME_DEGREES
 from wx_catalog.grids.sphere import Floats, Indices, unit_vectors
 from wx_catalog.grids.voronoi import voronoi_cells
 
@@ -37,7 +39,9 @@ def cells_of_points(lat: Floats, lon: Floats, corners: Floats | None, are_statio
     if healpix is not None:
         return healpix
     if corners is not None:
-        return boxes_of_corners(lat, lon, corners) or _polygons_of(corners)
+        polygons = _polygons_of(corners)
+        _check_corners(polygons, lat, lon)
+        return boxes_of_corners(lat, lon, corners) or polygons
     boxes = None if are_stations else boxes_of_points(lat, lon)
     return boxes or voronoi_cells(unit_vectors(lat, lon))
 
@@ -49,6 +53,22 @@ def _polygons_of(corners: Floats) -> Polygons:
     vertices[~is_used] = 0, 0, 1
     is_used[~is_used.any(axis=1), 0] = True
     return Polygons.of(is_used.sum(axis=1), vertices[is_used])
+
+
+def _check_corners(polygons: Polygons, lat: Floats, lon: Floats) -> None:
+    """Refuse corners that are in other units than the points, in another order, or blank."""
+    centres, radii = polygons.circles
+    distances = np.linalg.norm(centres - unit_vectors(lat, lon), axis=1)
+    is_wrong = ~(distances <= 1.5 * radii) | (polygons.counts < 3)
+    # A box all the way around a pole has only two different corners.
+    is_wrong &= np.abs(lat) < 90 - SAME_DEGREES
+    if is_wrong.any():
+        first = is_wrong.argmax()
+        raise WxError(
+            f"The corners of {is_wrong.sum():,} of a grid's {len(lat):,} cells do not lie around "
+            f"their points, such as that at latitude {lat[first]:g}, longitude {lon[first]:g}. "
+            "Correct the bounds of its coordinates in the file, or remove them."
+        )
 
 
 def point_areas(cells: Cells) -> Floats:

@@ -11,9 +11,9 @@ see has the `field_shape`, in which that row is the axis `point`. To add a kind:
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,11 +25,25 @@ from wx_catalog.grids.coarsening import block_means
 from wx_catalog.grids.neighbours import nearest_others
 from wx_catalog.grids.quadrilaterals import cells_of_mesh
 from wx_catalog.grids.region import Region, unwrap_from
+from wx_catalog.grids.sphere import Floats as Floats
+from wx_catalog.grids.sphere import Indices as Indices
 from wx_catalog.grids.sphere import lat_lon_of, unit_vectors
 from wx_catalog.hashing import array_digest
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
+
+class GridOrigin(NamedTuple):
+    """The grid that another was cut from, and which of its rows and columns were kept."""
+
+    whole: "Grid"
+    rows: Indices
+    columns: Indices
+
+    def cells(self) -> Cells | None:
+        """The cells of the points that were kept."""
+        if self.whole.cells is None:
+            return None
+        kept = self.rows[:, None] * self.whole.shape[1] + self.columns
+        return self.whole.cells.select(kept.ravel())
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +56,8 @@ class Grid(ABC):
 
     lat: Floats
     lon: Floats
+    # A part keeps the cells that it has in the whole, which its own points may not tell.
+    cut_from: GridOrigin | None = field(default=None, kw_only=True, repr=False)
 
     @property
     @abstractmethod
@@ -120,7 +136,7 @@ class Grid(ABC):
     @cached_property
     def cells(self) -> Cells | None:
         """The cell around each point of the flattened grid, or None if too few points tell it."""
-        return self._find_cells()
+        return self.cut_from.cells() if self.cut_from else self._find_cells()
 
     def vectors(self) -> Floats:
         """The points of the flattened grid on the unit sphere, (point, 3)."""
@@ -163,6 +179,14 @@ class Grid(ABC):
         """A hash of the coordinates. It is part of versions and cache keys."""
         return array_digest(self.lat, self.lon)
 
+    def _origin(self, rows: slice | Indices, columns: slice | Indices) -> GridOrigin | None:
+        """The `cut_from` of a part of this grid."""
+        all_rows, all_columns = map(np.arange, self.shape)
+        rows, columns = all_rows[rows], all_columns[columns]
+        if np.array_equal(rows, all_rows) and np.array_equal(columns, all_columns):
+            return self.cut_from
+        return GridOrigin(self, rows, columns)
+
     def _extent(self) -> str:
         return (
             f"latitude {self.lat.max():g} to {self.lat.min():g}, "
@@ -194,13 +218,14 @@ class RectilinearGrid(Grid):
         return len(gaps) > 1 and bool(np.allclose(gaps, 360 / len(gaps), rtol=0.01))
 
     def subset(self, rows: slice | Indices, columns: slice | Indices) -> Grid:
-        return RectilinearGrid(self.lat[rows], self.lon[columns])
+        origin = self._origin(rows, columns)
+        return RectilinearGrid(self.lat[rows], self.lon[columns], cut_from=origin)
 
     def within(self, region: Region) -> tuple[Indices, Indices, Grid]:
         """Exactly the points in the region, with longitudes that rise from its western edge."""
         rows = np.flatnonzero(region.contains_lat(self.lat))
         if region.lon is None:
-            return rows, np.arange(len(self.lon)), RectilinearGrid(self.lat[rows], self.lon)
+            return rows, np.arange(len(self.lon)), self.subset(rows, slice(None))
         west, east = region.lon
         lon = unwrap_from(west, self.lon)
         columns = np.argsort(lon)[: region.contains_lon(self.lon).sum()]
@@ -209,7 +234,7 @@ class RectilinearGrid(Grid):
                 f"Going east from {west:g} to {east:g} leaves the grid {self} and enters it again. "
                 "Give the region's `lon` as (west, east)."
             )
-        return rows, columns, RectilinearGrid(self.lat[rows], lon[columns])
+        return rows, columns, replace(self.subset(rows, columns), lon=lon[columns])
 
     def coarsened(self, factor: int) -> Grid:
         lat = self.lat.reshape(-1, factor).mean(1)
@@ -307,8 +332,6 @@ class PointGrid(Grid):
     areas_given: Floats | None = None  # (point,), in any unit. Else they follow from the points.
     corners: Floats | None = None  # (point, corner, 2): latitude and longitude, if known.
     are_stations: bool = False  # If so, a value stands for its point alone, and for no cell.
-    # The grid that this one was cut from, and which of its points were kept. They keep their cells.
-    cut_from: "tuple[PointGrid, Indices] | None" = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -337,21 +360,17 @@ class PointGrid(Grid):
         arrays["are_stations"] = np.array(self.are_stations)
         if self.corners is not None:
             arrays["corners"] = self.corners
-        elif self.cut_from is not None and len(self.lat):
+        elif self.cut_from and self.cells:
             arrays["corners"] = self.cells.corners(np.arange(len(self.lat)))
         return arrays
 
     def subset(self, rows: slice | Indices, columns: slice | Indices) -> Grid:
         """The grid of the points `columns`, which keep the cells that they have in this one."""
-        everything = np.arange(len(self.lat))
-        kept = everything[columns]
-        if np.array_equal(kept, everything):
-            return self
         corners = None if self.corners is None else self.corners[columns]
         areas = self._point_areas[columns]
-        cut_from = (self, kept) if corners is None else None
+        origin = self._origin(slice(None), columns) if corners is None else None
         lat, lon = self.lat[columns], self.lon[columns]
-        return PointGrid(lat, lon, areas, corners, self.are_stations, cut_from)
+        return PointGrid(lat, lon, areas, corners, self.are_stations, cut_from=origin)
 
     def within(self, region: Region) -> tuple[Indices, Indices, Grid]:
         """Exactly the points in the region, in this grid's order. They need not be neighbours."""
@@ -364,30 +383,26 @@ class PointGrid(Grid):
             f"`coarsen` averages rows and columns, which the grid {self} lacks. Use `regrid`"
         )
 
-    @cached_property
-    def cells(self) -> Cells:
-        """The cell around each point. For stations it is the area to which each is the nearest."""
-        return self._find_cells()
-
     def _find_cells(self) -> Cells:
-        if self.cut_from is None:
-            return cells_of_points(self.lat, self.lon, self.corners, self.are_stations)
-        whole, kept = self.cut_from
-        return whole.cells.select(kept)
+        """For stations, these are the areas to which each is the nearest."""
+        return cells_of_points(self.lat, self.lon, self.corners, self.are_stations)
 
     @cached_property
     def _point_areas(self) -> Floats:
         if self.areas_given is not None:
             return self.areas_given
-        return point_areas(self.cells)
+        return point_areas(cast(Cells, self.cells))
 
     def _cell_areas(self) -> Floats:
         return self._point_areas[None]
 
+    @cached_property
+    def _name(self) -> str | None:
+        return None if self.are_stations else global_grid_name(self.lat, self.lon)
+
     def __str__(self) -> str:
-        name = None if self.are_stations else global_grid_name(self.lat, self.lon)
-        if name:
-            return f"{name} ({len(self.lat):,} points)"
+        if self._name:
+            return f"{self._name} ({len(self.lat):,} points)"
         return f"of {len(self.lat):,} points ({self._extent()})"
 
 

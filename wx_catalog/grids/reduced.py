@@ -92,7 +92,7 @@ def _steps(row_lat: Floats, rows: list[Floats]) -> Floats | None:
 
 def boxes_of_corners(lat: Floats, lon: Floats, corners: Floats) -> Boxes | None:
     """The boxes that corners (point, 4, 2) give, if all are boxes and lie in rows."""
-    if corners.shape[1] != 4:
+    if corners.shape[1] != 4 or not np.isfinite(corners).all():
         return None
     corner_lat = np.sort(corners[..., 0], axis=1).clip(-90, 90)
     offsets = corners[..., 1] - lon[:, None]

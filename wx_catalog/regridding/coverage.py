@@ -1,6 +1,7 @@
 """Which points of a target grid lie within the cells of a source grid."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,8 +9,8 @@ from numpy.typing import NDArray
 from wx_catalog.errors import WxError
 from wx_catalog.grids.boxes import Boxes, BoxRow
 from wx_catalog.grids.cells import Cells, point_areas
-from wx_catalog.grids.grid import Grid, PointGrid, RectilinearGrid
-from wx_catalog.grids.rounding import FLOAT32_ERROR, round_off_float32
+from wx_catalog.grids.grid import Grid, PointGrid
+from wx_catalog.grids.rounding import FLOAT32_ERROR, SAME_DEGREES, round_off_float32
 from wx_catalog.grids.sphere import Floats, Indices, wrap_180
 from wx_catalog.grids.subset import GridSubset
 from wx_catalog.regridding.polygon_overlaps import containing
@@ -38,7 +39,8 @@ def covered_part(source: Grid, target: Grid) -> GridSubset:
     columns = (first + np.arange(width - gaps.max() + 1)) % width
     # Like any regional grid, it starts in [-180, 180), and its longitudes rise.
     lon = wrap_180(target.lon[first]) + (target.lon[columns] - target.lon[first]) % 360
-    return GridSubset(rows, columns, RectilinearGrid(target.lat[rows], round_off_float32(lon)))
+    part = replace(target.subset(rows, columns), lon=round_off_float32(lon))
+    return GridSubset(rows, columns, part)
 
 
 def no_overlap(source: Grid, target: Grid) -> WxError:
@@ -80,7 +82,7 @@ def have_same_points(one: Grid, other: Grid) -> bool:
     if one.shape != other.shape or one.lat.shape != other.lat.shape:
         return False
     error = max(np.abs(one.lat - other.lat).max(), np.abs(wrap_180(one.lon - other.lon)).max())
-    return bool(error < 3 * FLOAT32_ERROR)
+    return bool(error < SAME_DEGREES)
 
 
 def flat_coordinates(grid: Grid) -> tuple[Floats, Floats]:

@@ -70,9 +70,9 @@ def _geometry(grid: Grid) -> list[object]:
         parts.append(bool(grid.are_stations))
         if grid.corners is not None:
             parts.append(array_digest(grid.corners))
-        if grid.cut_from is not None:
-            whole, kept = grid.cut_from
-            parts += [_geometry(whole), array_digest(kept)]
+    if grid.cut_from:
+        whole, rows, columns = grid.cut_from
+        parts += [_geometry(whole), array_digest(rows, columns)]
     return parts
 
 

@@ -1,7 +1,7 @@
 """Applying weights that are those of a row times those of a column, as between boxes.
 
 A field is summed down its columns for each target row, and then along that one line. This reads it
-once and in order, which is several times as fast as a sparse matrix. See `kernels.py` for the rules.
+once and in order, which is faster than a sparse matrix. The rules of `kernels.py` hold here too.
 """
 
 from typing import NamedTuple
