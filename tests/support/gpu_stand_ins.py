@@ -5,7 +5,7 @@ They let a CPU run wx's side of the pinned and GPUDirect readers. They say nothi
 
 import os
 import sys
-from contextlib import nullcontext
+import threading
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,14 +17,43 @@ class DeviceArray:
     """Stands in for `cupy.ndarray`."""
 
     def __init__(self, values):
-        self.values, self.nbytes = values, values.nbytes
+        self.values, self.shape = values, values.shape
+        self.data = SimpleNamespace(ptr=values.ctypes.data)
         self.__dlpack__, self.__dlpack_device__ = values.__dlpack__, values.__dlpack_device__
 
     def __getitem__(self, key):
         return DeviceArray(self.values[key])
 
+    def __setitem__(self, key, other):
+        self.values[key] = other.values
+
+    def view(self, dtype):
+        return DeviceArray(self.values.view(dtype))
+
+    def reshape(self, *shape):
+        return DeviceArray(self.values.reshape(*shape))
+
     def set(self, values):
         self.values[...] = values
+
+
+_this_thread = threading.local()
+
+
+class Device:
+    """Stands in for `cupy.cuda.Device`."""
+
+    def __init__(self, number):
+        self.number = number
+
+    def use(self):
+        _this_thread.gpu = self.number
+
+
+def allocate(*shape_and_type):
+    """Memory for a thread that has chosen its GPU. Any other would take some on GPU 0."""
+    assert hasattr(_this_thread, "gpu")
+    return np.empty(*shape_and_type)
 
 
 class CuFile:
@@ -37,6 +66,7 @@ class CuFile:
 
     def pread(self, buffer, file_offset):
         CuFile.reads += 1
+        assert file_offset % 4096 == buffer.data.ptr % 4096 == buffer.values.nbytes % 4096 == 0
         size = os.preadv(self.descriptor, [buffer.values.data], file_offset)
         return SimpleNamespace(get=lambda: size)
 
@@ -50,12 +80,19 @@ class CuFile:
 def install(monkeypatch):
     """Make the pinned and GPUDirect readers usable on the CPU, for one test."""
     cuda = SimpleNamespace(
-        Device=nullcontext, get_current_stream=lambda: SimpleNamespace(synchronize=lambda: None)
+        Device=Device,
+        PinnedMemory=lambda size, flags: allocate(size, np.int8),
+        PinnedMemoryPointer=lambda memory, offset: memory[offset:],
+        runtime=SimpleNamespace(hostAllocPortable=1),
+        get_current_stream=lambda: SimpleNamespace(synchronize=lambda: None),
+    )
+    settings = {"num_threads": 1}
+    defaults = SimpleNamespace(
+        get=settings.get, set=settings.__setitem__, is_compat_mode_preferred=lambda: False
     )
     modules = {
-        "cupy": SimpleNamespace(cuda=cuda, empty=lambda *shape: DeviceArray(np.empty(*shape))),
-        "cupyx": SimpleNamespace(empty_pinned=np.empty),
-        "kvikio": SimpleNamespace(CuFile=CuFile),
+        "cupy": SimpleNamespace(cuda=cuda, empty=lambda *shape: DeviceArray(allocate(*shape))),
+        "kvikio": SimpleNamespace(CuFile=CuFile, defaults=defaults),
     }
     for name, module in modules.items():
         monkeypatch.setitem(sys.modules, name, module)

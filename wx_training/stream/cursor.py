@@ -3,16 +3,25 @@
 A window is one sample: a few consecutive times. A pass is an epoch, which draws each window once.
 """
 
-import threading
 from dataclasses import replace
-from itertools import count
-from typing import Any
+from typing import Protocol
 
-from wx_catalog.artifacts.store import Store
-from wx_training.stream.loading.prefetch import Prefetcher, PrefetchLimits, TaskGroup
+from wx_training.stream.loading.batch import Batch
 from wx_training.stream.sampling.order import WindowOrder
-from wx_training.stream.sampling.windows import Windows
 from wx_training.stream.state import StreamPosition
+
+
+class Batches(Protocol):
+    """Gives the batches from some step on: a `Prefetcher`, or `CachedBatches`."""
+
+    def can_give(self, step: int) -> bool:
+        """Whether `next_batch` would give this step's batch."""
+
+    def next_batch(self, step: int) -> Batch:
+        """The batch of a step that it `can_give`, or StopIteration."""
+
+    def close(self) -> None:
+        """Stop any threads."""
 
 
 class Cursor:
@@ -34,7 +43,7 @@ class Cursor:
         self.start = start
         self.order = replace(whole_order, first_pass=start.first_pass, passes=passes)
         self.step = start.step
-        self.prefetcher: Prefetcher | None = None
+        self.prefetcher: Batches | None = None
 
     @property
     def samples_seen(self) -> int:
@@ -57,24 +66,6 @@ class Cursor:
             samples_before=self.samples_seen,
             extra_passes=self.start.extra_passes + 1,
         )
-
-    def start_reading(
-        self, windows: Windows, loader: Any, limits: PrefetchLimits, store: Store
-    ) -> Prefetcher:
-        """Have new threads read ahead from `step`, with the tasks that a `Loader` plans."""
-        self.stop_reading()
-        # The threads hold nothing that leads back to `self`, so that dropping a stream stops them.
-        order = replace(self.order)  # A copy, with an empty cache that no earlier thread uses.
-        order_lock = threading.Lock()
-
-        def plan(step: int) -> TaskGroup[Any]:
-            with order_lock:
-                chosen, unpadded = order.batch(step)
-            return loader.plan(windows.frames(windows.init_frames[chosen]), unpadded)
-
-        steps = count(self.step) if order.steps is None else range(self.step, order.steps)
-        self.prefetcher = Prefetcher(plan, steps, limits, store, first_step=self.step)
-        return self.prefetcher
 
     def stop_reading(self) -> None:
         """Stop the threads, if there are any."""

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from wx_catalog.artifacts.dataset import Dataset, artifacts_of
 from wx_catalog.channels import channel_indices
+from wx_catalog.errors import WxError
 from wx_catalog.grids.subset import GridSubset
 from wx_training.stream.sampling.settings import BatchSettings
 
@@ -15,7 +16,7 @@ from wx_training.stream.sampling.settings import BatchSettings
 class FixedFields:
     """The part of `Stream` that gives NumPy arrays on its grid, after `region` and `patch_size`.
 
-    With `crop` they cover the whole grid that the crops are drawn from.
+    With `crop` they cover the whole grid that the crops are drawn from: see `cut`.
     """
 
     def __init__(self, ds: Dataset, settings: BatchSettings, subset: GridSubset) -> None:
@@ -53,6 +54,33 @@ class FixedFields:
     def target_missing(self) -> NDArray[np.bool_]:
         """`missing` for the channels of the targets, to leave those points out of a loss."""
         return self._missing_in(self._settings.target_channels)
+
+    def cut(self, fields: Any, origins: Any) -> Any:
+        """Cut each window's `crop` out of fields on the stream's grid. Works under `jit`.
+
+            weights = stream.cut(stream.area_weights, batch.origins)  # [batch, rows, columns]
+
+        Args:
+            fields: A NumPy or JAX array [..., lat, lon], such as `area_weights` or `missing`.
+            origins: `batch.origins`.
+
+        Returns:
+            [batch, ..., rows, columns]. It is JAX's array if either argument is.
+        """
+        if self._settings.crop is None:
+            raise WxError("This stream has no `crop`, so its fields fit its batches as they are.")
+        grid_rows, grid_columns = self._subset.grid.shape
+        if tuple(fields.shape[-2:]) != (grid_rows, grid_columns):
+            raise WxError(
+                f"Expected [..., {grid_rows}, {grid_columns}] like `stream.area_weights`, but the "
+                f"array has shape {tuple(fields.shape)}."
+            )
+        numpy = (origins if isinstance(fields, np.ndarray) else fields).__array_namespace__()
+        height, width = self._settings.crop
+        rows = origins[:, :1] + np.arange(height, dtype=np.int32)[None]
+        columns = (origins[:, 1:] + np.arange(width, dtype=np.int32)[None]) % grid_columns
+        patches = numpy.asarray(fields)[..., rows[:, :, None], columns[:, None, :]]
+        return numpy.moveaxis(patches, -3, 0)
 
     def _missing_in(self, channels: list[str]) -> NDArray[np.bool_]:
         return self._on_own_grid(self._ds.missing[channel_indices(self._ds.channels, channels)])

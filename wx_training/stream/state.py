@@ -18,8 +18,10 @@ from wx_catalog.artifacts.normalizer import Logarithm, Normalizer, Transform
 from wx_catalog.errors import WxError, differences, listing, suggestion
 from wx_catalog.hashing import array_digest, digest
 from wx_training.stream.derived.tendency import Tendency
+from wx_training.stream.paired import PairedDataset
 from wx_training.stream.sampling.settings import BatchSettings
 from wx_training.stream.sampling.windows import Windows
+from wx_training.stream.scaling import Scaling
 
 # The settings that every description holds, unless they are None. Never add to these: older
 # states would lack the key. `describe_settings` finds further settings by itself.
@@ -48,7 +50,7 @@ _ORIGINAL_SETTINGS = (
 _COUNTERS = ("step", "first_pass", "samples_before", "next_pass", "samples_seen")
 # What `allow` can name, and the keys of the description that each lets differ.
 _ALLOWED_CHANGES = {
-    "data": ("data", "statistics", "windows"),
+    "data": ("data", "statistics", "windows", "paired_data"),
     "batch_size": ("batch_size",),
     "num_steps": ("num_steps", "windows"),
 }
@@ -69,18 +71,27 @@ def describe_stream(
     artifacts: DatasetArtifacts,
     settings: BatchSettings,
     windows: Windows,
-    normalizer: Normalizer,
-    tendency: Tendency | None,
+    scaling: Scaling,
+    paired: Mapping[str, PairedDataset],
 ) -> dict[str, Any]:
     """Describe all that decides the batches. Other splits may change without changing this."""
     weights = np.ones(0) if windows.weights is None else windows.weights
     windows_hash = array_digest(artifacts.store.times.seconds[windows.init_frames], weights)
-    return {
+    description = {
         **describe_settings(settings),
         "data": artifacts.index.digest(settings.split),
-        "statistics": _normalization_hash(normalizer, tendency),
+        "statistics": _normalization_hash(scaling.normalizer, scaling.tendency),
         "windows": f"{len(windows)} #{windows_hash[:12]}",
     }
+    if paired:
+        frames = windows.used_frames()
+        identities = [
+            [other.identity(frames), _normalization_hash(other.normalizer, None)]
+            for other in paired.values()
+        ]
+        description["paired"] = _shortened(list(paired))
+        description["paired_data"] = digest(identities)
+    return description
 
 
 def describe_settings(settings: BatchSettings) -> dict[str, Any]:

@@ -2,9 +2,7 @@
 
 import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import closing
 from dataclasses import replace
-from functools import partial
 from itertools import islice
 from time import perf_counter
 from typing import Any, Self
@@ -12,17 +10,17 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_catalog.artifacts.dataset import Dataset, DatasetArtifacts, artifacts_of
+from wx_catalog.artifacts.dataset import Dataset, artifacts_of
 from wx_catalog.channels import ChannelChoice, channel_indices
 from wx_catalog.errors import WxError
 from wx_catalog.grids.subset import GridSubset
-from wx_training.stream.cursor import Cursor
+from wx_training.stream.cursor import Batches, Cursor
 from wx_training.stream.derived.forcings import check_forcings
 from wx_training.stream.fixed_fields import FixedFields
 from wx_training.stream.loading.batch import Batch
-from wx_training.stream.loading.delivery import choose_placement, choose_reader
-from wx_training.stream.loading.prefetch import Prefetcher, PrefetchLimits
-from wx_training.stream.reading.access import choose_access
+from wx_training.stream.paired import pair_datasets
+from wx_training.stream.sampling.crops import Crops
+from wx_training.stream.sampling.draws import NO_ORIGINS, Draw, Draws
 from wx_training.stream.sampling.order import WindowOrder
 from wx_training.stream.sampling.settings import BatchSettings, DeliverySettings, check_keywords
 from wx_training.stream.sampling.windows import Weights, Windows
@@ -42,7 +40,7 @@ class Stream(FixedFields):
             batch = next(stream)
             state = stream.state_dict()  # Keep it with the model's checkpoint.
 
-    The arguments up to `differences` decide what the batches hold. The others decide how they are
+    The arguments up to `paired` decide what the batches hold. The others decide how they are
     delivered, and never change a value. A wrong argument raises a `WxError`, and one that matches
     nothing or has no effect gives a warning.
 
@@ -52,9 +50,10 @@ class Stream(FixedFields):
         batch_size: Windows in a batch, over all devices of all hosts.
         seed: Decides the shuffle and all other random draws.
         history: Input frames in a window.
-        num_steps: Target frames in a window.
+        num_steps: Target frames in a window. 0 gives none, as for an autoencoder.
         stride: Time steps of the dataset between a window's frames.
         channels: Names or indices of the input channels, in the order wanted. By default all.
+            A variable's name, such as "z", stands for all its levels.
         target_channels: Those of the targets. By default the same as `channels`.
         patch_size: Drops the last rows and columns, down to a multiple of this number or pair.
         region: Degrees, as in `{"lat": (35, 70), "lon": (-20, 40)}`. `lon` runs west to east.
@@ -64,8 +63,8 @@ class Stream(FixedFields):
             multiplies the weight of those windows instead, and 0 leaves them out.
         weights: How often each window is drawn: a number for each in order of time, or a function
             from their times to such numbers.
-        forcings: Any of "cos_zenith", "sin_day", "cos_day" (of local time), "sin_year" and
-            "cos_year", for `batch.forcings`.
+        forcings: Any of "cos_zenith", "sin_day", "cos_day" (of local time), "sin_year",
+            "cos_year", "tisr", "sin_lat", "cos_lat", "sin_lon" and "cos_lon", for `batch.forcings`.
         fill_nan: What a missing point becomes, after normalizing.
         shuffle: Whether each pass is in a new random order, or in order of time.
         drop_last: Drops what is left of a pass after its last full batch. False fills that batch
@@ -74,10 +73,16 @@ class Stream(FixedFields):
         normalize: False gives physical units.
         differences: Makes each target its change from the frame before, over the standard
             deviation of such changes.
+        crop: Takes a random patch of so many rows and columns from each window, across the seam of
+            a global grid too. `batch.origins` says where, and `cut` cuts other fields alike.
+        paired: Other datasets by name, for `batch.paired`. Each comes whole, on its own grid and
+            with its own normalization. Only windows whose times all of them have are drawn.
         num_workers: Reading threads. By default they follow the cores, up to 12.
         prefetch_batches: Batches that are read ahead.
         device_prefetch: How many of those are sent to the devices ahead. By default all.
         reader: "fused", "staged", "pinned" or "gpudirect". By default chosen for the backend.
+        cache: "device" keeps the split on the devices, divided among them, and gathers each batch
+            there. The first batch fills it.
         direct_io: Whether to read past the page cache. By default only on a local Linux disk,
             when a pass reads over twice the memory.
         backend: "cpu", "gpu" or "tpu" for JAX's arrays, or "numpy". By default JAX's own choice.
@@ -92,7 +97,7 @@ class Stream(FixedFields):
     Attributes:
         channels: The names along the channel axis of `batch.inputs`.
         target_channels: The names along the channel axis of `batch.targets`.
-        lat: Degrees north of the batches' grid, after `region` and `patch_size`.
+        lat: Degrees north of the batches' grid, after `region` and `patch_size`, and before `crop`.
         lon: Degrees east, likewise.
         num_windows: How many windows the stream draws from.
         steps_per_pass: Batches in a pass.
@@ -125,10 +130,13 @@ class Stream(FixedFields):
         passes: int | None = None,
         normalize: bool = True,
         differences: bool = False,
+        crop: int | tuple[int, int] | None = None,
+        paired: Mapping[str, Dataset] | None = None,
         num_workers: int | None = None,
         prefetch_batches: int = 2,
         device_prefetch: int | None = None,
         reader: str | None = None,
+        cache: str | None = None,
         direct_io: bool | None = None,
         backend: str | None = None,
         num_devices: int | None = None,
@@ -143,7 +151,7 @@ class Stream(FixedFields):
         target_names = _channel_names(
             ds, input_names if target_channels is None else target_channels
         )
-        self._settings = check_keywords(
+        settings = check_keywords(
             BatchSettings,
             split=split,
             batch_size=batch_size,
@@ -165,6 +173,7 @@ class Stream(FixedFields):
             passes=passes,
             normalize=normalize,
             differences=differences,
+            crop=crop,
         )
         delivery = check_keywords(
             DeliverySettings,
@@ -172,6 +181,7 @@ class Stream(FixedFields):
             prefetch_batches=prefetch_batches,
             device_prefetch=device_prefetch,
             reader=reader,
+            cache=cache,
             direct_io=direct_io,
             backend=backend,
             num_devices=num_devices,
@@ -181,26 +191,34 @@ class Stream(FixedFields):
             verify=verify,
             timeout=timeout,
         )
-        check_forcings(self._settings.forcings)
-        self._store = artifacts.store
-        self._store.artifact.check_present()
-        self._crop = GridSubset.of(
-            self._store.grid, self._settings.region, self._settings.patch_size
-        )
-        self._set_up_sampling(artifacts, weights)
-        self._scaling = Scaling(artifacts, self._settings)
-        super().__init__(ds, self._settings, self._crop)
-        self._description = describe_stream(
-            artifacts,
-            self._settings,
-            self._windows,
-            self._scaling.normalizer,
-            self._scaling.tendency,
-        )
-        self._set_up_loading(delivery)
+        check_forcings(settings.forcings)
+        self._store = store = artifacts.store
+        store.artifact.check_present()
+        subset = GridSubset.of(store.grid, settings.region, settings.patch_size)
+        super().__init__(ds, settings, subset)
 
-        unused = unused_keywords(self._settings, delivery, self._reader_name, self._store)
-        for note in (*self._windows.notes, *unused):
+        others = pair_datasets(paired, store.times, normalize=settings.normalize)
+        shared_frames = {name: other.frames >= 0 for name, other in others.items()}
+        self._windows = windows = Windows(artifacts.index, settings, weights, shared_frames)
+        self._crops = Crops.of(settings, subset.grid)
+        self._order = WindowOrder(
+            size=len(windows),
+            batch_size=settings.batch_size,
+            seed=settings.seed,
+            shuffle=settings.shuffle,
+            drop_last=settings.drop_last,
+            passes=settings.passes,
+            weights=windows.weights,
+        )
+        self._scaling = scaling = Scaling(artifacts, settings)
+        self._description = describe_stream(artifacts, settings, windows, scaling, others)
+
+        # Imported here, because Numba takes a third of a second that only streaming should pay.
+        from wx_training.stream.route import Route
+
+        self._route = Route(store, subset, scaling, others, settings, delivery, windows)
+        unused = unused_keywords(settings, delivery, self._route.reader_name, store)
+        for note in (*windows.notes, *unused):
             warnings.warn(note, stacklevel=2)
 
         self._cursor = Cursor(self._order, StreamPosition())
@@ -209,56 +227,12 @@ class Stream(FixedFields):
 
         self.channels: tuple[str, ...] = tuple(input_names)
         self.target_channels: tuple[str, ...] = tuple(target_names)
-        self.lat: NDArray[np.float64] = self._crop.grid.lat.copy()
-        self.lon: NDArray[np.float64] = self._crop.grid.lon.copy()
-        self.num_windows: int = len(self._windows)
+        self.lat: NDArray[np.float64] = subset.grid.lat.copy()
+        self.lon: NDArray[np.float64] = subset.grid.lon.copy()
+        self.num_windows: int = len(windows)
         self.steps_per_pass: int = self._order.steps_per_pass
-        self.reader: str = self._reader_name
-        self.sharding: Any = self._placement.sharding
-
-    def _set_up_sampling(self, artifacts: DatasetArtifacts, weights: Weights) -> None:
-        """Find the windows to draw from, and the order to draw them in."""
-        settings = self._settings
-        self._windows = Windows(artifacts.index, settings, weights)
-        self._order = WindowOrder(
-            size=len(self._windows),
-            batch_size=settings.batch_size,
-            seed=settings.seed,
-            shuffle=settings.shuffle,
-            drop_last=settings.drop_last,
-            passes=settings.passes,
-            weights=self._windows.weights,
-        )
-
-    def _set_up_loading(self, delivery: DeliverySettings) -> None:
-        """Choose where batches go and how they are read. No thread starts before `next`."""
-        settings = self._settings
-        self._placement = choose_placement(delivery)
-        self._reader_name = choose_reader(delivery.reader, self._placement.platform)
-        channels_read = {*settings.channels, *settings.target_channels}
-        access = choose_access(
-            self._store, self._windows.frame_count(), len(channels_read), delivery.direct_io
-        )
-        self._limits = PrefetchLimits.choose(delivery, self._reader_name, access)
-
-        # Imported here, because Numba takes a third of a second that only streaming should pay.
-        from wx_training.stream.loading.loader import Loader
-        from wx_training.stream.reading.reader import KernelReader
-
-        self._frame_reader = KernelReader(
-            self._store, self._scaling.normalizer, settings.fill_nan, delivery.verify, access
-        )
-        self._new_loader = partial(
-            Loader,
-            self._frame_reader,
-            crop=self._crop,
-            tendency=self._scaling.tendency,
-            reader_name=self._reader_name,
-            workers=self._limits.workers,
-        )
-        self._loader = self._new_loader(
-            settings, placement=self._placement, spare_buffers=self._limits.batches_ahead + 3
-        )
+        self.reader: str = self._route.reader_name
+        self.sharding: Any = self._route.placement.sharding
 
     @property
     def samples_seen(self) -> int:
@@ -334,15 +308,13 @@ class Stream(FixedFields):
 
         `time` is ISO text, a datetime, a datetime64 or a cftime date, in UTC unless it names a
         zone. The window may be any of the split, even one that the stream does not draw. The
-        stream's position stays as it is.
+        stream's position stays as it is. Its `crop` follows from the seed and the time.
         """
-        init_frame = self._windows.init_frame_at(time)
-        frames = self._windows.frames(np.array([init_frame]))
-        settings = self._settings.model_copy(update={"batch_size": 1})
-        loader = self._new_loader(settings, placement=self._placement.unsharded(), spare_buffers=0)
-        prefetcher = Prefetcher(lambda _: loader.plan(frames, 1), [0], self._limits, self._store)
-        with closing(prefetcher):
-            return prefetcher.next_batch(0)
+        init_frames = np.array([self._windows.init_frame_at(time)])
+        origins = NO_ORIGINS
+        if self._crops is not None:
+            origins = self._crops.origins(self._store.times.seconds[init_frames])
+        return self._route.read_alone(Draw(self._windows.frames(init_frames), 1, origins))
 
     def denormalize_targets(self, targets: Any, inputs: Any = None) -> Any:
         """Convert an array like `batch.targets`, such as a forecast, to physical units.
@@ -375,9 +347,11 @@ class Stream(FixedFields):
         self._move_to(restore_position(state, self._description, allowed))
 
     def close(self) -> None:
-        """Stop the reading threads. Batches already handed out stay valid."""
+        """Stop the reading threads and free their memory. Batches that were given stay valid."""
         self._closed = True
         self._cursor.stop_reading()
+        self._route.loader.close()
+        self._route.unmap_shards()
 
     def __enter__(self) -> Self:
         return self
@@ -385,12 +359,17 @@ class Stream(FixedFields):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _start_reading(self) -> Prefetcher:
-        self._frame_reader.forget_cache()
-        return self._cursor.start_reading(self._windows, self._loader, self._limits, self._store)
+    def _start_reading(self) -> Batches:
+        cursor = self._cursor
+        cursor.stop_reading()
+        # The threads hold nothing that leads back to `self`, so that dropping a stream stops them.
+        draws = Draws(self._windows, self._crops, cursor.order)
+        cursor.prefetcher = batches = self._route.loader.start(draws, cursor.step)
+        return batches
 
     def _move_to(self, position: StreamPosition) -> None:
         self._cursor.stop_reading()
+        self._route.unmap_shards()
         self._cursor = Cursor(self._order, position)
 
 

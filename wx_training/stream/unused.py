@@ -1,7 +1,6 @@
 """Finding the keywords of a `Stream` that other keywords, or the data, leave without effect."""
 
 from wx_catalog.artifacts.store import Store
-from wx_training.stream.reading.access import kernel_folder
 from wx_training.stream.sampling.settings import BatchSettings, DeliverySettings
 
 
@@ -30,6 +29,11 @@ def unused_keywords(
             "`device_prefetch` has no effect, as the fused reader delivers each batch that it has "
             "read. Lower `prefetch_batches` instead."
         )
-    if delivery.verify == "never" and kernel_folder(store) is None:
-        notes.append("`verify` has no effect, as an lz4 or remote store is always verified.")
+    if delivery.cache is not None:
+        for keyword in ("reader", "device_prefetch"):
+            if getattr(delivery, keyword) is not None:
+                notes.append(f'`{keyword}` has no effect, as `cache="device"` sends no batches.')
+    is_local = store.shard_folder.local_path is not None
+    if delivery.verify == "never" and not (is_local and store.layout.encoder.has_fixed_size):
+        notes.append("`verify` has no effect, as a compressed or remote store is always verified.")
     return notes

@@ -109,9 +109,9 @@ jax.distributed.initialize(
 from wx_training import Stream, open_dataset, shard_batch
 from wx_training.stream.loading.fillers import StoreFiller
 fill, counts, report = StoreFiller.fill, [], {}
-def counted_fill(self, frames, *rest):
-    counts.append(len(frames))
-    fill(self, frames, *rest)
+def counted_fill(self, draw, buffers, items, current):
+    counts.append(len(items) * len(self._sweep.times))
+    fill(self, draw, buffers, items, current)
 StoreFiller.fill = counted_fill
 for reader in ("fused", "staged"):
     stream = Stream(open_dataset(catalog, "era5"), reader=reader, **json.loads(content))

@@ -11,6 +11,7 @@ from archives import ROOT
 from processes import wait_until
 
 from wx_training import Stream, WxError
+from wx_training.stream.reading.reader import KernelReader
 
 OPTIONS = {"batch_size": 16, "backend": "numpy", "num_workers": 1, "timeout": 20}
 STAGED = OPTIONS | {"backend": None, "num_devices": 1, "reader": "staged"}
@@ -80,7 +81,7 @@ def test_a_failed_batch_is_not_skipped(plain, unbroken, monkeypatch):
         for line in count(1):
             stream.load_state_dict(unbroken[0][0])
             with monkeypatch.context() as patch:
-                patch.setattr(stream._frame_reader, "read", fail)
+                patch.setattr(KernelReader, "read", fail)
                 if not interrupted(take, line):
                     break
             assert_goes_on_from(stream, 0, unbroken)

@@ -16,7 +16,7 @@ from processes import wait_until
 from wx_catalog.artifacts.dataset import artifacts_of
 from wx_catalog.frames.encodings import ENCODINGS
 from wx_training import Stream, WxError
-from wx_training.stream import stream as stream_module
+from wx_training.stream import route as route_module
 from wx_training.stream.loading import delivery, staging
 from wx_training.stream.reading import access
 
@@ -59,6 +59,7 @@ def route(request, monkeypatch):
     if backend == "cpu" and reader in ("pinned", "gpudirect"):
         gpu_stand_ins.install(monkeypatch)
     monkeypatch.setattr(staging, "_MIN_PIECE_BYTES", 5000)
+    monkeypatch.setattr(staging, "_crosses_a_bus", lambda device: True)
     return {"reader": reader, "backend": backend, "num_devices": 2 if backend == "cpu" else 1}
 
 
@@ -124,7 +125,7 @@ class TestFileAccess:
     def _force(self, way, monkeypatch, plain):
         if way == "DIRECT" and not access._takes_direct_reads(plain[0].config):
             pytest.skip("the temporary folder's file system has no direct reads")
-        monkeypatch.setattr(stream_module, "choose_access", lambda *_: getattr(access, way))
+        monkeypatch.setattr(route_module, "choose_access", lambda *_: getattr(access, way))
 
     def test_values(self, stored):
         for view in VIEWS:
@@ -162,16 +163,14 @@ def test_gpudirect_leaves_only_verifying_and_faults_to_the_host(site, monkeypatc
 
 
 def test_fewer_batches_go_to_the_device_than_are_read(plain, monkeypatch):
-    from wx_training.stream.loading.loader import Loader
-
-    done = {"_stage": [], "_batch": []}
+    done = {"_finish": [], "_convert": []}
     for name, calls in done.items():
 
-        def counted(*arguments, calls=calls, method=getattr(Loader, name)):  # noqa: B008
+        def counted(*arguments, calls=calls, method=getattr(staging.StagingLoader, name)):  # noqa: B008
             calls.append(None)
             return method(*arguments)
 
-        monkeypatch.setattr(Loader, name, counted)
+        monkeypatch.setattr(staging.StagingLoader, name, counted)
     with Stream(plain[1], reader="staged", prefetch_batches=5, device_prefetch=1) as stream:
         for handed in (1, 2):
             next(stream)
@@ -188,4 +187,6 @@ def test_a_reader_that_cannot_run_says_what_it_needs(monkeypatch):
     with pytest.raises(WxError, match="Choose from: fused, staged"):
         delivery.choose_reader("pinned", "cpu")
     monkeypatch.setattr(delivery, "find_spec", lambda name: name)
-    assert delivery.choose_reader(None, "gpu") == "pinned"
+    for jaxlib, default in (("0.10.2", "staged"), ("0.11.0", "pinned"), ("1.0.0.dev1", "pinned")):
+        monkeypatch.setattr(delivery, "version", {"jaxlib": jaxlib}.get)
+        assert delivery.choose_reader(None, "gpu") == default

@@ -10,14 +10,14 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from numpy.typing import NDArray
 
 from wx_catalog.errors import WxError
-from wx_training.stream.devices.placement import ArrayLayout, BlockIndex, Placement
+from wx_training.stream.devices.placement import PAIRED, ArrayLayout, BlockIndex, Placement
 
 _AXES = ("batch", "time", "channel", "lat", "lon")
 _POINT_AXES = ("batch", "time", "channel", "point")
 _KEYWORD_FOR_LENGTH = {
     "batch": "`batch_size`",
-    "lat": "`patch_size`",
-    "lon": "`patch_size`",
+    "lat": "`patch_size`, `crop`",
+    "lon": "`patch_size`, `crop`",
     "point": "`region`",
 }
 
@@ -36,7 +36,7 @@ class OnDevices:
     def layout(self, name: str, shape: tuple[int, ...]) -> ArrayLayout:
         """Shard one array on those axes that it has in common with `inputs`."""
         spec = list(self.sharding.spec)
-        if name == "mask":
+        if name == "mask" or name.startswith(PAIRED):  # The other has a grid of its own.
             spec = spec[:1]
         elif name == "forcings":  # Its time and channel axes have other lengths.
             spec = [None if axis in (1, 2) else names for axis, names in enumerate(spec)]
@@ -53,8 +53,8 @@ class DeviceLayout:
     """The blocks of one sharded array that this host's devices hold."""
 
     def __init__(self, shape: tuple[int, ...], sharding: NamedSharding) -> None:
-        self._shape = shape
-        self._sharding = sharding
+        self.shape = shape
+        self.sharding = sharding
         self.blocks: list[BlockIndex] = []
         self.devices: list[list[Any]] = []
         for device, index in sharding.addressable_devices_indices_map(shape).items():
@@ -73,16 +73,21 @@ class DeviceLayout:
             return blocks[self.blocks.index(self._with_bounds(index))]
 
         # This takes a third of the time of `device_put`, which shows on small batches.
-        array = jax.make_array_from_callback(self._shape, self._sharding, block_at)
+        array = jax.make_array_from_callback(self.shape, self.sharding, block_at)
         return array.block_until_ready()
 
     def join(self, shards: Sequence[jax.Array]) -> jax.Array:
         """Make the array from a shard that is already on each device."""
-        return jax.make_array_from_single_device_arrays(self._shape, self._sharding, list(shards))
+        return jax.make_array_from_single_device_arrays(self.shape, self.sharding, list(shards))
+
+    def empty(self) -> jax.Array:
+        """Make the array, if it has an axis of length 0."""
+        shapes = [[span.stop - span.start for span in block] for block in self.blocks]
+        return self.put([np.empty(shape, np.float32) for shape in shapes])
 
     def _with_bounds(self, index: BlockIndex) -> BlockIndex:
         """The same block with every start and stop as a number, where JAX may give None."""
-        spans = zip(index, self._shape, strict=True)
+        spans = zip(index, self.shape, strict=True)
         return tuple(slice(*span.indices(size)[:2]) for span, size in spans)
 
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from wx_catalog.errors import WxError
 
+PAIRED = "paired "  # Starts the name of the array of a paired dataset.
 BlockIndex = tuple[slice, ...]  # A block of a global array: a start and a stop on every axis.
 
 

@@ -5,6 +5,7 @@ and normalize them on the device: "staged" from ordinary memory, "pinned" from p
 "gpudirect" straight from the disk.
 """
 
+from importlib.metadata import version
 from importlib.util import find_spec
 
 from wx_catalog.errors import WxError, missing_extra
@@ -19,6 +20,8 @@ def choose_placement(delivery: DeliverySettings) -> Placement:
     if delivery.backend == "numpy":
         if delivery.sharding is not None or delivery.num_devices is not None:
             raise WxError('`backend="numpy"` uses no devices. Drop `sharding` and `num_devices`.')
+        if delivery.cache is not None:
+            raise WxError('`cache="device"` needs JAX\'s devices. Drop it, or `backend="numpy"`.')
         return OnHost(delivery.rank, delivery.world_size)
     if delivery.rank != 0 or delivery.world_size != 1:
         raise WxError(
@@ -36,14 +39,19 @@ def usable_readers(platform: str) -> list[str]:
         return ["fused"]
     if platform == "cpu":
         return ["fused", "staged"]
-    readers = []
+    readers = ["staged"]
     if platform == "gpu" and find_spec("cupyx") is not None:
-        readers.append("pinned")
-    readers.append("staged")
+        readers.insert(0 if _jax_uses_pinned_memory() else 1, "pinned")
     if platform == "gpu" and find_spec("kvikio") is not None:
         readers.append("gpudirect")
     readers.append("fused")
     return readers
+
+
+def _jax_uses_pinned_memory() -> bool:
+    """Before 0.11, JAX copies memory that others have pinned once more, on a single thread."""
+    major, minor = version("jaxlib").split(".")[:2]
+    return (int(major), int(minor)) >= (0, 11)
 
 
 def choose_reader(asked: str | None, platform: str) -> str:

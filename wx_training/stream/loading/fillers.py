@@ -1,112 +1,80 @@
-"""Filling one part of a batch with values: stored fields, their tendencies, or forcings.
+"""Filling the parts of a batch on the host, with the compiled kernels: fields and forcings."""
 
-There is a filler for each way to get values. Each also supplies the buffers that it fills, from a
-pool that keeps up to `spare_buffers` for reuse, in pinned memory if `pin` is set.
-"""
-
-from typing import Any, Protocol
+from collections.abc import Sequence
+from math import prod
 
 import numpy as np
 
-from wx_catalog.artifacts.normalizer import Normalizer
-from wx_catalog.times import TimeAxis
-from wx_training.stream.derived.forcings import fill_forcings
-from wx_training.stream.derived.tendency import Tendency
-from wx_training.stream.loading.parts import BatchPart
+from wx_training.stream.derived.forcing_kernel import tile_places, write_forcings
+from wx_training.stream.derived.forcings import SUNLIGHT, Places, forcing_terms
+from wx_training.stream.loading.parts import BatchPart, Buffers
 from wx_training.stream.loading.prefetch import CurrentFrame
-from wx_training.stream.reading.buffers import BufferPool
-from wx_training.stream.reading.reader import KernelReader
-from wx_training.stream.sampling.windows import Frames
-
-
-class Filler(Protocol):
-    """The source of the values of one `BatchPart`, in every batch."""
-
-    def take(self) -> Any:
-        """An empty buffer for the part, (frame, channel, lat, lon)."""
-
-    def fill(self, frames: Frames, out: Any, current_frame: CurrentFrame, /) -> None:
-        """Fill some rows of a buffer with these frames. Several threads may do so at once."""
+from wx_training.stream.reading.kernel import KernelWindows
+from wx_training.stream.reading.sweeps import Output, Sweep, plan_sweeps
+from wx_training.stream.sampling.draws import Draw
 
 
 class StoreFiller:
-    """Reads values from the store: normalized, or with `raw` as they are stored."""
+    """Carries out one sweep, for one or two parts that have the same windows and points."""
 
-    def __init__(
-        self, part: BatchPart, reader: KernelReader, spare_buffers: int, *, raw: bool, pin: bool
-    ) -> None:
-        dtype = reader.store.layout.dtype if raw else np.float32
-        self._reader = reader
-        self._selection = reader.select(part.names, part.crop.rows, part.crop.columns, raw=raw)
-        self.take = BufferPool(part.flat_shape, dtype, spare_buffers, pin=pin).take
+    def __init__(self, parts: Sequence[BatchPart], sweep: Sweep) -> None:
+        part = parts[0]
+        self._parts = parts[0], parts[-1]
+        self._sweep = sweep
+        self._feed = part.array.feed
+        self._cut = self._feed.reader.cut(*part.stored_points)
+        self.item_count = part.shape[0] * len(sweep.chunks)
+        _, first_channel, end_channel = sweep.chunks[0].tolist()
+        fields = len(sweep.times) * (end_channel - first_channel)
+        self.item_bytes = 4 * fields * self._cut.height * self._cut.stored_width
 
-    def fill(self, frames: Frames, out: Any, current_frame: CurrentFrame) -> None:
-        """Read the frames into `out`."""
-        self._reader.read(self._selection, frames, out, current_frame)
-
-
-class TransformFiller(StoreFiller):
-    """Reads and normalizes a part that has log or categorical channels.
-
-    The reader leaves those channels in physical units. They are always normalized on the host,
-    because devices round them differently.
-    """
-
-    def __init__(
-        self, part: BatchPart, reader: KernelReader, spare_buffers: int, *, pin: bool
-    ) -> None:
-        super().__init__(part, reader, spare_buffers, raw=False, pin=pin)
-        self._nonlinear: dict[int, Normalizer] = {}  # By position on the part's channel axis.
-        for position, channel in enumerate(reader.indices(part.names)):
-            normalizer = reader.normalizer.select([channel])
-            if not normalizer.is_linear:
-                self._nonlinear[position] = normalizer
-
-    def fill(self, frames: Frames, out: Any, current_frame: CurrentFrame) -> None:
-        """Read the frames into `out`, and normalize the channels that the reader left."""
-        super().fill(frames, out, current_frame)
-        for position, normalizer in self._nonlinear.items():
-            values = out[:, position : position + 1]
-            values[...] = np.where(np.isnan(values), self._reader.fill, normalizer.forward(values))
-
-
-class TendencyFiller:
-    """Computes each frame's scaled change from the one `stride` steps before."""
-
-    def __init__(
-        self,
-        part: BatchPart,
-        reader: KernelReader,
-        spare_buffers: int,
-        tendency: Tendency,
-        *,
-        pin: bool,
-    ) -> None:
-        self._reader = reader
-        self._selection = reader.select(
-            part.names, part.crop.rows, part.crop.columns, raw=False, physical=True
+    def fill(self, draw: Draw, buffers: Buffers, items: range, current: CurrentFrame) -> None:
+        """Read these items into the parts' buffers."""
+        part = self._parts[0]
+        frames = self._feed.frames(draw.frames[part.windows])
+        first, second = (
+            buffers[each].reshape(len(frames), -1).view(np.uint8) for each in self._parts
         )
-        self._tendency = tendency.select(reader.indices(part.names))
-        self.take = BufferPool(part.flat_shape, np.float32, spare_buffers, pin=pin).take
+        windows = KernelWindows(frames, part.origins(draw), (first, second))
+        current[1] = self._feed.number
+        self._feed.reader.read(self._sweep, self._cut, windows, items, current)
 
-    def fill(self, frames: Frames, out: Any, current_frame: CurrentFrame) -> None:
-        """Read both ends of each change in physical units, and leave the change in `out`."""
-        earlier = np.empty_like(out)
-        self._reader.read(self._selection, frames - self._tendency.stride, earlier, current_frame)
-        self._reader.read(self._selection, frames, out, current_frame)
-        out[...] = self._tendency.forward(out, earlier)
-        np.copyto(out, self._reader.fill, where=np.isnan(out))
+
+def store_fillers(parts: Sequence[BatchPart], fill: float, *, raw: bool) -> list[StoreFiller]:
+    """The fillers of one part, or of inputs and targets that are to be read in one pass.
+
+    With `raw`, values stay as they are stored.
+    """
+    feed = parts[0].array.feed
+    outputs = [
+        Output(part.times, part.channels, None if raw else part.array.changes) for part in parts
+    ]
+    sweeps = plan_sweeps(feed.reader.store.layout, outputs, feed.normalizer, fill, raw=raw)
+    return [StoreFiller(parts, sweep) for sweep in sweeps]
 
 
 class ForcingFiller:
-    """Computes forcings from the frames' times, and reads nothing."""
+    """Computes a part of the forcings from the frames' times, and reads nothing."""
 
-    def __init__(self, part: BatchPart, times: TimeAxis, spare_buffers: int, *, pin: bool) -> None:
+    def __init__(self, part: BatchPart, places: Places) -> None:
+        feed = part.array.feed
+        wraps = feed.crop is not None and feed.subset.grid.is_periodic
         self._part = part
-        self._times = times
-        self.take = BufferPool(part.flat_shape, np.float32, spare_buffers, pin=pin).take
+        self._places = tile_places(places, part.rows, part.columns, wraps=wraps)
+        self._is_sunlight = np.tile([name == SUNLIGHT for name in part.names], len(part.times))
+        self.item_count = part.shape[0] * len(self._places.tiles)
+        self.item_bytes = 2 * prod(part.shape) // self.item_count  # It writes, but does not read.
 
-    def fill(self, frames: Frames, out: Any, current_frame: CurrentFrame) -> None:
-        """Compute the forcings of the frames into `out`."""
-        times = TimeAxis(self._times.seconds[frames], self._times.calendar)
-        fill_forcings(self._part.names, times, self._part.crop.grid, out)
+    def fill(self, draw: Draw, buffers: Buffers, items: range, current: CurrentFrame) -> None:
+        """Compute these items into the part's buffer."""
+        part = self._part
+        windows, _, _, height, width = part.buffer_shape
+        terms = forcing_terms(part.names, part.array.feed.reader.store.times, part.frames(draw))
+        write_forcings(
+            self._places,
+            terms.reshape(windows, len(self._is_sunlight), -1),
+            self._is_sunlight,
+            part.origins(draw),
+            buffers[part].reshape(windows, -1, height, width),
+            (items.start, items.stop),
+        )

@@ -1,89 +1,121 @@
 """How the work of filling a batch is divided.
 
-Each array of a batch is cut into the parts that this process's devices hold. The frames of all
-those parts are then divided among the reading threads.
+Each array of a batch is cut into the parts that this process's devices hold. The work on all those
+parts is then divided among the reading threads.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
-from math import prod
-from typing import Any, NamedTuple
+from typing import Any, Protocol
 
-from wx_catalog.grids.subset import GridSubset
-from wx_training.stream.devices.placement import ArrayLayout
+import numpy as np
+from numpy.typing import NDArray
+
+from wx_training.stream.loading.arrays import BatchArray, BatchForm
+from wx_training.stream.loading.prefetch import CurrentFrame
+from wx_training.stream.sampling.draws import Draw
 from wx_training.stream.sampling.windows import Frames
 
 _MIN_TASK_BYTES = 2 << 20  # Below this, handing a task to a thread costs more than it gains.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class BatchPart:
     """One block of one array of a batch, which is read once into a buffer of its own."""
 
-    array: str  # "inputs", "targets" or "forcings".
-    index: tuple[slice, slice]  # Into the global batch's frames, which are (window, time).
+    array: BatchArray
+    windows: slice  # Of the global batch.
+    times: range  # Among a window's frames.
     names: list[str]  # Of its channels or forcings.
-    crop: GridSubset
+    rows: slice  # Of the array. A list of points is one row.
+    columns: slice
     devices: list[Any]  # The devices that get it.
-    shape: tuple[int, ...]  # (window, time, channel, lat, lon), or (window, time, channel, point).
+
+    @cached_property
+    def buffer_shape(self) -> tuple[int, ...]:
+        """(window, time, channel, row, column)."""
+        windows, height, width = (
+            span.stop - span.start for span in (self.windows, self.rows, self.columns)
+        )
+        return windows, len(self.times), len(self.names), height, width
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        """The same as users get it, which on a point grid has no rows."""
+        field_axes = len(self.array.feed.subset.grid.dims)
+        return *self.buffer_shape[:3], *self.buffer_shape[-field_axes:]
+
+    @cached_property
+    def channels(self) -> list[int]:
+        """The places of its channels in the store."""
+        return self.array.feed.reader.indices(self.names)
 
     @property
-    def flat_shape(self) -> tuple[int, ...]:
-        """The shape of its buffer, (frame, channel, lat, lon), with windows and times as one."""
-        windows, times, channels, *_ = self.shape
-        return windows * times, channels, *self.crop.grid.shape
+    def stored_points(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """Its rows and columns in the store, before any crop is moved to its origin."""
+        subset = self.array.feed.subset
+        return subset.rows[self.rows], subset.columns[self.columns]
 
-    def frames(self, batch_frames: Frames) -> Frames:
-        """Pick its own frames out of the global batch's, in the order of its buffer."""
-        return batch_frames[self.index].flatten()
+    def frames(self, draw: Draw) -> Frames:
+        """The frames of its own store that it holds, (window, time)."""
+        return self.array.feed.frames(draw.frames[self.windows, self.times.start : self.times.stop])
 
-
-class PartRows(NamedTuple):
-    """Some consecutive frames in the buffer of one part."""
-
-    part: int  # Its index in the list of parts.
-    rows: slice
+    def origins(self, draw: Draw) -> NDArray[np.int32]:
+        """Where the crops of its windows lie. Empty if it has none."""
+        return self.array.feed.origins(draw)[self.windows]
 
 
-def cut_into_parts(
-    array: str, layout: ArrayLayout, first_time: int, names: list[str], crop: GridSubset
-) -> Iterator[BatchPart]:
-    """A part for each block of the layout. The array starts at `first_time` within a window."""
+Buffers = dict[BatchPart, Any]  # Each part's buffer, for one batch.
+
+
+class Filler(Protocol):
+    """Work that fills the buffers of some parts, in items that threads may do side by side."""
+
+    item_count: int
+    item_bytes: int  # About how many an item moves, as a measure of its time.
+
+    def fill(self, draw: Draw, buffers: Buffers, items: range, current: CurrentFrame, /) -> None:
+        """Do some items for one batch."""
+
+
+FillTask = list[tuple[Filler, range]]  # Some items of some fillers.
+
+
+def cut_into_parts(form: BatchForm, array: BatchArray) -> Iterator[BatchPart]:
+    """A part for each block of an array that this process holds."""
+    layout = form.layouts[array.name]
     for block, devices in zip(layout.blocks, layout.devices, strict=True):
         windows, times, channels, *field_axes = block
-        rows, columns = [slice(0, 1), *field_axes][-2:]  # A list of points is one row.
-        yield BatchPart(
-            array=array,
-            index=(windows, slice(first_time + times.start, first_time + times.stop)),
-            names=names[channels],
-            crop=GridSubset(
-                crop.rows[rows], crop.columns[columns], crop.grid.subset(rows, columns)
-            ),
-            devices=devices,
-            shape=tuple(span.stop - span.start for span in block),
-        )
+        rows, columns = [slice(0, 1), *field_axes][-2:]
+        names = array.names[channels]
+        yield BatchPart(array, windows, array.times[times], names, rows, columns, devices)
 
 
-def divide_into_tasks(parts: list[BatchPart], workers: int) -> list[list[PartRows]]:
-    """Divide the frames of all parts into at most `workers` tasks of about equal bytes."""
-    total_bytes = sum(4 * prod(part.shape) for part in parts)
+def run_task(task: FillTask, draw: Draw, buffers: Buffers, current: CurrentFrame) -> None:
+    """Do one thread's task for one batch."""
+    for filler, items in task:
+        filler.fill(draw, buffers, items, current)
+
+
+def divide_into_tasks(fillers: Sequence[Filler], workers: int) -> list[FillTask]:
+    """Divide the items of all fillers into at most `workers` tasks of about equal bytes."""
+    total_bytes = sum(filler.item_count * filler.item_bytes for filler in fillers)
     task_count = min(max(total_bytes // _MIN_TASK_BYTES, 1), workers)
     edges = [total_bytes * task // task_count for task in range(task_count + 1)]
-    tasks = [_rows_between(parts, start, stop) for start, stop in pairwise(edges)]
+    tasks = [_items_between(fillers, start, stop) for start, stop in pairwise(edges)]
     return [task for task in tasks if task]
 
 
-def _rows_between(parts: list[BatchPart], start: int, stop: int) -> list[PartRows]:
-    """The frames that end between two byte offsets, with all parts laid end to end as float32."""
+def _items_between(fillers: Sequence[Filler], start: int, stop: int) -> FillTask:
+    """The items that end between two byte offsets, with those of all fillers laid end to end."""
     task = []
-    part_start = 0
-    for number, part in enumerate(parts):
-        frame_count, *frame_shape = part.flat_shape
-        frame_bytes = 4 * prod(frame_shape)
-        first = max((start - part_start) // frame_bytes, 0)
-        end = min((stop - part_start) // frame_bytes, frame_count)
+    filler_start = 0
+    for filler in fillers:
+        first = max((start - filler_start) // filler.item_bytes, 0)
+        end = min((stop - filler_start) // filler.item_bytes, filler.item_count)
         if first < end:
-            task.append(PartRows(number, slice(first, end)))
-        part_start += frame_count * frame_bytes
+            task.append((filler, range(first, end)))
+        filler_start += filler.item_count * filler.item_bytes
     return task

@@ -30,7 +30,7 @@ from wx_training.stream.reading.finalizers import when_dropped
 from wx_training.stream.sampling.settings import DeliverySettings
 
 Result = TypeVar("Result")
-# One number, in which a task notes the frame that it is reading, or -1. A timeout names its shard.
+# A task notes here the frame that it is reading, or -1, and then which store's. A timeout names it.
 CurrentFrame = NDArray[np.int64]
 
 _MAX_WORKERS = 12  # The number with which the GPU readers were measured.
@@ -57,6 +57,11 @@ class PrefetchLimits:
     batches_ahead: int  # Under way, besides the one that is asked for.
     transfers_ahead: int | None  # Those of them sent to devices. None if reading includes that.
     timeout: float | None  # Seconds.
+
+    @property
+    def tasks_per_batch(self) -> int:
+        """Among how many threads to divide one batch."""
+        return self.workers
 
     @classmethod
     def choose(cls, delivery: DeliverySettings, reader_name: str, access: int) -> "PrefetchLimits":
@@ -86,7 +91,7 @@ class Prefetcher:
         plan: Callable[[int], TaskGroup[Any]],
         steps: Iterable[int],
         limits: PrefetchLimits,
-        store: Store,
+        stores: Sequence[Store],
         *,
         first_step: int = 0,
     ) -> None:
@@ -94,7 +99,7 @@ class Prefetcher:
         self._steps = iter(steps)
         self._next_step: int | None = first_step  # None once it can give no more.
         self._limits = limits
-        self._store = store
+        self._stores = stores
         self._process_id = os.getpid()
         self._read_threads = WorkerThreads(limits.workers)
         self._transfer_threads = None
@@ -148,8 +153,8 @@ class Prefetcher:
             self._transfers.append((read, self._transfer_threads.submit_result_of(read)))
 
     def _timeout_error(self, read: "PendingGroup") -> WxError:
-        frame = read.frame_being_read()
-        path = self._store.location if frame is None else self._store.shard_location(frame)
+        frame, store = read.frame_being_read()
+        path = self._stores[0].location if frame < 0 else self._stores[store].shard_location(frame)
         return WxError(
             f"{path}: reading took over {self._limits.timeout:g} s. Check the disk and the mount, "
             "or raise `timeout`. Calling `next` again retries the same batch."
@@ -176,7 +181,7 @@ class PendingGroup:
         except BaseException as error:
             self._end(error)
             return
-        self._current_frames = np.full((len(group.tasks), 1), -1, np.int64)
+        self._current_frames = np.full((len(group.tasks), 2), -1, np.int64)
         countdown = iter(range(len(group.tasks) - 1, -1, -1))  # Its `next` is atomic.
         for task, current_frame in zip(group.tasks, self._current_frames, strict=True):
             queue.put(partial(self._run, task, current_frame, countdown, group.finish))
@@ -202,12 +207,12 @@ class PendingGroup:
             follower = self._followers.pop()
             follower()
 
-    def frame_being_read(self) -> int | None:
-        """A frame that one of the tasks is reading at this moment, if there is one."""
+    def frame_being_read(self) -> tuple[int, int]:
+        """The `CurrentFrame` of one of the tasks that are reading, or of none."""
         if self._current_frames is None:
-            return None
-        frame = int(self._current_frames.max())
-        return None if frame < 0 else frame
+            return -1, -1
+        frame, store = max(self._current_frames.tolist())
+        return frame, store
 
     def _run(
         self,

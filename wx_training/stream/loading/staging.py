@@ -1,121 +1,194 @@
-"""Sending stored values to devices, and unpacking and normalizing them there.
+"""The readers that send stored values to the devices, and leave all arithmetic to them.
 
-That spares the host the arithmetic, and for int16 it halves the bytes that cross the bus.
+That spares the host the work, and for int16 it halves the bytes that cross the bus. Forcings do not
+cross it at all.
 """
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from math import prod
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from wx_training.stream.loading.parts import BatchPart
-from wx_training.stream.loading.prefetch import CurrentFrame
-from wx_training.stream.reading.reader import KernelReader
-from wx_training.stream.sampling.windows import Frames
+from wx_training.stream.devices.conversion import Conversion, packing_on_device
+from wx_training.stream.loading.arrays import BatchForm
+from wx_training.stream.loading.batch import Batch
+from wx_training.stream.loading.device_forcings import DeviceForcings
+from wx_training.stream.loading.fillers import store_fillers
+from wx_training.stream.loading.loader import Loader
+from wx_training.stream.loading.parts import BatchPart, Buffers, Filler
+from wx_training.stream.loading.prefetch import CurrentFrame, PrefetchLimits, TaskGroup
+from wx_training.stream.reading.buffers import BufferPool, PinnedPool
+from wx_training.stream.sampling.draws import Draw
 
 _MIN_PIECE_BYTES = 8 << 20
 _MAX_PIECES = 32
 
-
-class Staging(NamedTuple):
-    """The work that takes one filled buffer to its devices."""
-
-    transfers: list[Callable[[CurrentFrame], None]]  # Threads may run these side by side.
-    finish: Callable[[], list[jax.Array]]  # After them, this gives each device's array.
+Sent = dict[tuple[BatchPart, Any], list[Any]]  # The pieces of each buffer on each of its devices.
 
 
-class Stager:
-    """Moves one part of a batch to the devices that hold it.
+class StagingLoader(Loader):
+    """The readers "staged", "pinned" and "gpudirect".
 
-    With `raw`, a buffer has stored values, which the device unpacks and normalizes. Otherwise it is
-    ready as it is. `in_pieces` is for pageable memory, from which one thread cannot fill the bus.
+    A batch takes two groups of tasks: reading into buffers, and then sending those to the devices.
     """
 
     def __init__(
-        self, part: BatchPart, reader: KernelReader, *, raw: bool, in_pieces: bool
+        self, form: BatchForm, limits: PrefetchLimits, spare_buffers: int, reader_name: str
     ) -> None:
-        self._part = part
-        self._store = reader.store
-        self._is_raw = raw
-        self._channels = reader.indices(part.names) if raw else []
-        self._pieces = _cut_into_pieces(part, reader) if in_pieces else [slice(None)]
-        self._scalings: list[Any] = [None] * len(part.devices)  # One on each device.
-        if raw:
-            normalizer = reader.normalizer.select(self._channels)
-            scaling = normalizer.offset, normalizer.factor, reader.fill
-            self._scalings = [jax.device_put(scaling, device) for device in part.devices]
+        self._reader_name = reader_name
+        self._fields: dict[BatchPart, _StoredFields] = {}
+        self._forcings: list[DeviceForcings] = []
+        if reader_name == "gpudirect":
+            from wx_training.stream.loading.gpudirect import set_up_kvikio
 
-    def stage(self, buffer: Any, frames: Frames) -> Staging:
-        """Plan the move of a buffer, which is NumPy's or CuPy's, for a batch of these frames."""
-        is_on_host = isinstance(buffer, np.ndarray)
-        pieces_on: dict[Any, list[Any]] = {}
+            set_up_kvikio(limits.workers)
+        super().__init__(form, limits, spare_buffers)
 
-        def transfer(device: Any, number: int, _: CurrentFrame) -> None:
-            values = buffer[self._pieces[number]] if is_on_host else jnp.from_dlpack(buffer)
+    def _set_up(self, spare_buffers: int) -> list[Filler]:
+        fillers: list[Filler] = []
+        for part in self._parts:
+            if not part.array.is_stored:
+                self._forcings.append(DeviceForcings(part))
+            elif part.times:
+                self._fields[part] = fields = _StoredFields(part, self._parts, self._form.fill)
+                fillers += self._set_up_reading(fields.read, spare_buffers)
+        return fillers
+
+    def _set_up_reading(self, part: BatchPart, spare_buffers: int) -> Sequence[Filler]:
+        dtype = part.array.feed.reader.store.layout.dtype
+        if self._reader_name == "gpudirect":
+            from wx_training.stream.loading.gpudirect import GpuDirectFiller
+
+            self._pools[part] = filler = GpuDirectFiller(part)
+            return [filler]
+        if self._reader_name == "pinned":
+            gpu = part.devices[0].local_hardware_id
+            self._pools[part] = PinnedPool(part.buffer_shape, dtype, spare_buffers, gpu)
+        else:
+            self._pools[part] = BufferPool(part.buffer_shape, dtype, spare_buffers)
+        return store_fillers([part], self._form.fill, raw=True)
+
+    def _finish(self, draw: Draw, buffers: Buffers) -> TaskGroup[Batch]:
+        """Plan the transfer of filled buffers to the devices, and their conversion there."""
+        sent: Sent = {}
+
+        def send(values: Any, part: BatchPart, device: Any, number: int, _: CurrentFrame) -> None:
+            if not isinstance(values, np.ndarray):
+                values = jnp.from_dlpack(values)
             # Wait, because `device_put` returns before it has read the host's memory.
-            pieces_on[device][number] = jax.device_put(values, device).block_until_ready()
-
-        def finish() -> list[jax.Array]:
-            arrays = self._decode_on_devices(pieces_on, frames, has_whole_rows=not is_on_host)
-            # CuPy would reuse its memory at once, unaware of the work that JAX has queued on it.
-            return arrays if is_on_host else jax.block_until_ready(arrays)
+            sent[part, device][number] = jax.device_put(values, device).block_until_ready()
 
         transfers: list[Callable[[CurrentFrame], None]] = []
-        for device in self._part.devices:
-            pieces_on[device] = [None] * len(self._pieces)
-            transfers += [partial(transfer, device, number) for number in range(len(self._pieces))]
-        return Staging(transfers, finish)
+        for part, buffer in buffers.items():
+            for device in part.devices:
+                pieces = self._pieces_of(buffer, device)
+                sent[part, device] = [None] * len(pieces)
+                for number, piece in enumerate(pieces):
+                    transfers.append(partial(send, piece, part, device, number))
+        return TaskGroup(transfers, partial(self._convert, draw, sent))
 
-    def _decode_on_devices(
-        self, pieces_on: dict[Any, list[jax.Array]], frames: Frames, *, has_whole_rows: bool
-    ) -> list[jax.Array]:
-        part, encoding = self._part, self._store.layout.encoder
-        columns = part.crop.columns.astype(np.int32) if has_whole_rows else None
-        to_physical = None
-        packing = []
-        if self._is_raw and encoding.is_lossy:
-            to_physical = encoding.to_physical_on_device
-            packing = self._store.packing_of(part.frames(frames), self._channels)
-        return [
-            _decode(part.shape, to_physical, columns, packing, scaling, pieces_on[device])
-            for device, scaling in zip(part.devices, self._scalings, strict=True)
-        ]
+    def _pieces_of(self, buffer: Any, device: Any) -> list[Any]:
+        """Cut ordinary memory into pieces, as one thread cannot fill a bus from it."""
+        if self._reader_name != "staged" or not _crosses_a_bus(device):
+            return [buffer]
+        fields = buffer.reshape(-1, *buffer.shape[-2:])
+        count = max(min(buffer.nbytes // _MIN_PIECE_BYTES, _MAX_PIECES, len(fields)), 1)
+        limits = [len(fields) * number // count for number in range(count + 1)]
+        return [fields[start:stop] for start, stop in pairwise(limits)]
+
+    def _convert(self, draw: Draw, sent: Sent) -> Batch:
+        """Make the batch. Each device works alone, so that no thread waits on another host."""
+        shards = defaultdict(list)
+        for part, fields in self._fields.items():
+            shards[part.array.name] += fields.shards(draw, sent)
+        for forcings in self._forcings:
+            shards["forcings"] += forcings.shards(draw)
+        if self._reader_name == "gpudirect":
+            # CuPy would reuse its memory at once, unaware of the work that JAX has queued on it.
+            jax.block_until_ready(shards)
+        arrays = {
+            name: layout.join(shards[name]) if name in shards else layout.empty()
+            for name, layout in self._form.layouts.items()
+        }
+        return self._form.batch(draw, arrays)
 
 
-def _cut_into_pieces(part: BatchPart, reader: KernelReader) -> list[slice]:
-    """Divide a part's frames into stretches that are each worth a transfer of their own."""
-    size = reader.store.layout.dtype.itemsize * prod(part.shape)
-    frames = part.flat_shape[0]
-    count = max(min(size // _MIN_PIECE_BYTES, _MAX_PIECES, frames), 1)
-    limits = [frames * number // count for number in range(count + 1)]
-    return [slice(start, stop) for start, stop in pairwise(limits)]
+def _crosses_a_bus(device: Any) -> bool:
+    return bool(device.platform != "cpu")
 
 
-@partial(jax.jit, static_argnums=(0, 1))
-def _decode(
-    shape: tuple[int, ...],
-    to_physical: Callable[..., Any] | None,
-    columns: Any,
-    packing: list[Any],
-    scaling: Any,
-    pieces: list[Any],
-) -> jax.Array:
-    """Join, crop, unpack and normalize, with the kernel's arithmetic step for step.
+class _StoredFields:
+    """Converts the stored values of one part on its devices.
 
-    It runs on one device, so no thread waits on another host. None skips a step.
+    Differences need the frame before the first target. It is taken from the inputs if those hold
+    it on the same devices, and else is read with the targets.
+
+    Attributes:
+        read: The part to read for it.
     """
-    values = jnp.concatenate(pieces)
-    if columns is not None:
-        values = values[..., columns]
-    if to_physical is not None:
-        values = to_physical(values, packing, jnp)
-    if scaling is not None:
-        offset, factor, fill = scaling
-        scaled = (values - offset[None, :, None, None]) * factor[None, :, None, None]
-        values = jnp.where(jnp.isnan(values), fill, scaled)
-    return values.reshape(shape)
+
+    def __init__(self, part: BatchPart, all_parts: Sequence[BatchPart], fill: float) -> None:
+        feed, changes = part.array.feed, part.array.changes
+        self._part = self._converted = self.read = part
+        self._inputs: BatchPart | None = None
+        self._among_inputs: tuple[int, ...] = ()
+        if changes is not None:
+            self._converted = replace(part, times=range(part.times.start - 1, part.times.stop))
+            self._inputs = next((each for each in all_parts if _leads_into(each, part)), None)
+            if self._inputs is None:
+                self.read = self._converted
+            else:
+                self._among_inputs = tuple(map(self._inputs.names.index, part.names))
+        encoding = feed.reader.store.layout.encoder
+        conversion = Conversion.of(encoding, part.channels, feed.normalizer, changes, fill)
+        self._conversions = [jax.device_put(conversion, device) for device in part.devices]
+
+    def shards(self, draw: Draw, sent: Sent) -> list[jax.Array]:
+        """The part's final values on each of its devices."""
+        part, inputs = self._part, self._inputs
+        store = part.array.feed.reader.store
+        packing = packing_on_device(store, self._converted.frames(draw), part.channels)
+        shapes = _Shapes(self.read.buffer_shape, part.shape)
+        if inputs is not None:
+            shapes = shapes._replace(inputs=inputs.buffer_shape, among_inputs=self._among_inputs)
+        shards = []
+        for device, conversion in zip(part.devices, self._conversions, strict=True):
+            input_pieces = [] if inputs is None else sent[inputs, device]
+            pieces = sent[self.read, device]
+            shards.append(_converted(shapes, conversion, pieces, input_pieces, packing))
+        return shards
+
+
+def _leads_into(inputs: BatchPart, targets: BatchPart) -> bool:
+    """Whether a part holds the frame before the first of some targets, wherever they are."""
+    is_beside = inputs.array.name == "inputs" and inputs.devices == targets.devices
+    has_channels = set(targets.names) <= set(inputs.names)
+    return is_beside and has_channels and inputs.times.stop == targets.times.start
+
+
+class _Shapes(NamedTuple):
+    """All that a conversion is compiled for."""
+
+    stored: tuple[int, ...]
+    result: tuple[int, ...]
+    inputs: tuple[int, ...] = ()  # If their last frame comes before the stored ones.
+    among_inputs: tuple[int, ...] = ()  # The result's channels.
+
+
+@partial(jax.jit, static_argnums=0)
+def _converted(
+    shapes: _Shapes, conversion: Conversion, pieces: Any, input_pieces: Any, packing: Any
+) -> jax.Array:
+    stored = jnp.concatenate(pieces).reshape(shapes.stored)
+    if input_pieces:
+        last_input = jnp.concatenate(input_pieces).reshape(shapes.inputs)[:, -1:]
+        if shapes.among_inputs != tuple(range(last_input.shape[2])):
+            last_input = last_input[:, :, np.array(shapes.among_inputs)]
+        stored = jnp.concatenate([last_input, stored], axis=1)
+    return conversion.apply(stored, packing).reshape(shapes.result)

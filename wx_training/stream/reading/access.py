@@ -1,8 +1,8 @@
 """Choosing how a stream reads shard files. docs/benchmarks.md has the measurements behind each way.
 
-This is the one place that asks whether a store is on a local disk. If it is, and its chunks have a
-fixed size, the kernel reads the files itself, in one of the four ways below. Network file systems
-and macOS always get `PLAIN`, unless the user asks for direct reads.
+This is the one place that asks whether a store is on a local disk. If it is, the kernel reads the
+files itself, in one of the four ways below. Network file systems and macOS always get `PLAIN`,
+unless the user asks for direct reads.
 """
 
 import os
@@ -28,7 +28,7 @@ def kernel_folder(store: Store) -> Path | None:
 
     None means that the store's frame reader must deliver the chunks.
     """
-    return store.shard_folder.local_path if store.layout.encoder.has_fixed_size else None
+    return store.shard_folder.local_path
 
 
 def choose_access(store: Store, frames: int, channels: int, direct_io: bool | None) -> int:
@@ -39,7 +39,7 @@ def choose_access(store: Store, frames: int, channels: int, direct_io: bool | No
     folder = kernel_folder(store)
     if folder is None:
         if direct_io:
-            raise WxError("An lz4 or remote store cannot be read directly. Leave `direct_io` out.")
+            raise WxError("A remote store cannot be read directly. Leave `direct_io` out.")
         return PLAIN
 
     layout = store.layout

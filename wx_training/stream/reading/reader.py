@@ -1,196 +1,229 @@
 """The stream's reader: it runs the compiled kernel, and explains or retries what that cannot read.
 
-Where it can, the kernel reads the shard files itself, which is the fast path. For any other store,
+Where it can, the kernel reads the shard files itself, which is the fast path. For a remote store,
 the store's frame reader delivers chunks and the kernel only converts them.
 """
 
+import mmap
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_catalog.artifacts.normalizer import Normalizer
 from wx_catalog.artifacts.store import Store
 from wx_catalog.frames.checksum import EXTEND_ADDRESS
 from wx_catalog.frames.reader import FrameReadError
+from wx_catalog.runtime.machine import usable_memory
 from wx_catalog.runtime.memory import HUGE_PAGE, pageable
-from wx_training.stream.reading import kernel
-from wx_training.stream.reading.access import ALIGNMENT, kernel_folder
-from wx_training.stream.reading.kernel import FrameSelection, KernelStore
+from wx_training.stream.reading import chunks, decoding, kernel
+from wx_training.stream.reading.access import ALIGNMENT, MAPPED, READ_AROUND, kernel_folder
+from wx_training.stream.reading.chunks import KernelStore
+from wx_training.stream.reading.cutting import Cut
+from wx_training.stream.reading.kernel import KernelWindows, Workspace
+from wx_training.stream.reading.sweeps import MAX_FRAMES, Sweep
 
-_VERIFY = {"never": kernel.NEVER, "first": kernel.FIRST, "always": kernel.ALWAYS}
+_VERIFY = {"never": chunks.NEVER, "first": chunks.FIRST, "always": chunks.ALWAYS}
+_MAX_MAPPED_SHARDS = 4096  # Linux allows a process 65,530 mappings.
+_NOTHING_DELIVERED = np.empty((0, 0), np.int64)
+_NO_MAPPINGS = np.frombuffer(b"", np.uint8).reshape(0, 0)
 
 
 class KernelReader:
-    """Reads frames of a store, cropped and normalized, into a caller's buffers.
+    """Reads windows of a store into a caller's buffers, as sweeps say.
 
-    `fill` replaces missing values. `verify` says on which reads of a chunk its checksum is checked:
-    "never", "first" or "always"; a frame reader always checks. `access` is what `choose_access`
-    gave. It holds no file open between calls, so any thread may call it.
+    `verify` says on which reads of a chunk its checksum is checked: "never", "first" or "always"; a
+    compressed or delivered chunk is always checked. `access` is what `choose_access` gave. It holds
+    no file open between calls, so any thread may call it.
     """
 
-    def __init__(
-        self, store: Store, normalizer: Normalizer | None, fill: float, verify: str, access: int
-    ) -> None:
+    def __init__(self, store: Store, verify: str, access: int) -> None:
         self.store = store
-        self.fill = np.float32(fill)
-        self.normalizer = normalizer or Normalizer.identity(store.layout.channels)
         self._folder = kernel_folder(store)
         self._kernel_store = _kernel_store(store, _VERIFY[verify], access)
         self._per_thread = threading.local()
 
-    def forget_cache(self) -> None:
-        """Read around each frame afresh: after a pause, the page cache may have dropped them."""
-        self._kernel_store.fetched[:] = False
+    def map_afresh(self) -> None:
+        """Let go of the shards that are mapped, and have each mapped again when it is next read."""
+        room = _room_for_mappings(self.store, self._kernel_store.access)
+        is_mapped = np.zeros(len(room), bool)
+        self._kernel_store = self._kernel_store._replace(mappings=room, is_mapped=is_mapped)
 
     def indices(self, channels: Sequence[str]) -> list[int]:
         """Return the place of each of these channels in the store."""
         return [self.store.channels.index(name) for name in channels]
 
-    def select(
-        self,
-        channels: Sequence[str],
-        rows: NDArray[np.intp],
-        columns: NDArray[np.intp],
-        *,
-        raw: bool,
-        physical: bool = False,
-    ) -> FrameSelection:
-        """Describe, for `read`, which channels and neighbouring rows and columns to take.
+    def cut(self, rows: NDArray[np.intp], columns: NDArray[np.intp]) -> Cut:
+        """Describe neighbouring rows and columns for `read`, or on a point grid any points."""
+        all_rows = np.empty(0, np.int32)
+        first = int(columns[0])
+        if len(self.store.grid.dims) == 1:
+            span = int(columns[-1]) + 1 - first
+            points = all_rows if span == len(columns) else (columns - first).astype(np.int32)
+            return Cut(1, first, 0, span, 1, points, len(columns))
+        height, width = len(rows), len(columns)
+        stored_width = self.store.layout.width
+        return Cut(stored_width, int(rows[0]), first, height, width, all_rows, height * width)
 
-        With `raw`, values are copied as they are stored. With `physical`, they stay in physical
-        units, with NaN. So does any channel that has a transform, which the caller must apply.
-        """
-        slots = np.full(self.store.layout.channels, -1, np.int64)
-        slots[self.indices(channels)] = np.arange(len(channels))
-        normalizer = self.normalizer
-        has_transform = np.array([transform is not None for transform in normalizer.transforms])
-        stays_physical = has_transform | physical
-        return FrameSelection(
-            slots=slots,
-            needed=self._needed_rows(slots, rows),
-            top=int(rows[0]),
-            runs=_runs_of(columns),
-            height=len(rows),
-            width=len(columns),
-            raw=raw,
-            offset=np.where(stays_physical, 0, normalizer.offset),
-            factor=np.where(stays_physical, 1, normalizer.factor),
-            fill=np.where(stays_physical, np.float32("nan"), self.fill),
-        )
-
-    def trusted_file(self, selection: FrameSelection, frame: int) -> Path | None:
-        """Return the frame's shard if its bytes may be taken from there as they are, unchecked."""
-        verify = self._kernel_store.verify
-        if self._folder is None or verify == kernel.ALWAYS:
+    def trusted_file(self, frame: int, channels: Sequence[int]) -> Path | None:
+        """Return the frame's shard if these channels may be taken from it unchecked."""
+        layout, verify = self.store.layout, self._kernel_store.verify
+        if self._folder is None or not layout.encoder.has_fixed_size or verify == chunks.ALWAYS:
             return None
-        is_verified = self._kernel_store.verified[frame, _chunks_of(selection)].all()
-        if verify == kernel.FIRST and not is_verified:
+        numbers = np.array(channels) // layout.chunk_channels
+        if verify == chunks.FIRST and not self._kernel_store.verified[frame, numbers].all():
             return None
-        return self._folder / self.store.layout.shard_name(frame // self.store.layout.steps)
+        return self._folder / layout.shard_name(frame // layout.steps)
 
     def read(
         self,
-        selection: FrameSelection,
-        frames: NDArray[np.int64],
-        out: NDArray[Any],
+        sweep: Sweep,
+        cut: Cut,
+        windows: KernelWindows,
+        items: range,
         cursor: NDArray[np.int64],
     ) -> None:
-        """Fill `out` (frame, channel, lat, lon), trying again after a fault that may pass.
+        """Do some of the kernel's items, trying again after a fault that may pass.
 
         `cursor[0]` tells another thread which frame is being read.
         """
-        out_bytes = out.reshape(len(out), -1).view(np.uint8)
-        folder = self._folder
-        if folder is None:
-            self._convert_delivered_chunks(selection, frames, out_bytes, cursor)
+        run = partial(self._read_files, sweep, cut, windows, cursor)
+
+        def try_again(item: int, frame: int, _: int) -> None:
+            self.map_afresh()  # The shard may have been replaced.
+            if run(item, item + 1) == item and cursor[0] == frame:
+                number = sweep.chunks[item % len(sweep.chunks), 0]
+                self._explain_failure(frame, int(number))
+
+        done = items.start if self._folder is None else run(items.start, items.stop)
+        if self._folder is None or self.store.is_cached:  # A cache may lack any shard.
+            for some_items in self._deliveries(sweep, range(done, items.stop)):
+                self._convert_delivered(sweep, cut, windows, some_items, cursor)
             return
+        while done < items.stop:
+            frame = int(cursor[0])
+            self.store.retry_reads([frame], partial(try_again, done, frame))
+            done = run(done, items.stop)
 
-        def read_from(start: int) -> None:
-            done = self._run_kernel(folder, selection, frames[start:], out_bytes[start:], cursor)
-            if start + done < len(frames):
-                self._explain_failure(selection, int(frames[start + done]))
-
-        self.store.retry_reads(frames, read_from)
-
-    def _needed_rows(self, slots: NDArray[np.int64], rows: NDArray[np.intp]) -> NDArray[np.int64]:
-        """Return each chunk that has a wanted channel, with the first and the end of its rows."""
-        layout = self.store.layout
-        needed = []
-        for chunk, chunk_slots in enumerate(slots.reshape(-1, layout.chunk_channels)):
-            channel_tops = np.flatnonzero(chunk_slots >= 0) * layout.height
-            if len(channel_tops):
-                needed.append((chunk, channel_tops[0] + rows[0], channel_tops[-1] + rows[-1] + 1))
-        return np.array(needed, np.int64)
-
-    def _run_kernel(
+    def _read_files(
         self,
-        folder: Path,
-        selection: FrameSelection,
-        frames: NDArray[np.int64],
-        out: NDArray[np.uint8],
+        sweep: Sweep,
+        cut: Cut,
+        windows: KernelWindows,
         cursor: NDArray[np.int64],
+        start: int,
+        stop: int,
     ) -> int:
-        """Have the kernel read the files, and return how many frames came before any failure."""
-        cursor[0] = frames[0]
-        scratch = self._scratch()
+        """Have the kernel read the files, and return the first item that it has not done."""
+        cursor[0] = windows.frames[start // len(sweep.chunks), sweep.times[0]]
+        workspace = self._workspace()
         try:
-            descriptor = os.open(folder, os.O_RDONLY)
+            folder = os.open(str(self._folder), os.O_RDONLY)
         except OSError:
-            return 0
+            return start
         try:
-            return kernel.read_frames(
-                descriptor, self._kernel_store, selection, frames, out, cursor, scratch
+            store, items = self._kernel_store, (start, stop)
+            return kernel.read_items(
+                folder, _NOTHING_DELIVERED, store, sweep, cut, windows, items, workspace, cursor
             )
         finally:
-            os.close(descriptor)
+            os.close(folder)
 
-    def _scratch(self) -> NDArray[np.uint8]:
-        """Return this thread's buffer, which holds the largest block however it is aligned."""
-        if not hasattr(self._per_thread, "scratch"):
-            size = kernel.DIRECT_BLOCK_BYTES + 4 * self.store.layout.width + 3 * ALIGNMENT
-            self._per_thread.scratch = np.frombuffer(pageable(size), np.uint8)
-        return self._per_thread.scratch
-
-    def _explain_failure(self, selection: FrameSelection, frame: int) -> None:
-        """Raise the reason why the kernel failed at a frame, which only the frame reader tells."""
-        channels = np.flatnonzero(selection.slots >= 0).tolist()
-        out = np.empty((1, len(channels), *self.store.grid.shape), self.store.layout.dtype)
-        self.store.frame_reader.read([frame], channels, out)
+    def _explain_failure(self, frame: int, chunk: int) -> None:
+        """Raise the reason why the kernel failed at a chunk, which only the frame reader tells."""
+        layout = self.store.layout
+        channels = range(chunk * layout.chunk_channels, (chunk + 1) * layout.chunk_channels)
+        out = np.empty((1, *layout.chunk_shape), layout.dtype)
+        self.store.frame_reader.read([frame], list(channels), out)
         raise FrameReadError(frame, OSError(None, "reads fail now and then"))
 
-    def _convert_delivered_chunks(
+    def _deliveries(self, sweep: Sweep, items: range) -> Iterator[range]:
+        """Divide items among calls of the frame reader. Each has whole windows, or part of one."""
+        item_bytes = len(sweep.times) * self.store.layout.chunk_bytes
+        at_once = max(self.store.frame_reader.batch_bytes // item_bytes, 1)
+        per_window = len(sweep.chunks)
+        start = items.start
+        while start < items.stop:
+            count = min(at_once, items.stop - start)
+            if start % per_window == 0 and count >= per_window:
+                count -= count % per_window
+            else:
+                count = min(count, per_window - start % per_window)
+            yield range(start, start + count)
+            start += count
+
+    def _convert_delivered(
         self,
-        selection: FrameSelection,
-        frames: NDArray[np.int64],
-        out: NDArray[np.uint8],
+        sweep: Sweep,
+        cut: Cut,
+        windows: KernelWindows,
+        items: range,
         cursor: NDArray[np.int64],
     ) -> None:
         layout = self.store.layout
-        # The kernel takes whole chunks, so ask for every channel of each one that is needed.
-        channels_by_chunk = np.arange(layout.channels).reshape(-1, layout.chunk_channels)
-        channels = channels_by_chunk[_chunks_of(selection)].ravel()
-        for piece in self.store.stored_pieces(frames.tolist(), channels.tolist(), cursor.fill):
-            chunks = channels[piece.channels][:: layout.chunk_channels] // layout.chunk_channels
-            stored = piece.values.reshape(len(piece.values), len(chunks), -1).view(np.uint8)
-            span = piece.frames
-            kernel.convert_chunks(
-                stored, frames[span], chunks, self._kernel_store, selection, out[span]
-            )
+        first_window, first_index = divmod(items.start, len(sweep.chunks))
+        numbers = sweep.chunks[first_index : first_index + len(items), 0]
+        frames = windows.frames[first_window:][: len(items) // len(numbers), sweep.times]
+        # The kernel takes whole chunks, so ask for every channel of each.
+        channels = numbers[:, None] * layout.chunk_channels + np.arange(layout.chunk_channels)
+
+        size = frames.size * len(numbers) * layout.chunk_bytes
+        if len(getattr(self._per_thread, "delivered", b"")) < size:
+            self._per_thread.delivered = pageable(size)
+        shape = frames.size, channels.size, layout.height, layout.width
+        stored = np.ndarray(shape, layout.dtype, self._per_thread.delivered)
+        on_frame = cursor[:1].fill
+        self.store.read_stored(frames.ravel().tolist(), channels.ravel().tolist(), stored, on_frame)
+
+        addresses = stored.ctypes.data + np.arange(0, size, layout.chunk_bytes, dtype=np.int64)
+        by_item = addresses.reshape(*frames.shape, -1).swapaxes(1, 2).reshape(len(items), -1).copy()
+        store, span = self._kernel_store, (items.start, items.stop)
+        kernel.read_items(-1, by_item, store, sweep, cut, windows, span, self._workspace(), cursor)
+
+    def _workspace(self) -> Workspace:
+        """Return this thread's memory, which holds the largest block however it is aligned."""
+        if not hasattr(self._per_thread, "workspace"):
+            layout = self.store.layout
+            row_values = layout.width if len(self.store.grid.dims) == 2 else 1
+            block_bytes = 4 * max(kernel.BLOCK_VALUES, row_values)
+            longest_read = min(max(chunks.DIRECT_READ_BYTES, block_bytes), layout.chunk_pitch)
+            size = max(longest_read + 2 * ALIGNMENT, decoding.scratch_bytes(layout))
+            self._per_thread.scratches = scratches = _aligned_rows(MAX_FRAMES, size)
+            open_chunks = np.zeros(MAX_FRAMES, chunks.OPEN_CHUNK)
+            open_chunks["file"] = -1
+            open_chunks["scratch"] = [scratch.ctypes.data for scratch in scratches]
+            self._per_thread.workspace = Workspace(open_chunks, _aligned_rows(2, block_bytes))
+        return self._per_thread.workspace
 
 
-def _runs_of(columns: NDArray[np.intp]) -> NDArray[np.int64]:
-    """Return the first column and the length of each stretch of neighbouring columns."""
-    starts = np.flatnonzero(np.diff(columns, prepend=-2) != 1)
-    return np.stack([columns[starts], np.diff(starts, append=len(columns))], axis=1)
+def _aligned_rows(count: int, size: int) -> NDArray[np.uint8]:
+    size += -size % ALIGNMENT
+    return np.frombuffer(pageable(count * size), np.uint8).reshape(count, size)
 
 
-def _chunks_of(selection: FrameSelection) -> NDArray[np.int64]:
-    return selection.needed[:, 0]
+def _room_for_mappings(store: Store, access: int) -> NDArray[np.uint8]:
+    """Reserve addresses (shard, byte) at which to keep the shards mapped, if that pays.
+
+    Mapping a small frame each time costs more than copying it. Dropping the array unmaps them all.
+    """
+    shard_count = store.artifact.details["shards"]
+    if not store.layout.encoder.has_fixed_size:
+        return _NO_MAPPINGS
+    pitch = store.layout.file_size(store.layout.steps)
+    pitch += -pitch % HUGE_PAGE
+    fits = shard_count <= _MAX_MAPPED_SHARDS and shard_count * pitch < usable_memory() / 2
+    # A mapping would keep a shard on the disk that a cache has dropped.
+    if access not in (MAPPED, READ_AROUND) or not fits or store.is_cached:
+        return _NO_MAPPINGS
+    try:
+        size = shard_count * pitch + HUGE_PAGE
+        room = np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE, mmap.PROT_READ), np.uint8)
+    except OSError:  # As under `ulimit -v`.
+        return _NO_MAPPINGS
+    return room[-room.ctypes.data % HUGE_PAGE :][: shard_count * pitch].reshape(shard_count, pitch)
 
 
 def _kernel_store(store: Store, verify: int, access: int) -> KernelStore:
@@ -198,22 +231,18 @@ def _kernel_store(store: Store, verify: int, access: int) -> KernelStore:
     shard_count = store.artifact.details["shards"]
     name_bytes = len(layout.shard_name(shard_count)) + 1  # A zero ends a C string.
     names = np.array([layout.shard_name(number) for number in range(shard_count)], f"S{name_bytes}")
-    no_packing = np.empty((0, 0), np.float32)
-    packing_scale, packing_offset = store.packing or (no_packing, no_packing)
-    huge_pages = layout.file_size(layout.steps) // HUGE_PAGE + 1
     return KernelStore(
         shard_names=names.view(np.uint8).reshape(shard_count, -1),
         steps=layout.steps,
         chunk_channels=layout.chunk_channels,
-        chunk_pitch=layout.chunk_pitch,
-        height=layout.height,
-        width=layout.width,
+        chunk_bytes=layout.chunk_bytes,
         itemsize=layout.dtype.itemsize,
-        packing_scale=packing_scale,
-        packing_offset=packing_offset,
+        packing=np.stack(store.packing) if store.packing else np.empty((0, 0, 0), np.float32),
         verify=verify,
         verified=np.zeros((len(store.times), layout.chunks_per_step), bool),
         extend_crc=EXTEND_ADDRESS,
         access=access,
-        fetched=np.zeros((shard_count, huge_pages), bool),
+        mappings=_NO_MAPPINGS,
+        is_mapped=np.zeros(0, bool),
+        decoder=decoding.make_decoder(store),
     )

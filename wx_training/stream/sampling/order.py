@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from wx_catalog.errors import WxError
 
 # A further seed for each use of `random_keys`, so that the uses are independent.
-SHUFFLE, SUBSET, RESAMPLE = range(3)
+SHUFFLE, SUBSET, RESAMPLE, CROP = range(4)
 
 
 def random_keys(values: NDArray[np.integer], *seeds: int) -> NDArray[np.uint64]:
@@ -97,6 +97,11 @@ class WindowOrder:
         if unpadded < self.batch_size:
             windows = np.pad(windows, (0, self.batch_size - unpadded), "edge")
         return windows, unpadded
+
+    def positions(self, step: int) -> NDArray[np.int64]:
+        """How many windows come before each of a batch's, from the start of pass 0."""
+        first = self.first_pass * self._samples_per_pass + step * self.batch_size
+        return np.arange(first, first + self.batch_size)
 
     @property
     def _samples_per_pass(self) -> int:

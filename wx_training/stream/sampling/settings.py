@@ -31,6 +31,7 @@ def _as_pair(value: Any) -> Any:
 
 
 Names = Annotated[list[str], BeforeValidator(_as_list)]
+Pair = Annotated[tuple[PositiveInt, PositiveInt], BeforeValidator(_as_pair)]
 Hours = Annotated[list[Annotated[int, Field(ge=0, lt=24)]], BeforeValidator(_as_list)]
 
 
@@ -49,7 +50,7 @@ class BatchSettings(Settings):
     stride: PositiveInt
     channels: list[str]
     target_channels: list[str]
-    patch_size: Annotated[tuple[PositiveInt, PositiveInt], BeforeValidator(_as_pair)] | None
+    patch_size: Pair | None
     region: Region | None
     samples_per_year: PositiveInt | None
     start_hours: Hours | None
@@ -61,6 +62,7 @@ class BatchSettings(Settings):
     passes: PositiveInt | None
     normalize: bool
     differences: bool
+    crop: Pair | None = None
 
     @property
     def window_length(self) -> int:
@@ -75,6 +77,7 @@ class DeliverySettings(Settings):
     prefetch_batches: NonNegativeInt
     device_prefetch: NonNegativeInt | None
     reader: Literal["fused", "staged", "pinned", "gpudirect"] | None
+    cache: Literal["device"] | None
     direct_io: bool | None
     backend: str | None
     num_devices: PositiveInt | None

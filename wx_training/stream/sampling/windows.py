@@ -5,7 +5,7 @@ inputs, then targets. It is known by its init frame, which is its last input and
 initialization time of the forecast.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,15 @@ class Windows:
         notes: A warning for each value of a keyword that matches no window.
     """
 
-    def __init__(self, index: EventIndex, settings: BatchSettings, weights: Weights) -> None:
+    def __init__(
+        self,
+        index: EventIndex,
+        settings: BatchSettings,
+        weights: Weights,
+        paired: Mapping[str, NDArray[np.bool_]],
+    ) -> None:
+        """`paired` tells, for each paired dataset, which frames it has too."""
+        self._paired = paired
         self._index = index
         self._settings = settings
         self._times = index.times
@@ -53,12 +61,12 @@ class Windows:
         """All frames of these windows, as (window, history + num_steps)."""
         return init_frames[:, None] + self._offsets
 
-    def frame_count(self) -> int:
-        """How many frames are in at least one window."""
+    def used_frames(self) -> Frames:
+        """The frames that are in at least one window, in order of time."""
         is_used = np.zeros(len(self._times), bool)
         for offset in self._offsets:
             is_used[self.init_frames + offset] = True
-        return int(is_used.sum())
+        return np.flatnonzero(is_used)
 
     def init_frame_at(self, time: Any) -> int:
         """Find the split's window at this time, whether or not the stream draws it."""
@@ -78,7 +86,11 @@ class Windows:
         first_frames = self._index.window_starts(self._settings.split, reach)
         condition = f"fits: one takes {reach + 1} steps in a row, with no gap or blank step"
         self._require_any(first_frames, condition, "history`, `num_steps` or `stride")
-        return first_frames - self._offsets[0]
+        init_frames = first_frames - self._offsets[0]
+        for name, has_frame in self._paired.items():
+            init_frames = init_frames[has_frame[self.frames(init_frames)].all(axis=1)]
+            self._require_any(init_frames, f"has all its times in `paired[{name!r}]` too", "paired")
+        return init_frames
 
     def _filtered(self, init_frames: Frames) -> Frames:
         """Those that `start_hours`, `events` and `samples_per_year` keep, in that order."""
