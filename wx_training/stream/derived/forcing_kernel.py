@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from wx_catalog.runtime.compiled import compiled
 from wx_training.stream.derived import forcings
-from wx_training.stream.derived.forcings import Places, Terms, by_day_only, field_of
+from wx_training.stream.derived.forcings import ForcingTerms, Places, by_day_only, field_of
 from wx_training.stream.reading import lanes, native
 from wx_training.stream.reading.lanes import Lanes, LanesVariable
 from wx_training.stream.reading.native import LINE, address_of, kernel_part
@@ -125,7 +125,7 @@ def _writer(count: int) -> Any:
             for sine, to_cosine in zip(sines, to_cosines, strict=True):
                 for address in (sine, builder.add(sine, to_cosine)):
                     loaded.append(Lanes.load(builder, address, np.float64, count))
-            places, terms = Places(*loaded), Terms(*numbers)
+            places, terms = Places(*loaded), ForcingTerms(*numbers)
             field = LanesVariable(builder, np.float64, count)
             field.set(field_of(terms, places, -0.0))
             with builder.if_then(is_sunlight):

@@ -25,7 +25,7 @@ _HALF_HOUR_ANGLE = math.pi / 24
 Floats = NDArray[np.float64]
 
 
-class Terms(NamedTuple):
+class ForcingTerms(NamedTuple):
     """The numbers of one forcing at some times. With a wave around the globe,
 
     wave = cos_lon * cos(lon) + sin_lon * sin(lon) + steady, the forcing is
@@ -56,14 +56,14 @@ class Places(NamedTuple):
         return cls(np.sin(lat), np.cos(lat), np.sin(lon), np.cos(lon))
 
 
-def field_of(terms: Terms, places: Places, zero: Any) -> Any:
+def field_of(terms: ForcingTerms, places: Places, zero: Any) -> Any:
     """A forcing's float64 values. `zero` is as in `mirrored_logarithm`."""
     wave = (places.cos_lon * terms.cos_lon + zero) + (places.sin_lon * terms.sin_lon + zero)
     swing = (places.cos_lat * terms.cos_lat + zero) + terms.everywhere
     return (places.sin_lat * terms.sin_lat + zero) + (swing * (wave + terms.steady) + zero)
 
 
-def by_day_only(mean: Any, terms: Terms, places: Places, zero: Any) -> Any:
+def by_day_only(mean: Any, terms: ForcingTerms, places: Places, zero: Any) -> Any:
     """Turn `field_of` for `tisr`, which counts the night as negative, into the sunlight.
 
     In an hour with a sunrise or a sunset, the cosine of the zenith angle is taken to change evenly.
@@ -118,19 +118,19 @@ class _Clock:
         return self.year_phase / (2 * np.pi) * _TROPICAL_YEAR - 0.5
 
 
-def _sun_terms(steady: Floats, swing: Floats, hour_angle: Floats) -> Terms:
+def _sun_terms(steady: Floats, swing: Floats, hour_angle: Floats) -> ForcingTerms:
     """Those of steady * sin(lat) + swing * cos(lat) * cos(hour_angle + lon)."""
     cos_lon, sin_lon = swing * np.cos(hour_angle), -swing * np.sin(hour_angle)
-    return Terms(sin_lat=steady, cos_lat=1, cos_lon=cos_lon, sin_lon=sin_lon)
+    return ForcingTerms(sin_lat=steady, cos_lat=1, cos_lon=cos_lon, sin_lon=sin_lon)
 
 
-def _cos_zenith(clock: _Clock) -> Terms:
+def _cos_zenith(clock: _Clock) -> ForcingTerms:
     """The cosine of the solar zenith angle, which is negative at night."""
     declination, hour_angle, _ = clock.sun()
     return _sun_terms(np.sin(declination), np.cos(declination), hour_angle)
 
 
-def _tisr(clock: _Clock) -> Terms:
+def _tisr(clock: _Clock) -> ForcingTerms:
     """The sunlight at the top of the atmosphere over the hour before, in J m-2."""
     halfway = TimeAxis(clock.times.seconds - _HOUR // 2, clock.times.calendar)
     declination, hour_angle, anomaly = _Clock(halfway).sun()
@@ -141,25 +141,29 @@ def _tisr(clock: _Clock) -> Terms:
     return _sun_terms(overhead * np.sin(declination), swing, hour_angle)
 
 
-def _sin_day(clock: _Clock) -> Terms:
-    return Terms(everywhere=1, cos_lon=np.sin(clock.day_phase), sin_lon=np.cos(clock.day_phase))
+def _sin_day(clock: _Clock) -> ForcingTerms:
+    return ForcingTerms(
+        everywhere=1, cos_lon=np.sin(clock.day_phase), sin_lon=np.cos(clock.day_phase)
+    )
 
 
-def _cos_day(clock: _Clock) -> Terms:
-    return Terms(everywhere=1, cos_lon=np.cos(clock.day_phase), sin_lon=-np.sin(clock.day_phase))
+def _cos_day(clock: _Clock) -> ForcingTerms:
+    return ForcingTerms(
+        everywhere=1, cos_lon=np.cos(clock.day_phase), sin_lon=-np.sin(clock.day_phase)
+    )
 
 
-_FORMULAS: dict[str, Callable[[_Clock], Terms]] = {
+_FORMULAS: dict[str, Callable[[_Clock], ForcingTerms]] = {
     "cos_zenith": _cos_zenith,
     "sin_day": _sin_day,
     "cos_day": _cos_day,
-    "sin_year": lambda clock: Terms(everywhere=1, steady=np.sin(clock.year_phase)),
-    "cos_year": lambda clock: Terms(everywhere=1, steady=np.cos(clock.year_phase)),
+    "sin_year": lambda clock: ForcingTerms(everywhere=1, steady=np.sin(clock.year_phase)),
+    "cos_year": lambda clock: ForcingTerms(everywhere=1, steady=np.cos(clock.year_phase)),
     "tisr": _tisr,
-    "sin_lat": lambda _: Terms(sin_lat=1),
-    "cos_lat": lambda _: Terms(cos_lat=1, steady=1),
-    "sin_lon": lambda _: Terms(everywhere=1, sin_lon=1),
-    "cos_lon": lambda _: Terms(everywhere=1, cos_lon=1),
+    "sin_lat": lambda _: ForcingTerms(sin_lat=1),
+    "cos_lat": lambda _: ForcingTerms(cos_lat=1, steady=1),
+    "sin_lon": lambda _: ForcingTerms(everywhere=1, sin_lon=1),
+    "cos_lon": lambda _: ForcingTerms(everywhere=1, cos_lon=1),
 }
 ALL_FORCINGS = tuple(_FORMULAS)
 # Those that the reference model takes. Its checkpoints depend on them, so never add to these.
@@ -175,9 +179,9 @@ def check_forcings(names: Sequence[str]) -> None:
 
 
 def forcing_terms(names: Sequence[str], times: TimeAxis, frames: NDArray[np.int64]) -> Floats:
-    """The `Terms` of the named forcings at some of these times, (*frames.shape, forcing, term)."""
+    """The `ForcingTerms` of the named forcings at some of these times, (*frames.shape, forcing, term)."""
     clock = _Clock(TimeAxis(times.seconds[frames].ravel(), times.calendar))
-    table = np.empty((frames.size, len(names), len(Terms._fields)))
+    table = np.empty((frames.size, len(names), len(ForcingTerms._fields)))
     for index, name in enumerate(names):
         for term, values in enumerate(_FORMULAS[name](clock)):
             table[:, index, term] = values
@@ -186,7 +190,7 @@ def forcing_terms(names: Sequence[str], times: TimeAxis, frames: NDArray[np.int6
 
 def forcing_field(name: str, terms: Any, places: Places, zero: Any) -> Any:
     """One forcing as float32 (..., lat, lon), from NumPy's or JAX's array (..., term)."""
-    own_terms = Terms(*(terms[..., term, None, None] for term in range(terms.shape[-1])))
+    own_terms = ForcingTerms(*(terms[..., term, None, None] for term in range(terms.shape[-1])))
     field = field_of(own_terms, places, zero)
     if name == SUNLIGHT:
         field = by_day_only(field, own_terms, places, zero)

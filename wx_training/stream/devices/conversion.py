@@ -23,7 +23,7 @@ _STATIC = {"static": True}
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Conversion:
+class DeviceArithmetic:
     """How some channels of a store become an array of a batch. Its arrays are (channel,)."""
 
     offset: Any
@@ -43,7 +43,7 @@ class Conversion:
         states: Normalizer,
         changes: Normalizer | None,
         fill: float,
-    ) -> "Conversion":
+    ) -> "DeviceArithmetic":
         """The conversion to normalized states, or to differences if `changes` scales those."""
         states = states.select(channels)
         scaling = states if changes is None else changes.select(channels)

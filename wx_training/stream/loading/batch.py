@@ -51,13 +51,13 @@ class Batch:
 
 
 @dataclass(frozen=True)
-class _Times:
+class _HostTimes:
     """A batch's times in its tree's structure. All are equal, or `jit` would compile for each."""
 
     values: Any
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Times)
+        return isinstance(other, _HostTimes)
 
     def __hash__(self) -> int:
         return 0
@@ -78,11 +78,11 @@ class _Pytree:
             return
         import jax
 
-        def flatten(batch: Batch) -> tuple[list[tuple[Any, Any]], _Times]:
+        def flatten(batch: Batch) -> tuple[list[tuple[Any, Any]], _HostTimes]:
             arrays = [(jax.tree_util.GetAttrKey(name), getattr(batch, name)) for name in _ARRAYS]
-            return arrays, _Times(batch.times)
+            return arrays, _HostTimes(batch.times)
 
-        def unflatten(times: _Times, children: Iterable[Any]) -> Batch:
+        def unflatten(times: _HostTimes, children: Iterable[Any]) -> Batch:
             arrays = dict(zip(_ARRAYS, children, strict=True))
             # A compiled function would go on giving the times of the batch that it was traced with.
             is_traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(arrays))

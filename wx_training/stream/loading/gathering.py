@@ -9,7 +9,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from numpy.typing import NDArray
 
-from wx_training.stream.devices.conversion import Conversion, packing_on_device
+from wx_training.stream.devices.conversion import DeviceArithmetic, packing_on_device
 from wx_training.stream.loading.arrays import BatchArray, BatchForm
 from wx_training.stream.sampling.draws import Draw
 
@@ -47,7 +47,7 @@ class Gather:
             return jax.make_array_from_callback(values.shape, everywhere, lambda _: values)
 
         encoding = feed.reader.store.layout.encoder
-        conversion = Conversion.of(
+        conversion = DeviceArithmetic.of(
             encoding, self._channels, feed.normalizer, array.changes, form.fill
         )
         self._conversion = jax.tree.map(on_all_devices, conversion)
@@ -71,7 +71,12 @@ class Gather:
 
 @partial(jax.jit, static_argnums=0)
 def _gathered(
-    form: _GatherForm, conversion: Conversion, kept: Any, places: Any, origins: Any, packing: Any
+    form: _GatherForm,
+    conversion: DeviceArithmetic,
+    kept: Any,
+    places: Any,
+    origins: Any,
+    packing: Any,
 ) -> jax.Array:
     mesh = form.sharding.mesh
     axes = mesh.axis_names

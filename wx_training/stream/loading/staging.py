@@ -15,7 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from wx_training.stream.devices.conversion import Conversion, packing_on_device
+from wx_training.stream.devices.conversion import DeviceArithmetic, packing_on_device
 from wx_training.stream.loading.arrays import BatchForm
 from wx_training.stream.loading.batch import Batch
 from wx_training.stream.loading.device_forcings import DeviceForcings
@@ -146,7 +146,7 @@ class _StoredFields:
             else:
                 self._among_inputs = tuple(map(self._inputs.names.index, part.names))
         encoding = feed.reader.store.layout.encoder
-        conversion = Conversion.of(encoding, part.channels, feed.normalizer, changes, fill)
+        conversion = DeviceArithmetic.of(encoding, part.channels, feed.normalizer, changes, fill)
         self._conversions = [jax.device_put(conversion, device) for device in part.devices]
 
     def shards(self, draw: Draw, sent: Sent) -> list[jax.Array]:
@@ -183,7 +183,7 @@ class _Shapes(NamedTuple):
 
 @partial(jax.jit, static_argnums=0)
 def _converted(
-    shapes: _Shapes, conversion: Conversion, pieces: Any, input_pieces: Any, packing: Any
+    shapes: _Shapes, conversion: DeviceArithmetic, pieces: Any, input_pieces: Any, packing: Any
 ) -> jax.Array:
     stored = jnp.concatenate(pieces).reshape(shapes.stored)
     if input_pieces:
