@@ -4,6 +4,7 @@ Its hash is part of how each data file is read, so a change to it has them all r
 opened only when a header is read, and each process keeps the last few grids.
 """
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,6 +21,9 @@ from wx_assets.sources.model.coordinates import FileGrid, GridKind, HorizontalCo
 from wx_assets.sources.model.found import naming_file
 from wx_catalog.errors import WxError
 from wx_catalog.storage.location import Location
+from wx_catalog.storage.status import UNUSABLE
+
+_CLOCK_TICK = 2 * 10**9  # Nanoseconds, on the coarsest file systems.
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,10 @@ class NetCDFGridFile:
             if status is None:
                 raise WxError("is no file. Set `grid` on its source to a NetCDF file")
             content = File(location, status)
-            return cls(label, content.hash(lambda _: None), content)
+            # A write within the same tick of the clock would not show in the status.
+            is_settled = status.stamp != "" and time.time_ns() - status.changed > _CLOCK_TICK
+            take_hash = _remembered_hash if is_settled and status != UNUSABLE else _hash
+            return cls(label, take_hash(content), content)
 
     def grids(self) -> list[FileGrid]:
         """The grids that it describes, such as the cells, vertices and edges of a mesh."""
@@ -58,6 +65,13 @@ class NetCDFGridFile:
                 f"its grid has the UUID {uuid}, but {self.label} has {own}. "
                 "Set `grid` to the data's own"
             )
+
+
+def _hash(content: File) -> str:
+    return content.hash(lambda _: None)
+
+
+_remembered_hash = lru_cache(16)(_hash)  # For a sensor, which looks again and again.
 
 
 class _GridHeader(NamedTuple):
@@ -116,12 +130,12 @@ def _has_times(group: Group) -> bool:
     """Whether a field has dates, which the one step of NEMO's or WRF's grid files lacks."""
     for name in filter(group.is_data, group.arrays):
         variable = Variable(name, group)
-        for time in variable.coordinates("time").values():
-            if not time.axes or not all(time.shape):
+        for times in variable.coordinates("time").values():
+            if not times.axes or not all(times.shape):
                 continue
-            is_dated = " since " in time.text("units") or " as " in time.text("units")
-            if time.is_text:
-                is_dated = not str(time.values.flat[0]).startswith("0000")
+            is_dated = " since " in times.text("units") or " as " in times.text("units")
+            if times.is_text:
+                is_dated = not str(times.values.flat[0]).startswith("0000")
             if is_dated and find_grid(variable):
                 return True
     return False

@@ -97,6 +97,13 @@ class TestStations:
         assert list(ds.static) == ["alt"]
         assert described(site.data / "all.nc").pieces[0].points.are_stations
 
+    def test_their_names_may_label_their_axis(self, site):
+        named = _stations().swap_dims(id="name").expand_dims(level=[500, 850])
+        named.to_netcdf(site.data / "f.nc")
+        assert described(site.data / "f.nc").pieces[0].channels == ["a_500", "a_850"]
+        one = described(site.data / "f.nc", select={"name": "WMO 3"})
+        assert "Set `region` instead" in one.refused["a"]
+
     @pytest.mark.parametrize(
         "link",
         [
@@ -119,6 +126,7 @@ class TestStations:
         assert "its own times" in contents.refused["a"]
         track = _stations().isel(id=xr.DataArray(range(4), dims="time"))[["a"]]
         assert "along a track" in _described(tmp_path, track).refused["a"]
+        assert "single place" in _described(tmp_path, _stations().isel(id=0)).refused["a"]
 
 
 class TestHealpix:

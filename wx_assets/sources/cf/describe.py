@@ -155,6 +155,18 @@ def _piece(name: str, path: str, variable: Variable, grid: FileGrid, *, probe: b
     )
 
 
+def _channel_axis(variable: Variable, horizontal: HorizontalCoordinates) -> str | None:
+    """The axis of variables or of levels. Stations' names make theirs look like the former."""
+    if horizontal.points is None:
+        return variable.axis("channel") or variable.axis("level")
+    dims = [dim for dim in variable.array.dims if dim != horizontal.x]
+    for axis_type in ("channel", "level"):
+        for dim in dims:
+            if variable.group.axis_type(dim) == axis_type:
+                return dim
+    return next(filter(_MESH_LEVELS.fullmatch, dims), None)
+
+
 def _assign_axes(
     path: str,
     variable: Variable,
@@ -162,14 +174,12 @@ def _assign_axes(
     valid_times: TimeCoordinate | None,
 ) -> Slicing:
     """Settle what each axis is for. One that an option chooses from gives no times or channels."""
-    channel_axis = variable.axis("channel") or variable.axis("level")
-    if channel_axis is None and horizontal.points is not None:
-        channel_axis = next(filter(_MESH_LEVELS.fullmatch, variable.array.dims), None)
+    channel_axis = _channel_axis(variable, horizontal)
     time_dims = valid_times.dims if valid_times else ()
     time_axes = [dim for dim in variable.array.dims if dim in time_dims]
     expver_axis = find_expver_axis(variable)
     explained = {horizontal.y, horizontal.x, channel_axis, *time_axes, *expver_axis}
-    fixed = find_fixed_axes(variable, explained)
+    fixed = find_fixed_axes(variable, explained, map_axes=(horizontal.y, horizontal.x))
     return Slicing(
         path=path,
         y=horizontal.y,

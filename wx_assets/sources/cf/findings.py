@@ -106,6 +106,12 @@ def _looks_like_a_mesh(variable: Variable) -> bool:
 
 
 def _no_grid(variable: Variable) -> WxError:
+    has_place = variable.coordinates("lat") and variable.coordinates("lon")
+    if has_place and variable.array.dims == (variable.axis("time"),):
+        return WxError(
+            "it is a series at a single place. Join the stations in one file, with the "
+            "dimensions (time, station)"
+        )
     grid_file = variable.group.options.grid_file
     if grid_file is not None:
         sizes = listing(f"{axis} ({size:,})" for axis, size in variable.array.sizes.items())

@@ -21,12 +21,19 @@ class OtherChoiceError(WxError):
     """
 
 
-def find_fixed_axes(variable: Variable, explained: Collection[str | None]) -> dict[str, int]:
+def find_fixed_axes(
+    variable: Variable, explained: Collection[str | None], map_axes: Collection[str | None]
+) -> dict[str, int]:
     """The index to take along each axis that an option chooses from, or that is left over.
 
-    `explained` are the axes of times, channels, rows and columns, which need no choice.
+    `explained` are the axes of times, channels, rows and columns, which need no choice. `map_axes`
+    are those of the grid, which allow none.
     """
-    fixed = _chosen_by_select(variable) | _chosen_member(variable) | _chosen_lead_time(variable)
+    fixed = (
+        _chosen_by_select(variable, map_axes)
+        | _chosen_member(variable)
+        | _chosen_lead_time(variable)
+    )
     for axis, size in variable.array.sizes.items():
         if axis in explained or axis in fixed:
             continue
@@ -36,12 +43,12 @@ def find_fixed_axes(variable: Variable, explained: Collection[str | None]) -> di
     return fixed
 
 
-def _chosen_by_select(variable: Variable) -> dict[str, int]:
+def _chosen_by_select(variable: Variable, map_axes: Collection[str | None]) -> dict[str, int]:
     fixed = {}
     for axis, wanted in (variable.group.options.select or {}).items():
         if axis not in variable.array.dims:
             continue
-        if variable.group.axis_type(axis) in ("lat", "lon"):
+        if axis in map_axes or variable.group.axis_type(axis) in ("lat", "lon"):
             raise SettingNeededError(
                 f"`select` cannot take one entry of {axis!r}. Set `region` instead"
             )
