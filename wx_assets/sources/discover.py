@@ -155,7 +155,7 @@ class _Finder:
         start_label = self._label(start)
         with naming_file(start_label):
             if source.dataset or source.version or is_catalog(start):
-                yield from catalog_blocks(start, start_label, source, options)
+                yield from catalog_blocks(start, start_label, source, options, self.selection)
                 return
             search = start_search(start, source, self.root, self.excluded)
             hits = list(search.hits())

@@ -6,7 +6,7 @@ opened only when a header is read, and each process keeps the last few grids.
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import NamedTuple
@@ -18,7 +18,8 @@ from wx_assets.sources.cf.point_grids import point_grids
 from wx_assets.sources.file import File
 from wx_assets.sources.formats.netcdf import NetCDF
 from wx_assets.sources.model.coordinates import FileGrid, GridKind, HorizontalCoordinates
-from wx_assets.sources.model.found import naming_file
+from wx_assets.sources.model.found import FoundFile, naming_file
+from wx_assets.sources.model.protocol import Contents, Piece
 from wx_catalog.errors import WxError
 from wx_catalog.storage.location import Location
 from wx_catalog.storage.status import UNUSABLE
@@ -72,6 +73,30 @@ def _hash(content: File) -> str:
 
 
 _remembered_hash = lru_cache(16)(_hash)  # For a sensor, which looks again and again.
+
+
+def pieces_with_grids(file: FoundFile) -> list[Piece]:
+    """The fields on a file's main grid, or if it holds only a grid, a stand-in for one."""
+    with file.opened() as source:
+        if not isinstance(source, NetCDF):
+            return _on_main_grid(source.describe())
+        with suppress(WxError):  # As for a file with nothing but coordinates.
+            pieces = _on_main_grid(source.describe())
+            if pieces:
+                return pieces
+        grid = min(_grids_in(source.root_group()), key=lambda grid: grid.kind, default=None)
+        if grid is None:
+            return []
+        _, _, lat, lon, points = grid.read()
+    return [
+        Piece(
+            name="grid", channels=["grid"], units=[""], times=None, lat=lat, lon=lon, points=points
+        )
+    ]
+
+
+def _on_main_grid(contents: Contents) -> list[Piece]:
+    return [piece for piece in contents.pieces if piece.name not in contents.only_if_named]
 
 
 class _GridHeader(NamedTuple):

@@ -1,4 +1,7 @@
-"""What holds for every source: the same values give the same store, whatever is selected."""
+"""What holds for every source: the same values give the same store, whatever is selected.
+
+The layouts of point grids are in test_point_contract.py.
+"""
 
 import pickle
 import shutil
@@ -112,6 +115,12 @@ def _catalog(folder, data):
     shutil.copytree(other.catalog, folder)
 
 
+def _grid_file(folder, data):
+    write_netcdf(folder / "grid.nc", data[0, 0].to_dataset(name="mask").reset_coords(drop=True))
+    write_netcdf(folder / "f.nc", data.drop_vars(["lat", "lon"]).rename(lat="j", lon="i"))
+    return {"grid": "data/grid.nc"}
+
+
 def _own_reader(folder, data):
     shutil.copy(ROOT / "examples" / "npz_reader.py", folder.parent)
     write_npz(folder / "f.npz", data)
@@ -153,6 +162,7 @@ LAYOUTS = {
     "zip": lambda to, data: write_zip(to / "f.nc", {"a.nc": data[:, :1], "b/c.nc": data[:, 1:]}),
     "zip stored": lambda to, data: write_zip(to / "f.zip", {"a.nc": data}, zipfile.ZIP_STORED),
     "wx dataset": _catalog,
+    "grid file": _grid_file,
     "own reader": _own_reader,
 }
 

@@ -91,7 +91,7 @@ class TestMeshes:
 
 class TestStations:
     @pytest.mark.parametrize("dims", [("time", "id"), ("id", "time")])
-    def test_they_weigh_alike(self, site, dims):
+    def test_they_build_with_either_axis_first(self, site, dims):
         ds = site.built(_stations().transpose(*dims))
         np.testing.assert_array_equal(ds.to_xarray(), TRUTH)
         assert list(ds.static) == ["alt"]
@@ -179,6 +179,9 @@ class TestGridFile:
         problem = init_project(str(site.data), site.config, "era5")["problem"]
         assert "or `grid` to a file that has them" in problem
         assert "mesh.nc" not in problem
+        meshes.icon_grid().to_netcdf(site.data / "mesh.nc")
+        site.config.unlink()
+        assert "Set `grid`" in init_project(str(site.data), site.config, "era5")["problem"]
 
     def test_its_content_counts_and_not_its_name(self, site, source):
         first = site.built(source=source)
@@ -227,6 +230,24 @@ class TestGridFile:
         ds = site.built(bare, source={"path": "data", "grid": "data/mesh_mask.nc"})
         np.testing.assert_array_equal(ds.to_xarray(), truth)
         np.testing.assert_allclose(ds.lat, lat + lon / 9, atol=5e-5)
+
+
+class TestRegridding:
+    @pytest.mark.parametrize("layout", ["mpas", "ugrid", "coordinates"])
+    def test_a_file_with_only_a_grid_can_be_the_target(self, site, layout):
+        target = {
+            "mpas": meshes.mpas_mesh(),
+            "ugrid": meshes.ugrid_mesh(),
+            "coordinates": xr.Dataset(coords={"lat": TRUTH.lat, "lon": TRUTH.lon}),
+        }[layout]
+        target.to_netcdf(site.root / "target.nc")
+        ds = site.built(weather(steps=4), regrid={"to": {"file": "target.nc"}, "method": "nearest"})
+        np.testing.assert_allclose(ds.area_weights, meshes.AREAS / meshes.AREAS.mean(), rtol=1e-5)
+
+    def test_a_formula_may_name_a_variable_on_nodes(self, site):
+        _ugrid().to_netcdf(site.data / "f.nc")
+        ds = site.built(derive={"sum": "a + n"}, regrid={"to": "H1", "method": "nearest"})
+        assert "sum" in ds.channels
 
 
 class TestRealFiles:

@@ -4,6 +4,8 @@ from wx_assets.config.project import LoadedProject
 from wx_assets.config.regrid import BorrowedGrid, RegridConfig
 from wx_assets.config.sources import SourceConfig
 from wx_assets.sources.discover import find_files
+from wx_assets.sources.grid_file import pieces_with_grids
+from wx_assets.sources.model.found import naming_file
 from wx_assets.sources.model.orientation import Orientation, same_grid
 from wx_catalog.artifacts.dataset import DatasetArtifacts
 from wx_catalog.errors import WxError
@@ -34,8 +36,8 @@ def _grid_of_dataset(project: LoadedProject, name: str) -> Grid:
 
 def _grid_of_file(project: LoadedProject, path: str) -> Grid:
     file, *_ = find_files([SourceConfig(path=path)], None, project.root, excluded=set())
-    with file.opened() as source:
-        pieces = source.describe().pieces
+    pieces = pieces_with_grids(file)
+    with naming_file(file.label):
         grids = {(id(piece.lat), id(piece.lon)): piece for piece in pieces}
         if not grids:
             raise WxError("has no field with latitudes and longitudes. Name a file that has one")

@@ -63,6 +63,10 @@ def describe(
     file's global attributes.
     """
     variables = _data_variables(groups, options, attrs or {})
+    if not variables and "lat" in Group(groups[""], options, {}).types.values():
+        raise SettingNeededError(
+            "holds no variables, only coordinates. Set `grid` on its source to it, or move it out."
+        )
     if not variables:
         raise WxError("holds no variables. Check `group`, or move it out of the source.")
     name_counts = Counter(variable.name for variable in variables.values())

@@ -18,11 +18,15 @@ def without_unnamed(
     if not contents.only_if_named:
         return contents
     static = {piece.name for piece in contents.pieces if piece.times is None}
+    named = [
+        *(selection.named_channels or ()),
+        *(selection.static or ()),
+        *selection.formula_inputs,
+    ]
     left_out = set()
     names_by_cause: dict[str, list[str]] = {}
     for name, cause in contents.only_if_named.items():
         with_any_level = re.compile(rf"{re.escape(rename.get(name, name))}(_-?[\d.]+)?")
-        named = [*(selection.named_channels or ()), *(selection.static or ())]
         needs_a_name_anyway = selection.named_channels is not None and name not in static
         if not needs_a_name_anyway and not any(map(with_any_level.fullmatch, named)):
             left_out.add(name)

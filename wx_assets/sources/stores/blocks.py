@@ -1,5 +1,6 @@
 """What all stores share: cutting a variable into blocks of time steps, and describing them."""
 
+import re
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -9,14 +10,18 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from wx_assets.config.selection import Selection
 from wx_assets.config.sources import ReadOptions
-from wx_assets.sources.model.protocol import Box, Contents, Piece
-from wx_catalog.errors import WxError
+from wx_assets.sources.model.protocol import AlongGrid, Box, Contents, Piece
+from wx_assets.sources.model.selection import ChannelNames
+from wx_assets.sources.model.vectors import partner_name
+from wx_catalog.errors import WxError, listing
 from wx_catalog.hashing import array_digest, digest
 from wx_catalog.storage.status import FileStatus
 
 BLOCK_STEPS = 128  # At least. One changed chunk has its whole block read again.
 FROM_WRITTEN_STEP = "a static field is read from a step that was written, within the period"
+_X_WIND = re.compile(r"(\d*u(\d+m?|as?|o)?|x_wind)(_.*)?", re.IGNORECASE)
 
 
 def select_steps(piece: Piece, steps: NDArray[np.intp]) -> Piece:
@@ -47,6 +52,25 @@ def with_correction(piece: Piece, cause: str) -> Piece:
     return piece.model_copy(update={"corrections": [*piece.corrections, cause]})
 
 
+def notes_on_unmarked_winds(
+    piece: Piece, options: ReadOptions, selection: Selection | None
+) -> list[str]:
+    """A note if `regrid` takes winds off a curvilinear grid, from a store that cannot mark them."""
+    if selection is None or not selection.regrid or piece.lat.ndim == 1:
+        return []
+    names = ChannelNames.of(piece, selection.rename | (options.rename or {}))
+    needed = {piece.channels[channel] for channel in names.needed(piece, selection)}
+    winds = []
+    for name in filter(_X_WIND.fullmatch, piece.channels):
+        winds += sorted(needed & {name, partner_name(name, "x", piece.channels)})
+    if not winds:
+        return []
+    return [
+        f"it does not say whether {listing(winds, 4)} point along its grid, so they are regridded "
+        "as they are. Unless they point east and north, build from the original files"
+    ]
+
+
 def contents_digest(contents: Contents) -> str:
     """A hash of a description, with its coordinates."""
     pieces = []
@@ -70,12 +94,17 @@ class StoreDescription:
     contents: Contents
     # By chosen variable: its last time in the store, as in `TimeAxis.stamps`. It is not hashed.
     last_stamps: Mapping[str, int] = field(default_factory=dict, kw_only=True)
+    # The variables to turn to east and north. Their blocks' fingerprints leave this out.
+    turned: Mapping[str, AlongGrid] = field(default_factory=dict, kw_only=True)
     is_tagged = True
 
     @cached_property
     def status(self) -> FileStatus:
         """A status whose stamp changes with the description."""
-        return FileStatus(size=0, stamp=contents_digest(self.contents))
+        stamp = contents_digest(self.contents)
+        if self.turned:
+            stamp = digest([stamp, {name: dict(along) for name, along in self.turned.items()}], 32)
+        return FileStatus(size=0, stamp=stamp)
 
     def hash(self, advance: Callable[[int], None]) -> str:
         """A fingerprint of its stamp, for which nothing is read."""

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from wx_assets.config.selection import Selection
 from wx_assets.config.sources import ReadOptions, SourceConfig
 from wx_assets.sources.model.coordinates import points_of
 from wx_assets.sources.model.found import FoundFile
@@ -19,6 +20,7 @@ from wx_assets.sources.stores.blocks import (
     BLOCK_STEPS,
     StoreDescription,
     contents_digest,
+    notes_on_unmarked_winds,
     select_steps,
 )
 from wx_catalog.artifacts.dataset import DatasetArtifacts
@@ -82,7 +84,11 @@ def is_catalog(location: Location) -> bool:
 
 
 def catalog_blocks(
-    location: Location, label: str, source: SourceConfig, options: ReadOptions
+    location: Location,
+    label: str,
+    source: SourceConfig,
+    options: ReadOptions,
+    selection: Selection | None,
 ) -> Iterator[FoundFile]:
     """Cut the dataset that a source names into blocks, and add one for any static fields."""
     dataset = _choose_dataset(location, source)
@@ -94,6 +100,7 @@ def catalog_blocks(
     def block(name: str, piece: Piece, values_digest: str, field_count: int) -> FoundFile:
         contents = Contents(pieces=[piece], notes=options.unused(set(), _FORMAT), format=_FORMAT)
         contents = contents.with_unmatched({"member": NO_MEMBERS})  # It holds no ensemble.
+        contents = contents.noting(notes_on_unmarked_winds(piece, options, selection))
         if record is None:
             contents = contents.noting([_NO_RECORD])
         size = 4 * field_count * store.grid.areas.size
