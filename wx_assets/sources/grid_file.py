@@ -1,7 +1,7 @@
 """The file that a source's option `grid` names, for data files that have no coordinates.
 
-Its hash is part of how each data file is read, so a change to it has them all read again. It is
-opened only when a header is read, and each process keeps the last few grids.
+Its hash is part of how each data file is read, so a change to it has them all read again. Its
+coordinates are read only with a data file's header, and each process keeps the last few grids.
 """
 
 import time
@@ -88,11 +88,7 @@ def pieces_with_grids(file: FoundFile) -> list[Piece]:
         if grid is None:
             return []
         _, _, lat, lon, points = grid.read()
-    return [
-        Piece(
-            name="grid", channels=["grid"], units=[""], times=None, lat=lat, lon=lon, points=points
-        )
-    ]
+    return [Piece(name="", channels=[""], units=[""], times=None, lat=lat, lon=lon, points=points)]
 
 
 def _on_main_grid(contents: Contents) -> list[Piece]:

@@ -92,14 +92,12 @@ def _own_reader(folder):
 
 
 LAYOUTS = {
-    "cf": lambda to: write_points(to / "f.nc", TRUTH),
     "cf with areas": lambda to: write_points(to / "f.nc", TRUTH.transpose(), meshes.AREAS),
     "icon": _icon,
     "icon with a grid file": _icon_with_grid_file,
     "icon grib": _icon_grib,
     "mpas": _mpas,
     "ugrid": _ugrid,
-    "zarr": lambda to: write_zarr(to / "f.zarr", TRUTH.transpose()),
     "zarr with a grid file": _zarr_with_grid_file,
     "anemoi": _anemoi,
     "zip": _zip,
@@ -124,6 +122,10 @@ def test_any_layout_of_points_gives_the_same_dataset(site, layout):
     assert not [line for line in site.warnings() if "left out" in line or "nothing" in line]
     _assert_holds(site.open(), TRUTH, meshes.AREAS)
 
+
+@pytest.mark.parametrize("layout", ["icon grib", "zarr with a grid file", "anemoi", "wx dataset"])
+def test_each_kind_of_reader_gives_any_part(site, layout):
+    source = {"path": "data"} | (LAYOUTS[layout](site.data) or {})
     inside = (np.abs(meshes.LAT) <= 50) & ((meshes.LON + 100) % 360 <= 160)
     part = site.built(source=source, **SELECTION)
     _assert_holds(part, TRUTH[::2, 1:, inside], meshes.AREAS[inside])

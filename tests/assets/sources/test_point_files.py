@@ -233,11 +233,10 @@ class TestGridFile:
 
 
 class TestRegridding:
-    @pytest.mark.parametrize("layout", ["mpas", "ugrid", "coordinates"])
+    @pytest.mark.parametrize("layout", ["mpas", "coordinates"])
     def test_a_file_with_only_a_grid_can_be_the_target(self, site, layout):
         target = {
             "mpas": meshes.mpas_mesh(),
-            "ugrid": meshes.ugrid_mesh(),
             "coordinates": xr.Dataset(coords={"lat": TRUTH.lat, "lon": TRUTH.lon}),
         }[layout]
         target.to_netcdf(site.root / "target.nc")

@@ -11,11 +11,7 @@ import numpy as np
 
 from wx_assets.sources.cf.arrays import Array
 from wx_assets.sources.cf.coordinate_types import Group
-from wx_assets.sources.model.coordinates import (
-    FileGrid,
-    GridKind,
-    HorizontalCoordinates,
-)
+from wx_assets.sources.model.coordinates import FileGrid, GridKind, HorizontalCoordinates
 from wx_assets.sources.model.limits import MAX_COORDINATES, check_count
 from wx_assets.sources.model.protocol import Points
 from wx_catalog.errors import WxError

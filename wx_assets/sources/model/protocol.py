@@ -88,15 +88,15 @@ class Points(_FrozenModel):
     corners: OptionalFloats = None  # (point, corner, 2): latitude and longitude, in degrees.
     are_stations: bool = False
 
-    def check_shapes(self, lat: Any, lon: Any) -> None:
-        """Raise ValueError unless the coordinates, areas and corners are of the same points."""
-        if lat.ndim != 1 or lat.shape != lon.shape:
-            raise ValueError("with `points`, `lat` and `lon` need one value for each point")
-        areas, corners = self.areas, self.corners
-        if areas is not None and (areas.shape != lat.shape or not (areas > 0).all()):
-            raise ValueError("`areas` needs one positive number for each point")
-        if corners is not None and (corners.ndim != 3 or corners.shape[::2] != (len(lat), 2)):
-            raise ValueError("`corners` needs the shape (point, corner, 2)")
+
+def _check_same_points(lat: Any, lon: Any, points: Points) -> None:
+    if lat.ndim != 1 or lat.shape != lon.shape:
+        raise ValueError("with `points`, `lat` and `lon` need one value for each point")
+    areas, corners = points.areas, points.corners
+    if areas is not None and (areas.shape != lat.shape or not (areas >= 0).all()):
+        raise ValueError("`areas` needs one area for each point")
+    if corners is not None and (corners.ndim != 3 or corners.shape[::2] != (len(lat), 2)):
+        raise ValueError("`corners` needs the shape (point, corner, 2)")
 
 
 class AlongGrid(_FrozenModel):
@@ -145,7 +145,7 @@ class Piece(_FrozenModel):
         if not self.channels or len(self.units) != len(self.channels):
             raise ValueError("it needs some `channels`, and one of `units` for each")
         if self.points is not None:
-            self.points.check_shapes(self.lat, self.lon)
+            _check_same_points(self.lat, self.lon, self.points)
         return self
 
     def plain(self) -> dict[str, Any]:
