@@ -203,7 +203,7 @@ def _proxy(target, spoil):
 
 
 @contextmanager
-def s3_server(folder):
+def s3_server(folder, volume_megabytes=64):
     """Yields its port and a client. Anyone may read the bucket `public`, but not `private`."""
     import s3fs
 
@@ -221,7 +221,8 @@ def s3_server(folder):
     command = [
         *("weed", "server", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"),
         *("-s3", "-s3.config=s3.json", "-s3.port.iceberg=0", "-dir=.", "-master.peers=none"),
-        *("-master.volumeSizeLimitMB=64", "-volume.max=40", "-volume.preStopSeconds=0"),
+        *(f"-master.volumeSizeLimitMB={volume_megabytes}", "-volume.max=40"),
+        "-volume.preStopSeconds=0",
         *(f"-{name}={port}" for name, port in ports.items()),
     ]
     with (folder / "log").open("w") as log, started(command, cwd=folder, stdout=log, stderr=log):
