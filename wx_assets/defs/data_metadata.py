@@ -82,7 +82,7 @@ def _describe_store(result: BuildResult, audited: AuditedStore) -> Metadata:
     last_usable = last_frame - int(audited.audit.usable[::-1].argmax())
     units = audited.origins.units[0]
     map_key = ["map", store.artifact.version, last_usable, units]
-    return {
+    metadata = {
         "period": f"{store.times.span(0, last_frame)}, every {store.times.duration()}",
         "steps": len(store.times),
         "grid": str(store.grid),
@@ -90,6 +90,15 @@ def _describe_store(result: BuildResult, audited: AuditedStore) -> Metadata:
         "store_bytes": sum(size for size, _ in store.artifact.inventory.linked.values()),
         "map": _cached_image(result, map_key, lambda: _draw_map(store, last_usable, units)),
     }
+    # A static field may have a recipe too, and has no recorded units.
+    units_of = dict(zip(store.channels, audited.origins.units, strict=True))
+    recipes = [
+        {"channel": name, "units": units_of.get(name, ""), "recipe": recipe}
+        for name, recipe in audited.origins.recipes.items()
+    ]
+    if recipes:
+        metadata["recipes"] = table(recipes)
+    return metadata
 
 
 def _describe_index(result: BuildResult, audited: AuditedStore) -> Metadata:

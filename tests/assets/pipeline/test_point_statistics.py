@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import xarray as xr
-from archives import Site
 from point_archives import built_on_points, point_weather
 
 from wx_assets.defs.data_metadata import stage_metadata
@@ -18,12 +17,6 @@ TRUTH[:, 1, :5] = np.nan
 AREAS = np.random.default_rng(0).uniform(1, 9, 60)
 ACROSS_THE_SEAM = {"lat": [-30, 60], "lon": [-70, 70]}
 EVENTS = {"warm": {"channel": "b", "reduce": "mean", "region": ACROSS_THE_SEAM, "above": 200.3}}
-
-
-@pytest.fixture(scope="module")
-def points(tmp_path_factory):
-    site = Site(tmp_path_factory.mktemp("points"))
-    return site, built_on_points(site, TRUTH, AREAS, events=EVENTS)
 
 
 def by_area(data):
@@ -83,17 +76,21 @@ def test_a_diff_finds_one_changed_point(site):
     assert [period["first"] for period in changes["times"]["changed"]] == ["2001-01-02T00:00"]
 
 
-def test_all_is_exported_but_makanis_files(points, tmp_path):
-    _, ds = points
+def test_all_is_exported_but_makanis_files(site):
+    ds = built_on_points(site, TRUTH, AREAS)
+    folder = site.root / "export"
     with pytest.raises(WxError, match=r"Makani's format `npy` needs rows and columns.* 60 points"):
-        export(ds, ["npy"], tmp_path, overwrite=False)
-    (warning,) = export(ds, [], tmp_path, overwrite=False)["warnings"]
+        export(ds, ["npy"], folder, overwrite=False)
+    (warning,) = export(ds, [], folder, overwrite=False)["warnings"]
     assert "Makani" in warning
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["events.csv", "stats.nc"]
-    xr.testing.assert_equal(xr.load_dataset(tmp_path / "stats.nc"), ds.stats)
+    assert sorted(path.name for path in folder.iterdir()) == ["events.csv", "stats.nc"]
+    xr.testing.assert_equal(xr.load_dataset(folder / "stats.nc"), ds.stats)
 
 
-def test_the_ui_gets_a_map(points):
-    site, _ = points
+def test_the_ui_gets_a_map_and_the_recipes(site, truth):
+    site.configure(regrid={"to": "O4"}, convert={"a": "degC"})
     metadata = stage_metadata(build_dataset(BuildRequest(site.project, "era5")), "zarr_store")
     assert "data:image/png" in metadata["map"].value
+    first = metadata["recipes"].records[0].data
+    assert (first["channel"], first["units"]) == ("a", "degC")
+    assert "O4" in first["recipe"]

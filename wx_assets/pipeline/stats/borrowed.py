@@ -109,7 +109,8 @@ def _load_numbers(path: Path, channels: list[str]) -> NDArray[np.float64]:
     if values.size != len(channels) or values.size not in values.shape:
         raise WxError(
             f"{path}: has shape {values.shape}, but the source has {len(channels)} channels "
-            f"({listing(channels)}). It needs one number for each, chosen or not, in that order."
+            f"({listing(channels)}). It needs one number for each, chosen or not, in that order, "
+            "and for each that `derive` adds."
         )
     return values.ravel()
 
