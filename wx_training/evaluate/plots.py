@@ -60,6 +60,7 @@ def map_panel(axes: Any, grid: Grid, values: NDArray[Any], title: str, **colours
     """Draw a field as a map with coastlines, a title and a colour bar."""
     drawn = draw_map(axes, grid, values, **colours)
     axes.set_title(title)
+    axes.locator_params(axis="x", nbins="auto")  # A narrow map has room for few labels.
     axes.figure.colorbar(drawn, cax=axes.inset_axes((1.03, 0, 0.03, 1)))
 
 

@@ -32,7 +32,7 @@ class Geometry:
         """The numbers (point, k) of each point's nearest other points, the nearest first."""
         return self._grid.neighbours(k)
 
-    def offsets(self, neighbours: NDArray[np.intp]) -> NDArray[np.float64]:
+    def offsets(self, neighbours: NDArray[np.integer]) -> NDArray[np.float64]:
         """How many km east and north of each point its `neighbours` lie, as (point, k, 2).
 
         The vector has the bearing and the length of the great circle, across the poles too.

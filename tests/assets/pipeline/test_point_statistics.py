@@ -93,4 +93,4 @@ def test_the_ui_gets_a_map_and_the_recipes(site, truth):
     assert "data:image/png" in metadata["map"].value
     first = metadata["recipes"].records[0].data
     assert (first["channel"], first["units"]) == ("a", "degC")
-    assert "O4" in first["recipe"]
+    assert "regridded" in first["recipe"]

@@ -1,5 +1,6 @@
 """The task that reads one block of the training split from the store, and makes its `Summary`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
@@ -121,7 +122,7 @@ class BlockSummarizer:
     ) -> NDArray[np.float64]:
         """The moments of each set of differences, as (channel, set, 3)."""
         moments = np.zeros((values.shape[1], len(differences), 3))
-        measure = change_moments
+        measure: Callable[..., NDArray[np.float64]] = change_moments
         grouped = group_by_weight(values, self.weights)
         if isinstance(self._store.grid, PointGrid) and len(self.weights) > 1:
             measure = point_change_moments

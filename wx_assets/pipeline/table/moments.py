@@ -85,12 +85,20 @@ def change_moments(
                 weight += row_weight * count
                 total += row_weight * row_total
                 squares += row_weight * row_squares
-            if weight > 0:
-                shift = total / weight
-                out[pair, channel, WEIGHT] = weight
-                out[pair, channel, MEAN] = origin + shift
-                out[pair, channel, SQUARES] = max(squares - shift * total, 0.0)
+            put_moments(weight, total, squares, origin, out[pair, channel])
     return out
+
+
+@compiled()
+def put_moments(
+    weight: float, total: float, squares: float, origin: float, out: NDArray[np.float64]
+) -> None:
+    """Turn weighted sums from an `origin` into moments. Without weight, `out` stays as it is."""
+    if weight > 0:
+        shift = total / weight
+        out[WEIGHT] = weight
+        out[MEAN] = origin + shift
+        out[SQUARES] = max(squares - shift * total, 0.0)
 
 
 @compiled()

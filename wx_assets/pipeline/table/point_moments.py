@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_assets.pipeline.table.moments import MEAN, SQUARES, WEIGHT, change_from, first_finite
+from wx_assets.pipeline.table.moments import change_from, first_finite, put_moments
 from wx_catalog.runtime.compiled import compiled
 
 
@@ -38,11 +38,7 @@ def point_change_moments(
             before = values[earlier[pair], channel] if earlier[pair] >= 0 else zeros
             origin = first_finite(after) - first_finite(before)
             weight, total, squares = _weighted_sums(after, before, origin, weights)
-            if weight > 0:
-                shift = total / weight
-                out[pair, channel, WEIGHT] = weight
-                out[pair, channel, MEAN] = origin + shift
-                out[pair, channel, SQUARES] = max(squares - shift * total, 0.0)
+            put_moments(weight, total, squares, origin, out[pair, channel])
     return out
 
 
