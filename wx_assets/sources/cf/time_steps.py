@@ -70,7 +70,7 @@ def describe_time_steps(
     preliminary = _preliminary_steps(variable, slicing, flattener, len(times), probe=probe)
     steps = _unpadded_steps(variable, slicing, len(times)) if probe else np.arange(len(times))
     corrections = list(valid_times.corrections)
-    if not np.array_equal(times, stamps):
+    if times is not stamps and not np.array_equal(times, stamps):
         corrections.append("values over a period have a time within that period")
         if (
             placed.bounds is not None
@@ -85,7 +85,7 @@ def describe_time_steps(
         "steps": None if has_all_steps else steps.tolist(),
         "preliminary": preliminary[steps].tolist() if preliminary.any() else None,
         "sums_from": sums_from,
-        "periods": None if isinstance(sums_from, list) else _periods(placed, steps),
+        "periods": None if isinstance(sums_from, list) else _periods(variable, placed, steps),
     }
     return fields | {"corrections": corrections} if corrections else fields
 
@@ -104,12 +104,20 @@ def _sums_from(
     return starts
 
 
-def _periods(placed: PlacedTimes, steps: NDArray[np.intp]) -> TimePeriods | None:
+def _periods(
+    variable: Variable, placed: PlacedTimes, steps: NDArray[np.intp]
+) -> TimePeriods | None:
     """The field `periods` of a `Piece`. Its lists hold zeros if only the method is known."""
     if placed.method is None:
         return None
-    bounds = np.zeros((len(steps), 2), int) if placed.bounds is None else placed.bounds[steps]
-    starts, ends = bounds.T.tolist()
+    if placed.bounds is None:
+        decoded = variable.group.decoded
+        key = ("periods", placed.method, len(steps))
+        if key not in decoded:
+            zeros = [0] * len(steps)
+            decoded[key] = TimePeriods(method=placed.method, starts=zeros, ends=zeros)
+        return decoded[key]
+    starts, ends = placed.bounds[steps].T.tolist()
     return TimePeriods(method=placed.method, starts=starts, ends=ends)
 
 
@@ -122,6 +130,8 @@ class _StepFlattener:
         self._chosen = tuple(slicing.fixed.get(dim, slice(None)) for dim in self.dims)
 
     def per_step(self, dims: tuple[str, ...], values: NDArray[Any]) -> NDArray[Any]:
+        if dims == self.dims and self._chosen == (slice(None),) and len(values) == self._shape[0]:
+            return values  # The very array, which hundreds of variables may share.
         everywhere = np.broadcast_to(align_axes(dims, values, self.dims), self._shape)
         return np.ravel(everywhere[self._chosen])
 

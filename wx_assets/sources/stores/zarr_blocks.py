@@ -15,6 +15,7 @@ from wx_assets.config.sources import ReadOptions
 from wx_assets.sources.cf.arrays import Array
 from wx_assets.sources.cf.describe import OPTIONS, describe
 from wx_assets.sources.model.found import FoundFile
+from wx_assets.sources.model.protocol import Piece
 from wx_assets.sources.model.unnamed import without_unnamed
 from wx_assets.sources.stores.anemoi import (
     anemoi_arrays,
@@ -84,12 +85,13 @@ def zarr_blocks(
         variables = _anemoi_variables(variables[0], listing.attrs, selection)
 
     only_described = []
+    cut_before: dict[tuple[int, ...], Piece] = {}
     last_stamps = {}
     for variable in variables:
         piece = variable.piece
         variable = replace(variable, period=period)
         if selection is None:
-            only_described.append(variable.description())
+            only_described.append(variable.description(cut_before))
             continue
         blocks = variable.blocks(selection)
         for first_step, block in blocks.items():

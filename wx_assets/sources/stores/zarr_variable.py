@@ -84,12 +84,21 @@ class ZarrVariable:
         """Whether the option `zarr_fill` applies to it."""
         return not self.flattened and is_fill_ambiguous(self.stored)
 
-    def description(self) -> Piece:
-        """Its piece with only the times of the written period. It is not for reading."""
-        if self.piece.times is None or self._is_in_written_period.all():
+    def description(self, cut_before: dict[tuple[int, ...], Piece]) -> Piece:
+        """Its piece with only the times of the written period. It is not for reading.
+
+        `cut_before` is kept for a store's variables, so that those with the same times share them.
+        """
+        if self.piece.times is None:
             return self.piece
-        piece = select_steps(self.piece, np.flatnonzero(self._is_in_written_period))
-        return piece.model_copy(update={"steps": None})
+        by_step = ("times", "periods", "preliminary", "sums_from")
+        key = tuple(id(getattr(self.piece, name)) for name in by_step)
+        if key not in cut_before:
+            if self._is_in_written_period.all():
+                return self.piece
+            cut_before[key] = select_steps(self.piece, np.flatnonzero(self._is_in_written_period))
+        cut = {name: getattr(cut_before[key], name) for name in by_step}
+        return self.piece.model_copy(update=cut | {"steps": None})
 
     def blocks(self, selection: Selection) -> dict[int, ZarrBlock]:
         """The blocks that the selection needs, by the step at which each starts in the store."""
@@ -264,6 +273,8 @@ class ZarrVariable:
         if piece.times is None:
             return static, np.arange(1)
         varying = self._varying(selection)
+        if not (varying or static):
+            return [], np.arange(0)
         seconds_before = seconds_needed_before(piece, names, varying, selection)
         is_wanted = may_be_read(self._times, selection, seconds_before) & bool(varying)
         is_wanted &= self._is_in_written_period
