@@ -9,6 +9,7 @@ from writers import grib_message
 from wx_assets.init.inspection import init_project
 from wx_assets.init.recipe_file import FOLDER
 from wx_training import Stream, WxError
+from wx_training.train.channel_roles import ChannelRoles
 
 L13 = [50, 100, 150, 200, 250, 300, 400, 500, 600, 700, 850, 925, 1000]
 L37 = [1, 2, 3, 5, 7, 10, 20, 30, 50, 70, *range(100, 250, 25), *range(250, 750, 50)]
@@ -36,6 +37,14 @@ MODELS = {
     ),
     "sfno": (SFNO_SURFACE + on("uvztq", L13), 73, ["lsm", "z"], 0.25, 1),
     "aifs": (on("qtuvwz", L13) + AIFS_SURFACE, 88, ["lsm", "sdor", "slor", "z"], 0.935, 2),
+}
+WEIGHTS = {
+    "weatherbench": {"z_500": 1, "t_850": 1},
+    "graphcast-small": {"z_500": 500 / np.mean(L13) / 13, "2t": 1, "tp": 0.1},
+    "graphcast": {"q_1": 1 / np.mean(L37) / 37, "2t": 1, "10u": 0.1},
+    "pangu": {"z_50": 3, "v_1000": 0.54, "msl": 1.5 / 4, "10u": 0.77 / 4, "2t": 3 / 4},
+    "sfno": {"t_850": 0.85, "2t": 1, "tcwv": 0.1},
+    "aifs": {"z_50": 0.2 * 12, "t_500": 0.5 * 6, "w_1000": 0.001, "sp": 10, "tp": 0.025},
 }
 # By ECMWF's name: a usual value, the units, and the names of Copernicus and of WeatherBench 2.
 ALOFT = {
@@ -192,6 +201,8 @@ def test_each_recipe_builds_and_streams_from_each_naming(site, archive, recipe):
     np.testing.assert_allclose(np.diff(np.unique(ds.lat)), spacing, rtol=1e-3)
 
     training = site.project.dataset("era5").training
+    weights = dict(zip(channels, ChannelRoles(ds, training).weights, strict=True))
+    assert {name: weights[name] for name in WEIGHTS[recipe]} == pytest.approx(WEIGHTS[recipe])
     options = {"history": training.history, "forcings": training.forcings, "backend": "numpy"}
     with Stream(ds, batch_size=1, **options) as stream:
         assert next(stream).inputs.shape == (1, history, count, *ds.area_weights.shape)
