@@ -14,7 +14,8 @@ INVENTORY = "inventory.json"
 POOL = "pool"
 
 _HASH = re.compile(r"[0-9a-f]{32}")
-_PLAIN_PATH = re.compile(r"\w[\w.=+-]{0,200}(/\w[\w.=+-]{0,200}){0,20}", re.ASCII)
+_PLAIN_NAME = r"(?!\.+(?:/|$))[^/\\\x00-\x1f]{1,200}"  # Neither "." nor "..".
+_PLAIN_PATH = re.compile(rf"{_PLAIN_NAME}(?:/{_PLAIN_NAME}){{0,20}}")
 
 
 @dataclass(frozen=True)

@@ -105,16 +105,15 @@ class CachedReader:
     ) -> bool:
         """Wait for a shard and read it. One that is damaged is fetched once more."""
         for is_first_try in (True, False):
-            if fetch is not None:
-                fetch.exception()  # Reading remotely explains it, if it stays.
-            if not self._is_here[shard]:
-                return False
+            if fetch is not None and fetch.exception():
+                break  # Reading remotely explains it, if it stays.
             identity = self._identity(shard)
-            try:
-                self._local.read(frames, channels, out)
-                return True
-            except (DamagedShardError, FrameReadError):
-                self._discard(shard, identity)
+            if identity is not None:
+                try:
+                    self._local.read(frames, channels, out)
+                    return True
+                except (DamagedShardError, FrameReadError):
+                    self._discard(shard, identity)
             if is_first_try:
                 fetch = self._ask_for(shard)
         return False
@@ -135,7 +134,7 @@ class CachedReader:
             return status.st_ino, status.st_mtime_ns
         return None
 
-    def _discard(self, shard: int, identity: tuple[int, int] | None) -> None:
+    def _discard(self, shard: int, identity: tuple[int, int]) -> None:
         """Remove a damaged shard, unless another reader has replaced it already."""
         self._is_here[shard] = False
         with suppress(OSError, WxError), locked(fetch_lock(self._path(shard))):

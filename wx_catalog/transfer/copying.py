@@ -14,7 +14,7 @@ from wx_catalog.artifacts.manifest import FORMAT
 from wx_catalog.artifacts.provenance import RECEIVED
 from wx_catalog.artifacts.remote_folder import RemoteDatasetFolder, explaining_read_faults
 from wx_catalog.errors import WxError
-from wx_catalog.storage.address import public_settings
+from wx_catalog.storage.address import Address, public_settings
 from wx_catalog.storage.atomic import explaining_write_faults
 from wx_catalog.storage.location import Location
 from wx_catalog.storage.url import Url
@@ -90,6 +90,10 @@ def _destination_at(catalog: Location, name: str, *, repair: bool) -> Destinatio
     if catalog.is_web:
         raise WxError(
             f"{catalog}: a web server is only read. Push to the folder or bucket that it serves."
+        )
+    if Address.parse(catalog.address).query:  # It would become part of each object's name.
+        raise WxError(
+            f"{catalog}: a bucket's address takes no token. Give it as for its cloud's CLI."
         )
     return BucketDestination(catalog / "datasets" / name, title, repair=repair)
 

@@ -1,8 +1,8 @@
 """A training run as it is copied: its pin, and its other files.
 
-In a bucket these lie in the pool, and `runs/NAME/run.json` lists them, so that a run changes from
-one whole state to the next. Reports stay behind, as those of earlier releases may hold secrets, and
-`wx evaluate` writes one again from the scores.
+In a bucket these lie in the pool, and `runs/NAME/pushed-run.json` lists them, so that a run changes
+from one whole state to the next. Reports stay behind, as those of earlier releases may hold
+secrets, and `wx evaluate` writes one again from the scores.
 """
 
 import json
@@ -16,10 +16,12 @@ from wx_catalog.artifacts.pins import PIN
 from wx_catalog.artifacts.runs import CHECKPOINTS, FACTS
 from wx_catalog.errors import WxError
 from wx_catalog.hashing import file_hash
+from wx_catalog.storage.atomic import TEMPORARY_PREFIX
 from wx_catalog.storage.location import Location
 from wx_catalog.transfer.files import Content, ListedFile
 
-RUN_LIST = "run.json"
+RUN_LIST = "pushed-run.json"
+_UNFINISHED_CHECKPOINT = ".orbax-checkpoint-tmp"
 
 
 @dataclass(frozen=True)
@@ -101,8 +103,9 @@ def _paths_to_copy(folder: Location, prefix: str) -> Iterator[str]:
     """The run's files under `prefix`, without the pin, reports and what is half written."""
     for name in (folder / prefix).entries():
         path = prefix + name
-        is_unfinished = prefix == f"{CHECKPOINTS}/" and not name.rstrip("/").isdigit()
-        if name.startswith(".") or is_unfinished or path == PIN or name.endswith(".html"):
+        is_unfinished = name.startswith(TEMPORARY_PREFIX) or _UNFINISHED_CHECKPOINT in name
+        is_report = not prefix and name.endswith(".html")
+        if is_unfinished or is_report or path == PIN:
             continue
         check_plain_path(path.rstrip("/"), folder)
         if name.endswith("/"):

@@ -239,6 +239,7 @@ def test_old_secrets_and_foreign_code_stay_behind(grown, cloud, tmp_path):
 def test_mistakes_are_explained(grown, cloud):
     for arguments, message in [
         (["push", cloud.web], "a web server is only read"),
+        (["push", "az://b/c?sig=SECRET"], "az://b/c: a bucket's address takes no token"),
         (["push", "catalog"], "own catalog"),
         (["push", "s3:/b"], "starts with s3://"),
         (["push", "gs://b/c", "--run", "none"], "has no run 'none'"),
