@@ -139,6 +139,9 @@ def test_a_region_cuts_the_target_and_only_its_part_is_read(site):
     np.testing.assert_allclose(ds.to_xarray()[:, 0], truth, atol=1e-5)
     assert stage.source_bytes_read <= 20 * FIELD / 3
 
+    one_row = site.built(region={"lat": [40, 50]}, **settings).to_xarray()[:, 0]
+    np.testing.assert_allclose(one_row, block_means(data[:, 0] - height)[:, 1:2], atol=1e-5)
+
     write_netcdf(site.data / "all.nc", data[:, :, 3:9, [33, 34, 35, *range(6)]])
     regional = site.built(regrid=TO_30)
     assert (regional.lat.tolist(), regional.lon.tolist()) == ([45, 15], [-30, 0, 30])
@@ -192,6 +195,7 @@ def rotated():
 def test_winds_along_a_rotated_grid_are_turned_to_east_and_north(site, rotated):
     assert np.ptp(rotated.u.values) > 3
     write_netcdf(site.data / "all.nc", rotated)
+    assert record_of(site.folder, site.built().version)["along_grid"] == ["u", "v"]
     for channels in (["u", "v"], ["v"]):
         values = site.built(regrid=5, channels=channels).to_xarray()
         for name in channels:

@@ -64,6 +64,8 @@ class Assembly:
     notes: list[str]
     corrections: list[Correction] = field(default_factory=list)  # Besides those of its pieces.
     accumulated: list[str] = field(default_factory=list)  # The channels that are sums over a step.
+    # The channels that are components along the grid's x or y, and not east or north.
+    along_grid: list[str] = field(default_factory=list)
 
     @property
     def contributions(self) -> Iterator[Contribution]:
@@ -117,6 +119,12 @@ def assemble(inventory: SourceInventory, selection: Selection, project: LoadedPr
         notes=grid_notes + inputs.notes,
         corrections=inputs.corrections,
         accumulated=[channel for channel in channels if channel in inputs.sums],
+        along_grid=[
+            channel
+            for channel in channels
+            if channel in sources and channel not in partners
+            if any(each.piece.along_grid for each in sources[channel])
+        ],
     )
 
 

@@ -1,6 +1,6 @@
 """The grid of a dataset: the one that its sources share, or with `regrid` the target."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,7 +9,8 @@ from wx_assets.pipeline.inventory.source_slice import SourceSlice
 from wx_assets.sources.model.orientation import Orientation, same_grid
 from wx_assets.sources.model.spatial_subset import cut_to_region
 from wx_catalog.errors import SettingNeededError, WxError
-from wx_catalog.grids.grid import Grid, PointGrid
+from wx_catalog.grids.grid import Grid
+from wx_catalog.grids.region import Region
 from wx_catalog.regridding import covered_part, weights_key
 
 
@@ -62,8 +63,7 @@ def covered_target(
     """
     if selection.region:
         try:
-            rows, columns = (np.arange(size) for size in target.shape)
-            target = cut_to_region(Orientation(target, rows, columns), selection.region).grid
+            target = _in_region(target, selection.region)
         except WxError as error:
             raise WxError(f"The target of `regrid` in wx.yaml: {error}.") from None
     known = KnownGrids()
@@ -84,6 +84,13 @@ def covered_target(
     return next(on_target, target), notes
 
 
+def _in_region(target: Grid, region: Region) -> Grid:
+    """It has the longitudes that `region` gives a source, and its cells of the whole target."""
+    rows, columns = (np.arange(size) for size in target.shape)
+    regional = cut_to_region(Orientation(target, rows, columns), region)
+    return replace(target.subset(regional.rows, regional.columns), lon=regional.grid.lon)
+
+
 def _covered_by(source_slice: SourceSlice, target: Grid) -> Grid:
     grid = source_slice.subset.grid
     if same_grid(grid, target):
@@ -92,8 +99,4 @@ def _covered_by(source_slice: SourceSlice, target: Grid) -> Grid:
         covered = covered_part(grid, target).grid
     except WxError as error:
         raise WxError(f"{source_slice.file.label}: {error}") from None
-    if covered.shape == target.shape:
-        return target
-    if isinstance(covered, PointGrid):
-        return covered
-    return Orientation.of(covered.lat, covered.lon).grid  # With the longitudes of a regional file.
+    return target if covered.shape == target.shape else covered

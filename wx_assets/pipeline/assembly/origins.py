@@ -33,6 +33,7 @@ class Origins(BaseModel):
     frames: list[Origin]
     corrections: list[Correction]
     accumulated: list[str]  # The channels that are sums over the dataset's step.
+    along_grid: list[str] = []  # The channels that are components along the grid's x or y.
     recipes: dict[str, str] = {}  # In words, for each field that is more than a copy of a source's.
 
     @classmethod
@@ -68,6 +69,7 @@ class Origins(BaseModel):
             static_files=static_files,
             notes=notes,
             frames=frames,
+            along_grid=assembly.along_grid,
             recipes=recipes,
             accumulated=assembly.accumulated,
             corrections=list(dict.fromkeys(corrections)),
