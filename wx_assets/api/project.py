@@ -22,7 +22,7 @@ from wx_catalog.transfer.copying import CopyOptions
 from wx_catalog.upkeep.file_uses import runs_that_used
 from wx_catalog.upkeep.history import history
 
-FilePath = str | os.PathLike
+FilePath = str | os.PathLike[str]
 Report = dict[str, Any]
 
 

@@ -100,7 +100,7 @@ def _channels_setting(
     found: dict[str, list[str]], static: list[str], finder: ChannelFinder
 ) -> list[str]:
     """The recipe's names, but each level's own where the variable's would choose something else."""
-    on_no_axis = set()
+    on_no_axis: set[str] = set()
     for source_slice in finder.inventory.source_slices:
         if not source_slice.names.levels:
             names = [finder.rename.get(name, name) for name in source_slice.names.channels]

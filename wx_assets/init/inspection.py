@@ -1,6 +1,7 @@
 """What `wx init` does: inspect a source, write a `wx.yaml` under which it builds, and report.
 
-It runs the first steps of a build, up to `assemble`, so it reads only the headers of the files.
+It runs the first steps of a build, up to `assemble`, so it reads the files' headers. Only of
+a large source does it also read a few fields.
 """
 
 import os
@@ -25,6 +26,7 @@ from wx_assets.pipeline.assembly.assemble import Assembly, assemble
 from wx_assets.pipeline.assembly.omissions import omission_warnings
 from wx_assets.pipeline.assembly.origins import Origins
 from wx_assets.pipeline.inputs import list_source_files
+from wx_assets.pipeline.inventory.fingerprints import SourceFile
 from wx_assets.pipeline.inventory.inventory import SourceInventory
 from wx_assets.pipeline.inventory.unmatched_options import source_warnings
 from wx_assets.sources.model.found import needs_setting
@@ -74,23 +76,7 @@ def init_project(
         report["warnings"] = advice.notes + source_warnings(config.source, files, config)
         report["warnings"] += found[0].search_notes
 
-        project = _project_of(path, name, settings)
-        advised = project.dataset(name)
-        if recipe:  # It renames.
-            inventory = survey.inventory(advised)
-        assembly = assemble(inventory, advised, project)
-        report["warnings"] += inventory.notes + assembly.notes
-        report["warnings"] += omission_warnings(inventory, advised, assembly)
-        times = survey.with_later_times(assembly.times)
-        origins = Origins.of("", assembly, static_files=[], notes=[])
-        settings.setdefault("splits", split_dates(times, origins))
-        report |= _dataset_summary(assembly, times)
-        on_grid = static_channels_on(assembly.grid, inventory)
-        report["static"] = sorted(on_grid if advised.static is None else advised.static)
-        saving = compact_saving(project, name, files, assembly, report["store_bytes"])
-        if saving and "encoding" not in settings:
-            report["compact_saving"] = round(saving, 1)
-            advice = advice._replace(offers=advice.offers | {"encoding": "compact"})
+        _try_settings(_project_of(path, name, settings), survey, files, settings, report)
     except WxError as error:
         if not (needs_setting(error) or "recipe" in report):
             raise
@@ -100,15 +86,42 @@ def init_project(
 
     if is_url(source):
         settings["automation"] = {"watch": False}
+    offers = advice.offers | ({"encoding": "compact"} if "compact_saving" in report else {})
     text = config_text(
         name,
         settings,
         heading=recipe.heading if recipe else (),
         remark_on_channels=_remark_on_channels(report),
-        offers=advice.offers,
+        offers=offers,
     )
     write_new_config(path, text)
-    return report | {"settings": public_settings(settings), "offers": advice.offers}
+    return report | {"settings": public_settings(settings), "offers": offers}
+
+
+def _try_settings(
+    project: LoadedProject,
+    survey: SourceSurvey,
+    files: list[SourceFile],
+    settings: dict[str, Any],
+    report: dict[str, Any],
+) -> None:
+    """Lay out the dataset as a build would. It adds to the report, and `splits` to the settings."""
+    name = report["dataset"]
+    config = project.dataset(name)
+    inventory = survey.inventory(config)
+    assembly = assemble(inventory, config, project)
+    report["warnings"] += inventory.notes + assembly.notes
+    report["warnings"] += omission_warnings(inventory, config, assembly)
+    times = survey.with_later_times(assembly.times)
+    origins = Origins.of("", assembly, static_files=[], notes=[])
+    settings.setdefault("splits", split_dates(times, origins))
+    report |= _dataset_summary(assembly, times)
+    on_grid = static_channels_on(assembly.grid, inventory)
+    report["static"] = sorted(on_grid if config.static is None else config.static)
+    if "encoding" not in settings:
+        saving = compact_saving(project, name, files, assembly, report["store_bytes"])
+        if saving:
+            report["compact_saving"] = round(saving, 1)
 
 
 def describe_lacks(lacks: Iterable[str]) -> list[str]:

@@ -78,7 +78,7 @@ class ChannelFinder:
 
     def _derive(self, channel: str, level: float | None, substitute: Substitute) -> bool:
         inputs = []
-        matches = {}
+        matches: dict[str, _Match | None] = {}
         for name in substitute.inputs:
             if level is None and name in variables.ON_LEVELS:  # The whole column.
                 column = {each: self._match(each) for each in level_names(name, self.levels)}
@@ -110,7 +110,9 @@ class ChannelFinder:
             is_on_axis = all(each.names.levels for each in slices)
             old, new = (name, variable) if is_on_axis else (in_source, channel)
             rename = {old: new} if old != new else {}
-            refusal = self._refusals.get(name)
+            # A refused `z` is taken to be the one on levels.
+            is_ambiguous = level is None and name in variables.ON_LEVELS
+            refusal = None if is_ambiguous else self._refusals.get(name)
             if slices:
                 match = self._checked(channel, in_source, known, slices)
                 if match:

@@ -24,7 +24,7 @@ class Overview(NamedTuple):
 
     title: str
     store: Store
-    index: EventIndex
+    events: EventIndex
     stats: Statistics
     units: Sequence[str]
 
@@ -76,8 +76,8 @@ class Overview(NamedTuple):
         static = self.store.artifact.identity["static"]["names"]
         if static:
             facts.append(("Static", listing(static, _MOST_VARIABLES)))
-        for number, split in enumerate(self.index.splits):
-            frames = self.index.frames(split)
+        for number, split in enumerate(self.events.splits):
+            frames = self.events.frames(split)
             text = f"{split}: {len(frames):,} steps"
             if len(frames):
                 text += f", {times.span(frames[0], frames[-1])}"

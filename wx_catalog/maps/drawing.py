@@ -51,7 +51,7 @@ def _lies_flat(grid: Grid) -> bool:
     """Whether the cells stay small on a map, which those around a pole or along a fold do not."""
     lon = _unwrapped(grid.lon)
     largest_step = max(abs(np.diff(lon, axis=axis)).max() for axis in (0, 1))
-    return grid.lat.size <= _MOST_CELLS and largest_step < 30 and np.ptp(lon) < 330
+    return bool(grid.lat.size <= _MOST_CELLS and largest_step < 30 and np.ptp(lon) < 330)
 
 
 def _unwrapped(lon: Floats) -> Floats:
@@ -94,7 +94,7 @@ def _draw_dots(axes: Axes, grid: Grid, values: NDArray[Any], colours: dict[str, 
         lon,
         grid.lat.ravel(),
         size,
-        values.filled(np.nan).ravel(),
+        np.ma.filled(values, np.nan).ravel(),
         linewidths=0,
         zorder=3,
         **colours,
@@ -124,13 +124,13 @@ def _draw_frame(axes: Axes, extent: MapExtent) -> None:
         axis.set_major_formatter(label)
 
 
-def _longitude_label(lon: float, _position: int) -> str:
+def _longitude_label(lon: float, _position: float) -> str:
     east = round((lon + 180) % 360 - 180, 6)
     side = "" if abs(east) in (0, 180) else "E" if east > 0 else "W"
     return f"{abs(east):g}°{side}"
 
 
-def _latitude_label(lat: float, _position: int) -> str:
+def _latitude_label(lat: float, _position: float) -> str:
     north = round(lat, 6)
     side = "" if north == 0 else "N" if north > 0 else "S"
     return f"{abs(north):g}°{side}"

@@ -1,5 +1,7 @@
 """The example notebook, in a real kernel."""
 
+import re
+
 import nbformat
 import pytest
 from archives import ROOT
@@ -19,6 +21,10 @@ assert project.lineage("first")["artifacts"]["dataset"] == ds.version
 def test_the_notebook_goes_from_files_to_a_map_a_model_and_scores(tmp_path, monkeypatch):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
     notebook = nbformat.read(ROOT / "examples/first_model.ipynb", as_version=4)
+    for cell in notebook.cells:  # This model compiles much faster than the default.
+        cell.source = re.sub(
+            r'"model_options": {.*?}', '"model": "linear_model:Linear"', cell.source
+        )
     notebook.cells.append(nbformat.v4.new_code_cell(CHECKS))
     client = NotebookClient(notebook, timeout=280, resources={"metadata": {"path": tmp_path}})
     bars = []

@@ -258,6 +258,17 @@ def test_it_derives_and_converts_what_it_can_and_lists_the_rest(site):
     assert "specific_humidity" in ds._repr_html_()
 
 
+@pytest.mark.parametrize(("recipe", "channel"), [("sfno", "tcwv"), ("aifs", "2d")])
+def test_it_derives_surface_fields_too(site, recipe, channel):
+    surface = fields(SURFACE, trend(STEPS) * PATTERN, COPERNICUS).drop_vars(["tcwv", "d2m"])
+    surface["r2"] = (100 * xr.ones_like(surface.t2m)).assign_attrs(units="%")
+    write_copernicus(site.data, fields(ALOFT, trend(STEPS) * LEVELS * PATTERN)[["q"]], surface)
+    assert channel not in init(site, recipe)["lacks"]
+    # Air with 1 g/kg down to 990 hPa holds about 10 kg m-2, and saturated air is at its dew point.
+    wanted = pytest.approx(10.3, abs=0.5) if channel == "tcwv" else pytest.approx(285, abs=0.1)
+    assert built_small(site).to_xarray().sel(channel=channel)[0].mean().item() == wanted
+
+
 def test_a_source_on_the_recipes_grid_is_not_regridded(site):
     grid = {"lat": np.arange(32) * 5.625 - 87.1875, "lon": np.arange(64) * 5.625}
     noise = xr.DataArray(np.random.default_rng(0).random((32, 64)), grid)
