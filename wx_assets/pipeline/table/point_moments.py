@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wx_assets.pipeline.table import moments
 from wx_assets.pipeline.table.moments import change_from, first_finite, put_moments
 from wx_catalog.runtime.compiled import compiled
 
@@ -22,7 +23,7 @@ def fill_point_moments(
         out[:, weighting] = point_change_moments(fields, later, nothing, of_points)[:, 0]
 
 
-@compiled()
+@compiled(uses=[moments])
 def point_change_moments(
     values: NDArray[Any],
     later: NDArray[np.intp],
@@ -42,7 +43,7 @@ def point_change_moments(
     return out
 
 
-@compiled(fastmath={"reassoc"})
+@compiled(uses=[moments], fastmath={"reassoc"})
 def _weighted_sums(
     later: NDArray[Any], earlier: NDArray[Any], origin: float, weights: NDArray[np.float64]
 ) -> tuple[float, float, float]:
