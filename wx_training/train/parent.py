@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from wx_catalog.artifacts.dataset import Dataset, artifacts_of
-from wx_catalog.artifacts.folder import DatasetFolder
 from wx_catalog.artifacts.pins import pin_of
 from wx_catalog.errors import WxError, differences
 from wx_catalog.settings.training import TrainingSettings
@@ -25,7 +24,7 @@ def load_parent(
     """The last checkpoint of the run that `init_from` names, as RUN or DATASET/RUN."""
     dataset_name, _, run = init_from.rpartition("/")
     folder = artifacts_of(ds).folder
-    parent_folder = DatasetFolder(folder.catalog, dataset_name or folder.name, folder.output)
+    parent_folder = folder.sibling(dataset_name or folder.name)
     trained_on = pin_of(parent_folder, run)["version"]
     parent_ds = Dataset(parent_folder, trained_on)
     checkpoint = checkpoints.load_chosen(parent_folder.run(run), "last", warn)
