@@ -4,6 +4,7 @@ PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
 	2>/dev/null && echo $$python && break; done)
 BIN := .venv/bin
 READY := .venv/installed
+UV_OPTIONS ?= --compile-bytecode
 
 .PHONY: demo test test-quick test-oldest fuzz lint install bench bench-build peers screenshots lock
 
@@ -62,6 +63,6 @@ $(BIN)/uv:
 
 # uv is several times faster than pip, but only pip knows a mirror that is set in pip.conf.
 $(READY): pyproject.toml requirements.lock | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -r requirements.lock -e . \
+	$(BIN)/uv pip install --quiet --python $(BIN)/python $(UV_OPTIONS) -r requirements.lock -e . \
 		|| $(BIN)/python -m pip install --quiet -r requirements.lock -e .
 	@touch $@

@@ -1,13 +1,15 @@
+import gc
 import os
 import signal
 import sys
-import tempfile
 from pathlib import Path
 
 import pytest
 import xarray as xr
 from absl.logging import get_absl_handler
 from archives import ROOT, Site, weather, write_netcdf
+from compiling import quick_xla_flags, share_numba_compilations, share_xla_compilations
+from forking import ForkingSubprocess
 from hypothesis import settings
 from remotes import isolate_cloud_clients
 
@@ -16,12 +18,13 @@ from wx_catalog.frames import shards
 os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
 os.environ["JAX_NUM_CPU_DEVICES"] = "8"  # For this process alone: see `_one_device_for_children`.
 if "PYTEST_XDIST_WORKER" not in os.environ:  # Many processes compile the same small model.
-    _compiled = tempfile.TemporaryDirectory(prefix="wx-jax-")
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = _compiled.name
-    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+    _compiled = share_xla_compilations()
+else:
+    share_numba_compilations(os.environ["JAX_COMPILATION_CACHE_DIR"])
+os.environ.setdefault("XLA_FLAGS", quick_xla_flags())
 os.environ.pop("WX_CONFIG", None)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each process would compile wx again.
-# So that a trainer process finds `linear_model`.
+# So that a new process finds `sitecustomize`, and a trainer `linear_model`.
 _import_path = [str(ROOT / "tests/support"), os.environ.get("PYTHONPATH")]
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, _import_path))
 # The tests run side by side, so a second thread in each would only spin.
@@ -45,12 +48,30 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: rank.get(item.path.name, len(rank)))
 
 
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection would walk through all that has been imported.
+    sys.dont_write_bytecode = True  # Python would keep a file that a test's full disk cuts short.
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _one_device_for_children():
     import jax
 
     jax.devices("cpu")
     del os.environ["JAX_NUM_CPU_DEVICES"]
+
+
+@pytest.fixture(autouse=True)
+def _forked_trainers(request, monkeypatch):
+    """For commands that run in this process. Those in a process of their own start theirs cold."""
+    if request.node.get_closest_marker("integration"):
+        monkeypatch.setattr("wx_assets.defs.supervisor.subprocess", ForkingSubprocess())
+
+
+@pytest.fixture
+def optimizing_xla(monkeypatch):
+    """New processes compile as a user's do, which pays off in a training of real size."""
+    monkeypatch.delenv("XLA_FLAGS")
 
 
 @pytest.fixture

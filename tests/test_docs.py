@@ -37,6 +37,12 @@ TABLES = {
     "automation": schema.AutomationConfig,
     "Settings": TrainingSettings,
 }
+# A shorter training of a smaller network, which must still do all that the tutorial promises.
+SMALLER = {
+    "steps 600": "steps 300",
+    "steps: 600": "steps: 300",
+    "training: {": "training: {model_options: {width: 16, depth: 2}, ",
+}
 
 
 class Block(NamedTuple):
@@ -52,6 +58,12 @@ def blocks(*languages):
         Block(p.stem, *each) for p in PAGES for each in re.findall(pattern, p.read_text(), re.S)
     )
     return [b for b in found if b.language in languages and not b.comment.startswith("not run")]
+
+
+def _smaller(text):
+    for given, smaller in SMALLER.items():
+        text = text.replace(given, smaller)
+    return text
 
 
 def _shell(line, folder):
@@ -75,7 +87,7 @@ def _run(line, site):
 
 
 @pytest.mark.integration
-def test_every_command_and_snippet_runs_on_real_era5(real_data, site, monkeypatch):
+def test_every_command_and_snippet_runs_on_real_era5(real_data, site, monkeypatch, optimizing_xla):
     """All in the tutorial's folder. A command that several pages give runs once."""
     for path in (real_data / "era5_europe").iterdir():
         shutil.copyfile(path, site.data / path.name)
@@ -87,12 +99,12 @@ def test_every_command_and_snippet_runs_on_real_era5(real_data, site, monkeypatc
         if block.language == "python":
             exec(compile(block.text, f"{block.page}.md", "exec"), names)
         elif block.comment == "saved as wx.yaml":
-            Path("wx.yaml").write_text(block.text)
+            Path("wx.yaml").write_text(_smaller(block.text))
         for line in block.text.splitlines() if block.language == "sh" else ():
             line = line.partition("  #")[0].strip()
             is_new = block.page == "tutorial" or line not in printed
             if is_new and line != "wx ui":  # That never ends. test_daemon.py runs it.
-                printed[line] = _run(line, site)
+                printed[line] = _run(_smaller(line), site)
     assert "1989-12-31T18:00 to 2020-01-01T00:00" in printed["wx init data --name era5"]
     assert "2021-07-01T12:00" in printed["wx diff downloaded"]
     assert re.search("first .* differs", printed["wx lineage --file data/era5_2021.nc"])

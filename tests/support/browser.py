@@ -20,7 +20,7 @@ _ALL = re.compile(r"Materialize all \(\d")  # It has a count once the assets are
 def opened(ui):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=[_LOCAL]
+            executable_path=shutil.which("chromium"), args=[_LOCAL, "--disable-gpu"]
         )
         page = browser.new_page(base_url=ui.address, viewport={"width": 1500, "height": 900})
         page.set_default_timeout(40_000)
@@ -33,6 +33,7 @@ def tour(ui, page, shoot=lambda name: None, steps=5):
 
     def succeeds(count):
         ui.wait_until(lambda: len(ui.runs()) == count, 40)
+        page.goto("about:blank")  # An open page would poll and animate all the while.
         assert ui.ended(ui.runs()[0]["id"]) == "SUCCESS"
 
     page.goto("/locations/wx/asset-groups/era5")

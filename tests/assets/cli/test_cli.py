@@ -11,6 +11,8 @@ from archives import WX, weather, write_netcdf
 from processes import group_has_ended, started, wait_until
 from runs import LINEAR
 
+from wx_assets.demo import archive
+
 SMALL = LINEAR | {"checkpoint_every": 50, "rollout": 1}
 
 
@@ -67,7 +69,9 @@ def test_training_survives_ctrl_c_sigterm_and_a_killed_command(site):
 
 
 @pytest.mark.integration
-def test_the_demo_beats_persistence_on_labelled_simulated_data(site):
+def test_the_demo_beats_persistence_on_labelled_simulated_data(site, monkeypatch, optimizing_xla):
+    # Scoring ten days takes a sixth of the time that the demo's two months do.
+    monkeypatch.setattr(archive, "_CONFIG", archive._CONFIG.replace("2002-11", "2002-12-20"))
     done = site.command("demo", "my demo", "--steps", 80)
     assert done.returncode == 0, done.stderr
     rows = [line.split() for line in done.stdout.splitlines() if " 6 h " in line]

@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import pytest
 import xarray as xr
 from archives import WX, Site, assert_holds, run_python, weather, write_hdf5, write_netcdf
-from runs import TINY
+from runs import LINEAR
 
 from wx_assets.pipeline.build import BuildRequest, build_in_stages
 from wx_assets.pipeline.repair import verify
@@ -103,6 +103,7 @@ from wx_assets.config.project import LoadedProject
 from wx_assets.pipeline.build import BuildRequest, build_dataset
 from wx_catalog.errors import WxError
 
+sys.dont_write_bytecode = True  # Python would keep a file that the limit has cut short.
 _, hard_limit = resource.getrlimit(resource.RLIMIT_FSIZE)
 for limit, config in zip(sys.argv[1::2], sys.argv[2::2]):
     resource.setrlimit(resource.RLIMIT_FSIZE, (int(limit), hard_limit))
@@ -172,7 +173,7 @@ def test_the_command_explains_a_failed_write_too(site, truth):
     write_netcdf(site.data / "3.nc", weather("2001-01-16", 15, seed=1))
     for limit in (1000, 33_000):
         limiting = f"import resource as r; r.setrlimit(r.RLIMIT_FSIZE, ({limit}, {limit})); "
-        command = [*WX[:2], limiting + WX[2], "build"]
+        command = [sys.executable, "-B", "-c", limiting + WX[2], "build"]
         done = subprocess.run(command, cwd=site.root, capture_output=True, text=True)
         assert done.returncode == 1
         assert "cannot be written" in done.stderr
@@ -213,7 +214,7 @@ def test_gc_spares_what_a_build_has_finished_so_far(site, truth):
 @pytest.mark.integration
 def test_a_group_can_share_all_that_wx_writes(site, truth):
     site.root.chmod(0o2775)
-    site.configure(training=TINY)
+    site.configure(training=LINEAR)
     old_umask = os.umask(0o002)
     try:
         site.command_json("train", "era5", "--run", "a", "--steps", 1)
@@ -232,7 +233,7 @@ def test_a_read_only_catalog_trains_into_another_folder(site, truth, tmp_path):
     def state():
         return {p: (p.stat().st_mtime_ns, p.stat().st_size) for p in site.catalog.rglob("*")}
 
-    site.configure(training=TINY).build()
+    site.configure(training=LINEAR).build()
     site.config.write_text(site.config.read_text().replace("{", '{"output": "mine",', 1))
     subprocess.run(["chmod", "-R", "a-w", site.catalog, site.data], check=True)
     before = state()  # The modes do not stop root, so this is compared too.

@@ -58,13 +58,19 @@ def assert_matches_brute_force(stats, train, weights):
         assert (np.diff(found) >= 0).all()
 
 
+@pytest.fixture(scope="module")
+def europe_site(tmp_path_factory):
+    """One site for the tests on real ERA5, whose builds then share the store."""
+    return Site(tmp_path_factory.mktemp("europe"))
+
+
 @pytest.mark.parametrize("weighting", ["area", "none"])
-def test_real_era5(site, europe, real_data, weighting):
+def test_real_era5(europe_site, europe, real_data, weighting):
     splits, stats = (
         {"train": [1987, 2022], "val": 2023},
         {"weighting": weighting, "strides": [1, 4]},
     )
-    ds = site.built(source=str(real_data / "era5_europe"), splits=splits, stats=stats)
+    ds = europe_site.built(source=str(real_data / "era5_europe"), splits=splits, stats=stats)
     years = [europe.sel(time=slice(*ends)) for ends in (("1987", "1989"), ("2020", "2022"))]
     train = xr.concat([years[0], years[0][:1] * np.nan, years[1]], "time").drop_vars("time")
     weights = np.cos(np.deg2rad(europe.lat)) ** (weighting == "area")
@@ -164,7 +170,8 @@ def test_a_sweep_leaves_the_latest_and_lives_beside_it(site):
         Stream(swept, differences=True)
 
 
-def test_the_climatology_is_the_least_squares_fit_and_is_small(site, europe, real_data):
+def test_the_climatology_is_the_least_squares_fit_and_is_small(europe_site, europe, real_data):
+    site = europe_site
     ds = site.built(source=str(real_data / "era5_europe"), splits={"train": [1987, 2022]})
     assert not (site.home / "climatology").exists()
 

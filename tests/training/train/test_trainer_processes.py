@@ -7,14 +7,18 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import linear_model
 import numpy as np
+import psutil
 import pytest
 from archives import Site
-from processes import free_port, started, wait_until
+from forking import Forked
+from processes import free_port, wait_until
 from runs import LINEAR, Recorder, logged, masked_weather
 
 from wx_catalog.artifacts.runs import checkpoint_steps
@@ -23,7 +27,6 @@ from wx_training.train.run import train
 pytestmark = pytest.mark.integration
 
 SETTINGS = LINEAR | {"checkpoint_every": 40, "rollout": {100: 2}, "validate_every": 0}
-PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
 FOREVER = 10**6
 # The trainer's command for several runs in turn, which saves starting the processes again.
 TRAIN_EACH = """
@@ -66,20 +69,37 @@ def half_written(site, name):
 
 
 @contextmanager
+def started(site, command, env=None):
+    """A process, whose `printed()` is all of its output so far."""
+    with tempfile.NamedTemporaryFile() as log:
+        process = Forked(command, site.root, env, stdout=log.fileno(), stderr=log.fileno())
+        process.printed = Path(log.name).read_text
+        try:
+            yield process
+        finally:
+            process.kill()
+            process.wait()
+
+
+@contextmanager
 def training_under_way(site, name, delay):
     """A trainer, `delay` seconds after it has saved a further checkpoint."""
     before = last_saved(site, name)
-    with started(trainer(name, FOREVER), cwd=site.root, **PIPES) as process:
+    with started(site, trainer(name, FOREVER)) as process:
         wait_until(lambda: last_saved(site, name) > before or process.poll())
-        assert process.poll() is None, process.stderr.read()
+        assert process.poll() is None, process.printed()
         time.sleep(delay)
         yield process
+
+
+def has_stopped(process):
+    return psutil.Process(process.pid).status() == psutil.STATUS_STOPPED
 
 
 def freeze_while_saving(process, site, name):
     while True:
         process.send_signal(signal.SIGSTOP)
-        os.waitpid(process.pid, os.WUNTRACED)
+        wait_until(lambda: has_stopped(process), pause=0.005)
         if half_written(site, name):
             return
         process.send_signal(signal.SIGCONT)
@@ -93,8 +113,7 @@ def two_processes(site, command):
         processes = []
         for number in range(2):
             environment = os.environ | job | {"JAX_PROCESS_ID": str(number)}
-            process = started(command, cwd=site.root, env=environment, **PIPES)
-            processes.append(stack.enter_context(process))
+            processes.append(stack.enter_context(started(site, command, environment)))
         yield processes
 
 
@@ -116,7 +135,8 @@ def test_sigkill_at_random_moments_and_mid_checkpoint_changes_no_bit(site, monke
 
     steps = last_saved(site, "broken") + 10
     monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")  # Compiling again must give the same bits too.
-    done = subprocess.run(trainer("broken", steps), cwd=site.root, text=True, timeout=280, **PIPES)
+    options = {"cwd": site.root, "capture_output": True, "text": True, "timeout": 280}
+    done = subprocess.run(trainer("broken", steps), **options)  # In a new interpreter.
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["params_hash"] == train_here(site, "whole", steps)["params_hash"]
     runs = site.home / "runs"
@@ -128,15 +148,15 @@ def test_two_processes_train_stop_on_one_signal_and_resume(site):
     with two_processes(site, trainer("pair", FOREVER)) as (first, second):
         wait_until(lambda: last_saved(site, "pair") or first.poll())
         second.terminate()
-        assert [first.wait(120), second.wait(120)] == [143, 143], first.stderr.read()
+        assert [first.wait(120), second.wait(120)] == [143, 143], first.printed()
 
     steps = last_saved(site, "pair") + 15
     command = [sys.executable, "-c", TRAIN_EACH, steps, "pair", "unbroken-pair"]
     with two_processes(site, command) as (first, second):
-        first_output, first_errors = first.communicate(timeout=280)
-        second_output, _ = second.communicate(timeout=280)
+        assert [first.wait(280), second.wait(280)] == [0, 0], first.printed()
+        first_output, second_output = first.printed(), second.printed()
     results = [json.loads(line) for line in first_output.splitlines() if "params_hash" in line]
-    assert len(results) == 2, first_errors
+    assert len(results) == 2, first_output
     assert results[0]["params_hash"] == results[1]["params_hash"]
     assert "params_hash" not in second_output
 
