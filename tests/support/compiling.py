@@ -24,7 +24,7 @@ def share_xla_compilations():
 
 
 def share_numba_compilations(lock_folder):
-    """Have a worker wait for a kernel that another is compiling, and then take it from the cache."""
+    """Have a worker wait for a kernel that another is compiling, then take it from the cache."""
     from numba.core.compiler_lock import global_compiler_lock
     from numba.core.dispatcher import Dispatcher
 
