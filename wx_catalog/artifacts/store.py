@@ -147,6 +147,28 @@ class Store:
 
         self.retry_reads(frames, read_from)
 
+    def chunks_in_memory(
+        self, frames: Sequence[int], channels: Sequence[int], on_frame: FrameCallback | None = None
+    ) -> list[NDArray[np.uint8]] | None:
+        """Return the bytes of the stored values of each frame's chunks, without making a copy.
+
+        They are verified, and must not be changed. None means that only `read_stored` gives them,
+        as they are compressed or are on a disk.
+        """
+        reader = self.frame_reader
+        if not isinstance(reader, RemoteReader) or not self.layout.encoder.has_fixed_size:
+            return None
+        chunks: list[NDArray[np.uint8]] = []
+        per_frame = len(channels) if self.layout.chunk_channels == 1 else 1
+
+        def read_from(start: int) -> None:
+            del chunks[start * per_frame :]
+            for chunk in reader.encoded_chunks(frames[start:], channels, on_frame):
+                chunks.append(chunk)
+
+        self.retry_reads(frames, read_from)
+        return chunks
+
     def stored_pieces(
         self, frames: Sequence[int], channels: Sequence[int], on_frame: FrameCallback | None = None
     ) -> Iterator[StoredPiece]:

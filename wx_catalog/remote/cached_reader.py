@@ -23,7 +23,7 @@ from wx_catalog.frames.reader import FrameCallback, FrameReadError, open_frame_r
 from wx_catalog.frames.shards import DamagedShardError
 from wx_catalog.remote.disk_cache import DiskCache, fetch_lock
 from wx_catalog.remote.read_ahead import StreamSteps
-from wx_catalog.remote.reader import RemoteReader
+from wx_catalog.remote.reader import BATCH_BYTES_IN_CACHE, RemoteReader
 from wx_catalog.remote.shard_files import Bytes
 from wx_catalog.storage.atomic import explaining_write_faults
 from wx_catalog.storage.local import LocalPath
@@ -53,7 +53,7 @@ class CachedReader:
     @property
     def batch_bytes(self) -> int:
         """How many bytes of stored values are worth asking for in one call."""
-        return self._remote.batch_bytes
+        return BATCH_BYTES_IN_CACHE if self._remote.is_reading_ahead else self._remote.batch_bytes
 
     def read_ahead(self, steps: StreamSteps) -> Callable[[int], None]:
         """Fetch the shards of a stream's coming batches, or their chunks if there is no room."""

@@ -2,9 +2,10 @@
 
 import os
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,10 +21,11 @@ from wx_catalog.remote.read_ahead import (
     joined_ranges,
 )
 from wx_catalog.remote.shard_files import Bytes, ShardFile, ShardLocator
+from wx_catalog.remote.spare_memory import SpareMemory
 from wx_catalog.storage.threads import request_threads
 
 _BATCH_BYTES = 64 << 20  # Enough for many requests at once.
-_BATCH_BYTES_WHEN_AHEAD = 512 << 10  # The chunks are here already, and this fits a core's cache.
+BATCH_BYTES_IN_CACHE = 512 << 10  # Fits a core's cache, for copies of chunks that are on their way.
 
 
 class RemoteReader:
@@ -40,11 +42,18 @@ class RemoteReader:
     @property
     def batch_bytes(self) -> int:
         """How many bytes of stored values are worth asking for in one call."""
-        return _BATCH_BYTES_WHEN_AHEAD if self._read_aheads() else _BATCH_BYTES
+        if self.is_reading_ahead and not self.layout.encoder.has_fixed_size:
+            return BATCH_BYTES_IN_CACHE
+        return _BATCH_BYTES
+
+    @property
+    def is_reading_ahead(self) -> bool:
+        """Whether some stream has its chunks asked for already."""
+        return bool(self._read_aheads())
 
     def read_ahead(self, steps: StreamSteps) -> Callable[[int], None]:
         """Return `ReadAhead.reach` for a stream. While that is kept, `read` uses what it gets."""
-        ahead = ReadAhead(self._fetch, self.layout, steps)
+        ahead = ReadAhead(partial(self._fetch, memory=SpareMemory()), self.layout, steps)
         self._streams = [weakref.ref(each) for each in (*self._read_aheads(), ahead)]
         return ahead.reach
 
@@ -65,22 +74,32 @@ class RemoteReader:
     ) -> None:
         """Fill `out` (frame, channel, lat, lon), as `FrameReader.read` describes."""
         layout = self.layout
-        chunks_by_frame = chunk_numbers(layout, frames, channels).tolist()
+        encoded = self.encoded_chunks(frames, channels, on_frame)
+        if layout.chunk_channels == 1 or list(channels) == list(range(layout.channels)):
+            for chunk, values in zip(encoded, out.reshape(-1, *layout.chunk_shape), strict=True):
+                layout.encoder.decode_chunk(chunk, values)
+            return
+        whole = np.empty(layout.frame_shape, layout.dtype)
+        for chunk, values in zip(encoded, out, strict=True):
+            layout.encoder.decode_chunk(chunk, whole)
+            values[...] = whole[list(channels)]
+
+    def encoded_chunks(
+        self, frames: Sequence[int], channels: Sequence[int], on_frame: FrameCallback | None = None
+    ) -> Iterator[Bytes]:
+        """Yield the verified chunks that hold these channels, frame by frame, as they came."""
+        chunks_by_frame = chunk_numbers(self.layout, frames, channels).tolist()
         asked = self._ask_for({chunk for chunks in chunks_by_frame for chunk in chunks})
-        selects = layout.chunk_channels > 1 and list(channels) != list(range(layout.channels))
-        for frame, chunks, target in zip(frames, chunks_by_frame, out, strict=True):
+        for frame, chunks in zip(frames, chunks_by_frame, strict=True):
             if on_frame:
                 on_frame(frame)
-            whole = np.empty(layout.frame_shape, layout.dtype) if selects else target
-            for chunk, values in zip(chunks, whole.reshape(-1, *layout.chunk_shape), strict=True):
+            for chunk in chunks:
                 request, position = asked[chunk]
                 try:
                     encoded = request.result()[position]
                 except (OSError, DamagedShardError, CancelledError):
                     encoded = self._fetch_again(int(frame), chunk)
-                layout.encoder.decode_chunk(encoded, values)
-            if selects:
-                target[...] = whole[list(channels)]
+                yield encoded
 
     def _start_afresh(self) -> None:
         """Forget all requests and locks, which a forked process would wait on for ever."""
@@ -114,6 +133,6 @@ class RemoteReader:
         except OSError as error:
             raise FrameReadError(frame, error) from error
 
-    def _fetch(self, chunks: range) -> list[Bytes]:
+    def _fetch(self, chunks: range, memory: SpareMemory | None = None) -> list[Bytes]:
         shard, first = divmod(chunks.start, self.layout.chunks_per_shard)
-        return self.shard_file(shard).chunks(first, len(chunks))
+        return self.shard_file(shard).chunks(first, len(chunks), memory)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from wx_catalog.frames.checksum import CRC_BYTES, crc32c
 from wx_catalog.frames.shards import DamagedShardError, ShardLayout
+from wx_catalog.remote.spare_memory import SpareMemory
 from wx_catalog.storage.direct import RangeFetcher
 from wx_catalog.storage.url import Url
 
@@ -33,8 +34,8 @@ class ShardFile:
         self._edges: NDArray[np.int64] | None = None
         self._reading_index = threading.Lock()
 
-    def chunks(self, first: int, count: int) -> list[Bytes]:
-        """Fetch consecutive chunks in one request."""
+    def chunks(self, first: int, count: int, memory: SpareMemory | None) -> list[Bytes]:
+        """Fetch consecutive chunks in one request, into some of `memory` if that is given."""
         if self._layout.encoder.has_fixed_size:
             pitch = self._layout.chunk_pitch
             edges = list(range(first * pitch, (first + count + 1) * pitch, pitch))
@@ -42,7 +43,7 @@ class ShardFile:
             edges = self._chunk_edges()[first : first + count + 1].tolist()
         if len(edges) <= count:
             raise DamagedShardError(self.url, f"this shard lacks chunk {first + count - 1}")
-        content = self._fetch(edges[0], edges[-1])
+        content = self._fetch(edges[0], edges[-1], memory)
         return list(_verified_chunks(self.url, content, edges, first))
 
     def whole(self) -> Bytes:
@@ -77,8 +78,8 @@ class ShardFile:
             raise DamagedShardError(self.url, "this shard is missing")
         return status.size
 
-    def _fetch(self, start: int, end: int) -> Bytes:
-        content = np.empty(end - start, np.uint8)
+    def _fetch(self, start: int, end: int, memory: SpareMemory | None = None) -> Bytes:
+        content = memory.take(end - start) if memory else np.empty(end - start, np.uint8)
         try:
             count = self._fetcher.read_into(content.data, start)
         except FileNotFoundError:
