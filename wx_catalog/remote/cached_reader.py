@@ -53,7 +53,8 @@ class CachedReader:
     @property
     def batch_bytes(self) -> int:
         """How many bytes of stored values are worth asking for in one call."""
-        return BATCH_BYTES_IN_CACHE if self._remote.is_reading_ahead else self._remote.batch_bytes
+        is_past_cache = self._full_until is not None and not self._remote.is_reading_ahead
+        return self._remote.batch_bytes if is_past_cache else BATCH_BYTES_IN_CACHE
 
     def read_ahead(self, steps: StreamSteps) -> Callable[[int], None]:
         """Fetch the shards of a stream's coming batches, or their chunks if there is no room."""

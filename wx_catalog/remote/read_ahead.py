@@ -73,6 +73,7 @@ class ReadAhead:
         self._bytes = 0
         self._requests = 0
         self._max_bytes = min(_MAX_BYTES_AHEAD, usable_memory() // 32)
+        self._max_batch_bytes = usable_memory() // 4 // (steps.batches_ahead + 2)
         open_files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
         in_flight = _MAX_IN_FLIGHT if open_files < 0 else min(_MAX_IN_FLIGHT, open_files // 4)
         self._threads = request_threads("read ahead", in_flight)
@@ -107,6 +108,8 @@ class ReadAhead:
         chunks: set[int] = set()
         for frames, channels in self._steps.needs(step):
             chunks.update(chunk_numbers(self._layout, frames, channels).ravel().tolist())
+        if len(chunks) * self._layout.chunk_bytes > self._max_batch_bytes:
+            chunks.clear()  # It is fetched piece by piece as it is read.
         self._batches.append(_AskedBatch(step, list(chunks), self._bytes, self._requests))
         self._last_use.update(dict.fromkeys(chunks, step))
         new_chunks = sorted(chunk for chunk in chunks if chunk not in self.asked)

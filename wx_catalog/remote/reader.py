@@ -49,7 +49,7 @@ class RemoteReader:
     @property
     def is_reading_ahead(self) -> bool:
         """Whether some stream has its chunks asked for already."""
-        return bool(self._read_aheads())
+        return any(ahead.asked for ahead in self._read_aheads())
 
     def read_ahead(self, steps: StreamSteps) -> Callable[[int], None]:
         """Return `ReadAhead.reach` for a stream. While that is kept, `read` uses what it gets."""

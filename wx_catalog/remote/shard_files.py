@@ -3,6 +3,7 @@
 Chunks are given as they are encoded, without their checksums.
 """
 
+import ctypes
 import threading
 from collections.abc import Callable, Iterator
 from itertools import pairwise
@@ -10,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_catalog.frames.checksum import CRC_BYTES, crc32c
+from wx_catalog.frames.checksum import CRC_BYTES, EXTEND_ADDRESS, crc32c
 from wx_catalog.frames.shards import DamagedShardError, ShardLayout
 from wx_catalog.remote.spare_memory import SpareMemory
 from wx_catalog.storage.direct import RangeFetcher
@@ -21,6 +22,11 @@ Bytes = NDArray[np.uint8]
 ShardLocator = Callable[[int], tuple[Url, int]]
 
 _ABSENT = np.iinfo(np.uint64).max  # In an index, for a chunk past the store's last step.
+# Among a hundred threads, getting the GIL back costs more than the checksum of a small chunk.
+_MAX_BYTES_UNDER_GIL = 512 << 10
+_extend_crc_under_gil = ctypes.PYFUNCTYPE(
+    ctypes.c_uint32, ctypes.c_uint32, ctypes.c_void_p, ctypes.c_size_t
+)(EXTEND_ADDRESS)
 
 
 class ShardFile:
@@ -120,4 +126,7 @@ def _verified_chunks(
 
 
 def _has_its_checksum(content: Bytes) -> bool:
-    return crc32c(content[:-CRC_BYTES]) == content[-CRC_BYTES:].tobytes()
+    if len(content) > _MAX_BYTES_UNDER_GIL:
+        return crc32c(content[:-CRC_BYTES]) == content[-CRC_BYTES:].tobytes()
+    checksum = _extend_crc_under_gil(0, content.ctypes.data, max(len(content) - CRC_BYTES, 0))
+    return checksum.to_bytes(CRC_BYTES, "little") == content[-CRC_BYTES:].tobytes()

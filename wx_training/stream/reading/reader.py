@@ -102,6 +102,8 @@ class KernelReader:
         if self._folder is None or self.store.is_cached:  # A cache may lack any shard.
             for some_items in self._deliveries(sweep, range(done, items.stop)):
                 self._convert_delivered(sweep, cut, windows, some_items, cursor)
+            if done < items.stop:
+                self.map_afresh()  # A damaged shard may have been replaced.
             return
         while done < items.stop:
             frame = int(cursor[0])
@@ -170,18 +172,27 @@ class KernelReader:
         # The kernel takes whole chunks, so ask for every channel of each.
         channels = numbers[:, None] * layout.chunk_channels + np.arange(layout.chunk_channels)
 
-        size = frames.size * len(numbers) * layout.chunk_bytes
-        if len(getattr(self._per_thread, "delivered", b"")) < size:
-            self._per_thread.delivered = pageable(size)
-        shape = frames.size, channels.size, layout.height, layout.width
-        stored = np.ndarray(shape, layout.dtype, self._per_thread.delivered)
-        on_frame = cursor[:1].fill
-        self.store.read_stored(frames.ravel().tolist(), channels.ravel().tolist(), stored, on_frame)
-
-        addresses = stored.ctypes.data + np.arange(0, size, layout.chunk_bytes, dtype=np.int64)
+        wanted = frames.ravel().tolist(), channels.ravel().tolist()
+        held = self.store.chunks_in_memory(*wanted, cursor[:1].fill)
+        if held is None:
+            held = self._read_chunks(*wanted, cursor)
+        addresses = np.array([chunk.ctypes.data for chunk in held], np.int64)
         by_item = addresses.reshape(*frames.shape, -1).swapaxes(1, 2).reshape(len(items), -1).copy()
         store, span = self._kernel_store, (items.start, items.stop)
         kernel.read_items(-1, by_item, store, sweep, cut, windows, span, self._workspace(), cursor)
+
+    def _read_chunks(
+        self, frames: list[int], channels: list[int], cursor: NDArray[np.int64]
+    ) -> list[NDArray[np.uint8]]:
+        """Return the bytes of each chunk's stored values, in memory that this thread keeps."""
+        layout = self.store.layout
+        size = len(frames) * len(channels) // layout.chunk_channels * layout.chunk_bytes
+        if len(getattr(self._per_thread, "delivered", b"")) < size:
+            self._per_thread.delivered = pageable(size)
+        shape = len(frames), len(channels), layout.height, layout.width
+        stored = np.ndarray(shape, layout.dtype, self._per_thread.delivered)
+        self.store.read_stored(frames, channels, stored, cursor[:1].fill)
+        return list(stored.view(np.uint8).reshape(-1, layout.chunk_bytes))
 
     def _workspace(self) -> Workspace:
         """Return this thread's memory, which holds the largest block however it is aligned."""
@@ -215,8 +226,7 @@ def _room_for_mappings(store: Store, access: int) -> NDArray[np.uint8]:
     pitch = store.layout.file_size(store.layout.steps)
     pitch += -pitch % HUGE_PAGE
     fits = shard_count <= _MAX_MAPPED_SHARDS and shard_count * pitch < usable_memory() / 2
-    # A mapping would keep a shard on the disk that a cache has dropped.
-    if access not in (MAPPED, READ_AROUND) or not fits or store.is_cached:
+    if access not in (MAPPED, READ_AROUND) or not fits:
         return _NO_MAPPINGS
     try:
         size = shard_count * pitch + HUGE_PAGE
