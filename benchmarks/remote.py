@@ -107,8 +107,8 @@ class Trial:
         beside = f"{rate / other_rate:.0%} of {other} ({other_rate / 1e6:,.0f} MB/s)"
         self.row(what, f"{rate / 1e6:,.0f} MB/s", beside)
 
-    def stream_of(self, ds):
-        return Stream(ds, batch_size=self.workload.batch_size, start_hours=[0, 12], passes=1)
+    def stream_of(self, ds, **options):
+        return Stream(ds, batch_size=self.workload.batch_size, start_hours=[0, 12], **options)
 
     def shards(self):
         """Each shard's signed address, and its size."""
@@ -160,9 +160,17 @@ class Trial:
         plain = plain_http.rate(plain_http.get, jobs, max(trials, key=trials.get))
         with self.stream_of(self.local) as stream:
             next(stream)  # Compiles.
-        with self.stream_of(open_dataset(self.catalog, "d")) as stream:
+        plain = max(plain, *trials.values())
+        # A pass over large windows is short, so much of the first goes into touching new memory.
+        # In order of time, a later pass finds none of its frames still held from the one before.
+        is_short = step == _LONGEST_RANGE
+        options = {"shuffle": False} if is_short else {"passes": 1}
+        with self.stream_of(open_dataset(self.catalog, "d"), **options) as stream:
             self.streamed = pass_rate(stream)
-        self.compare("stream", self.streamed, "parallel GETs", max(plain, *trials.values()))
+            self.compare("stream, from its start", self.streamed, "parallel GETs", plain)
+            if is_short:
+                self.streamed = pass_rate(stream)
+                self.compare("stream, second pass", self.streamed, "parallel GETs", plain)
 
     def time_peers(self, python):
         zarr_folder = self.folder / "plain.zarr"
@@ -182,7 +190,7 @@ class Trial:
         def cached():
             return open_dataset(self.catalog, "d", self.local.version, cache=self.scratch)
 
-        with self.stream_of(cached()) as stream:
+        with self.stream_of(cached(), passes=1) as stream:
             self.row("first pass with a cache", f"{pass_rate(stream) / 1e6:,.0f} MB/s")
         os.sync()
         requests = self.server.requests()
