@@ -179,7 +179,7 @@ def check_forcings(names: Sequence[str]) -> None:
 
 
 def forcing_terms(names: Sequence[str], times: TimeAxis, frames: NDArray[np.int64]) -> Floats:
-    """The `ForcingTerms` of the named forcings at some of these times, (*frames.shape, forcing, term)."""
+    """The terms of the named forcings at some of these times, (*frames.shape, forcing, term)."""
     clock = _Clock(TimeAxis(times.seconds[frames].ravel(), times.calendar))
     table = np.empty((frames.size, len(names), len(ForcingTerms._fields)))
     for index, name in enumerate(names):
