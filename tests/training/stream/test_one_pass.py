@@ -92,6 +92,24 @@ def test_a_long_rollout_against_float64(datasets, name):
         np.testing.assert_allclose(actual, np.nan_to_num(wanted, nan=-7), rtol=1e-6, atol=2e-6)
 
 
+@pytest.mark.parametrize("region", [{"lon": (30, 300)}, {"lat": (60, 62)}], ids=["runs", "single"])
+def test_points_in_long_runs_and_far_apart(site, region):
+    truth = point_weather(steps=3, channels="a", points=40_000)
+    if "lon" in region:  # As on a reduced Gaussian grid.
+        truth.coords["lon"] = ("point", np.arange(40_000) * 1.7 % 360)
+    else:
+        truth.coords["lat"] = ("point", np.random.default_rng(0).permutation(truth.lat))
+    ds = built_on_points(site, truth, np.ones(40_000))
+    options = {"batch_size": 2, "normalize": False, "differences": True, "backend": "numpy"}
+    stream = Stream(ds, region=region, **options)
+    batch = next(stream)
+    ((axis, (lowest, highest)),) = region.items()
+    inside = np.abs(truth[axis].values - (lowest + highest) / 2) < (highest - lowest) / 2 + 1e-4
+    wanted = frames_at(truth, batch.times)[..., inside]
+    np.testing.assert_array_equal(batch.inputs, wanted[:, :1])
+    np.testing.assert_array_equal(batch.targets, np.diff(wanted, axis=1))
+
+
 def assert_same_bits(batch, other):
     def compare(values, wanted):
         np.testing.assert_array_equal(np.asarray(values).view("i4"), wanted.view("i4"))

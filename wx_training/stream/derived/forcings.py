@@ -21,6 +21,7 @@ _TROPICAL_YEAR = 365.2422  # Days.
 _SOLAR_CONSTANT = 1361.0  # W m-2.
 _HOUR = 3600
 _HALF_HOUR_ANGLE = math.pi / 24
+_MAX_KEPT = 1 << 20  # Sets of terms, of 48 bytes each.
 
 Floats = NDArray[np.float64]
 
@@ -178,14 +179,33 @@ def check_forcings(names: Sequence[str]) -> None:
             raise WxError(f"There is no forcing {name!r}. {suggestion(name, ALL_FORCINGS)}")
 
 
-def forcing_terms(names: Sequence[str], times: TimeAxis, frames: NDArray[np.int64]) -> Floats:
-    """The terms of the named forcings at some of these times, (*frames.shape, forcing, term)."""
-    clock = _Clock(TimeAxis(times.seconds[frames].ravel(), times.calendar))
-    table = np.empty((frames.size, len(names), len(ForcingTerms._fields)))
+class ForcingTable:
+    """The `ForcingTerms` of some forcings, for the frames of a time axis.
+
+    Working them out for one batch takes as long as reading a small one, so they are all kept,
+    unless that would take much memory.
+    """
+
+    def __init__(self, names: Sequence[str], times: TimeAxis) -> None:
+        self._names = names
+        self._times = times
+        self._all = _terms_of(names, times) if len(names) * len(times) <= _MAX_KEPT else None
+
+    def at(self, frames: NDArray[np.int64]) -> Floats:
+        """Those of some frames, (*frames.shape, forcing, term)."""
+        if self._all is not None:
+            return self._all.take(frames, axis=0)
+        times = TimeAxis(self._times.seconds[frames].ravel(), self._times.calendar)
+        return _terms_of(self._names, times).reshape(*frames.shape, len(self._names), -1)
+
+
+def _terms_of(names: Sequence[str], times: TimeAxis) -> Floats:
+    clock = _Clock(times)
+    table = np.empty((len(times), len(names), len(ForcingTerms._fields)))
     for index, name in enumerate(names):
         for term, values in enumerate(_FORMULAS[name](clock)):
             table[:, index, term] = values
-    return table.reshape(*frames.shape, *table.shape[1:])
+    return table
 
 
 def forcing_field(name: str, terms: Any, places: Places, zero: Any) -> Any:
@@ -201,7 +221,7 @@ def fill_forcings(
     names: Sequence[str], times: TimeAxis, grid: Grid, out: NDArray[np.float32]
 ) -> None:
     """Compute the named forcings with NumPy into `out`, (time, forcing, lat, lon)."""
-    terms = forcing_terms(names, times, np.arange(len(times)))
+    terms = _terms_of(names, times)
     places = Places.of(grid)
     for index, name in enumerate(names):
         out[:, index] = forcing_field(name, terms[:, index], places, -0.0)

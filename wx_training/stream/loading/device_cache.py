@@ -20,10 +20,10 @@ from wx_catalog.errors import WxError
 from wx_catalog.runtime.machine import usable_memory
 from wx_training.stream.loading.arrays import BatchArray, BatchForm, Feed
 from wx_training.stream.loading.batch import Batch
-from wx_training.stream.loading.device_forcings import DeviceForcings
+from wx_training.stream.loading.device_forcings import forcings_on_devices
 from wx_training.stream.loading.fillers import store_fillers
 from wx_training.stream.loading.gathering import Gather
-from wx_training.stream.loading.parts import BatchPart, cut_into_parts, divide_into_tasks, run_task
+from wx_training.stream.loading.parts import BatchPart, divide_into_tasks, run_task
 from wx_training.stream.loading.prefetch import Prefetcher, PrefetchLimits, TaskGroup
 from wx_training.stream.reading.buffers import BufferPool
 from wx_training.stream.sampling.draws import Draw, Draws
@@ -53,10 +53,7 @@ class DeviceCache:
         self._gathers = {
             array: Gather(array, form, self._channels[array.feed], self._mesh) for array in stored
         }
-        computed = [array for array in form.arrays if not array.is_stored]
-        self._forcings = [
-            DeviceForcings(part) for array in computed for part in cut_into_parts(form, array)
-        ]
+        self._forcings = forcings_on_devices(form)
 
     def start(self, draws: Draws, first_step: int) -> "CachedBatches":
         """Fill the cache, unless that is done, and give the batches of these draws."""

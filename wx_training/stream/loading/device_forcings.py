@@ -7,9 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from wx_training.stream.derived.forcings import Places, forcing_field, forcing_terms
-from wx_training.stream.loading.fillers import ForcingFiller
-from wx_training.stream.loading.parts import BatchPart
+from wx_training.stream.derived.forcings import ForcingTable, Places, forcing_field
+from wx_training.stream.loading.arrays import BatchForm
+from wx_training.stream.loading.fillers import ForcingFiller, places_and_table
+from wx_training.stream.loading.parts import BatchPart, cut_into_parts
 from wx_training.stream.sampling.draws import Draw
 
 
@@ -19,12 +20,12 @@ class DeviceForcings:
     The host's bits need float64. A TPU has none, so there the host computes them after all.
     """
 
-    def __init__(self, part: BatchPart) -> None:
+    def __init__(self, part: BatchPart, places: Places, table: ForcingTable) -> None:
         self._part = part
-        places = Places.of(part.array.feed.subset.grid)
+        self._table = table
         self._on_host = None
         if not _has_float64(part.devices[0]):
-            self._on_host = ForcingFiller(part, places)
+            self._on_host = ForcingFiller(part, places, table)
             return
         with jax.enable_x64():
             constants = places, np.float64(-0.0)
@@ -38,7 +39,7 @@ class DeviceForcings:
             items = range(self._on_host.item_count)
             self._on_host.fill(draw, {part: values}, items, np.empty(0, np.int64))
             return [jax.device_put(values.reshape(part.shape), device) for device in part.devices]
-        terms = forcing_terms(part.names, feed.reader.store.times, part.frames(draw))
+        terms = self._table.at(part.frames(draw))
         origins = part.origins(draw) if feed.crop else np.zeros((1, 2), np.int32)
         corners = origins + np.array([part.rows.start, part.columns.start], np.int32)
         shapes = part.buffer_shape[-2:], part.shape
@@ -47,6 +48,16 @@ class DeviceForcings:
                 _forcings(tuple(part.names), *shapes, terms, corners, *constants)
                 for constants in self._constants
             ]
+
+
+def forcings_on_devices(form: BatchForm) -> list[DeviceForcings]:
+    """One for each part of a batch's forcings that this host holds, if it has any."""
+    forcings = []
+    for array in form.arrays:
+        if not array.is_stored:
+            shared = places_and_table(array)
+            forcings += [DeviceForcings(part, *shared) for part in cut_into_parts(form, array)]
+    return forcings
 
 
 def _has_float64(device: Any) -> bool:

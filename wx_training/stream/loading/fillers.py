@@ -6,7 +6,8 @@ from math import prod
 import numpy as np
 
 from wx_training.stream.derived.forcing_kernel import tile_places, write_forcings
-from wx_training.stream.derived.forcings import SUNLIGHT, Places, forcing_terms
+from wx_training.stream.derived.forcings import SUNLIGHT, ForcingTable, Places
+from wx_training.stream.loading.arrays import BatchArray
 from wx_training.stream.loading.parts import BatchPart, Buffers
 from wx_training.stream.loading.prefetch import CurrentFrame
 from wx_training.stream.reading.kernel import KernelWindows
@@ -53,13 +54,20 @@ def store_fillers(parts: Sequence[BatchPart], fill: float, *, raw: bool) -> list
     return [StoreFiller(parts, sweep) for sweep in sweeps]
 
 
+def places_and_table(array: BatchArray) -> tuple[Places, ForcingTable]:
+    """What all parts of the forcings share."""
+    feed = array.feed
+    return Places.of(feed.subset.grid), ForcingTable(array.names, feed.reader.store.times)
+
+
 class ForcingFiller:
     """Computes a part of the forcings from the frames' times, and reads nothing."""
 
-    def __init__(self, part: BatchPart, places: Places) -> None:
+    def __init__(self, part: BatchPart, places: Places, table: ForcingTable) -> None:
         feed = part.array.feed
         wraps = feed.crop is not None and feed.subset.grid.is_periodic
         self._part = part
+        self._table = table
         self._places = tile_places(places, part.rows, part.columns, wraps=wraps)
         self._is_sunlight = np.tile([name == SUNLIGHT for name in part.names], len(part.times))
         self.item_count = part.shape[0] * len(self._places.tiles)
@@ -69,7 +77,7 @@ class ForcingFiller:
         """Compute these items into the part's buffer."""
         part = self._part
         windows, _, _, height, width = part.buffer_shape
-        terms = forcing_terms(part.names, part.array.feed.reader.store.times, part.frames(draw))
+        terms = self._table.at(part.frames(draw))
         write_forcings(
             self._places,
             terms.reshape(windows, len(self._is_sunlight), -1),

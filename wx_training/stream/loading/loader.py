@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from wx_training.stream.derived.forcings import Places
 from wx_training.stream.loading.arrays import BatchForm, Feed
 from wx_training.stream.loading.batch import Batch
-from wx_training.stream.loading.fillers import ForcingFiller, store_fillers
+from wx_training.stream.loading.fillers import ForcingFiller, places_and_table, store_fillers
 from wx_training.stream.loading.parts import (
     BatchPart,
     Buffers,
@@ -83,8 +82,8 @@ class Loader:
             fillers += store_fillers(parts, self._form.fill, raw=False)
         computed = [part for part in self._parts if not part.array.is_stored]
         if computed:
-            places = Places.of(self._form.feeds[0].subset.grid)
-            fillers += [ForcingFiller(part, places) for part in computed]
+            shared = places_and_table(computed[0].array)
+            fillers += [ForcingFiller(part, *shared) for part in computed]
         return fillers
 
     def _needs(self, feed: Feed, draws: Draws, step: int) -> list[tuple[Frames, Sequence[int]]]:

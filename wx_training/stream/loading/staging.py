@@ -18,7 +18,7 @@ import numpy as np
 from wx_training.stream.devices.conversion import DeviceArithmetic, packing_on_device
 from wx_training.stream.loading.arrays import BatchForm
 from wx_training.stream.loading.batch import Batch
-from wx_training.stream.loading.device_forcings import DeviceForcings
+from wx_training.stream.loading.device_forcings import forcings_on_devices
 from wx_training.stream.loading.fillers import store_fillers
 from wx_training.stream.loading.loader import Loader
 from wx_training.stream.loading.parts import BatchPart, Buffers, Filler
@@ -43,7 +43,7 @@ class StagingLoader(Loader):
     ) -> None:
         self._reader_name = reader_name
         self._fields: dict[BatchPart, _StoredFields] = {}
-        self._forcings: list[DeviceForcings] = []
+        self._forcings = forcings_on_devices(form)
         if reader_name == "gpudirect":
             from wx_training.stream.loading.gpudirect import set_up_kvikio
 
@@ -53,9 +53,7 @@ class StagingLoader(Loader):
     def _set_up(self, spare_buffers: int) -> list[Filler]:
         fillers: list[Filler] = []
         for part in self._parts:
-            if not part.array.is_stored:
-                self._forcings.append(DeviceForcings(part))
-            elif part.times:
+            if part.array.is_stored and part.times:
                 self._fields[part] = fields = _StoredFields(part, self._parts, self._form.fill)
                 fillers += self._set_up_reading(fields.read, spare_buffers)
         return fillers

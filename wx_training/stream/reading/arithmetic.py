@@ -21,7 +21,10 @@ from wx_training.stream.reading.logarithm import mirrored_logarithm
 from wx_training.stream.reading.native import LINE, kernel_part
 
 FLOAT_BYTES = 4
-_PREFETCH_BYTES = 2048  # A processor does not look ahead past the end of a page by itself.
+_STRIPES = 4  # Memory serves so many places at once a quarter faster than it does one.
+_MIN_STRIPED_BYTES = 4096
+_MAX_SHORT_BYTES = 16 << 10
+_PREFETCH_BYTES = 1024  # A processor does not look ahead past the end of a page by itself.
 
 
 class Arithmetic(NamedTuple):
@@ -51,18 +54,26 @@ def convert(source: int, target: int, kept: int, count: int, steps: Arithmetic) 
     end = count * (steps.stored_bytes if steps.is_raw else FLOAT_BYTES)
     lines_start = min(-target % LINE, end)
     lines_end = end - (end - lines_start) % LINE
-    if steps.is_raw:
-        native.copy(target, source, lines_start)
-        for offset in range(lines_start, lines_end, LINE):
-            native.prefetch(source + offset + _PREFETCH_BYTES)
-            _copy_line(source + offset, target + offset)
-        native.copy(target + lines_end, source + lines_end, end - lines_end)
-        return
-    halving = 0 if steps.stored_bytes == FLOAT_BYTES else 1  # From offsets in the target.
-    for offset in range(lines_start, lines_end, LINE):
-        native.prefetch(source + (offset >> halving) + _PREFETCH_BYTES)
-        _convert_line(source + (offset >> halving), target + offset, kept + offset, steps)
+    halving = 0 if steps.is_raw or steps.stored_bytes == FLOAT_BYTES else 1  # For the source.
+    # While a short field is converted, fetch the one after it.
+    ahead = end >> halving if end <= _MAX_SHORT_BYTES else _PREFETCH_BYTES
+    stripe_bytes = max((lines_end - lines_start + LINE * (_STRIPES - 1)) // _STRIPES & -LINE, LINE)
+    if end < _MIN_STRIPED_BYTES:
+        stripe_bytes = LINE
+    for first in range(lines_start, lines_start + stripe_bytes, LINE):
+        offset = first
+        while offset < lines_end:
+            line = source + (offset >> halving)
+            native.prefetch(line + ahead)
+            if steps.is_raw:
+                _copy_line(line, target + offset)
+            else:
+                _convert_line(line, target + offset, kept + offset, steps)
+            offset += stripe_bytes
     for start, stop in ((0, lines_start), (lines_end, end)):
+        if steps.is_raw:
+            native.copy(target + start, source + start, stop - start)
+            continue
         for offset in range(start, stop, FLOAT_BYTES):
             _convert_one(source + (offset >> halving), target + offset, kept + offset, steps)
 

@@ -1,7 +1,7 @@
 """Cutting a region, a crop or some points out of stored rows, and converting just those.
 
-Long stretches are converted where they lie. Short ones are first gathered into one, in the core's
-cache, because only whole cache lines are converted at full speed.
+Only whole cache lines are converted at full speed. So the wanted values are gathered into one
+stretch in the core's cache, and converted from there every few lines, while the next are fetched.
 """
 
 from typing import Any, NamedTuple
@@ -16,9 +16,10 @@ from wx_training.stream.reading.arithmetic import FLOAT_BYTES, Arithmetic, conve
 from wx_training.stream.reading.lanes import Lanes
 from wx_training.stream.reading.native import LINE, kernel_part
 
-_MIN_LONG_ROW = 256  # Values.
+_GATHERED_BYTES = 1024  # So many are worth converting.
+_PREFETCH_BYTES = 4096
 _PREFETCH_ROWS = 4
-_NEIGHBOURS = 16  # So many points in a row are copied at once.
+_MIN_RUN = 16  # Where fewer points follow each other on average, they are picked one by one.
 
 
 class Cut(NamedTuple):
@@ -29,8 +30,30 @@ class Cut(NamedTuple):
     left: int
     height: int
     width: int
-    points: NDArray[np.int32]  # Its wanted rows, counted from `top`. Empty if all are.
     size: int  # Values in one field of the output.
+    # Of a point grid's box, only some rows may be wanted. Then one of these two is not empty.
+    points: NDArray[np.int32]  # The rows, counted from `top`.
+    runs: NDArray[np.int32]  # (3, run): its first row, its end, and its place in the output.
+
+
+def cut_of_box(stored_width: int, rows: NDArray[np.intp], columns: NDArray[np.intp]) -> Cut:
+    """The cut of some neighbouring rows and columns."""
+    box = int(rows[0]), int(columns[0]), len(rows), len(columns)
+    size = len(rows) * len(columns)
+    return Cut(stored_width, *box, size, np.empty(0, np.int32), np.empty((3, 0), np.int32))
+
+
+def cut_of_points(points: NDArray[np.intp]) -> Cut:
+    """The cut of some ascending points of a point grid."""
+    cut = cut_of_box(1, np.arange(points[0], points[-1] + 1), np.zeros(1, np.intp))
+    if cut.size == len(points):
+        return cut
+    rows = (points - points[0]).astype(np.int32)
+    places = np.flatnonzero(np.diff(rows, prepend=-2) != 1)
+    if len(rows) < _MIN_RUN * len(places):
+        return cut._replace(size=len(rows), points=rows)
+    ends = rows[places] + np.diff(places, append=len(rows))
+    return cut._replace(size=len(rows), runs=np.array([rows[places], ends, places], np.int32))
 
 
 @kernel_part
@@ -53,35 +76,66 @@ def convert_rows(
     size_in = steps.stored_bytes
     size_out = size_in if steps.is_raw else FLOAT_BYTES
     row_bytes = size_in * cut.stored_width
-    before_seam = min(cut.width, cut.stored_width - left)
-    after_seam = cut.width - before_seam
+    box = source - first_row * row_bytes  # Where its row 0 would be.
     first, end = first_row * cut.width, end_row * cut.width  # In the output field.
 
     if len(cut.points):
         first, end = _count_below(cut.points, first_row), _count_below(cut.points, end_row)
-        _gather_points(source - size_in * first_row, cut.points[first:end], size_in, gathered)
-        source = gathered
-    elif before_seam < cut.stored_width and cut.width < _MIN_LONG_ROW:
-        for row in range(end_row - first_row):
-            start = source + row * row_bytes
-            ahead = start + _PREFETCH_ROWS * row_bytes + size_in * left
-            for line in range(ahead, ahead + size_in * before_seam + LINE, LINE):
-                native.prefetch(line)
-            target = gathered + size_in * row * cut.width
-            native.copy(target, start + size_in * left, size_in * before_seam)
-            if after_seam:
-                native.copy(target + size_in * before_seam, start, size_in * after_seam)
-        source = gathered
-    elif before_seam < cut.stored_width:
-        for row in range(end_row - first_row):
-            start = source + row * row_bytes
-            at = row * cut.width
-            for column, count in ((left, before_seam), (0, after_seam)):
-                target = field + size_out * (first + at)
-                convert(start + size_in * column, target, kept + FLOAT_BYTES * at, count, steps)
-                at += count
+        _pick_points(box, cut.points[first:end], size_in, gathered)
+        convert(gathered, field + size_out * first, kept, end - first, steps)
         return
-    convert(source, field + size_out * first, kept, end - first, steps)
+    has_runs = cut.runs.shape[1] > 0
+    if not has_runs and left == 0 and cut.width == cut.stored_width:
+        convert(source, field + size_out * first, kept, end - first, steps)
+        return
+
+    # A row of a box is two runs, of which the one after the seam is mostly empty.
+    first_run, end_run = 2 * first_row, 2 * end_row
+    before_seam = min(cut.width, cut.stored_width - left)
+    ahead = max(_PREFETCH_BYTES // row_bytes, 1) * row_bytes
+    if size_in * cut.width < _GATHERED_BYTES:
+        ahead = max(ahead, _PREFETCH_ROWS * row_bytes)
+    if has_runs:
+        first_run = _count_below(cut.runs[1], first_row + 1)
+        end_run = _count_below(cut.runs[0], end_row)
+        first = cut.runs[2, first_run] + max(first_row - cut.runs[0, first_run], 0)
+    target = field + size_out * first
+    held = 0  # Bytes that are gathered, and not yet converted.
+    for run in range(first_run, end_run):
+        if has_runs:
+            start, stop = max(cut.runs[0, run], first_row), min(cut.runs[1, run], end_row)
+        else:
+            start = (run >> 1) * cut.stored_width + (0 if run & 1 else left)
+            stop = start + (cut.width - before_seam if run & 1 else before_seam)
+        position, run_end = box + size_in * start, box + size_in * stop
+        while position < run_end:
+            size = min(run_end - position, _GATHERED_BYTES)
+            _gather(position, gathered + held, size, ahead)
+            position += size
+            held += size
+            if held >= _GATHERED_BYTES:
+                count = held >> (size_in >> 1)
+                count -= (target + size_out * count) % LINE >> (size_out >> 1)  # To a line's end.
+                convert(gathered, target, kept, count, steps)
+                target += size_out * count
+                kept += FLOAT_BYTES * count
+                held -= size_in * count
+                _copy_line(gathered + size_in * count, gathered)
+    convert(gathered, target, kept, held >> (size_in >> 1), steps)
+
+
+@kernel_part
+def _gather(source: int, target: int, size: int, ahead: int) -> None:
+    """Copy some bytes, and start to fetch those that lie `ahead` of them."""
+    native.prefetch(source + size - 1 + ahead)
+    if size < LINE:
+        native.prefetch(source + ahead)
+        native.copy(target, source, size)
+        return
+    for offset in range(0, size, LINE):
+        within = min(offset, size - LINE)  # The last line overlaps the one before.
+        native.prefetch(source + offset + ahead)
+        _copy_line(source + within, target + within)
 
 
 @kernel_part
@@ -97,22 +151,14 @@ def _count_below(ascending: NDArray[np.int32], limit: int) -> int:
 
 
 @kernel_part
-def _gather_points(source: int, points: NDArray[np.int32], size: int, target: int) -> None:
-    """Copy the values of `size` bytes that have these ascending indices."""
-    for first in range(0, len(points), _NEIGHBOURS):
-        some = points[first : first + _NEIGHBOURS]
-        native.prefetch(source + size * some[0] + 32 * LINE)
-        if len(some) == _NEIGHBOURS and some[-1] - some[0] == _NEIGHBOURS - 1:
-            _copy_32_bytes(source + size * some[0], target)
-            if size == FLOAT_BYTES:
-                _copy_32_bytes(source + size * some[0] + 32, target + 32)
-        elif size == FLOAT_BYTES:
-            for index, point in enumerate(some):
-                _copy_4_bytes(source + 4 * point, target + 4 * index)
-        else:
-            for index, point in enumerate(some):
-                _copy_2_bytes(source + 2 * point, target + 2 * index)
-        target += size * _NEIGHBOURS
+def _pick_points(source: int, points: NDArray[np.int32], size: int, target: int) -> None:
+    """Copy the values of `size` bytes that have these indices."""
+    if size == FLOAT_BYTES:
+        for index, point in enumerate(points):
+            _copy_4_bytes(source + 4 * point, target + 4 * index)
+    else:
+        for index, point in enumerate(points):
+            _copy_2_bytes(source + 2 * point, target + 2 * index)
 
 
 def _copier(size: int) -> Any:
@@ -131,4 +177,4 @@ def _copier(size: int) -> Any:
 
 _copy_2_bytes = _copier(2)
 _copy_4_bytes = _copier(4)
-_copy_32_bytes = _copier(32)
+_copy_line = _copier(LINE)

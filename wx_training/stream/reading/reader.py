@@ -22,7 +22,7 @@ from wx_catalog.runtime.memory import HUGE_PAGE, pageable
 from wx_training.stream.reading import chunks, decoding, kernel
 from wx_training.stream.reading.access import ALIGNMENT, MAPPED, READ_AROUND, kernel_folder
 from wx_training.stream.reading.chunks import KernelStore
-from wx_training.stream.reading.cutting import Cut
+from wx_training.stream.reading.cutting import Cut, cut_of_box, cut_of_points
 from wx_training.stream.reading.kernel import KernelWindows, Workspace
 from wx_training.stream.reading.sweeps import MAX_FRAMES, Sweep
 
@@ -58,15 +58,9 @@ class KernelReader:
 
     def cut(self, rows: NDArray[np.intp], columns: NDArray[np.intp]) -> Cut:
         """Describe neighbouring rows and columns for `read`, or on a point grid any points."""
-        all_rows = np.empty(0, np.int32)
-        first = int(columns[0])
         if len(self.store.grid.dims) == 1:
-            span = int(columns[-1]) + 1 - first
-            points = all_rows if span == len(columns) else (columns - first).astype(np.int32)
-            return Cut(1, first, 0, span, 1, points, len(columns))
-        height, width = len(rows), len(columns)
-        stored_width = self.store.layout.width
-        return Cut(stored_width, int(rows[0]), first, height, width, all_rows, height * width)
+            return cut_of_points(columns)
+        return cut_of_box(self.store.layout.width, rows, columns)
 
     def trusted_file(self, frame: int, channels: Sequence[int]) -> Path | None:
         """Return the frame's shard if these channels may be taken from it unchecked."""
