@@ -8,41 +8,59 @@ from itertools import islice
 
 import numpy as np
 
+from benchmarks.peers.forcings import FORCINGS
+
 
 class Wx:
-    """Default settings, but `wx_first` is a new stream in each run, and `wx_direct` reads so."""
+    """Default settings, on the float32 store unless the name says otherwise.
 
-    def __init__(self, name, folder, shape, batch_size, channels):
+    `wx_first` is a new stream in each run, and `wx_cached` has `direct_io=False`.
+    """
+
+    def __init__(self, name, folder, shape, batch_size, channels, history, realistic):
         from wx_training import open_dataset
 
-        self.ds, self.name, self.stream = open_dataset(f"{folder}/catalog", "float32"), name, None
-        self.options = {"batch_size": batch_size, "channels": channels}
-        self.options["direct_io"] = name == "wx_direct" or None
+        self.ds = open_dataset(
+            f"{folder}/catalog", "compact" if name == "wx_compact" else "float32"
+        )
+        self.name, self.streams = name, {}
+        self.options = {"batch_size": batch_size, "channels": channels, "history": history}
+        if realistic:
+            self.options |= {"differences": True, "forcings": FORCINGS}
+        if name == "wx_cached":
+            self.options["direct_io"] = False
 
-    def batches(self, starts, cold):
+    def batches(self, starts, start_hours):
+        """`start_hours` are given for a cold run."""
         from wx_training import Stream
 
-        if self.name == "wx_first" or self.stream is None:
+        key = str(start_hours)
+        if self.name == "wx_first" or key not in self.streams:
             # Each cold read stands for a first one, so each pays for its checksum.
-            once = {"start_hours": [0, 12], "verify": "always", "passes": 1} if cold else {}
-            self.stream = Stream(self.ds, **self.options, **once)
-            self.start = self.stream.state_dict()
-        self.stream.load_state_dict(self.start)
-        count = self.stream.steps_per_pass if self.name == "wx_first" else len(starts)
-        return ((batch.inputs, batch.targets) for batch in islice(self.stream, count))
+            once = {"start_hours": start_hours, "verify": "always", "passes": 1}
+            stream = Stream(self.ds, **self.options, **(once if start_hours else {}))
+            self.streams = {key: (stream, stream.state_dict())}
+        stream, start = self.streams[key]
+        stream.load_state_dict(start)
+        count = stream.steps_per_pass if self.name == "wx_first" else len(starts)
+        arrays = ((batch.inputs, batch.targets, batch.forcings) for batch in islice(stream, count))
+        return ([array for array in each if array is not None] for each in arrays)
 
 
 def timed(batches, seconds, sample):
-    """Bytes a second until the batches or the seconds run out. Saves a sample of the first."""
+    """Bytes of inputs and targets a second, until the batches or the seconds run out.
+
+    It saves a sample of the first batch.
+    """
     started, total = time.perf_counter(), 0
-    for pair in batches:
+    for arrays in batches:
         if not total:
-            first = [np.array(np.asarray(array)[..., ::7, ::11]) for array in pair]
-        total += sum(array.block_until_ready().nbytes for array in pair)
+            first = [np.array(np.asarray(array)[..., ::7, ::11]) for array in arrays]
+        total += sum([array.block_until_ready().nbytes for array in arrays][:2])
         if (taken := time.perf_counter() - started) > seconds:
             break
     batches.close()
-    np.save(sample, first)
+    np.savez(sample, *first)
     return total / taken
 
 
@@ -57,7 +75,8 @@ def main():
         contender = importlib.import_module(f"benchmarks.peers.with_{name}").Contender(*arguments)
     while line := sys.stdin.readline():
         run = json.loads(line)
-        batches = contender.batches(np.load(run["starts"]), run["cold" if is_wx else "threads"])
+        setting = run["start_hours" if is_wx else "threads"]
+        batches = contender.batches(np.load(run["starts"]), setting)
         print("ready", flush=True)
         sys.stdin.readline()
         print(timed(batches, run["seconds"], run["sample"]), flush=True)

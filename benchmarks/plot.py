@@ -8,7 +8,8 @@ from matplotlib.figure import Figure
 LABELS = {
     "wx": "wx",
     "wx_first": "wx, first pass",
-    "wx_direct": "wx, direct_io",
+    "wx_cached": "wx, direct_io=False",
+    "wx_compact": "wx, compact",
     "h5py": "h5py and threads",
     "dali": "DALI",
     "xbatcher": "xbatcher",
@@ -18,6 +19,7 @@ LABELS = {
 TITLES = {
     "large": "8 channels, 721x1440",
     "small": "16 channels, 32x64",
+    "realistic": "83 channels, 1°, with options",
     "subset": "20 of 80 channels, 721x1440",
 }
 
@@ -25,10 +27,12 @@ TITLES = {
 def draw(results, path):
     matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "wx", "font.size": 9})
     columns = [name for name in TITLES if any(case.startswith(name) for case in results)]
-    figure = Figure(figsize=(4.6 * len(columns), 4.6), layout="constrained")
+    figure = Figure(figsize=(4.2 * len(columns), 5), layout="constrained")
     grid = figure.add_gridspec(2, len(columns))
     for case, rates in results.items():
         workload, cache = case.split("/")
+        if cache not in ("warm", "cold"):
+            continue
         axes = figure.add_subplot(grid[int(cache == "cold"), columns.index(workload)])
         _panel(axes, rates, "disk" if cache == "cold" else "memcpy")
         axes.set_title(f"{TITLES[workload]}, {cache} (GB/s)", loc="left", fontsize=10)

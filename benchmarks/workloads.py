@@ -24,6 +24,16 @@ class Workload:
     shape: tuple[int, int, int, int]
     batch_size: int
     channels: list[int] | None = None  # Those that are read; None for all.
+    realistic: bool = False  # With two input steps, differences and forcings.
+
+    @property
+    def history(self):
+        return 2 if self.realistic else 1
+
+    @property
+    def hours_apart(self):
+        """The `start_hours` at which windows share no frame."""
+        return [6] if self.realistic else [0, 12]
 
 
 WORKLOADS = {
@@ -32,6 +42,7 @@ WORKLOADS = {
         Workload("large", (96, 8, 721, 1440), 2),
         Workload("small", (23_376, 16, 32, 64), 32),
         Workload("subset", (24, 80, 721, 1440), 2, list(range(0, 80, 4))),
+        Workload("realistic", (128, 83, 181, 360), 2, realistic=True),
     )
 }
 
@@ -103,17 +114,27 @@ def prepare(root: Path, workload: Workload):
     """Write whatever is missing under `root`, and return the wx dataset."""
     folder = root / workload.name
     ds = build(folder, workload.shape)
+    if not workload.channels:
+        build(folder, workload.shape, "compact")
     if not (folder / "stats.npz").exists():
         _write_zarrs(folder, workload, ds)
-        np.savez(folder / "stats.npz", mean=ds.stats["mean"], std=ds.stats["std"])
+    stats = {
+        "mean": ds.stats["mean"],
+        "std": ds.stats["std"],
+        "change_std": ds.stats["diff_std"][0],
+    }
+    np.savez(folder / "stats.npz", times=times(workload.shape[0]), lat=ds.lat, lon=ds.lon, **stats)
     return ds
 
 
 def _write_zarrs(folder, workload, ds):
-    """Uncompressed, with a chunk for each time, and for each channel where a subset is read."""
+    """Uncompressed, with a chunk for each time, and for each channel where a subset is read.
+
+    Such chunks are the bare values in both stores, so each is one file with two names.
+    """
     steps, channels, height, width = workload.shape
     together = 1 if workload.channels else channels
-    plain = zarr.create_group(folder / "plain.zarr", overwrite=True).create_array(
+    zarr.create_group(folder / "plain.zarr", overwrite=True).create_array(
         "fields",
         shape=workload.shape,
         dtype="f4",
@@ -122,7 +143,7 @@ def _write_zarrs(folder, workload, ds):
         chunk_key_encoding={"name": "default", "configuration": {"separator": "."}},
         dimension_names=("time", "channel", "lat", "lon"),
     )
-    anemoi = _anemoi_group(folder / "anemoi.zarr", ds, steps).create_array(
+    _anemoi_group(folder / "anemoi.zarr", ds, steps).create_array(
         "data",
         shape=(steps, channels, 1, height * width),
         dtype="f4",
@@ -130,9 +151,11 @@ def _write_zarrs(folder, workload, ds):
         compressors=None,
     )
     with h5py.File(folder / "fields.h5") as file:
-        for span in blocks(workload.shape):
-            plain[span] = values = file["fields"][span]
-            anemoi[span] = values.reshape(len(values), channels, 1, -1)
+        for step, frame in enumerate(file["fields"]):
+            for number, chunk in enumerate(frame.reshape(channels // together, -1)):
+                path = folder / f"plain.zarr/fields/c.{step}.{number}.0.0"
+                chunk.tofile(path)
+                (folder / f"anemoi.zarr/data/{step}.{number}.0.0").hardlink_to(path)
 
 
 def _anemoi_group(path, ds, steps):

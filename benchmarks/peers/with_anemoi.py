@@ -11,9 +11,9 @@ class Contender(Peer):
         self.dataset = open_dataset(str(self.folder / "anemoi.zarr"))
 
     def read(self, start, outs):
-        steps = slice(start, start + 2)
+        steps = slice(start, start + len(outs))
         if self.channels is None:
             window = self.dataset[steps]
         else:  # `select=` would read every variable and then drop the others.
             window = self.dataset.data.oindex[steps, self.channels]
-        return window.reshape(2, *self.frame_shape)
+        return window.reshape(len(outs), *self.frame_shape)

@@ -7,11 +7,13 @@ import numpy as np
 from nvidia import dali
 
 from benchmarks.peers.common import Peer
+from benchmarks.peers.forcings import FORCINGS
 
 
 class Windows:
-    def __init__(self, path, starts, chosen):
+    def __init__(self, path, starts, chosen, history, forcings):
         self.path, self.starts, self.chosen, self.fields = path, starts.ravel(), chosen, None
+        self.history, self.forcings = history, forcings
 
     def __call__(self, sample):
         if sample.idx_in_epoch >= len(self.starts) or (
@@ -21,7 +23,13 @@ class Windows:
         if self.fields is None:
             self.fields = h5py.File(self.path)["fields"]
         start = self.starts[sample.idx_in_epoch]
-        return [self.fields[step, self.chosen][None] for step in (start, start + 1)]
+        end = start + self.history
+        arrays = [self.fields[start:end, self.chosen], self.fields[end, self.chosen][None]]
+        if self.forcings:
+            arrays[1] -= arrays[0][-1:]
+            shape = (self.history + 1, len(FORCINGS), *self.fields.shape[2:])
+            arrays.append(self.forcings.fill(start, np.empty(shape, np.float32)))
+        return arrays
 
 
 class Contender(Peer):
@@ -36,10 +44,18 @@ class Contender(Peer):
             py_start_method="spawn",
         )
         with pipeline:
-            source = Windows(self.folder / "fields.h5", starts, self.chosen)
-            pair = dali.fn.external_source(source, num_outputs=2, parallel=True, batch=False)
-            mean, std = self.mean[None], self.std[None]
-            pipeline.set_outputs(*(dali.fn.normalize(x, mean=mean, stddev=std) for x in pair))
+            forcings = self.forcings if self.realistic else None
+            source = Windows(self.folder / "fields.h5", starts, self.chosen, self.history, forcings)
+            inputs, targets, *others = dali.fn.external_source(
+                source, num_outputs=3 if forcings else 2, parallel=True, batch=False
+            )
+            states = {"mean": self.mean[None], "stddev": self.std[None]}
+            changes = {"mean": 0 * self.mean[None], "stddev": self.change_std[None]}
+            pipeline.set_outputs(
+                dali.fn.normalize(inputs, **states),
+                dali.fn.normalize(targets, **(changes if self.realistic else states)),
+                *others,
+            )
         pipeline.build()
         with suppress(StopIteration):
             while True:

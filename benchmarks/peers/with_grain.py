@@ -15,14 +15,9 @@ class Contender(Peer):
 
     def load(self, starts):
         """Asks for all of a batch's frames at once, which is how TensorStore is fastest."""
-        import jax
-
-        reads = [[self.fields[int(start) + step].read() for start in starts] for step in (0, 1)]
-        pair = self.buffer(), self.buffer()
-        for array, futures in zip(pair, reads, strict=True):
-            for out, future in zip(array[:, 0], futures, strict=True):
-                self.normalize(future.result(), out)
-        return jax.device_put(pair)
+        steps = range(self.history + 1)
+        reads = {at: [self.fields[at + step].read() for step in steps] for at in starts.tolist()}
+        return self.assemble(starts, lambda start, _: [read.result() for read in reads[start]])
 
     def batches(self, starts, threads):
         options = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=threads + 1)

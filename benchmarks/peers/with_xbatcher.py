@@ -12,7 +12,7 @@ class Contender(Peer):
         store = xr.open_zarr(self.folder / "plain.zarr", chunks=None, consolidated=False)
         fields = store["fields"].isel(channel=self.chosen)
         self.windows = xbatcher.BatchGenerator(
-            fields, {**fields.sizes, "time": 2}, input_overlap={"time": 1}
+            fields, {**fields.sizes, "time": self.history + 1}, input_overlap={"time": self.history}
         )
 
     def read(self, start, outs):

@@ -6,12 +6,14 @@ To give the same bits, a lattice must repeat that with numbers that are all but 
 """
 
 import math
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
 from wx_catalog.frames.compact import CODE_STEP, FIRST_CODE, NO_LATTICE
-from wx_catalog.runtime.compiled import compiled
 
 Lattice = tuple[float, float, float]  # The scale, offset and base that turn codes into values.
 
@@ -21,15 +23,26 @@ _INT16_REACH = 1 << 15
 _WITNESSES = 32
 _MAX_CANDIDATES = 256
 
+Function = TypeVar("Function", bound=Callable[..., Any])
 
-@compiled()
+
+def search_part(function: Function) -> Function:
+    """Compile a function that only compiled code calls. A division by zero in it gives NaN.
+
+    Such functions use plain loops, as each NumPy expression would add a second of compiling.
+    """
+    compile_part = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    return cast(Function, compile_part(function))
+
+
+@search_part
 def lattice_from(lowest: float, step: float, base: float) -> Lattice:
     """Return the lattice whose values are `float32(lowest + place * step) + base`."""
     scale = step / CODE_STEP
     return scale, lowest - FIRST_CODE * scale, base
 
 
-@compiled()
+@search_part
 def value_at(place: float, lattice: Lattice) -> float:
     """Return the value that is so many steps from a lattice's lowest, as a reader decodes it."""
     scale, offset, base = lattice
@@ -37,23 +50,28 @@ def value_at(place: float, lattice: Lattice) -> float:
     return np.float64(np.float32(code * scale + offset) + np.float32(base))
 
 
-@compiled()
+@search_part
 def float32_spacing(magnitude: float) -> float:
     """Return the distance between float32 numbers of this magnitude."""
     return math.ldexp(1.0, max(math.frexp(magnitude)[1] - 24, -149))
 
 
-@compiled()
+@search_part
+def nearest_to_zero(values: NDArray[np.float64]) -> int:
+    """Return the index of the value that float32 has rounded least."""
+    nearest = 0
+    for index in range(len(values)):
+        if abs(values[index]) < abs(values[nearest]):
+            nearest = index
+    return nearest
+
+
+@search_part
 def fit_lattice(
     values: NDArray[np.float64], places: NDArray[np.float64], step: float
 ) -> tuple[Lattice, int]:
     """Return the best lattice for values at whole `places` from 0, and how many it misses."""
-    # Small values are rounded least, and so say most. But a zero may have been set by hand.
-    weights = np.zeros(len(values))
-    for index, value in enumerate(values):
-        if abs(value) > step / 1024:
-            weights[index] = (step / float32_spacing(abs(value))) ** 2
-    lattice, misses = _fit_float64(values, places, weights, step)
+    lattice, misses = _fit_float64(values, places, step)
     if misses > _NEGLIGIBLE_MISSES * len(values) + 1:
         other, other_misses = _fit_float32(values, places, step, misses)
         if other_misses < misses:
@@ -61,7 +79,7 @@ def fit_lattice(
     return lattice, misses
 
 
-@compiled(error_model="numpy")  # No line gives NaN, which then misses every value.
+@search_part
 def _line(
     values: NDArray[np.float64], places: NDArray[np.float64], weights: NDArray[np.float64]
 ) -> tuple[float, float]:
@@ -74,17 +92,14 @@ def _line(
     centre, mean = centre / total, mean / total
     spread = tilt = 0.0
     for index, weight in enumerate(weights):
-        spread += weight * (places[index] - centre) ** 2
+        spread += weight * ((places[index] - centre) * (places[index] - centre))
         tilt += weight * (places[index] - centre) * (values[index] - mean)
     return mean - centre * tilt / spread, tilt / spread
 
 
-@compiled()
+@search_part
 def _fit_float64(
-    values: NDArray[np.float64],
-    places: NDArray[np.float64],
-    weights: NDArray[np.float64],
-    step: float,
+    values: NDArray[np.float64], places: NDArray[np.float64], step: float
 ) -> tuple[Lattice, int]:
     """Fit values that were rounded once.
 
@@ -92,7 +107,12 @@ def _fit_float64(
     towards the values that it still misses, by as much as their number says that it is off.
     """
     lowest = values[0]
-    pulls = values - lowest - step * places
+    pulls, weights = np.empty(len(values)), np.empty(len(values))
+    for index, value in enumerate(values):
+        pulls[index] = value - lowest - step * places[index]
+        # Small values are rounded least, and so say most. But a zero may have been set by hand.
+        precision = step / float32_spacing(abs(value))
+        weights[index] = precision * precision if abs(value) > step / 1024 else 0.0
     best, fewest_misses = NO_LATTICE, len(values)
     for _ in range(_FITTING_ROUNDS):
         shift, tilt = _line(pulls, places, weights)
@@ -109,7 +129,7 @@ def _fit_float64(
     return best, fewest_misses
 
 
-@compiled()
+@search_part
 def _fit_float32(
     values: NDArray[np.float64], places: NDArray[np.float64], step: float, misses_to_beat: int
 ) -> tuple[Lattice, int]:
@@ -119,16 +139,22 @@ def _fit_float32(
     that lie furthest from the line, which a wrong place is least likely to give.
     """
     lowest = values[0]
-    shift, tilt = _line(values - lowest - step * places, places, np.ones(len(values)))
+    pulls, weights = np.empty(len(values)), np.empty(len(values))
+    for index, value in enumerate(values):
+        pulls[index], weights[index] = value - lowest - step * places[index], 1.0
+    shift, tilt = _line(pulls, places, weights)
     lowest, step = lowest + shift, step + tilt
-    witnesses = _furthest_from_line(values, places, lowest, step)
-    least = np.argmin(np.abs(values))
+    witness_count = min(_WITNESSES, len(values))
+    least = nearest_to_zero(values)
     first_zero = int(places[-1]) - _INT16_REACH
     best, fewest_misses = NO_LATTICE, misses_to_beat
     for nudge in (0, 1, -1):
         factor = np.float32(step + nudge * float32_spacing(step))
         zeros, bases = _candidates(first_zero, factor, lowest, step, values[least], places[least])
-        for witness in witnesses:
+        for part in range(witness_count):
+            start = part * len(values) // witness_count
+            stop = (part + 1) * len(values) // witness_count
+            witness = start + _furthest(values[start:stop], places[start:stop], lowest, step)
             kept = _keep_giving(values[witness], places[witness], factor, zeros, bases)
             zeros, bases = zeros[:kept], bases[:kept]
         for index in range(min(len(zeros), _MAX_CANDIDATES)):
@@ -142,7 +168,7 @@ def _fit_float32(
     return best, fewest_misses
 
 
-@compiled()
+@search_part
 def _candidates(
     first_zero: int,
     factor: np.float32,
@@ -166,7 +192,7 @@ def _candidates(
     return zeros, bases
 
 
-@compiled()
+@search_part
 def _keep_giving(
     value: float,
     place: float,
@@ -183,21 +209,20 @@ def _keep_giving(
     return kept
 
 
-@compiled()
-def _furthest_from_line(
+@search_part
+def _furthest(
     values: NDArray[np.float64], places: NDArray[np.float64], lowest: float, step: float
-) -> NDArray[np.int64]:
-    """Return the index of the furthest value in each of some equal parts, leaving out zero."""
-    distances = np.abs(values - lowest - step * places) * (values != 0)
-    count = min(_WITNESSES, len(values))
-    indices = np.empty(count, np.int64)
-    for part in range(count):
-        start, stop = part * len(values) // count, (part + 1) * len(values) // count
-        indices[part] = start + np.argmax(distances[start:stop])
-    return indices
+) -> int:
+    """Return the index of the value that is furthest from a line, leaving out zero."""
+    furthest, largest_distance = 0, 0.0
+    for index, value in enumerate(values):
+        distance = abs(value - lowest - step * places[index])
+        if distance > largest_distance and value != 0:
+            furthest, largest_distance = index, distance
+    return furthest
 
 
-@compiled()
+@search_part
 def _count_misses(
     lattice: Lattice, values: NDArray[np.float64], places: NDArray[np.float64], enough: int
 ) -> int:

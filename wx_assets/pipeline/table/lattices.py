@@ -12,11 +12,14 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from wx_assets.pipeline.table import lattice_fit
 from wx_assets.pipeline.table.lattice_fit import (
     Lattice,
     fit_lattice,
     float32_spacing,
     lattice_from,
+    nearest_to_zero,
+    search_part,
     value_at,
 )
 from wx_catalog.frames.compact import FIRST_CODE, NO_LATTICE
@@ -41,13 +44,13 @@ def find_lattices(fields: NDArray[np.float32]) -> NDArray[np.float64]:
     return lattices
 
 
-@compiled()
+@compiled(uses=(lattice_fit,))
 def _fill_lattices(samples: NDArray[np.float32], out: NDArray[np.float64]) -> None:
     for field in range(len(samples)):
         out[field, 0], out[field, 1], out[field, 2] = _lattice_of(_distinct(samples[field]))
 
 
-@compiled()
+@search_part
 def _distinct(ascending: NDArray[np.float32]) -> NDArray[np.float64]:
     """Return each finite value once, and the two zeros as one."""
     values = np.empty(len(ascending))
@@ -59,19 +62,21 @@ def _distinct(ascending: NDArray[np.float32]) -> NDArray[np.float64]:
     return values[:count]
 
 
-@compiled()
+@search_part
 def _lattice_of(values: NDArray[np.float64]) -> Lattice:
     """Return the lattice of some distinct, ascending values, or NO_LATTICE."""
     if len(values) < _MIN_DISTINCT:
         return NO_LATTICE
-    gaps = values[1:] - values[:-1]
+    gaps = np.empty(len(values) - 1)
+    for index in range(len(gaps)):
+        gaps[index] = values[index + 1] - values[index]
     small_gap = _small_gap(gaps)
     # Steps that are no wider than float32's own save nothing.
     spacing = float32_spacing(max(abs(values[0]), abs(values[-1])))
     finest_step = max(2 * spacing, (values[-1] - values[0]) / _MAX_PLACES)
     allowed_misses = int(_MAX_MISSED * len(values))
 
-    least_rounded = values[np.argmin(np.abs(values))]
+    least_rounded = values[nearest_to_zero(values)]
     step = math.ldexp(1.0, math.frexp(1.5 * small_gap)[1] - 1)
     while step >= finest_step:
         for anchor in (least_rounded, values[0]):
@@ -84,17 +89,16 @@ def _lattice_of(values: NDArray[np.float64]) -> Lattice:
         if small_gap / steps_in_gap < 2 * finest_step:
             break
         step = _refined_step(gaps, small_gap / steps_in_gap)
-        places = _places(values, step)
-        if np.isnan(places).sum() <= allowed_misses:
-            on_steps = ~np.isnan(places)
-            lattice, misses = fit_lattice(values[on_steps], places[on_steps], step)
-            misses += len(values) - on_steps.sum()
+        on_steps, places = _on_steps(values, step)
+        if len(values) - len(on_steps) <= allowed_misses:
+            lattice, misses = fit_lattice(on_steps, places, step)
+            misses += len(values) - len(on_steps)
             if misses <= allowed_misses:
                 return lattice
     return NO_LATTICE
 
 
-@compiled()
+@search_part
 def _small_gap(gaps: NDArray[np.float64]) -> float:
     """Return one of the smallest gaps, but not the very smallest, which a stray value may make."""
     rank = int(_SMALL_GAP * len(gaps))
@@ -107,7 +111,7 @@ def _small_gap(gaps: NDArray[np.float64]) -> float:
     return gap
 
 
-@compiled()
+@search_part
 def _next_gap(gaps: NDArray[np.float64], above: float) -> tuple[float, int]:
     """Return the smallest gap that is clearly over `above`, and how many are about that size."""
     smallest = np.inf
@@ -120,7 +124,7 @@ def _next_gap(gaps: NDArray[np.float64], above: float) -> tuple[float, int]:
     return smallest, count
 
 
-@compiled()
+@search_part
 def _misses(values: NDArray[np.float64], lowest: float, step: float, enough: int) -> int:
     """Count the values that are off a lattice, until there are more than `enough`."""
     lattice = lattice_from(lowest, step, 0.0)
@@ -133,7 +137,7 @@ def _misses(values: NDArray[np.float64], lowest: float, step: float, enough: int
     return misses
 
 
-@compiled()
+@search_part
 def _refined_step(gaps: NDArray[np.float64], step: float) -> float:
     """Improve a rough step by the gaps that are whole steps, short ones first."""
     for longest in (1.0, 4.0, 16.0, 64.0, 256.0):
@@ -149,20 +153,27 @@ def _refined_step(gaps: NDArray[np.float64], step: float) -> float:
     return step
 
 
-@compiled()
-def _places(values: NDArray[np.float64], step: float) -> NDArray[np.float64]:
-    """Number the values by their steps from the middle one, with NaN for those between steps.
+@search_part
+def _on_steps(
+    values: NDArray[np.float64], step: float
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Return the values that are whole steps from the middle one, and their places from 0.
 
     Each is counted from the last that fitted, so that the error of `step` does not add up.
     """
-    places = np.full(len(values), np.nan)
     middle = len(values) // 2
-    places[middle] = 0
+    kept, places = np.empty(len(values)), np.empty(len(values))
+    kept[middle], places[middle] = values[middle], 0.0
+    first = last = middle
     for direction, end in ((1, len(values)), (-1, -1)):
-        last = middle
+        at = middle
         for index in range(middle + direction, end, direction):
-            steps = (values[index] - values[last]) / step
+            steps = (values[index] - kept[at]) / step
             if abs(steps - np.rint(steps)) < _NEAR:
-                places[index] = places[last] + np.rint(steps)
-                last = index
-    return places - np.nanmin(places)
+                at += direction
+                kept[at], places[at] = values[index], places[at - direction] + np.rint(steps)
+        first, last = min(first, at), max(last, at)
+    lowest_place = places[first]
+    for index in range(first, last + 1):
+        places[index] -= lowest_place
+    return kept[first : last + 1], places[first : last + 1]
