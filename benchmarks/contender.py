@@ -23,7 +23,7 @@ class Wx:
         self.ds = open_dataset(
             f"{folder}/catalog", "compact" if name == "wx_compact" else "float32"
         )
-        self.name, self.streams = name, {}
+        self.name, self.stream = name, None
         self.options = {"batch_size": batch_size, "channels": channels, "history": history}
         if realistic:
             self.options |= {"differences": True, "forcings": FORCINGS}
@@ -31,17 +31,17 @@ class Wx:
             self.options["direct_io"] = False
 
     def batches(self, starts, start_hours):
-        """`start_hours` are given for a cold run."""
+        """`start_hours` are given for a cold run, which is a new stream's first pass."""
         from wx_training import Stream
 
-        key = str(start_hours)
-        if self.name == "wx_first" or key not in self.streams:
-            # Each cold read stands for a first one, so each pays for its checksum.
-            once = {"start_hours": start_hours, "verify": "always", "passes": 1}
-            stream = Stream(self.ds, **self.options, **(once if start_hours else {}))
-            self.streams = {key: (stream, stream.state_dict())}
-        stream, start = self.streams[key]
-        stream.load_state_dict(start)
+        if self.name == "wx_first" or start_hours or self.stream is None:
+            if self.stream is not None:
+                self.stream.close()
+            once = {"start_hours": start_hours, "passes": 1} if start_hours else {}
+            self.stream = Stream(self.ds, **self.options, **once)
+            self.start = self.stream.state_dict()
+        stream = self.stream
+        stream.load_state_dict(self.start)
         count = stream.steps_per_pass if self.name == "wx_first" else len(starts)
         arrays = ((batch.inputs, batch.targets, batch.forcings) for batch in islice(stream, count))
         return ([array for array in each if array is not None] for each in arrays)

@@ -12,7 +12,7 @@ from wx_training.stream.loading.delivery import choose_placement, choose_reader
 from wx_training.stream.loading.loader import Loader
 from wx_training.stream.loading.prefetch import PrefetchLimits
 from wx_training.stream.paired import PairedDataset
-from wx_training.stream.reading.access import choose_access
+from wx_training.stream.reading.access import choose_access, choose_caching
 from wx_training.stream.reading.reader import KernelReader
 from wx_training.stream.sampling.draws import Draw, Draws
 from wx_training.stream.sampling.settings import BatchSettings, DeliverySettings
@@ -57,12 +57,12 @@ class Route:
 
         frames = windows.used_frames()
         channel_count = len({*settings.channels, *settings.target_channels})
-        access = choose_access(store, len(frames), channel_count, delivery.direct_io)
-        self._limits = PrefetchLimits.choose(delivery, self.reader_name, access)
-        reader = KernelReader(store, delivery.verify, access)
+        reads = len(frames) if delivery.cache else len(windows) * settings.window_length
+        self._limits = PrefetchLimits.choose(delivery, self.reader_name)
+        reader = _kernel_reader(store, len(frames), channel_count, reads, delivery)
         self._own = Feed(0, reader, scaling.normalizer, subset, settings.crop)
         self._paired = {
-            name: _paired_feed(number, other, len(frames), delivery)
+            name: _paired_feed(number, other, len(frames), reads, delivery)
             for number, (name, other) in enumerate(paired.items(), start=1)
         }
 
@@ -95,11 +95,19 @@ class Route:
         return StagingLoader(form, self._limits, spare_buffers, self.reader_name)
 
 
+def _kernel_reader(
+    store: Store, frames: int, channels: int, reads: int, delivery: DeliverySettings
+) -> KernelReader:
+    """Return the reader for a pass that makes `reads` reads of this many frames and channels."""
+    access = choose_access(store, frames, channels, delivery.direct_io)
+    caching = choose_caching(store, frames, channels, reads, delivery.direct_io)
+    return KernelReader(store, delivery.verify, access, caching)
+
+
 def _paired_feed(
-    number: int, other: PairedDataset, frame_count: int, delivery: DeliverySettings
+    number: int, other: PairedDataset, frame_count: int, reads: int, delivery: DeliverySettings
 ) -> Feed:
     store = other.store
-    access = choose_access(store, frame_count, len(store.channels), delivery.direct_io)
-    reader = KernelReader(store, delivery.verify, access)
+    reader = _kernel_reader(store, frame_count, len(store.channels), reads, delivery)
     whole_grid = GridSubset.of(store.grid, None, None)
     return Feed(number, reader, other.normalizer, whole_grid, frame_numbers=other.frames)

@@ -139,7 +139,7 @@ class TestFileAccess:
             next(Stream(cut_short, batch_size=1, verify=verify, backend="numpy"))
 
 
-def test_data_beyond_memory_is_read_directly_if_the_disk_is_local(plain, monkeypatch):
+def test_only_data_that_fits_in_memory_is_read_around(plain, monkeypatch):
     store = artifacts_of(plain[1]).store
     config = plain[0].config
     if not (access._is_on_linux_disk(config) and access._takes_direct_reads(config)):
@@ -147,8 +147,7 @@ def test_data_beyond_memory_is_read_directly_if_the_disk_is_local(plain, monkeyp
     assert access.choose_access(store, 60, 3, None) == access.READ_AROUND
     assert access.choose_access(store, 6, 3, None) == access.PLAIN
     monkeypatch.setattr(access, "usable_memory", lambda: 10_000)
-    assert access.choose_access(store, 60, 3, None) == access.DIRECT
-    assert access.choose_access(store, 60, 3, False) == access.PLAIN
+    assert access.choose_access(store, 60, 3, None) == access.PLAIN
 
 
 def test_gpudirect_leaves_only_verifying_and_faults_to_the_host(site, monkeypatch):

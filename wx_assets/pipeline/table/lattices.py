@@ -12,6 +12,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from wx_assets.pipeline.table import lattice_fit
 from wx_assets.pipeline.table.lattice_fit import (
     Lattice,
     fit_lattice,
@@ -43,7 +44,7 @@ def find_lattices(fields: NDArray[np.float32]) -> NDArray[np.float64]:
     return lattices
 
 
-@compiled()
+@compiled(uses=(lattice_fit,))
 def _fill_lattices(samples: NDArray[np.float32], out: NDArray[np.float64]) -> None:
     for field in range(len(samples)):
         out[field, 0], out[field, 1], out[field, 2] = _lattice_of(_distinct(samples[field]))

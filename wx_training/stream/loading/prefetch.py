@@ -8,6 +8,7 @@ while waiting for one can leave its lock taken.
 
 import atexit
 import os
+import resource
 import threading
 import time
 from collections import deque
@@ -25,7 +26,6 @@ from wx_catalog.artifacts.store import Store
 from wx_catalog.errors import WxError
 from wx_catalog.runtime.machine import usable_cores
 from wx_training.stream.loading.batch import Batch
-from wx_training.stream.reading.access import DIRECT
 from wx_training.stream.reading.finalizers import when_dropped
 from wx_training.stream.sampling.settings import DeliverySettings
 
@@ -34,6 +34,7 @@ Result = TypeVar("Result")
 CurrentFrame = NDArray[np.int64]
 
 _MAX_WORKERS = 12  # The number with which the GPU readers were measured.
+_THIS_THREAD = getattr(resource, "RUSAGE_THREAD", None)  # Only Linux counts for each thread.
 _STOP_SECONDS = 10.0  # How long to wait for threads to end.
 
 
@@ -54,6 +55,7 @@ class PrefetchLimits:
     """How many threads read, how far ahead, and how long the loop waits for them."""
 
     workers: int
+    spare_workers: int  # Further ones, which join in while reads wait for the disk.
     batches_ahead: int  # Under way, besides the one that is asked for.
     transfers_ahead: int | None  # Those of them sent to devices. None if reading includes that.
     timeout: float | None  # Seconds.
@@ -64,19 +66,19 @@ class PrefetchLimits:
         return self.workers
 
     @classmethod
-    def choose(cls, delivery: DeliverySettings, reader_name: str, access: int) -> "PrefetchLimits":
-        """The limits that the settings ask for, with defaults for this machine and file access."""
-        threads = usable_cores()
-        if access == DIRECT:  # It has no read-ahead behind it, so more reads must be under way.
-            threads = max(2 * threads, 4)
+    def choose(cls, delivery: DeliverySettings, reader_name: str) -> "PrefetchLimits":
+        """The limits that the settings ask for, with defaults for this machine."""
         batches_ahead = delivery.prefetch_batches
         transfers_ahead = batches_ahead
         if delivery.device_prefetch is not None:
             transfers_ahead = min(delivery.device_prefetch, batches_ahead)
         if reader_name == "gpudirect":  # It reads into device memory.
             batches_ahead = transfers_ahead
+        workers = delivery.num_workers or min(usable_cores(), _MAX_WORKERS)
+        has_spares = delivery.num_workers is None and _THIS_THREAD is not None
         return cls(
-            workers=delivery.num_workers or min(threads, _MAX_WORKERS),
+            workers=workers,
+            spare_workers=min(workers * batches_ahead, _MAX_WORKERS) if has_spares else 0,
             batches_ahead=batches_ahead,
             transfers_ahead=None if reader_name == "fused" else transfers_ahead,
             timeout=delivery.timeout,
@@ -101,7 +103,7 @@ class Prefetcher:
         self._limits = limits
         self._stores = stores
         self._process_id = os.getpid()
-        self._read_threads = WorkerThreads(limits.workers)
+        self._read_threads = WorkerThreads(limits.workers, limits.spare_workers)
         self._transfer_threads = None
         if limits.transfers_ahead is not None:
             self._transfer_threads = WorkerThreads(limits.workers)
@@ -240,13 +242,19 @@ class WorkerThreads:
     """Threads that run task groups, oldest first, until they are stopped or this object is dropped.
 
     They are daemon threads, so that a stalled read cannot keep the program from exiting.
+
+    A disk needs more reads under way than there are cores, but more threads than cores only get in
+    each other's way in memory. So a spare thread sleeps until a task has had to read from the disk,
+    and goes back to sleep after one that has not.
     """
 
-    def __init__(self, count: int) -> None:
+    def __init__(self, count: int, spare: int = 0) -> None:
         self._queue: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._stop_requests: list[bool] = []
+        calls_for_help: SimpleQueue[bool] | None = SimpleQueue() if spare else None
         self._threads = [
-            _StreamThread(number, self._queue, self._stop_requests) for number in range(count)
+            _StreamThread(number, self._queue, self._stop_requests, calls_for_help, number >= count)
+            for number in range(count + spare)
         ]
         when_dropped(self, self._stop_requests.append, True)
         when_dropped(self, self._queue.put, None)
@@ -273,22 +281,50 @@ class WorkerThreads:
 class _StreamThread(threading.Thread):
     """A thread that runs the tasks of a queue up to a None, which it leaves for the next thread."""
 
-    def __init__(self, number: int, queue: SimpleQueue[Any], stop_requests: list[bool]) -> None:
+    def __init__(
+        self,
+        number: int,
+        queue: SimpleQueue[Any],
+        stop_requests: list[bool],
+        calls_for_help: SimpleQueue[bool] | None,
+        is_spare: bool,
+    ) -> None:
         super().__init__(name=f"wx-stream-{number}", daemon=True)
         self._queue = queue
         self._stop_requests = stop_requests
+        self._calls_for_help = calls_for_help  # Each wakes a spare thread.
+        self._is_spare = is_spare
+        self._blocks_read = 0
         self.was_awaited = False
 
     def run(self) -> None:
+        self._rest_or_call_for_help()
         while task := self._queue.get():
             if not self._stop_requests:
                 task()
             del task  # Or this thread would hold a batch's buffers while it waits.
+            self._rest_or_call_for_help()
         self._queue.put(None)
+        self._wake_a_spare()
+
+    def _rest_or_call_for_help(self) -> None:
+        if self._calls_for_help is None or _THIS_THREAD is None:
+            return
+        before, self._blocks_read = self._blocks_read, resource.getrusage(_THIS_THREAD).ru_inblock
+        if self._blocks_read > before:
+            if self._calls_for_help.empty():
+                self._wake_a_spare()
+        elif self._is_spare and not self._stop_requests:
+            self._calls_for_help.get()
+
+    def _wake_a_spare(self) -> None:
+        if self._calls_for_help is not None:
+            self._calls_for_help.put(True)
 
     def ask_to_stop(self) -> None:
         self._stop_requests.append(True)
         self._queue.put(None)
+        self._wake_a_spare()
 
 
 def _stop_threads(threads: list[_StreamThread], wait_seconds: float) -> None:

@@ -12,7 +12,14 @@ from numpy.typing import NDArray
 
 from wx_catalog.frames.checksum import CRC_BYTES
 from wx_training.stream.reading import decoding, fetch, native
-from wx_training.stream.reading.access import DIRECT, MAPPED, READ_AROUND
+from wx_training.stream.reading.access import (
+    DIRECT,
+    KEEP,
+    KEEP_IF_READ_AGAIN,
+    MAPPED,
+    READ_AROUND,
+    Caching,
+)
 from wx_training.stream.reading.native import address_of, kernel_part
 
 READ_BYTES = 136 << 10  # Stays in the core's cache.
@@ -62,6 +69,7 @@ class KernelStore(NamedTuple):
     verified: NDArray[np.bool_]  # (frame, chunk)
     extend_crc: int  # The address of the checksum's C function.
     access: int  # One of the ways in `access`.
+    caching: Caching
     mappings: NDArray[np.uint8]  # (shard, byte): room to keep the shards mapped in, or empty.
     is_mapped: NDArray[np.bool_]  # (shard,)
     decoder: decoding.Decoder
@@ -75,7 +83,7 @@ def open_chunk(
     chunk.frame, chunk.number = frame, number
     chunk.must_decode = store.decoder.is_compressed
     chunk.must_verify = False
-    if not _open_shard(chunk, folder, store, frame // store.steps):
+    if not _open_best_way(chunk, folder, store, wanted):
         return False
     if chunk.must_decode:
         return decoding.load_chunk(
@@ -83,7 +91,7 @@ def open_chunk(
         )
 
     chunk_pitch = store.chunk_bytes + CRC_BYTES
-    chunk.start = (frame % store.steps * store.verified.shape[1] + number) * chunk_pitch
+    chunk.start = _start_in_shard(chunk, store)
     first, chunk.end = store.itemsize * wanted[0], store.itemsize * wanted[1]
     if store.verify == ALWAYS or (store.verify == FIRST and not store.verified[frame, number]):
         chunk.must_verify = True
@@ -158,12 +166,46 @@ def close_shard(chunk: Any) -> None:
 
 
 @kernel_part
-def _open_shard(chunk: Any, folder: int, store: KernelStore, shard: int) -> bool:
-    if chunk.file < 0 or chunk.shard != shard:
+def _open_best_way(chunk: Any, folder: int, store: KernelStore, wanted: tuple[int, int]) -> bool:
+    """Open a chunk's shard: for direct reads if the chunk is not in memory and is not to be."""
+    caching, shard = store.caching, chunk.frame // store.steps
+    rule = caching.rules[shard]
+    if rule == KEEP or (rule == KEEP_IF_READ_AGAIN and caching.was_read[chunk.frame, chunk.number]):
+        return _open_shard(chunk, folder, store, shard, store.access)
+    if not _open_shard(chunk, folder, store, shard, DIRECT):
+        return False
+    if rule == KEEP_IF_READ_AGAIN:
+        caching.was_read[chunk.frame, chunk.number] = True
+    if not caching.can_look:
+        return True
+
+    # Its ends may have come into memory with its neighbours, so look at its middle.
+    if chunk.must_decode:
+        start, size = decoding.locate(
+            store.decoder, chunk.file, chunk.frame, chunk.number, chunk.scratch, DIRECT
+        )
+        middle = start + size // 2
+    else:
+        middle = _start_in_shard(chunk, store) + store.itemsize * (wanted[0] + wanted[1]) // 2
+    if fetch.is_in_page_cache(chunk.file, middle, chunk.scratch):
+        return _open_shard(chunk, folder, store, shard, store.access)
+    return True
+
+
+@kernel_part
+def _open_shard(chunk: Any, folder: int, store: KernelStore, shard: int, access: int) -> bool:
+    if chunk.file < 0 or chunk.shard != shard or chunk.access != access:
         close_shard(chunk)
-        chunk.shard, chunk.access = shard, store.access
+        chunk.shard, chunk.access = shard, access
         chunk.file = fetch.open_shard(folder, address_of(store.shard_names[shard]), chunk.access)
     return bool(chunk.file >= 0)
+
+
+@kernel_part
+def _start_in_shard(chunk: Any, store: KernelStore) -> int:
+    """Return where a chunk of a fixed size starts."""
+    chunks_before = chunk.frame % store.steps * store.verified.shape[1] + chunk.number
+    return int(chunks_before * (store.chunk_bytes + CRC_BYTES))
 
 
 @kernel_part

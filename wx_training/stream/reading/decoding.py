@@ -8,11 +8,9 @@ there, so that the planes are still in the core's cache. No bytes can make it le
 Memory is passed as integer addresses. A failure is a result, and no exception.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numba
 import numpy as np
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from wx_catalog.artifacts.store import Store
@@ -22,10 +20,22 @@ from wx_catalog.frames.compact import FIRST_CODE, LATTICE_BYTES, MIN_SPLIT_VALUE
 from wx_catalog.frames.encodings import CompactEncoding
 from wx_catalog.frames.shards import ShardLayout
 from wx_catalog.runtime.compiled import compiled
-from wx_training.stream.reading import fetch, native
+from wx_training.stream.reading import addresses, fetch, lz4_blocks, native
 from wx_training.stream.reading.access import ALIGNMENT
-from wx_training.stream.reading.lz4_blocks import SLACK, decompress, load_uint8, load_uint32
+from wx_training.stream.reading.addresses import (
+    float32_array,
+    int64_array,
+    load_float64,
+    load_int64,
+    load_uint8,
+    load_uint32,
+    uint8_array,
+    uint32_array,
+)
+from wx_training.stream.reading.lz4_blocks import SLACK, decompress
+from wx_training.stream.reading.native import kernel_part
 
+_PARTS = (addresses, compact, fetch, lz4_blocks, native)
 _PLANES = 4
 _HEADER_BYTES = compact.BLOSC_HEADER.size
 _EXPECTED_FLAGS = compact.BLOSC_SHUFFLED | compact.BLOSC_LZ4
@@ -85,7 +95,7 @@ def _area_bytes(size: int) -> int:
     return ((size + SLACK) // ALIGNMENT + 1) * ALIGNMENT
 
 
-@compiled()
+@kernel_part
 def locate(
     decoder: Decoder, file: int, frame: int, chunk: int, scratch: int, access: int
 ) -> tuple[int, int]:
@@ -98,7 +108,7 @@ def locate(
     return (end - size, size) if end else (0, 0)
 
 
-@compiled()
+@compiled(uses=_PARTS, _nrt=False)
 def load_chunk(
     decoder: Decoder, file: int, frame: int, chunk: int, scratch: int, access: int
 ) -> bool:
@@ -110,7 +120,7 @@ def load_chunk(
     return address != 0 and start_decoding(decoder, address, size - CRC_BYTES, scratch)
 
 
-@compiled()
+@compiled(uses=_PARTS, _nrt=False)
 def start_decoding(decoder: Decoder, address: int, size: int, scratch: int) -> bool:
     """Make the `size` bytes at `address` the chunk of a scratch. False if they cannot be one."""
     if size < _HEADER_BYTES:
@@ -121,7 +131,7 @@ def start_decoding(decoder: Decoder, address: int, size: int, scratch: int) -> b
         return False
     if all_bytes != _PLANES * decoder.chunk_values or block_bytes == 0:
         return False
-    state = _words_at(scratch)
+    state = int64_array(scratch, _WORDS)
     state[_CHUNK], state[_CHUNK_BYTES], state[_FLAGS] = address, size, flags
     state[_BLOCK_VALUES] = block_bytes // _PLANES
     state[_BLOCK] = -1
@@ -133,13 +143,13 @@ def start_decoding(decoder: Decoder, address: int, size: int, scratch: int) -> b
     return _lattices_start(decoder, state[_BLOCK_VALUES]) + LATTICE_BYTES * fields <= size
 
 
-@compiled()
+@compiled(uses=_PARTS, _nrt=False)
 def decode(decoder: Decoder, first: int, count: int, scratch: int) -> int:
     """Return the address of `count` float32 values of the loaded chunk, or 0 if it is damaged.
 
     They are valid until the next call with this scratch. Ascending calls are the quickest.
     """
-    state = _words_at(scratch)
+    state = int64_array(scratch, _WORDS)
     if state[_FLAGS] & _UNCOMPRESSED:
         return int(state[_CHUNK] + _HEADER_BYTES + _PLANES * first)
     block_values = state[_BLOCK_VALUES]
@@ -159,7 +169,7 @@ def decode(decoder: Decoder, first: int, count: int, scratch: int) -> int:
     return scratch + ALIGNMENT
 
 
-@compiled()
+@kernel_part
 def _read_verified(
     decoder: Decoder, file: int, start: int, size: int, scratch: int, access: int
 ) -> int:
@@ -171,7 +181,7 @@ def _read_verified(
     return address if crc == load_uint32(address + size - CRC_BYTES) else 0
 
 
-@compiled()
+@kernel_part
 def _read_index(decoder: Decoder, file: int, first_frame: int, scratch: int, access: int) -> None:
     """Note in `spans` where the chunks of a shard lie, unless its index is damaged."""
     index_start = fetch.file_size(file) - decoder.index_bytes
@@ -182,23 +192,23 @@ def _read_index(decoder: Decoder, file: int, first_frame: int, scratch: int, acc
         return
     for frame in range(first_frame, min(first_frame + decoder.steps, len(decoder.spans))):
         for chunk in range(decoder.spans.shape[1]):
-            start, size = _load_int64(entry), _load_int64(entry + 8)
+            start, size = load_int64(entry), load_int64(entry + 8)
             if CRC_BYTES < size <= decoder.largest_chunk_bytes and 0 <= start < index_start:
                 decoder.spans[frame, chunk, 0] = start + size
                 decoder.spans[frame, chunk, 1] = size
             entry += 16
 
 
-@compiled()
+@kernel_part
 def _lattices_start(decoder: Decoder, block_values: int) -> int:
     """Return where in a chunk its list of the blocks' starts ends."""
     return _HEADER_BYTES + 4 * -(-decoder.chunk_values // block_values)
 
 
-@compiled()
+@kernel_part
 def _decompress_block(decoder: Decoder, block: int, scratch: int) -> bool:
     """Make the planes of a block those of the scratch. False if it is damaged."""
-    state = _words_at(scratch)
+    state = int64_array(scratch, _WORDS)
     state[_BLOCK] = -1
     chunk_end = state[_CHUNK] + state[_CHUNK_BYTES]
     values = min(state[_BLOCK_VALUES], decoder.chunk_values - block * state[_BLOCK_VALUES])
@@ -225,51 +235,28 @@ def _decompress_block(decoder: Decoder, block: int, scratch: int) -> bool:
     return True
 
 
-@compiled()
+@kernel_part
 def _join_planes(scratch: int, first: int, count: int, target: int) -> None:
     """Write some of the numbers of the scratch's block to `target`."""
-    state = _words_at(scratch)
-    lowest = numba.carray(_pointer(state[_PLANE] + first), count, np.uint8)
-    low = numba.carray(_pointer(state[_PLANE + 1] + first), count, np.uint8)
-    high = numba.carray(_pointer(state[_PLANE + 2] + first), count, np.uint8)
-    highest = numba.carray(_pointer(state[_PLANE + 3] + first), count, np.uint8)
-    bits = numba.carray(_pointer(target), count, np.uint32)
+    state = int64_array(scratch, _WORDS)
+    lowest = uint8_array(state[_PLANE] + first, count)
+    low = uint8_array(state[_PLANE + 1] + first, count)
+    high = uint8_array(state[_PLANE + 2] + first, count)
+    highest = uint8_array(state[_PLANE + 3] + first, count)
+    bits = uint32_array(target, count)
     for index in range(count):
         bits[index] = lowest[index] | low[index] << 8 | high[index] << 16 | highest[index] << 24
 
 
-@compiled()
+@kernel_part
 def _codes_to_values(lattice: int, count: int, address: int) -> None:
     """Convert codes in place, to the same bits as `compact.decode` gives."""
-    scale, offset = _load_float64(lattice), _load_float64(lattice + 8)
-    base = _load_float64(lattice + 16)
+    scale, offset = load_float64(lattice), load_float64(lattice + 8)
+    base = load_float64(lattice + 16)
     if (scale, offset, base) == compact.NO_LATTICE:
         return
-    numbers = numba.carray(_pointer(address), count, np.float32)
+    numbers = float32_array(address, count)
     for index in range(count):
         code = numbers[index]
         value = np.float32(np.float64(code) * scale + offset) + np.float32(base)
         numbers[index] = value if code >= np.float32(FIRST_CODE) else code
-
-
-@compiled(inline="always")
-def _words_at(scratch: int) -> NDArray[np.int64]:
-    return numba.carray(_pointer(scratch), _WORDS, np.int64)
-
-
-@compiled()
-def _load_int64(address: int) -> int:
-    return load_uint32(address) | load_uint32(address + 4) << 32
-
-
-@compiled()
-def _load_float64(address: int) -> float:
-    return float(np.int64(_load_int64(address)).view(np.float64))
-
-
-@intrinsic
-def _pointer(_: Any, address: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], context.get_value_type(numba.types.voidptr))
-
-    return numba.types.voidptr(numba.types.intp), emit

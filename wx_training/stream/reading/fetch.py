@@ -1,16 +1,18 @@
 """The kernel's file operations: getting a shard's bytes into memory, by reading or by mapping.
 
 Files are descriptors and addresses are integers. A failure is a result, and no exception.
-After editing this file, see the note on Numba's cache in `native.py`.
 """
 
 import mmap
 import os
 
+from numba import types
+
 from wx_catalog.runtime.compiled import compiled
 from wx_catalog.runtime.memory import HUGE_PAGE
 from wx_training.stream.reading import native
 from wx_training.stream.reading.access import ALIGNMENT, DIRECT
+from wx_training.stream.reading.addresses import load_uint8
 
 _PAGE = mmap.PAGESIZE
 _SHARED = mmap.MAP_SHARED
@@ -20,6 +22,7 @@ _POPULATE = 22  # Linux's MADV_POPULATE_READ, from 5.14.
 _BUFFERED = os.O_RDONLY | os.O_CLOEXEC
 _UNBUFFERED = _BUFFERED | getattr(os, "O_DIRECT", 0)
 _FROM_END = os.SEEK_END
+_pages_in_memory = types.ExternalFunction("mincore", types.intc(types.intp, types.intp, types.intp))
 
 
 @compiled()
@@ -32,6 +35,17 @@ def open_shard(folder: int, name: int, access: int) -> int:
 def file_size(file: int) -> int:
     """Return the size of an open file. Negative on failure."""
     return native.seek(file, 0, _FROM_END)
+
+
+@compiled()
+def is_in_page_cache(file: int, position: int, scratch: int) -> bool:
+    """Return whether a byte of a file is in memory. It starts no read, and touches no page."""
+    page = native.map_file(0, _PAGE, _READABLE, _SHARED, file, position - position % _PAGE)
+    if page == -1:
+        return False
+    is_known = _pages_in_memory(page, _PAGE, scratch) == 0
+    native.unmap(page, _PAGE)
+    return is_known and load_uint8(scratch) & 1 == 1
 
 
 @compiled()

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from wx_catalog.runtime.compiled import compiled
 from wx_training.stream.reading import (
+    addresses,
     arithmetic,
     chunks,
     cutting,
@@ -32,7 +33,18 @@ from wx_training.stream.reading.native import address_of, kernel_part
 from wx_training.stream.reading.sweeps import Sweep
 
 BLOCK_VALUES = 16 << 10
-_PARTS = (arithmetic, chunks, cutting, decoding, fetch, lanes, logarithm, lz4_blocks, native)
+_PARTS = (
+    addresses,
+    arithmetic,
+    chunks,
+    cutting,
+    decoding,
+    fetch,
+    lanes,
+    logarithm,
+    lz4_blocks,
+    native,
+)
 
 
 class KernelWindows(NamedTuple):

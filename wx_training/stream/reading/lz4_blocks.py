@@ -10,10 +10,12 @@ from numba import types
 from numba.extending import intrinsic
 
 from wx_catalog.runtime.compiled import compiled
+from wx_training.stream.reading.addresses import load_uint8, load_uint16
 
 SLACK = 64  # Bytes past the end of its input that `decompress` may read, and of its output write.
 
 _STRIDE = 32  # Bytes that are copied at once, whether or not all of them are wanted.
+_BYTES = ir.VectorType(ir.IntType(8), _STRIDE)
 _MIN_MATCH = 4
 _LONG = 15  # A length that goes on in further bytes.
 
@@ -89,24 +91,6 @@ def _repeat(target: int, distance: int, length: int) -> None:
             length = min(target - source, end - target)
             _copy(source, target, length)
             target += length
-
-
-def _unsigned_loader(bits: int) -> Any:
-    """Make an intrinsic that loads an unsigned integer from an address, aligned or not."""
-
-    @intrinsic
-    def load(_: Any, address: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            pointer = builder.inttoptr(arguments[0], ir.IntType(bits).as_pointer())
-            return builder.zext(builder.load(pointer, align=1), arguments[0].type)
-
-        return types.intp(types.intp), emit
-
-    return load
-
-
-load_uint8, load_uint16, load_uint32 = map(_unsigned_loader, (8, 16, 32))
-_BYTES = ir.VectorType(ir.IntType(8), _STRIDE)
 
 
 @intrinsic

@@ -20,7 +20,7 @@ from wx_catalog.frames.reader import FrameReadError
 from wx_catalog.runtime.machine import usable_memory
 from wx_catalog.runtime.memory import HUGE_PAGE, pageable
 from wx_training.stream.reading import chunks, decoding, kernel
-from wx_training.stream.reading.access import ALIGNMENT, MAPPED, READ_AROUND, kernel_folder
+from wx_training.stream.reading.access import ALIGNMENT, MAPPED, READ_AROUND, Caching, kernel_folder
 from wx_training.stream.reading.chunks import KernelStore
 from wx_training.stream.reading.cutting import Cut, cut_of_box, cut_of_points
 from wx_training.stream.reading.kernel import KernelWindows, Workspace
@@ -36,14 +36,14 @@ class KernelReader:
     """Reads windows of a store into a caller's buffers, as sweeps say.
 
     `verify` says on which reads of a chunk its checksum is checked: "never", "first" or "always"; a
-    compressed or delivered chunk is always checked. `access` is what `choose_access` gave. It holds
-    no file open between calls, so any thread may call it.
+    compressed or delivered chunk is always checked. `access` and `caching` come from `access.py`.
+    It holds no file open between calls, so any thread may call it.
     """
 
-    def __init__(self, store: Store, verify: str, access: int) -> None:
+    def __init__(self, store: Store, verify: str, access: int, caching: Caching) -> None:
         self.store = store
         self._folder = kernel_folder(store)
-        self._kernel_store = _kernel_store(store, _VERIFY[verify], access)
+        self._kernel_store = _kernel_store(store, _VERIFY[verify], access, caching)
         self._per_thread = threading.local()
 
     def map_afresh(self) -> None:
@@ -230,7 +230,7 @@ def _room_for_mappings(store: Store, access: int) -> NDArray[np.uint8]:
     return room[-room.ctypes.data % HUGE_PAGE :][: shard_count * pitch].reshape(shard_count, pitch)
 
 
-def _kernel_store(store: Store, verify: int, access: int) -> KernelStore:
+def _kernel_store(store: Store, verify: int, access: int, caching: Caching) -> KernelStore:
     layout = store.layout
     shard_count = store.artifact.details["shards"]
     name_bytes = len(layout.shard_name(shard_count)) + 1  # A zero ends a C string.
@@ -246,6 +246,7 @@ def _kernel_store(store: Store, verify: int, access: int) -> KernelStore:
         verified=np.zeros((len(store.times), layout.chunks_per_step), bool),
         extend_crc=EXTEND_ADDRESS,
         access=access,
+        caching=caching,
         mappings=_NO_MAPPINGS,
         is_mapped=np.zeros(0, bool),
         decoder=decoding.make_decoder(store),
