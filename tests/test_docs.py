@@ -126,6 +126,18 @@ def test_every_command_and_snippet_runs_on_real_era5(real_data, site, monkeypatc
     assert "1 events hold no time step" in note
 
 
+def test_the_orbax_example_resumes_bit_for_bit(site, truth, monkeypatch):
+    (example,) = [block.text for block in blocks("python") if "CheckpointManager" in block.text]
+    site.build()
+    monkeypatch.chdir(site.root)
+    unbroken, resumed = {}, {}
+    exec(example, unbroken)
+    shutil.rmtree("checkpoints/100")
+    exec(example, resumed)
+    assert (unbroken["saved_step"], resumed["saved_step"]) == (0, 50)
+    assert resumed["weights"]["gain"] == unbroken["weights"]["gain"] != 0
+
+
 @pytest.mark.parametrize("block", blocks("yaml"), ids=lambda block: block.page)
 def test_each_example_of_settings_is_valid(block):
     if "datasets:" in block.text:
