@@ -11,6 +11,7 @@ from typer.core import TyperCommand
 
 from wx_catalog.artifacts.remote_folder import open_folder
 from wx_catalog.errors import WxError
+from wx_catalog.settings.overrides import parse_overrides, with_overrides
 from wx_training.project import TrainingProject
 from wx_training.train.monitor import TrainingMonitor
 
@@ -23,7 +24,8 @@ class _TrainCommand(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         _, _, given = self.make_parser(ctx).parse_args(list(args))
         for option in dict.fromkeys(given):
-            if given.count(option) > 1:
+            takes_one_value = not option.multiple and not getattr(option, "is_flag", False)
+            if takes_one_value and given.count(option) > 1:
                 message = f"{option.opts[0]} takes one value, so all but the last are ignored."
                 TrainingMonitor().warn(message)
         return super().parse_args(ctx, args)
@@ -39,6 +41,11 @@ def main(
     run: Annotated[str, typer.Option(help="The run's name. An existing run resumes.")],
     steps: Annotated[int | None, typer.Option(min=1, help="The step to stop at.")] = None,
     version: Annotated[str | None, typer.Option(help="For a new run. Default: the latest.")] = None,
+    fit: Annotated[bool, typer.Option("--fit", help="Fit a new run's schedule to steps.")] = False,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="A training setting. Repeatable."),
+    ] = None,
     config: ConfigOption = Path("wx.yaml"),
 ) -> None:
     """Train or resume a run, and print the result as JSON. SIGTERM saves it and exits with 143."""
@@ -55,13 +62,12 @@ def main(
         project = TrainingProject.load(config, dataset)
         os.chdir(config.absolute().parent)
         settings = project.datasets[dataset].training
-        if steps is not None:
-            settings = settings.model_copy(update={"steps": steps})
+        overrides = parse_overrides(assignments or (), steps=steps, fit=fit)
         hosts.join()
         monitor.is_quiet = not hosts.is_first()
         for note in project.unknown_key_warnings(dataset):
             monitor.warn(f"{config}: {note}")
-        if settings.launcher and hosts.is_alone():
+        if with_overrides(settings, overrides).launcher and hosts.is_alone():
             monitor.warn("`launcher` is only for `wx train`. Put it in front of this command.")
         folder = open_folder(
             project.catalog,
@@ -70,7 +76,7 @@ def main(
             cache=project.cache,
             cache_limit=project.cache_limit,
         )
-        result = train(folder, run, settings, monitor, version)
+        result = train(folder, run, settings, monitor, version, overrides)
     except StoppedError as error:
         monitor.say(str(error))
         sys.exit(EXIT_STOPPED)

@@ -41,10 +41,10 @@ def masked_weather(steps=60):
     return data
 
 
-def run(site, name, monitor=None, version=None, **settings):
+def run(site, name, monitor=None, version=None, overrides=None, **settings):
     """Train the run `name`, with `SMALL` for the settings that are not given."""
     chosen = TrainingSettings(**SMALL | settings)
-    return train(site.folder, name, chosen, monitor or Recorder(), version)
+    return train(site.folder, name, chosen, monitor or Recorder(), version, overrides)
 
 
 def logged(site, name):

@@ -18,6 +18,7 @@ from wx_assets.pipeline.repair import verify
 from wx_assets.pipeline.status import status
 from wx_catalog.artifacts.dataset import Dataset
 from wx_catalog.errors import WxError, listing
+from wx_catalog.settings.overrides import as_assignments
 from wx_catalog.transfer.copying import CopyOptions
 from wx_catalog.upkeep.file_uses import runs_that_used
 from wx_catalog.upkeep.history import history
@@ -105,11 +106,20 @@ class Project:
         run: str,
         steps: PositiveInt | None = None,
         version: str | None = None,
+        fit: bool = False,
+        settings: Mapping[str, Any] | None = None,
     ) -> Report:
-        """Train a model in a process of its own, up to the step `steps`. The same call resumes."""
+        """Train a model in a process of its own, up to the step `steps`. The same call resumes.
+
+        `fit` fits a new run's schedule to its steps. `settings` take the place of those under
+        `training:`, as with `--set`: for example {"ema": 0.99, "model_options.width": 64}.
+        """
+        assignments = as_assignments(settings or {})
         with self._current() as project:
             name = project.single_dataset(dataset)
-            return runs.build_if_needed_and_train(project, name, run, steps, version)
+            return runs.build_if_needed_and_train(
+                project, name, run, steps, version, fit=fit, assignments=assignments
+            )
 
     @with_wx_errors
     def evaluate(

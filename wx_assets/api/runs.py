@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +13,26 @@ from wx_assets.config.project import LoadedProject
 from wx_assets.defs.launch import run_training
 from wx_catalog.artifacts.provenance import read_record
 from wx_catalog.errors import WxError
+from wx_catalog.settings.overrides import parse_overrides, with_overrides
 
 
 def build_if_needed_and_train(
-    project: LoadedProject, dataset: str, run: str, steps: int | None, version: str | None
+    project: LoadedProject,
+    dataset: str,
+    run: str,
+    steps: int | None,
+    version: str | None,
+    *,
+    fit: bool = False,
+    assignments: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Train as a Dagster run, after building a dataset that was never built.
 
     One that is only stale is not built again, but a new run is warned of changed settings.
+    `assignments` are training settings, each as KEY=VALUE.
     """
+    overrides = parse_overrides(assignments, steps=steps, fit=fit)
+    with_overrides(project.dataset(dataset).training, overrides)  # A mistake need not wait.
     settings = project.dataset(dataset).data_settings()
     folder = project.folder(dataset)
     is_new_run = not folder.run(run).exists()
@@ -37,7 +49,8 @@ def build_if_needed_and_train(
                 f"wx.yaml has changed since {dataset} was built. This run uses version "
                 f"{latest['version']}, made with the old settings: `wx build` makes a new one."
             )
-    return run_training(project, dataset, {"run": run, "steps": steps, "version": version})
+    launch = {"run": run, "steps": steps, "version": version, "fit": fit, "set": list(assignments)}
+    return run_training(project, dataset, launch)
 
 
 def write_forecast(

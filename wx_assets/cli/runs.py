@@ -21,13 +21,22 @@ def train(
     version: Annotated[
         str | None, typer.Option(help="The dataset version of a new run. Default: the latest.")
     ] = None,
+    fit: Annotated[
+        bool, typer.Option("--fit", help="Fit a new run's schedule to its steps.")
+    ] = False,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="A training setting. Repeatable."),
+    ] = None,
     config: Config = DEFAULT_CONFIG,
     as_json: AsJson = False,
 ) -> None:
     """Train a model. The same command again resumes."""
     from wx_assets.api.runs import build_if_needed_and_train
 
-    result = build_if_needed_and_train(load_project(config), dataset, run, steps, version)
+    result = build_if_needed_and_train(
+        load_project(config), dataset, run, steps, version, fit=fit, assignments=assignments or ()
+    )
     print_result(result, _show_training, as_json=as_json)
 
 

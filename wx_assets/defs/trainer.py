@@ -2,6 +2,7 @@
 and reports back through Dagster Pipes. `supervisor.py` is the other side."""
 
 import json
+import math
 import os
 import sys
 import threading
@@ -22,6 +23,7 @@ REQUEST_FILE = "request.json"
 HEARTBEAT_FILE = "heartbeat"
 CATALOG_VARIABLE = "WX_TRAINER_CATALOG"  # Its whole address, whose secrets go into no file.
 TIME_TO_SAVE = 300  # Seconds that a stopped trainer gets to write its checkpoint.
+_SECONDS_BETWEEN_MESSAGES = 3
 _LONGEST_SILENCE = 60  # Seconds without a heartbeat after which the launching run counts as dead.
 
 
@@ -29,6 +31,7 @@ class _PipesMonitor(TrainingMonitor):
     """Sends a training's messages to Dagster. On all hosts but the first, it has no `pipes`."""
 
     pipes: PipesContext | None = None
+    _scoring_sent_at = -math.inf
 
     def say(self, message: str) -> None:
         if self.pipes:
@@ -42,6 +45,12 @@ class _PipesMonitor(TrainingMonitor):
     def report(self, figures: dict[str, Any]) -> None:
         self.say(describe_progress(figures))
         self.send(figures=figures)
+
+    def report_scoring(self, run: str, done: int, total: int) -> None:
+        if done == total or time.monotonic() - self._scoring_sent_at > _SECONDS_BETWEEN_MESSAGES:
+            self._scoring_sent_at = time.monotonic()
+            self.say(f"Run {run}: scored {done} of {total} start times.")
+            self.send(scoring={"run": run, "done": done, "total": total})
 
     def send(self, **message: Any) -> None:
         if self.pipes:
@@ -90,7 +99,9 @@ def _train_or_score(request: dict[str, Any], monitor: TrainingMonitor) -> dict[s
     from wx_training.train.run import train
 
     settings = TrainingSettings(**request["settings"])
-    return train(folder, request["run"], settings, monitor, request["version"])
+    return train(
+        folder, request["run"], settings, monitor, request["version"], request["overrides"]
+    )
 
 
 def _stop_with_supervisor(heartbeat: Path, stop: threading.Event) -> None:

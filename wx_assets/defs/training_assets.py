@@ -1,13 +1,11 @@
 """The assets `model` and `scores`. Each has its work done by a trainer process, which has JAX."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
 import dagster as dg
 from pydantic import Field
 
-from wx_assets.config.project import LoadedProject
 from wx_assets.config.schema import identifier
 from wx_assets.defs.dataset_ref import DatasetRef, running_step
 from wx_assets.defs.supervisor import run_trainer
@@ -16,12 +14,16 @@ from wx_catalog.artifacts.folder import check_name
 from wx_catalog.artifacts.manifest import FORMAT
 from wx_catalog.artifacts.runs import lineage
 from wx_catalog.errors import WxError
-from wx_catalog.settings.training import TrainingSettings
-from wx_catalog.settings.yaml_file import parse_document
+from wx_catalog.settings.overrides import (
+    Overrides,
+    as_assignments,
+    parse_overrides,
+    with_overrides,
+)
 
 
 class TrainingLaunch(dg.Config):
-    """What is left out comes from `training:` in wx.yaml."""
+    """What is left out comes from the run's own record, or else from `training:` in wx.yaml."""
 
     run: str = Field(default="default", description="The run's name. An existing run resumes.")
     version: str | None = Field(
@@ -32,6 +34,8 @@ class TrainingLaunch(dg.Config):
     batch_size: int | None = Field(None, description="Windows in a batch, over all devices.")
     learning_rate: float | None = Field(None, description="The peak, reached after a warm-up.")
     devices: int | None = Field(None, description="Devices on each host. Default: all.")
+    fit: bool = Field(default=False, description="Fit a new run's schedule to its steps.")
+    set: list[str] = Field(default=[], description="Any training settings, each as KEY=VALUE.")
 
 
 class ScoringLaunch(dg.Config):
@@ -42,6 +46,9 @@ class ScoringLaunch(dg.Config):
     checkpoint: str = Field(default="last", description="last, best or a step.")
     lead_hours: float | None = Field(None, description="The longest lead. Default: 72 h.")
     start_hours: list[int] | None = Field(None, description="Start at these hours only, UTC.")
+    version: str | None = Field(None, description="The data to score on. Default: the run's own.")
+    members: int | None = Field(None, description="An ensemble's size. Default: as in training.")
+    regions: list[str] | None = Field(None, description="Each as NAME=SOUTH,NORTH,WEST,EAST.")
 
 
 def model_asset(ref: DatasetRef) -> dg.AssetsDefinition:
@@ -52,14 +59,17 @@ def model_asset(ref: DatasetRef) -> dg.AssetsDefinition:
     def model(context: dg.AssetExecutionContext, config: TrainingLaunch) -> Iterator[Any]:
         with running_step(ref, context.run.run_id) as project:
             check_name(config.run, "run")
-            settings = _settings_of_launch(project, ref.dataset, config)
+            settings = project.dataset(ref.dataset).training
+            overrides = _overrides_of(config)
+            launcher = with_overrides(settings, overrides).launcher  # It checks them all, too.
             request = {
                 "action": "train",
                 "run": config.run,
                 "version": config.version,
                 "settings": settings.model_dump(),
+                "overrides": overrides,
             }
-            training = yield from run_trainer(context, ref, project, settings.launcher, request)
+            training = yield from run_trainer(context, ref, project, launcher, request)
             yield dg.MaterializeResult(
                 data_version=dg.DataVersion(training["model_version"]),
                 metadata=model_metadata(project.folder(ref.dataset), training),
@@ -79,7 +89,7 @@ def scores_asset(ref: DatasetRef) -> dg.AssetsDefinition:
         with running_step(ref, context.run.run_id) as project:
             folder = project.folder(ref.dataset)
             run = config.run or _last_trained_run(ref, context)
-            options = config.model_dump(exclude={"run"})
+            options = config.model_dump(exclude={"run"}, exclude_none=True)
             request = {"action": "evaluate", "run": run, "options": options}
             launcher = project.dataset(ref.dataset).training.launcher
             scoring = yield from run_trainer(context, ref, project, launcher, request)
@@ -108,13 +118,10 @@ def _spec(ref: DatasetRef, asset: str, upstream: str, description: str) -> dg.As
     )
 
 
-def _settings_of_launch(
-    project: LoadedProject, dataset: str, launch: TrainingLaunch
-) -> TrainingSettings:
-    """Those of wx.yaml with the launch's in their place, checked as if they stood in wx.yaml."""
-    overrides = launch.model_dump(exclude={"run", "version"}, exclude_none=True)
-    settings = project.dataset(dataset).training.model_dump() | overrides
-    return parse_document(json.dumps(settings), "The launch", TrainingSettings)
+def _overrides_of(launch: TrainingLaunch) -> Overrides:
+    """The settings that a launch gives in place of those in wx.yaml."""
+    named = launch.model_dump(exclude={"run", "version", "fit", "set"}, exclude_none=True)
+    return parse_overrides([*launch.set, *as_assignments(named)], fit=launch.fit)
 
 
 def _last_trained_run(ref: DatasetRef, context: dg.AssetExecutionContext) -> str:

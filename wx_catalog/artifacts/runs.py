@@ -2,6 +2,7 @@
 
 runs/NAME/
   pin.json            the dataset version that it trains on (see pins.py)
+  overrides.json      the settings that its launches gave in place of wx.yaml's, if any
   checkpoints/STEP/   arrays written by Orbax, and a JSON file of facts about them
   metrics.csv         the loss at each step
   results/            pointers to its `model` and `scores` artifacts
@@ -21,6 +22,7 @@ from wx_catalog.storage.atomic import write_json
 
 CHECKPOINTS = "checkpoints"
 METRICS = "metrics.csv"
+OVERRIDES = "overrides.json"
 FACTS = "facts/metadata"  # Inside a checkpoint's folder.
 
 

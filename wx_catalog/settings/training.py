@@ -1,10 +1,11 @@
 """The settings under `training:` in wx.yaml, and which of them a run must keep for life.
 
-Each checkpoint holds a *record* of the settings that decide the weights. A run resumes only with
-settings that give the same record, and the versions of its `model` and `scores` hash the record.
+Each checkpoint holds a *record* of the settings that decide the weights. A run resumes from that
+record, and the versions of its `model` and `scores` hash it.
 So the record of a run that already exists must stay the same when wx gains a setting.
 """
 
+from itertools import pairwise
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
@@ -72,6 +73,7 @@ class TrainingSettings(Settings):
     batch_size: PositiveInt = 8
     seed: int = Field(default=0, ge=0, lt=2**32)
     learning_rate: float = Field(default=4e-3, gt=0)
+    schedule: Literal["fixed", "fit"] = "fixed"
     decay_steps: int = Field(default=8000, ge=2)
     optimizer: str | None = None
     optimizer_options: dict[str, JsonValue] = {}
@@ -126,14 +128,21 @@ class TrainingSettings(Settings):
         "loss": "mse",
         "level_weights": None,
         "lead_weights": "falling",
+        "schedule": "fixed",
     }
-    # Settings that may change when a run resumes.
+    # Settings that do not affect the weights, and that no record holds.
     NOT_RECORDED: ClassVar[set[str]] = {
         "steps",
         "checkpoint_every",
         "keep_checkpoints",
         "devices",
         "launcher",
+    }
+    # Settings that may change when a run resumes.
+    CHANGEABLE: ClassVar[set[str]] = NOT_RECORDED | {
+        "validation_split",
+        "validate_every",
+        "validation_windows",
     }
 
     @classmethod
@@ -151,13 +160,24 @@ class TrainingSettings(Settings):
         return record
 
     def differences_from(self, record: dict[str, Any]) -> list[str]:
-        """Return a line for each setting that keeps the run with this record from resuming."""
-        return differences(self._completed(record), self._completed(self.record()))
+        """Return a line for each setting that would train other weights than this record's."""
+        return differences(self._decisive(record), self._decisive(self.record()))
 
     def rollout_after(self, step: int) -> int:
         """Return the rollout length of the update that follows `step` finished ones."""
         latest_start = max(start for start in self.rollout if start <= step)
         return self.rollout[latest_start]
+
+    def rollout_steps(self, start: int, stop: int) -> int:
+        """Return the sum of the rollout lengths of the updates from step `start` to `stop`."""
+        edges = [start, *(step for step in self.rollout if start < step < stop), stop]
+        return sum((end - begin) * self.rollout_after(begin) for begin, end in pairwise(edges))
+
+    @classmethod
+    def _decisive(cls, record: dict[str, Any]) -> dict[str, Any]:
+        """The part of a record that decides the weights."""
+        completed = cls._completed(record)
+        return {name: value for name, value in completed.items() if name not in cls.CHANGEABLE}
 
     @classmethod
     def _completed(cls, record: dict[str, Any]) -> dict[str, Any]:

@@ -130,9 +130,18 @@ class TrainingLoop:
         if val_loss is not None:
             figures["val_loss"] = val_loss
         figures["windows_per_second"] = windows / (monotonic() - self._last_report_time)
+        figures["steps"] = self._settings.steps
+        figures["seconds_left"] = self._seconds_left(step)
         figures["data_wait"] = self._streams.wait_share
         self._monitor.report(figures)
         self._start_timing(step)
+
+    def _seconds_left(self, step: int) -> float:
+        """At the latest speed, and with each update taking as long as its rollout."""
+        settings = self._settings
+        done = settings.rollout_steps(self._last_report_step, step)
+        seconds = monotonic() - self._last_report_time
+        return seconds * settings.rollout_steps(step, settings.steps) / done
 
     def _start_timing(self, step: int) -> None:
         self._last_report_step = step

@@ -29,11 +29,15 @@ class TrainingMonitor:
     def report(self, figures: dict[str, Any]) -> None:
         """Receive the training's progress, at each checkpoint and every few seconds between.
 
-        `figures` holds `step`, `loss`, `saved` (whether a checkpoint was), `windows_per_second`,
-        `data_wait` (a share of the time) and, after a validation, `val_loss`.
+        `figures` holds `step`, `steps` (the one to stop at), `seconds_left`, `loss`, `saved`
+        (whether a checkpoint was), `windows_per_second`, `data_wait` (a share of the time) and,
+        after a validation, `val_loss`.
         """
         if figures["saved"]:
             self.say(describe_progress(figures))
+
+    def report_scoring(self, run: str, done: int, total: int) -> None:
+        """Receive the number of start times that are scored so far, after each batch of them."""
 
     def should_stop(self) -> bool:
         """Return whether the training has been asked to stop."""

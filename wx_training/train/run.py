@@ -5,6 +5,7 @@ the `TrainingLoop`, and publishes the final weights as the `model` artifact.
 """
 
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from wx_catalog.artifacts.manifest import publish
 from wx_catalog.artifacts.pins import PIN, pinned_version
 from wx_catalog.artifacts.runs import record_result
 from wx_catalog.errors import WxError
+from wx_catalog.settings.overrides import Overrides
 from wx_catalog.settings.training import TrainingSettings
 from wx_catalog.storage.atomic import explaining_write_faults
 from wx_catalog.storage.locks import lock_warnings, locked
@@ -25,7 +27,8 @@ from wx_training.train.forecaster import Forecaster
 from wx_training.train.loop import TrainingLoop
 from wx_training.train.monitor import TrainingMonitor
 from wx_training.train.parent import load_parent
-from wx_training.train.streams import TrainingStreams
+from wx_training.train.run_settings import RunSettings
+from wx_training.train.streams import TrainingStreams, validation_split
 from wx_training.train.unused import unused_settings
 
 
@@ -36,26 +39,33 @@ class StoppedError(WxError):
 def train(
     folder: DatasetFolder,
     run: str,
-    settings: TrainingSettings,
+    project_settings: TrainingSettings,
     monitor: TrainingMonitor,
     version: str | None = None,
+    overrides: Overrides | None = None,
 ) -> dict[str, Any]:
-    """Train a new run, or resume one, up to `settings.steps`. Returns what `wx train` prints.
+    """Train a new run, or resume one, up to its `steps`. Returns what `wx train` prints.
 
-    A new run uses the dataset's `version`, or the latest. Every process of a `jax.distributed` job
-    calls this, but only the first locks and writes.
+    A new run uses the dataset's `version`, or the latest, and the settings of wx.yaml with the
+    `overrides` in their place. One that resumes has its own. Every process of a `jax.distributed`
+    job calls this, but only the first locks and writes.
     """
     run_dir = folder.run(run)
     with ExitStack() as stack:
         hosts.on_first(lambda: _lock_run(folder, run, stack, monitor))
         ds = Dataset(folder, hosts.on_first(lambda: _dataset_version(folder, run, version)))
         last = checkpoints.load_last(run_dir, monitor.warn)
-        if last is not None:
-            _check_same_settings(run, settings, last)
+        record = None if last is None else last.facts["settings"]
+        launch = RunSettings(run_dir, project_settings, overrides or {}, record)
+        settings = launch.settings
         forecaster = Forecaster(ds, settings)
         streams = stack.enter_context(closing(TrainingStreams(ds, settings, monitor.warn)))
         loop = TrainingLoop(run_dir, settings, forecaster, streams, monitor)
-        start = last or _start_new_run(ds, settings, forecaster, loop, monitor)
+        if last is None:
+            start = _start_new_run(ds, settings, forecaster, loop, monitor)
+        else:
+            start = _with_current_validation(last, ds, settings, monitor)
+        launch.explain(monitor.warn)
         for note in unused_settings(ds, settings):
             monitor.warn(note)
         if start.step > settings.steps:
@@ -66,8 +76,11 @@ def train(
 
         # The pin comes this late so that a run that cannot start stays free to take any version.
         hosts.on_first(lambda: pinned_version(folder, run, ds.version))
+        hosts.on_first(launch.save)
         hosts.on_first(lambda: checkpoints.set_aside_after(run_dir, start.step))
-        monitor.say(f"Run {run} is at step {start.step}, on version {ds.version}.")
+        monitor.say(
+            f"Run {run} is at step {start.step} of {settings.steps}, on version {ds.version}."
+        )
         end = loop.run(start)
         if end.step < settings.steps:
             raise StoppedError(
@@ -102,15 +115,23 @@ def _dataset_version(folder: DatasetFolder, run: str, requested: str | None) -> 
     return folder.resolve(requested)
 
 
-def _check_same_settings(run: str, settings: TrainingSettings, checkpoint: Checkpoint) -> None:
-    changes = settings.differences_from(checkpoint.facts["settings"])
-    if changes:
-        lines = [
-            f"Run {run!r} was started with other settings:",
-            *changes,
-            "Set them back to resume it, or choose a new run name.",
-        ]
-        raise WxError("\n".join(lines))
+def _with_current_validation(
+    last: Checkpoint, ds: Dataset, settings: TrainingSettings, monitor: TrainingMonitor
+) -> Checkpoint:
+    """The checkpoint to resume from, with the validation settings of this launch on its record."""
+    if last.step >= settings.steps:
+        return last
+    before = TrainingSettings.from_record(last.facts["settings"])
+    facts = last.facts | {"settings": settings.record()}
+    is_same_split = validation_split(ds, before) == validation_split(ds, settings)
+    is_comparable = is_same_split and before.validation_windows == settings.validation_windows
+    if last.best_step is not None and not is_comparable:
+        monitor.warn(
+            "The run is now validated on other windows, so its best checkpoint is chosen afresh. "
+            f"So far it was that of step {last.best_step}."
+        )
+        facts["best"] = None
+    return replace(last, facts=facts)
 
 
 def _start_new_run(

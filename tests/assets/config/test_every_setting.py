@@ -165,6 +165,7 @@ ALWAYS_APPLIES = {
         "datasets events dates",
         "datasets regrid method",
         "datasets training precision",
+        "datasets training schedule",
         "datasets training loss",
     ],
     "It marks values that need not occur: no point may be missing.": ["datasets source fill_value"],

@@ -132,7 +132,7 @@ def test_a_damaged_checkpoint_falls_back_with_a_warning(shared, whole, victim):
 
 def test_other_settings_are_refused(shared, whole):
     with pytest.raises(WxError, match=r"seed: was 0, is now 1\n  history: was 2, is now 3"):
-        run(shared, "whole", seed=1, history=3, **RICH)
+        run(shared, "whole", overrides={"seed": 1, "history": 3}, **RICH)
 
 
 def test_the_rate_ignores_steps_and_never_falls_to_zero():
