@@ -18,6 +18,7 @@ import xarray as xr
 from benchmarks.build import run
 from benchmarks.workloads import WORKLOADS, times, touch_memory
 from wx_catalog.grids.named import named_grid
+from wx_training import open_dataset
 from wx_training.bench import limits
 
 TARGETS = [1.5, "O96"]
@@ -43,8 +44,10 @@ print(json.dumps([seconds, 1024 * int(peak.split()[1]), field, read]))
 
 def write_archive(folder, steps):
     """Uncompressed NetCDF, which both wx and CDO read, with random values."""
+    if (folder / "data").exists():
+        return
     _, channels, height, width = WORKLOADS["large"].shape
-    (folder / "data").mkdir(parents=True)
+    (folder / "part").mkdir(parents=True, exist_ok=True)
     random = np.random.default_rng(0)
     for part in np.array_split(times(steps), FILES):
         axes = {
@@ -58,14 +61,19 @@ def write_archive(folder, steps):
             for number in range(channels)
         }
         encoding = {name: {"_FillValue": None} for name in variables}
-        path = folder / f"data/{part[0].astype(int)}.nc"
+        path = folder / f"part/{part[0].astype(int)}.nc"
         xr.Dataset(variables, axes).to_netcdf(path, encoding=encoding)
+    (folder / "part").rename(folder / "data")
 
 
 def build(folder, options, **settings):
     dataset = {"source": "data", "splits": {"train": [None, None]}, **settings}
     (folder / "wx.yaml").write_text(json.dumps({"datasets": {"era5": dataset}}))
     return run("wx", folder, options)
+
+
+def last_frame(folder):
+    return open_dataset(folder / "catalog", "era5").to_xarray()[-1].values
 
 
 def describe_for_cdo(target):
@@ -87,7 +95,7 @@ def cdo(*arguments):
 
 def cdo_weights(source, folder, target):
     """The seconds that CDO takes for its weights."""
-    (folder / "data").mkdir(parents=True)
+    (folder / "data").mkdir(parents=True, exist_ok=True)
     (folder / "grid").write_text(describe_for_cdo(target))
     started = time.perf_counter()
     cdo(f"gencon,{folder}/grid", next(source.glob("data/*")), folder / "weights.nc")
@@ -115,9 +123,12 @@ def compare_builds(source, cdo_folders, options):
         runs["No regridding"].append(build(source, options))
         for target in TARGETS:
             runs[f"`regrid: {target}`"].append(build(source, options, regrid=target))
-        for target, folder in cdo_folders.items():
+            if target not in cdo_folders:
+                continue
+            ours = last_frame(source)
             title = f"`cdo remap` to {target}, then a build"
-            runs[title].append(cdo_then_build(source, folder, options))
+            runs[title].append(cdo_then_build(source, cdo_folders[target], options))
+            np.testing.assert_allclose(ours, last_frame(cdo_folders[target]), atol=1e-6)
     size = sum(path.stat().st_size for path in source.glob("data/*"))
     print(f"| A first build of {size / 1e9:.1f} GB | Seconds | Least to most | wx's peak MB |")
     print("|---|---|---|---|")
@@ -143,17 +154,17 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=Path(".bench"), help="needs 7 GB")
     parser.add_argument("--steps", type=int, default=WORKLOADS["large"].shape[0])
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=3, help="0 only writes the data")
     options = parser.parse_args()
-    root = options.data.absolute() / "regrid"
-    shutil.rmtree(root, ignore_errors=True)
+    root = options.data.absolute() / f"regrid-{options.steps}"
     source = root / "source"
     write_archive(source, options.steps)
+    if not options.rounds:
+        return
     folders = {target: root / f"cdo_{target}" for target in TARGETS if shutil.which("cdo")}
     cdo_seconds = {target: cdo_weights(source, each, target) for target, each in folders.items()}
     compare_builds(source, folders, options)
     compare_weights(cdo_seconds)
-    shutil.rmtree(root)
 
 
 if __name__ == "__main__":

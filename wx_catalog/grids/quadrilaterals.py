@@ -24,6 +24,12 @@ def cells_of_mesh(lat: Floats, lon: Floats) -> Polygons | None:
     return Polygons.of_corners(four_corners(corners))
 
 
+def has_blank_coordinates(lat: Floats, lon: Floats) -> bool:
+    """Whether four neighbouring points (y, x) are in one place, which no true mesh has."""
+    places = four_corners(lat + 1j * lon)
+    return bool((places == places[:, :1]).all(axis=1).any())
+
+
 def columns_wrap(points: Floats) -> bool:
     """Whether the first column of points (y, x, 3) comes next after the last, as on a globe."""
     if points.shape[1] < 4:

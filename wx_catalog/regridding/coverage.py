@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from wx_catalog.errors import WxError
 from wx_catalog.grids.boxes import Boxes, BoxRow
 from wx_catalog.grids.cells import Cells, point_areas
-from wx_catalog.grids.grid import Grid, PointGrid
+from wx_catalog.grids.grid import CurvilinearGrid, Grid, PointGrid
+from wx_catalog.grids.quadrilaterals import has_blank_coordinates
 from wx_catalog.grids.rounding import FLOAT32_ERROR, SAME_DEGREES, round_off_float32
 from wx_catalog.grids.sphere import Floats, Indices, wrap_180
 from wx_catalog.grids.subset import GridSubset
@@ -53,6 +54,11 @@ def no_overlap(source: Grid, target: Grid) -> WxError:
 
 def source_cells(source: Grid) -> Cells:
     """The cells of a grid that is to be regridded, which must have some."""
+    if isinstance(source, CurvilinearGrid) and has_blank_coordinates(source.lat, source.lon):
+        raise WxError(
+            f"The grid {source} has whole blocks of points in one place, as where an ocean model "
+            "leaves out land. Set `grid` on its source to a file with all of its coordinates."
+        )
     if source.cells is None:
         raise WxError(
             f"The grid {source} has too few points to tell which area it covers. "

@@ -133,6 +133,14 @@ def test_an_unknown_method_a_lone_point_and_grids_apart_are_refused():
         covered_part(europe, pacific)
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_a_mesh_whose_coordinates_are_blank_over_land_is_refused(method):
+    lat, lon = REGIONAL["rotated"].lat.copy(), REGIONAL["rotated"].lon.copy()
+    lat[5:9, 5:9] = lon[5:9, 5:9] = -1
+    with pytest.raises(WxError, match="whole blocks of points in one place.*Set `grid`"):
+        make_regridding(make_grid(lat, lon), GLOBAL["regular"], method)
+
+
 @pytest.mark.parametrize("name", GLOBAL)
 def test_a_global_source_covers_all_of_the_target(name):
     target = GLOBAL["regular"]
