@@ -32,6 +32,8 @@ class RegridConfig(Settings):
     min_valid: float = Field(default=0.5, ge=0, le=1)
     poles: bool = True
     order: Literal["ring", "nested"] = "ring"
+    # How the winds of a rotated or projected grid point, where their source does not say.
+    unmarked_winds: Literal["along_grid", "east_north"] | None = None
 
     @field_validator("to", mode="before")
     @classmethod

@@ -186,8 +186,9 @@ class _Build:
         # Left out when empty, so that a record from before they were kept still stands.
         if audited.origins.accumulated:
             facts["accumulated"] = audited.origins.accumulated
-        if audited.origins.along_grid:
-            facts["along_grid"] = audited.origins.along_grid
+        if audited.origins.along_grid is not None:
+            winds = audited.origins.along_grid
+            facts["along_grid"] = {name: dict(along) for name, along in winds.items()}
         if audited.origins.recipes:
             facts["recipes"] = audited.origins.recipes
         if audited.origins.corrections:

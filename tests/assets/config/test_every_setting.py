@@ -58,6 +58,7 @@ MATCHES_NOTHING = {
     "datasets regrid to dataset": ("nothing", "nothing"),
     "datasets regrid methods": ({"nothing": "nearest"}, "nothing"),
     "datasets regrid order": ("nested", "`order`"),
+    "datasets regrid unmarked_winds": ("east_north", "unmarked_winds"),
     "datasets source": ("nothing", "nothing"),
     "datasets source path": ("data/*.nothing", "nothing"),
     "datasets source anonymous": (True, "`anonymous`"),

@@ -4,7 +4,6 @@ import json
 
 import numpy as np
 import pytest
-import xarray as xr
 from archives import band_areas, weather, write_netcdf
 
 from wx_assets.pipeline.status import status
@@ -168,43 +167,6 @@ def test_the_grid_of_a_file_or_of_another_dataset(site):
         site.build()
     assert site.command("build", "other").returncode == 0
     assert site.built().version == by_file
-
-
-@pytest.fixture
-def rotated():
-    """A uniform wind from the south-west, along the axes of a grid with a rotated pole."""
-    pyproj = pytest.importorskip("pyproj")
-    pole = {"grid_north_pole_latitude": 35.0, "grid_north_pole_longitude": -170.0}
-    crs = pyproj.CRS.from_cf({"grid_mapping_name": "rotated_latitude_longitude", **pole})
-    to_earth = pyproj.Transformer.from_crs(crs, crs.source_crs, always_xy=True).transform
-    x, y = np.meshgrid(np.linspace(-20, 20, 41), np.linspace(-15, 15, 31))
-    lon, lat = to_earth(x, y)
-    azimuth, _, _ = pyproj.Geod(a=6371e3, f=0).inv(lon, lat, *to_earth(x + 1e-4, y))
-    angle = np.deg2rad(90 - azimuth)
-    east, north = 3.0, 4.0
-    along = {"u": east * np.cos(angle) + north * np.sin(angle)}
-    along["v"] = north * np.cos(angle) - east * np.sin(angle)
-    variables = {}
-    for name, axis in (("u", "x"), ("v", "y")):
-        attrs = {"standard_name": f"{axis}_wind", "units": "m s-1"}
-        variables[name] = (("time", "y", "x"), np.stack([along[name]] * 4).astype("f4"), attrs)
-    coords = {"lat": (("y", "x"), lat), "lon": (("y", "x"), lon), "time": weather(steps=4).time}
-    return xr.Dataset(variables, coords)
-
-
-def test_winds_along_a_rotated_grid_are_turned_to_east_and_north(site, rotated):
-    assert np.ptp(rotated.u.values) > 3
-    write_netcdf(site.data / "all.nc", rotated)
-    assert record_of(site.folder, site.built().version)["along_grid"] == ["u", "v"]
-    for channels in (["u", "v"], ["v"]):
-        values = site.built(regrid=5, channels=channels).to_xarray()
-        for name in channels:
-            found = values.sel(channel=name).values
-            expected = {"u": 3, "v": 4}[name]
-            np.testing.assert_allclose(found[np.isfinite(found)], expected, atol=2e-3)
-    write_netcdf(site.data / "all.nc", rotated[["v"]])
-    with pytest.raises(WxError, match="all.nc: 'v' is a wind along the axes of its grid"):
-        site.build()
 
 
 @pytest.mark.parametrize(

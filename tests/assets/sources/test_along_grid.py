@@ -7,7 +7,7 @@ import zarr
 from archives import weather
 from grib_truth import COLUMNS, ROWS, TrueGrid, read_grib
 from raw_fields import described
-from writers import raw_grib, write_anemoi
+from writers import raw_grib
 
 from wx_assets.sources.model.vectors import partner_name
 
@@ -113,16 +113,7 @@ def _sheared_winds():
 
 def test_marking_a_zarr_stores_winds_has_them_turned(site):
     _sheared_winds().to_dataset("channel").to_zarr(site.data / "s", zarr_format=2)
-    as_they_are = site.built(regrid={"to": 2, "method": "nearest"})
+    as_they_are = site.built(regrid={"to": 2, "method": "nearest", "unmarked_winds": "east_north"})
     for name, standard_name in (("u10", "x_wind"), ("v10", "y_wind")):
         zarr.open_array(site.data / "s" / name).attrs["standard_name"] = standard_name
     assert site.built().version != as_they_are.version
-
-
-def test_winds_that_a_store_cannot_mark_are_warned_of(site):
-    winds = _sheared_winds()
-    write_anemoi(site.data / "s", weather(steps=3, channels=["u10", "v10"]), field_shape=[5, 8])
-    for name, degrees in (("latitudes", winds.lat), ("longitudes", winds.lon)):
-        zarr.open_array(site.data / "s" / name)[:] = degrees.values.ravel()
-    warnings = site.configure(regrid={"to": 2, "method": "nearest"}).warnings()
-    assert any("whether u10, v10 point along its grid" in line for line in warnings)

@@ -14,9 +14,8 @@ from numpy.typing import NDArray
 from wx_assets.config.project import LoadedProject
 from wx_assets.config.selection import Selection
 from wx_assets.pipeline.assembly.channels import choose_channels
-from wx_assets.pipeline.assembly.conversions import SourcesByChannel
 from wx_assets.pipeline.assembly.derived_channels import fields_read, plan_derived_channels
-from wx_assets.pipeline.assembly.grid_winds import must_be_turned, partner_of
+from wx_assets.pipeline.assembly.grid_winds import partners_of_winds, winds_left_along_grid
 from wx_assets.pipeline.assembly.grids import covered_target, shared_grid
 from wx_assets.pipeline.assembly.input_series import (
     InputSeries,
@@ -30,8 +29,8 @@ from wx_assets.pipeline.assembly.target_grid import target_grid
 from wx_assets.pipeline.inventory.inventory import SourceInventory
 from wx_assets.pipeline.inventory.source_slice import SourceSlice
 from wx_assets.sources.model.limits import check_frame
-from wx_assets.sources.model.protocol import Correction
-from wx_catalog.grids.grid import Grid
+from wx_assets.sources.model.protocol import AlongGrid, Correction
+from wx_catalog.grids.grid import CurvilinearGrid, Grid
 from wx_catalog.times import TimeAxis
 
 
@@ -64,8 +63,9 @@ class Assembly:
     notes: list[str]
     corrections: list[Correction] = field(default_factory=list)  # Besides those of its pieces.
     accumulated: list[str] = field(default_factory=list)  # The channels that are sums over a step.
-    # The channels that are components along the grid's x or y, and not east or north.
-    along_grid: list[str] = field(default_factory=list)
+    # The channels that are components along the grid's x or y, and not east or north. It is
+    # None where there are none and the kind of grid shows that.
+    along_grid: dict[str, AlongGrid] | None = None
 
     @property
     def contributions(self) -> Iterator[Contribution]:
@@ -92,7 +92,7 @@ def assemble(inventory: SourceInventory, selection: Selection, project: LoadedPr
     if selection.regrid:
         target = target_grid(project, selection.regrid)
         grid, grid_notes = covered_target(target, source_slices, selection)
-        partners = _partners_of_winds(sources, grid, inventory)
+        partners = partners_of_winds(sources, grid, inventory, selection.regrid)
         sources = sources_by_channel(inventory, [*sources, *partners.values()], selection)
     else:
         grid = shared_grid(source_slices)
@@ -106,6 +106,10 @@ def assemble(inventory: SourceInventory, selection: Selection, project: LoadedPr
     overlaps = list(recipes.overlaps)
     for series, terms in {inputs.series[name]: inputs.terms[name] for name in copied}.items():
         overlaps.extend(series.overlaps(terms.time_indices))
+    unturned = {
+        name: sources[name] for name in channels if name in sources and name not in partners
+    }
+    along_grid = winds_left_along_grid(unturned, inventory, selection.regrid)
     return Assembly(
         channels=channels,
         units=[planner.units(channel) for channel in channels],
@@ -119,25 +123,8 @@ def assemble(inventory: SourceInventory, selection: Selection, project: LoadedPr
         notes=grid_notes + inputs.notes,
         corrections=inputs.corrections,
         accumulated=[channel for channel in channels if channel in inputs.sums],
-        along_grid=[
-            channel
-            for channel in channels
-            if channel in sources and channel not in partners
-            if any(each.piece.along_grid for each in sources[channel])
-        ],
+        along_grid=along_grid if along_grid or isinstance(grid, CurvilinearGrid) else None,
     )
-
-
-def _partners_of_winds(
-    sources: SourcesByChannel, grid: Grid, inventory: SourceInventory
-) -> dict[str, str]:
-    """For each wind that must be turned to east and north, its other component."""
-    partners = {}
-    for channel, source_slices in sources.items():
-        to_turn = next((each for each in source_slices if must_be_turned(each, grid)), None)
-        if to_turn:
-            partners[channel] = partner_of(channel, to_turn, inventory)
-    return partners
 
 
 def _placements(inputs: InputSeries, store_index: dict[str, int]) -> Iterator[SlicePlacement]:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pydantic import BaseModel
 
 from wx_assets.pipeline.assembly.assemble import Assembly
-from wx_assets.sources.model.protocol import Correction
+from wx_assets.sources.model.protocol import AlongGrid, Correction
 from wx_catalog.errors import listing
 
 
@@ -33,7 +33,7 @@ class Origins(BaseModel):
     frames: list[Origin]
     corrections: list[Correction]
     accumulated: list[str]  # The channels that are sums over the dataset's step.
-    along_grid: list[str] = []  # The channels that are components along the grid's x or y.
+    along_grid: dict[str, AlongGrid] | None = None  # As in `Assembly`.
     recipes: dict[str, str] = {}  # In words, for each field that is more than a copy of a source's.
 
     @classmethod

@@ -21,7 +21,7 @@ from wx_assets.pipeline.assembly.derived_channels import (
     derived_entry,
     own_accumulation,
 )
-from wx_assets.pipeline.assembly.grid_winds import must_be_turned
+from wx_assets.pipeline.assembly.grid_winds import component_of
 from wx_assets.pipeline.assembly.grids import KnownGrids
 from wx_assets.pipeline.assembly.input_series import InputSeries
 from wx_assets.pipeline.assembly.series import SourceSeries
@@ -41,6 +41,7 @@ from wx_assets.pipeline.recipes.steps import (
 )
 from wx_assets.pipeline.recipes.time_steps import Accumulated, Held
 from wx_assets.pipeline.recipes.winds import direction_of_x
+from wx_assets.sources.model.protocol import AlongGrid
 from wx_catalog.channels import variable_and_level
 from wx_catalog.errors import WxError
 from wx_catalog.grids.grid import Grid
@@ -147,16 +148,18 @@ class RecipePlanner:
     def _at_own_times(self, channel: str) -> Recipe:
         """A source channel, on its files' grid or, if they have several, on the dataset's."""
         series = self.inputs.series[channel]
-        example_of_kind: dict[tuple[str, bool], SourceSlice] = {}
+        example_of_kind: dict[tuple[str, AlongGrid | None], SourceSlice] = {}
         kind_of_source = []
         for source in series.sources:
-            is_turned = channel in self.inputs.partners and must_be_turned(source, self.grid)
-            kind = (self.grids.digest_of(source.subset.grid), is_turned)
+            component = None
+            if channel in self.inputs.partners:
+                component = component_of(channel, source, self.selection.regrid)
+            kind = (self.grids.digest_of(source.subset.grid), component)
             example_of_kind.setdefault(kind, source)
             kind_of_source.append(list(example_of_kind).index(kind))
         stretches = [
-            self._turned(channel, example, grid) if is_turned else self._read(channel, grid)
-            for (grid, is_turned), example in example_of_kind.items()
+            self._turned(channel, along, example, grid) if along else self._read(channel, grid)
+            for (grid, along), example in example_of_kind.items()
         ]
         if len(stretches) == 1:
             return stretches[0]
@@ -170,16 +173,16 @@ class RecipePlanner:
         changes = is_converted(channel, self.inputs.series[channel].sources)
         return SourceField(grid, channel, self.inputs.units[channel] if changes else None)
 
-    def _turned(self, channel: str, example: SourceSlice, grid: str) -> Recipe:
-        along_grid = example.piece.along_grid
+    def _turned(self, channel: str, along: AlongGrid, example: SourceSlice, grid: str) -> Recipe:
         partner = self.inputs.partners[channel]
         self.inputs.check_same_units(channel, partner)
         angles = []
-        for name, values in zip(("cosine of x", "sine of x"), direction_of_x(example), strict=True):
+        direction = direction_of_x(example, along)
+        for name, values in zip(("cosine of x", "sine of x"), direction, strict=True):
             self.angles[name, grid] = values[None]
             angles.append(StaticInput(grid, name))
         own, other = self._read(channel, grid), self._read(partner, grid)
-        if along_grid and along_grid.axis == "x":
+        if along.axis == "x":
             return Turned(grid, "east", own, other, *angles)
         return Turned(grid, "north", other, own, *angles)
 

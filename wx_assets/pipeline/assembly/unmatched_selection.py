@@ -45,6 +45,15 @@ def _derived_names(assembly: Assembly) -> set[str]:
     return names
 
 
+def _has_unmarked_wind(assembly: Assembly) -> bool:
+    for source_slice in assembly.recipes.inventory.source_slices:
+        for index, name in enumerate(source_slice.names.channels):
+            component = source_slice.piece.component(index)
+            if component and not component.is_stated and name in assembly.fields_read:
+                return True
+    return False
+
+
 def _of_recipes(
     selection: Selection, assembly: Assembly, derived: set[str], static: list[str]
 ) -> Iterator[str]:
@@ -54,6 +63,11 @@ def _of_recipes(
     timed = set(assembly.fields_read) | {
         variable_and_level(name)[0] for name in assembly.fields_read
     }
+    if selection.regrid and selection.regrid.unmarked_winds and not _has_unmarked_wind(assembly):
+        yield (
+            "`regrid.unmarked_winds` in wx.yaml matches none of the chosen channels: their sources "
+            "say how they point, or they are not named like winds. Remove it."
+        )
     methods = selection.regrid.methods if selection.regrid else {}
     for setting, names, matched in (
         ("derive", selection.derive, derived),

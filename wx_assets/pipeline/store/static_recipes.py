@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wx_assets.pipeline.assembly.assemble import Assembly
+from wx_assets.pipeline.assembly.grid_winds import component_of
 from wx_assets.pipeline.assembly.recipe_book import RecipeBook
 from wx_assets.pipeline.assembly.static_sources import taking_static
 from wx_assets.pipeline.recipes.methods import regrid_method
@@ -117,6 +118,11 @@ def _on_target(
     recipe = f"{name} in {units}" if channel in source_slice.converted else name
     if regrid is None or same_grid(source_slice.subset.grid, regriddings.target):
         return copy.values, recipe
+    if component_of(name, source_slice, regrid):
+        raise WxError(
+            f"{name!r} may point along the axes of its grid, and only winds with a time axis are "
+            "turned to east and north. Leave it out of `static`."
+        )
     method = regrid_method(book.selection, name, variable_and_level(name)[0], units, copy.values)
     grid = book.grids.by_digest[book.grids.digest_of(source_slice.subset.grid)]
     regridding = regriddings.get(grid, method)

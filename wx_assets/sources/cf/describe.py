@@ -17,7 +17,7 @@ from wx_assets.sources.cf.time_steps import describe_time_steps, find_expver_axi
 from wx_assets.sources.cf.unmatched import unmatched_options
 from wx_assets.sources.cf.valid_range import RANGE_ATTRIBUTES
 from wx_assets.sources.cf.valid_times import TimeCoordinate, find_valid_times
-from wx_assets.sources.cf.vectors import find_along_grid
+from wx_assets.sources.cf.vectors import find_along_grid, find_unmarked_winds
 from wx_assets.sources.model.coordinates import FileGrid, HorizontalCoordinates
 from wx_assets.sources.model.found import ChangedError, UnreadableError
 from wx_assets.sources.model.protocol import Contents, Piece, Unmatched
@@ -141,6 +141,7 @@ def _piece(name: str, path: str, variable: Variable, grid: FileGrid, *, probe: b
         time_fields = describe_time_steps(variable, valid_times, slicing, probe=probe)
     decoder = array.decoder(variable.group.options.fill_value)
     corrections = [*decoder.corrections(), *time_fields.pop("corrections", ())]
+    own_variables = channels if levels is None and channels != [name] else []
     return Piece(
         name=name,
         channels=channels,
@@ -149,6 +150,7 @@ def _piece(name: str, path: str, variable: Variable, grid: FileGrid, *, probe: b
         lon=horizontal.lon,
         points=horizontal.points,
         along_grid=find_along_grid(variable, grid, horizontal),
+        channels_along_grid=find_unmarked_winds(variable, horizontal, own_variables),
         address=slicing.address(),
         levels=levels,
         chunks=slicing.chunks(array),

@@ -1,6 +1,7 @@
 """Finding the variables that are a vector's components along a grid, and not east and north."""
 
 import re
+from typing import Literal
 
 from wx_assets.sources.cf.coordinate_types import Variable
 from wx_assets.sources.model.coordinates import FileGrid, HorizontalCoordinates
@@ -10,6 +11,7 @@ from wx_assets.sources.model.vectors import (
     IN_GRIB_NAME,
     Component,
     partner_name,
+    winds_by_name,
 )
 
 _IN_STANDARD_NAME = re.compile(
@@ -17,6 +19,7 @@ _IN_STANDARD_NAME = re.compile(
     r"|grid_(east|north)ward)"
 )
 _NO_VECTOR = re.compile(r"square_of_|product_of_| ")  # A blank leads to "standard_error" or such.
+_EAST_OR_NORTH = re.compile(r"eastward|northward|zonal|meridional", re.IGNORECASE)
 _WRF_WINDS = re.compile(r"([UV])(10|\1|_PL|_ZL)?")
 _COMPONENTS: dict[str, Component] = {
     **dict.fromkeys(("x", "u", "east"), "x"),
@@ -30,26 +33,40 @@ def find_along_grid(
     """How a variable lies along its grid. None for a scalar, or if x and y are east and north."""
     component = _component(variable)
     if component is None:
-        return None
+        return find_unmarked_winds(variable, horizontal, [variable.name]).get(variable.name)
     if horizontal.points is not None:  # Without rows, nothing shows where x points.
         grib_grid = variable.array.text("GRIB_gridType")
         is_geographic = grid.is_geographic or grib_grid in GEOGRAPHIC_GRIB_GRIDS
         return None if is_geographic else AlongGrid(axis=component, partner="")
     if horizontal.lat.ndim == 1:
         return None
-    group = variable.group
+    x_axis, x_rises = _run_of_x(variable, horizontal)
+    partner = _partner(variable, component)
+    return AlongGrid(axis=component, partner=partner, x_axis=x_axis, x_rises=x_rises)
+
+
+def find_unmarked_winds(
+    variable: Variable, horizontal: HorizontalCoordinates, names: list[str]
+) -> dict[str, AlongGrid]:
+    """Those of a variable's `names` that sound like winds, if nothing says how they point."""
+    array = variable.array
+    if horizontal.lat.ndim == 1 or array.text("GRIB_uvRelativeToGrid"):
+        return {}
+    if _EAST_OR_NORTH.search(array.text("standard_name") + array.text("long_name")):
+        return {}
+    x_axis, x_rises = _run_of_x(variable, horizontal)
+    return winds_by_name(names, x_axis, x_rises=x_rises)
+
+
+def _run_of_x(variable: Variable, horizontal: HorizontalCoordinates) -> tuple[Literal[0, 1], bool]:
+    """Which axis of the coordinates is x, and whether x rises with its index."""
     x_dim = _x_dimension(variable, horizontal)
-    coordinate = group.dimension_coordinate(x_dim)
+    coordinate = variable.group.dimension_coordinate(x_dim)
     if coordinate is None or coordinate.is_text:
         x_rises = variable.array.text("GRIB_iScansNegatively") != "1"
     else:
         x_rises = bool(coordinate.values[0] <= coordinate.values[-1])
-    return AlongGrid(
-        axis=component,
-        partner=_partner(variable, component),
-        x_axis=1 if x_dim == horizontal.x else 0,
-        x_rises=x_rises,
-    )
+    return (1 if x_dim == horizontal.x else 0), x_rises
 
 
 def _component(variable: Variable) -> Component | None:

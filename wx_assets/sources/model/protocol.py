@@ -107,6 +107,7 @@ class AlongGrid(_FrozenModel):
     # Which way x points in the piece's `lat` and `lon`: their axis, and whether its index rises.
     x_axis: Literal[0, 1] = 1
     x_rises: bool = True
+    is_stated: bool = True  # If not, the file does not say, and only the name suggests a wind.
 
 
 class Piece(_FrozenModel):
@@ -123,6 +124,8 @@ class Piece(_FrozenModel):
     lon: Degrees
     points: Points | None = None
     along_grid: AlongGrid | None = None
+    # The same by channel, where each is a variable of its own. A `partner` is then a channel.
+    channels_along_grid: dict[str, AlongGrid] = {}
     calendar: str = GREGORIAN
     address: Any = None  # What `Source.read` gets in place of `name`: anything that JSON can hold.
     steps: list[int] | None = None  # The step to read for each time, if not 0, 1, 2 and so on.
@@ -147,6 +150,10 @@ class Piece(_FrozenModel):
         if self.points is not None:
             _check_same_points(self.lat, self.lon, self.points)
         return self
+
+    def component(self, channel: int) -> AlongGrid | None:
+        """How a channel lies along the grid. None for a scalar, and for east or north."""
+        return self.along_grid or self.channels_along_grid.get(self.channels[channel])
 
     def plain(self) -> dict[str, Any]:
         """The fields as JSON can hold them, without the grid and those at their defaults."""

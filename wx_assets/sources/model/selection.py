@@ -73,8 +73,8 @@ class ChannelNames:
         """The indices of the channels that a build may read, for themselves or for others."""
         needed = set(self.among(selection.named_channels, selection.levels))
         needed.update(self.used_by_formulas(selection))
-        if piece.along_grid and selection.regrid:  # It may be the partner of one that is chosen.
-            needed.update(range(len(self.channels)))
+        if selection.regrid:  # A component may be the partner of one that is chosen.
+            needed.update(filter(piece.component, range(len(self.channels))))
         return sorted(needed)
 
     def used_by_formulas(self, selection: Selection) -> list[int]:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Collection
 from typing import Literal
 
+from wx_assets.sources.model.protocol import AlongGrid
+
 Component = Literal["x", "y"]
 
 # Finds the component in ecCodes' name of a parameter, such as "10 metre U wind component".
@@ -12,6 +14,13 @@ IN_GRIB_NAME = re.compile(r"\b([uv])\b.*component", re.IGNORECASE)
 GEOGRAPHIC_GRIB_GRIDS = (
     *("regular_ll", "regular_gg", "reduced_ll", "reduced_gg"),
     *("healpix", "mercator", "unstructured_grid"),
+)
+
+# Such as u, 10u, U_10M, uas, UGRD, u_850, 10m_u_component_of_wind and x_wind_10m.
+_WIND_NAME = re.compile(
+    r"(?:\d+m?_?)?([uv])(?:\d+m?|as?|o|grd|_?wi?nd|_component_of_wind)?(?:_[\d.]+m?)?"
+    r"|([xy])_wind(?:_.*)?",
+    re.IGNORECASE,
 )
 
 # Where a name may tell its component, the surest first: (text before, x's mark, y's, text after).
@@ -27,6 +36,22 @@ _MARKS = (
     ("", "x", "y", "$"),  # taux
     ("^", "x", "y", ""),  # xwind
 )
+
+
+def winds_by_name(
+    names: Collection[str], x_axis: Literal[0, 1] = 1, *, x_rises: bool = True
+) -> dict[str, AlongGrid]:
+    """The fields that are named like winds, for a source that does not say how those point."""
+    winds = {}
+    for name in names:
+        match = _WIND_NAME.fullmatch(name)
+        if match:
+            axis: Component = "x" if (match[1] or match[2]).lower() in "ux" else "y"
+            partner = partner_name(name, axis, names)
+            winds[name] = AlongGrid(
+                axis=axis, partner=partner, x_axis=x_axis, x_rises=x_rises, is_stated=False
+            )
+    return winds
 
 
 def partner_name(name: str, component: Component, in_file: Collection[str]) -> str:

@@ -1,6 +1,5 @@
 """What all stores share: cutting a variable into blocks of time steps, and describing them."""
 
-import re
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -13,15 +12,19 @@ from numpy.typing import NDArray
 from wx_assets.config.selection import Selection
 from wx_assets.config.sources import ReadOptions
 from wx_assets.sources.model.protocol import AlongGrid, Box, Contents, Piece
-from wx_assets.sources.model.selection import ChannelNames
-from wx_assets.sources.model.vectors import partner_name
-from wx_catalog.errors import WxError, listing
+from wx_catalog.errors import WxError
 from wx_catalog.hashing import array_digest, digest
 from wx_catalog.storage.status import FileStatus
 
 BLOCK_STEPS = 128  # At least. One changed chunk has its whole block read again.
 FROM_WRITTEN_STEP = "a static field is read from a step that was written, within the period"
-_X_WIND = re.compile(r"(\d*u(\d+m?|as?|o)?|x_wind)(_.*)?", re.IGNORECASE)
+# Released fingerprints lack these. Cache keys take in the corrections by themselves.
+_NOT_HASHED: dict[str, Any] = {
+    "periods": None,
+    "corrections": [],
+    "along_grid": None,
+    "channels_along_grid": {},
+}
 
 
 def select_steps(piece: Piece, steps: NDArray[np.intp]) -> Piece:
@@ -52,31 +55,21 @@ def with_correction(piece: Piece, cause: str) -> Piece:
     return piece.model_copy(update={"corrections": [*piece.corrections, cause]})
 
 
-def notes_on_unmarked_winds(
-    piece: Piece, options: ReadOptions, selection: Selection | None
-) -> list[str]:
-    """A note if `regrid` takes winds off a curvilinear grid, from a store that cannot mark them."""
-    if selection is None or not selection.regrid or piece.lat.ndim == 1:
-        return []
-    names = ChannelNames.of(piece, selection.rename | (options.rename or {}))
-    needed = {piece.channels[channel] for channel in names.needed(piece, selection)}
-    winds = []
-    for name in filter(_X_WIND.fullmatch, piece.channels):
-        winds += sorted(needed & {name, partner_name(name, "x", piece.channels)})
-    if not winds:
-        return []
-    return [
-        f"it does not say whether {listing(winds, 4)} point along its grid, so they are regridded "
-        "as they are. Unless they point east and north, build from the original files"
-    ]
+def winds_to_turn(pieces: list[Piece], selection: Selection | None) -> dict[str, AlongGrid]:
+    """The components along the grid, by variable or channel, if the dataset is regridded."""
+    winds: dict[str, AlongGrid] = {}
+    if selection is not None and selection.regrid:
+        for piece in pieces:
+            winds |= {piece.name: piece.along_grid} if piece.along_grid else {}
+            winds |= piece.channels_along_grid
+    return winds
 
 
 def contents_digest(contents: Contents) -> str:
     """A hash of a description, with its coordinates."""
     pieces = []
     for piece in contents.pieces:
-        # Released fingerprints lack these. Cache keys take in the corrections by themselves.
-        hashed = piece.model_copy(update={"periods": None, "corrections": [], "along_grid": None})
+        hashed = piece.model_copy(update=_NOT_HASHED)
         grid = [piece.lat, piece.lon]
         if piece.points is not None:
             grid += [np.asarray(value) for _, value in piece.points if value is not None]
@@ -101,10 +94,13 @@ class StoreDescription:
     @cached_property
     def status(self) -> FileStatus:
         """A status whose stamp changes with the description."""
+        return FileStatus(size=0, stamp=self._stamp_of_description())
+
+    def _stamp_of_description(self) -> str:
         stamp = contents_digest(self.contents)
         if self.turned:
             stamp = digest([stamp, {name: dict(along) for name, along in self.turned.items()}], 32)
-        return FileStatus(size=0, stamp=stamp)
+        return stamp
 
     def hash(self, advance: Callable[[int], None]) -> str:
         """A fingerprint of its stamp, for which nothing is read."""

@@ -15,18 +15,20 @@ from wx_assets.config.sources import ReadOptions, SourceConfig
 from wx_assets.sources.model.coordinates import points_of
 from wx_assets.sources.model.found import FoundFile
 from wx_assets.sources.model.periods import PieceWithSums
-from wx_assets.sources.model.protocol import NO_MEMBERS, Box, Contents, Piece
+from wx_assets.sources.model.protocol import NO_MEMBERS, AlongGrid, Box, Contents, Piece
+from wx_assets.sources.model.vectors import winds_by_name
 from wx_assets.sources.stores.blocks import (
     BLOCK_STEPS,
     StoreDescription,
-    contents_digest,
-    notes_on_unmarked_winds,
     select_steps,
+    winds_to_turn,
 )
 from wx_catalog.artifacts.dataset import DatasetArtifacts
 from wx_catalog.artifacts.folder import DatasetFolder
 from wx_catalog.artifacts.remote_folder import open_folder
+from wx_catalog.artifacts.store import Store
 from wx_catalog.errors import SettingNeededError, WxError, listing
+from wx_catalog.grids.grid import CurvilinearGrid
 from wx_catalog.hashing import array_digest, digest
 from wx_catalog.storage.address import public_address
 from wx_catalog.storage.location import Location
@@ -63,7 +65,7 @@ class CatalogBlock(StoreDescription):
     @cached_property
     def status(self) -> FileStatus:
         """A status whose stamp changes with the description and with the values."""
-        stamp = digest([contents_digest(self.contents), self.values_digest], 32)
+        stamp = digest([self._stamp_of_description(), self.values_digest], 32)
         return FileStatus(self.size, stamp)
 
     def read(self, piece: Any, box: Box, out: NDArray[np.float32]) -> None:
@@ -100,11 +102,11 @@ def catalog_blocks(
     def block(name: str, piece: Piece, values_digest: str, field_count: int) -> FoundFile:
         contents = Contents(pieces=[piece], notes=options.unused(set(), _FORMAT), format=_FORMAT)
         contents = contents.with_unmatched({"member": NO_MEMBERS})  # It holds no ensemble.
-        contents = contents.noting(notes_on_unmarked_winds(piece, options, selection))
         if record is None:
             contents = contents.noting([_NO_RECORD])
         size = 4 * field_count * store.grid.areas.size
-        content = CatalogBlock(contents, dataset, values_digest, size)
+        turned = winds_to_turn([piece], selection)
+        content = CatalogBlock(contents, dataset, values_digest, size, turned=turned)
         return FoundFile(f"{label}/{dataset.name}#{name}", options, content)
 
     spacing, unit = store.times.step
@@ -121,6 +123,7 @@ def catalog_blocks(
         lat=store.grid.lat,
         lon=store.grid.lon,
         points=points_of(store.grid),
+        channels_along_grid=_winds_along_grid(record, store),
     )
     for first in range(0, len(store.times), BLOCK_STEPS):
         steps = np.arange(first, min(first + BLOCK_STEPS, len(store.times)))
@@ -173,6 +176,13 @@ def _sum_channels(record: dict[str, Any], all_channels: tuple[str, ...]) -> list
         if entries.get(channel, entries.get(variable, "sample")) != "sample":
             channels.append(channel)
     return channels
+
+
+def _winds_along_grid(record: dict[str, Any] | None, store: Store) -> dict[str, AlongGrid]:
+    """The channels that are components along the grid. An older record does not say."""
+    if record and "along_grid" in record:
+        return {name: AlongGrid(**along) for name, along in record["along_grid"].items()}
+    return winds_by_name(store.channels) if isinstance(store.grid, CurvilinearGrid) else {}
 
 
 def _choose_dataset(location: Location, source: SourceConfig) -> _DatasetAddress:

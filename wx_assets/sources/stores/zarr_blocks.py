@@ -24,9 +24,9 @@ from wx_assets.sources.stores.anemoi import (
 )
 from wx_assets.sources.stores.blocks import (
     StoreDescription,
-    notes_on_unmarked_winds,
     select_channels,
     select_steps,
+    winds_to_turn,
     with_correction,
 )
 from wx_assets.sources.stores.written_period import WrittenPeriod
@@ -81,7 +81,6 @@ def zarr_blocks(
     notes = options.unused(_OPTIONS, format_name) + _notes_on_zarr_fill(variables, options)
     period = _written_period(listing.attrs, variables)
     if flattened and variables:
-        notes += notes_on_unmarked_winds(variables[0].piece, options, selection)
         variables = _anemoi_variables(variables[0], listing.attrs, selection)
 
     only_described = []
@@ -107,9 +106,7 @@ def zarr_blocks(
     refused = contents.refused | listing.refused
     rest = contents.model_copy(update={"pieces": only_described, "refused": refused})
     rest = rest.noting(list(dict.fromkeys(notes)))
-    turned = {}
-    if selection is not None and selection.regrid:
-        turned = {piece.name: piece.along_grid for piece in contents.pieces if piece.along_grid}
+    turned = winds_to_turn(contents.pieces, selection)
     yield FoundFile(label, options, StoreDescription(rest, last_stamps=last_stamps, turned=turned))
 
 
