@@ -6,6 +6,7 @@ python -m benchmarks.graph FOLDER [--grid O13]
 import argparse
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
@@ -16,7 +17,28 @@ from wx_assets.demo.archive import DATASET, write_project
 from wx_assets.pipeline.build import BuildRequest, build_dataset
 from wx_training.evaluate.evaluation import evaluate
 from wx_training.train.monitor import TrainingMonitor
-from wx_training.train.run import train
+from wx_training.train.run import StoppedError, train
+
+
+class Interrupting(TrainingMonitor):
+    """Asks for a stop after so many steps, as Ctrl-C does."""
+
+    def __init__(self, steps):
+        super().__init__()
+        self.steps_left = steps
+
+    def should_stop(self):
+        self.steps_left -= 1
+        return self.steps_left < 0
+
+
+def stopped_and_resumed(folder, settings):
+    """The step at which a second run was stopped, and its result once it is resumed."""
+    step = settings.steps // 3
+    with suppress(StoppedError):
+        train(folder, "resumed", settings, Interrupting(step))
+        raise SystemExit("The second run was not stopped.")
+    return step, train(folder, "resumed", settings, TrainingMonitor())
 
 
 def regridded_demo(root, grid, catalog):
@@ -48,10 +70,12 @@ def main():
         project = regridded_demo(arguments.folder, arguments.grid, catalog)
         build_dataset(BuildRequest(project, DATASET))
         folder = project.folder(DATASET)
+        settings = project.dataset(DATASET).training
         started = time.process_time()
-        run = train(folder, "graph", project.dataset(DATASET).training, TrainingMonitor())
+        run = train(folder, "graph", settings, TrainingMonitor())
         seconds = time.process_time() - started
         scores = pd.DataFrame(evaluate(folder, "graph", TrainingMonitor())["scores"])
+        stopped_at, resumed = stopped_and_resumed(folder, settings)
 
     rmse = scores.pivot_table("rmse", "lead_hours", ["channel", "forecast"])
     print_table(rmse)
@@ -61,6 +85,9 @@ def main():
     print(f"At its worst lead and channel, the model has {worst:.0%} of persistence's error.")
     if worst >= 1:
         raise SystemExit("The model does not beat persistence at every lead.")
+    if resumed["params_hash"] != run["params_hash"]:
+        raise SystemExit(f"A run that was stopped at step {stopped_at} ends with other weights.")
+    print(f"A run that was stopped at step {stopped_at} and resumed ends with the same bits.")
 
 
 if __name__ == "__main__":

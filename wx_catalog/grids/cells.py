@@ -49,7 +49,7 @@ def cells_of_points(lat: Floats, lon: Floats, corners: Floats | None, are_statio
 def _polygons_of(corners: Floats) -> Polygons:
     """A corner that is NaN, as those are that a cell does not use, is left out."""
     vertices = unit_vectors(corners[..., 0], corners[..., 1])
-    is_used = np.isfinite(vertices).all(axis=-1)
+    is_used = np.isfinite(vertices.sum(axis=-1))
     vertices[~is_used] = 0, 0, 1
     is_used[~is_used.any(axis=1), 0] = True
     return Polygons.of(is_used.sum(axis=1), vertices[is_used])

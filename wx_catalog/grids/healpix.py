@@ -86,7 +86,7 @@ class HealpixCells:
     def corners(self, points: Indices) -> Floats:
         """Latitude and longitude (point, 4, 2), anticlockwise from the north."""
         ring, x = np.moveaxis(self._diamonds(points), -1, 0)
-        return np.stack(self._to_globe(ring, x, self.x[points, None] + 0.0), axis=-1)
+        return np.stack(self._to_globe(ring, x, self.x[points, None].astype(np.float64)), axis=-1)
 
     def outlines(self, points: Indices, tolerance: float) -> Polygons:
         """Polygons that follow the curved edges to within about `tolerance` radians."""

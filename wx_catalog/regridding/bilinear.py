@@ -153,4 +153,4 @@ def _around(
     centres, vertices = places[targets, None], points[corners]
     east, north = tangents(centres)
     offsets = (dot(vertices, east) + 1j * dot(vertices, north)) / dot(vertices, centres)
-    return targets, corners, offsets
+    return targets, corners, np.asarray(offsets, np.complex128)

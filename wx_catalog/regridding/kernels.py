@@ -66,7 +66,7 @@ def weighted_means(field: Values, matrix: SparseRows, least: float, out: Values)
 def commonest_values(field: Values, matrix: SparseRows, least: float, out: Values) -> None:
     """Give each target the value that has the largest share of it, or the lowest of several."""
     starts, indices, weights = matrix
-    longest = 0
+    longest = np.int64(0)
     for target in range(len(out)):
         longest = max(longest, np.int64(starts[target + 1] - starts[target]))
     classes = np.empty(longest, np.float32)

@@ -83,13 +83,13 @@ def separable_means(
     width = field.shape[1]
     sums = np.full(width + 1, -0.0)
     valid = np.full(width + 1, -0.0)
-    longest = 0
+    longest = np.int64(0)
     for row in range(len(rows.patterns)):
         longest = max(longest, np.int64(rows.starts[row + 1] - rows.starts[row]))
     totals = np.empty(longest + _LANES)
     shares = np.empty(longest + _LANES)
 
-    def sum_down(first: int, stop: int) -> None:
+    def sum_down(first: np.int64, stop: np.int64) -> None:
         for column in range(width):
             sums[column] = -0.0
         fused = stop - (stop - first) % 3
@@ -105,7 +105,7 @@ def separable_means(
             for column in range(width):
                 sums[column] += np.float64(a) * x[column]
 
-    def sum_valid_down(first: int, stop: int) -> None:
+    def sum_valid_down(first: np.int64, stop: np.int64) -> None:
         for column in range(width):
             sums[column] = -0.0
             valid[column] = 0.0
