@@ -1,7 +1,7 @@
 """Run as a script: a push, a pull and a cached read, each killed again and again until it ends.
 
 Each try is a fork, which saves the imports. It gets SIGKILL at a random one of its calls that open,
-rename or link a file or send a request, which Python reports to an audit hook.
+rename or link a file or make a connection, which Python reports to an audit hook.
 """
 
 import os
@@ -21,7 +21,7 @@ from wx_catalog.storage import url
 from wx_catalog.storage.location import locate
 from wx_catalog.transfer.copying import CopyOptions, pull, push
 
-_EVENTS = ("open", "os.rename", "os.link", "os.truncate", "http.client.send")
+_EVENTS = ("open", "os.rename", "os.link", "os.truncate", "socket.connect")
 
 
 def with_kills(action, after_kill, under, most_calls):

@@ -102,7 +102,7 @@ class FolderDestination:
     def write(self, path: str, document: Document) -> None:
         """Write a JSON file, in place of any other."""
         with locked(self._folder.lock("pins")):  # As `wx tag` does.
-            write_json(self._folder.path / path, document)
+            self._write_json(self._folder.path / path, document)
 
     def create(self, path: str, document: Document) -> Document:
         """Write a JSON file unless there is one, and return the one that is there then."""
@@ -111,7 +111,7 @@ class FolderDestination:
             document = document | {RECEIVED: datetime.now(UTC).isoformat(timespec="seconds")}
         with locked(self._folder.lock("pins")):
             if not file.exists():
-                write_json(file, document)
+                self._write_json(file, document)
             return read_document(file)
 
     def offer_latest(self, pointer: Document) -> Document:
@@ -119,8 +119,16 @@ class FolderDestination:
         current = self._folder.latest()
         if current is not None and age_of(current) >= age_of(pointer):
             return current
-        write_json(self._folder.latest_file, pointer)
+        self._write_json(self._folder.latest_file, pointer)
         return pointer
+
+    def _write_json(self, path: Path, document: Document) -> None:
+        """Write by way of the scratch folder, where the next copy removes what a kill leaves."""
+        staged = temporary_beside(self._pool.scratch / path.name)
+        write_json(staged, document)
+        path.parent.mkdir(exist_ok=True)
+        staged.replace(path)
+        sync(path.parent)
 
     def _place(self, artifact: Artifact) -> Path:
         kind = artifact.path.parent.name
