@@ -1,7 +1,7 @@
 """Fetching the chunks of a stream's coming batches, long before they are read.
 
 A request takes tens of milliseconds, in which a stream could use many batches. As their order is
-known, a hundred requests can be under way at once, and chunks that lie side by side share one.
+known, hundreds of requests can be under way at once, and chunks that lie side by side share one.
 A chunk is known here by its number in the whole store, counted through frames and then channels.
 """
 
@@ -11,6 +11,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -23,21 +24,19 @@ from wx_catalog.storage.threads import request_threads
 
 # From a step to the frames that its batch reads, with the channels that it takes of each lot.
 BatchNeeds = Callable[[int], Sequence[tuple[NDArray[np.int64], Sequence[int]]]]
-FetchChunks = Callable[[range], list[Bytes]]
+FetchChunks = Callable[[list[range]], dict[int, Bytes]]
+AskedChunks = dict[int, Future[dict[int, Bytes]]]  # For each chunk, the fetch that brings it.
 
-_MAX_IN_FLIGHT = 128
+_MAX_IN_FLIGHT = 256
+_MAX_THREADS = 128
 _MAX_REQUEST_BYTES = 8 << 20  # Longer ranges gain nothing, and leave connections idle.
+# Waking a thread costs as much as a small reply, so one sends several such requests together.
+_MAX_REQUESTS_TOGETHER = 16
+_MAX_BYTES_TOGETHER = 4 << 20
 # Beyond the batches under way, it stops at the first of these three limits.
 _MAX_BYTES_AHEAD = 256 << 20
-_MAX_REQUESTS_AHEAD = 2 * _MAX_IN_FLIGHT
+_MAX_REQUESTS_AHEAD = 256
 _MAX_BATCHES_AHEAD = 128
-
-
-class AskedChunk(NamedTuple):
-    """A chunk that a request brings."""
-
-    request: Future[list[Bytes]]
-    position: int  # Among the chunks of that request.
 
 
 class _AskedBatch(NamedTuple):
@@ -63,7 +62,7 @@ class ReadAhead:
     """The chunks that are asked for on behalf of one stream. Dropping it ends the requests."""
 
     def __init__(self, fetch: FetchChunks, layout: ShardLayout, steps: StreamSteps) -> None:
-        self.asked: dict[int, AskedChunk] = {}
+        self.asked: AskedChunks = {}
         self._fetch = fetch
         self._layout = layout
         self._steps = steps
@@ -74,9 +73,7 @@ class ReadAhead:
         self._requests = 0
         self._max_bytes = min(_MAX_BYTES_AHEAD, usable_memory() // 32)
         self._max_batch_bytes = usable_memory() // 4 // (steps.batches_ahead + 2)
-        open_files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-        in_flight = _MAX_IN_FLIGHT if open_files < 0 else min(_MAX_IN_FLIGHT, open_files // 4)
-        self._threads = request_threads("read ahead", in_flight)
+        self._threads = request_threads("read ahead", _thread_count(layout))
         self._lock = threading.Lock()
 
     def reach(self, step: int) -> None:
@@ -113,11 +110,10 @@ class ReadAhead:
         self._batches.append(_AskedBatch(step, list(chunks), self._bytes, self._requests))
         self._last_use.update(dict.fromkeys(chunks, step))
         new_chunks = sorted(chunk for chunk in chunks if chunk not in self.asked)
-        for span in joined_ranges(self._layout, new_chunks):
-            request = self._threads.submit(_fetch_if_wanted, weakref.ref(self), self._fetch, span)
-            for position, chunk in enumerate(span):
-                self.asked[chunk] = AskedChunk(request, position)
-            self._requests += 1
+        for spans in _sent_together(self._layout, joined_ranges(self._layout, new_chunks)):
+            fetch = self._threads.submit(_fetch_if_wanted, weakref.ref(self), self._fetch, spans)
+            self.asked.update(dict.fromkeys(chain(*spans), fetch))
+            self._requests += len(spans)
         self._bytes += len(new_chunks) * self._layout.chunk_bytes
 
     def _drop(self, batch: _AskedBatch) -> None:
@@ -151,7 +147,30 @@ def joined_ranges(layout: ShardLayout, chunks: list[int]) -> Iterator[range]:
     yield range(start, stop)
 
 
-def _fetch_if_wanted(owner: weakref.ref[ReadAhead], fetch: FetchChunks, span: range) -> list[Bytes]:
+def _thread_count(layout: ShardLayout) -> int:
+    """How many threads keep to the limit on requests in flight, each of which has a socket open."""
+    open_files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    in_flight = _MAX_IN_FLIGHT if open_files < 0 else min(_MAX_IN_FLIGHT, open_files // 4)
+    per_thread = min(max(_MAX_BYTES_TOGETHER // layout.chunk_bytes, 1), _MAX_REQUESTS_TOGETHER)
+    return min(max(in_flight // per_thread, 1), _MAX_THREADS)
+
+
+def _sent_together(layout: ShardLayout, spans: Iterator[range]) -> Iterator[list[range]]:
+    """Divide requests into the groups that one thread each sends. A large one goes alone."""
+    group: list[range] = []
+    for span in spans:
+        size = sum(map(len, [*group, span])) * layout.chunk_bytes
+        if group and (size > _MAX_BYTES_TOGETHER or len(group) == _MAX_REQUESTS_TOGETHER):
+            yield group
+            group = []
+        group.append(span)
+    if group:
+        yield group
+
+
+def _fetch_if_wanted(
+    owner: weakref.ref[ReadAhead], fetch: FetchChunks, spans: list[range]
+) -> dict[int, Bytes]:
     if owner() is None:
         raise CancelledError
-    return fetch(span)
+    return fetch(spans)

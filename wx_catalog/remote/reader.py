@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from wx_catalog.frames.reader import FrameCallback, FrameReadError
 from wx_catalog.frames.shards import DamagedShardError, ShardLayout
 from wx_catalog.remote.read_ahead import (
-    AskedChunk,
+    AskedChunks,
     ReadAhead,
     StreamSteps,
     chunk_numbers,
@@ -94,9 +94,8 @@ class RemoteReader:
             if on_frame:
                 on_frame(frame)
             for chunk in chunks:
-                request, position = asked[chunk]
                 try:
-                    encoded = request.result()[position]
+                    encoded = asked[chunk].result()[chunk]
                 except (OSError, DamagedShardError, CancelledError):
                     encoded = self._fetch_again(int(frame), chunk)
                 yield encoded
@@ -113,7 +112,7 @@ class RemoteReader:
         found = [stream() for stream in self._streams]
         return [ahead for ahead in found if ahead is not None]
 
-    def _ask_for(self, chunks: set[int]) -> dict[int, AskedChunk]:
+    def _ask_for(self, chunks: set[int]) -> AskedChunks:
         """The request that brings each chunk: one that is under way, or else a new one."""
         asked = {}
         for ahead in self._read_aheads():
@@ -121,18 +120,31 @@ class RemoteReader:
                 with suppress(KeyError):
                     asked[chunk] = ahead.asked[chunk]
         for span in joined_ranges(self.layout, sorted(chunks - asked.keys())):
-            request = request_threads().submit(self._fetch, span)
-            for position, chunk in enumerate(span):
-                asked[chunk] = AskedChunk(request, position)
+            asked.update(dict.fromkeys(span, request_threads().submit(self._fetch, [span])))
         return asked
 
     def _fetch_again(self, frame: int, chunk: int) -> Bytes:
         """Fetch a chunk whose request failed, perhaps long ago, or for the sake of another."""
         try:
-            return self._fetch(range(chunk, chunk + 1))[0]
+            return self._fetch([range(chunk, chunk + 1)])[chunk]
         except OSError as error:
             raise FrameReadError(frame, error) from error
 
-    def _fetch(self, chunks: range, memory: SpareMemory | None = None) -> list[Bytes]:
-        shard, first = divmod(chunks.start, self.layout.chunks_per_shard)
-        return self.shard_file(shard).chunks(first, len(chunks), memory)
+    def _fetch(self, spans: list[range], memory: SpareMemory | None = None) -> dict[int, Bytes]:
+        """Fetch runs of chunks, with one request each. All are sent before any is waited for."""
+        wanted = []
+        for span in spans:
+            shard, first = divmod(span.start, self.layout.chunks_per_shard)
+            file = self.shard_file(shard)
+            wanted.append((file, first, file.edges(first, len(span))))
+        size = sum(edges[-1] - edges[0] for _, _, edges in wanted)
+        room = memory.take(size) if memory else np.empty(size, np.uint8)
+        receivers = []
+        for file, first, edges in wanted:
+            size = edges[-1] - edges[0]
+            receivers.append(file.ask(first, edges, room[:size]))
+            room = room[size:]
+        chunks: dict[int, Bytes] = {}
+        for span, receive in zip(spans, receivers, strict=True):
+            chunks.update(zip(span, receive(), strict=True))
+        return chunks

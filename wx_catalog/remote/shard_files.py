@@ -6,6 +6,7 @@ Chunks are given as they are encoded, without their checksums.
 import ctypes
 import threading
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -13,7 +14,6 @@ from numpy.typing import NDArray
 
 from wx_catalog.frames.checksum import CRC_BYTES, EXTEND_ADDRESS, crc32c
 from wx_catalog.frames.shards import DamagedShardError, ShardLayout
-from wx_catalog.remote.spare_memory import SpareMemory
 from wx_catalog.storage.direct import RangeFetcher
 from wx_catalog.storage.url import Url
 
@@ -22,7 +22,7 @@ Bytes = NDArray[np.uint8]
 ShardLocator = Callable[[int], tuple[Url, int]]
 
 _ABSENT = np.iinfo(np.uint64).max  # In an index, for a chunk past the store's last step.
-# Among a hundred threads, getting the GIL back costs more than the checksum of a small chunk.
+# Among many threads, getting the GIL back costs more than the checksum of a small chunk.
 _MAX_BYTES_UNDER_GIL = 512 << 10
 _extend_crc_under_gil = ctypes.PYFUNCTYPE(
     ctypes.c_uint32, ctypes.c_uint32, ctypes.c_void_p, ctypes.c_size_t
@@ -40,17 +40,26 @@ class ShardFile:
         self._edges: NDArray[np.int64] | None = None
         self._reading_index = threading.Lock()
 
-    def chunks(self, first: int, count: int, memory: SpareMemory | None) -> list[Bytes]:
-        """Fetch consecutive chunks in one request, into some of `memory` if that is given."""
+    def edges(self, first: int, count: int) -> list[int]:
+        """Where each of some consecutive chunks starts in the file, and where the last one ends."""
         if self._layout.encoder.has_fixed_size:
             pitch = self._layout.chunk_pitch
-            edges = list(range(first * pitch, (first + count + 1) * pitch, pitch))
-        else:
-            edges = self._chunk_edges()[first : first + count + 1].tolist()
+            return list(range(first * pitch, (first + count + 1) * pitch, pitch))
+        edges: list[int] = self._chunk_edges()[first : first + count + 1].tolist()
         if len(edges) <= count:
             raise DamagedShardError(self.url, f"this shard lacks chunk {first + count - 1}")
-        content = self._fetch(edges[0], edges[-1], memory)
-        return list(_verified_chunks(self.url, content, edges, first))
+        return edges
+
+    def ask(self, first: int, edges: list[int], content: Bytes) -> Callable[[], Iterator[Bytes]]:
+        """Ask for the chunks between `edges`, and return a function that receives them.
+
+        They come into `content`, which has their size. `first` is the number of the first one.
+        """
+        try:
+            receive = self._fetcher.ask(content.data, edges[0])
+        except FileNotFoundError:
+            raise DamagedShardError(self.url, "this shard is missing") from None
+        return lambda: _verified_chunks(self.url, self._filled(content, receive), edges, first)
 
     def whole(self) -> Bytes:
         """Fetch all of it. After damage it is fetched once more, as that may be from the way."""
@@ -84,10 +93,13 @@ class ShardFile:
             raise DamagedShardError(self.url, "this shard is missing")
         return status.size
 
-    def _fetch(self, start: int, end: int, memory: SpareMemory | None = None) -> Bytes:
-        content = memory.take(end - start) if memory else np.empty(end - start, np.uint8)
+    def _fetch(self, start: int, end: int) -> Bytes:
+        content = np.empty(end - start, np.uint8)
+        return self._filled(content, partial(self._fetcher.read_into, content.data, start))
+
+    def _filled(self, content: Bytes, receive: Callable[[], int]) -> Bytes:
         try:
-            count = self._fetcher.read_into(content.data, start)
+            count = receive()
         except FileNotFoundError:
             raise DamagedShardError(self.url, "this shard is missing") from None
         if count < len(content):

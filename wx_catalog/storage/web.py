@@ -32,6 +32,10 @@ _MAX_PAGES = 2000
 _BLOCK_BYTES = 1 << 18
 _PAST_THE_END = HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE
 _CONTENT_RANGE = re.compile(r"bytes[ =]*(\d+)-(\d+)/(\d+|\*)", re.IGNORECASE)
+_UNTRUSTED = (
+    "its certificate has expired, is for another host, or is from an authority that "
+    "REQUESTS_CA_BUNDLE must name"
+)
 
 
 class WebClient:
@@ -191,6 +195,8 @@ class WebClient:
         except ValueError as error:
             raise OSError(errno.EINVAL, f"its address is invalid: {type(error).__name__}") from None
         except requests.RequestException as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise OSError(errno.EIO, _UNTRUSTED) from None
             raise ConnectionError(errno.EIO, f"no whole reply: {type(error).__name__}") from None
 
 
