@@ -39,6 +39,9 @@ MIN_SPLIT_VALUES = 128  # From this size, Blosc keeps each byte plane of a full 
 
 _BLOCK_VALUES = 96 << 10  # Few enough to stay in the core's cache from one step to the next.
 _WORTH_COMPRESSING = 0.9  # A plane that does not shrink to this share is quicker read as it is.
+_FEW_MATCHES = 0.05  # One that shrinks to this share is quick to decode already,
+_MIN_SEARCHED_BYTES = 1024  # or to this size.
+_PRICE_OF_SPEED = 1.1  # How much larger it may be with fewer matches. Never as large as the plane.
 _LZ4_PREFIX_BYTES = 4  # numcodecs puts the size before LZ4's own bytes.
 
 
@@ -120,13 +123,25 @@ def _to_codes(values: NDArray[np.float32], lattice: NDArray[np.float64]) -> None
 
 def _compress_block(codes: NDArray[np.float32], is_split: bool) -> bytes:
     """Return a block in Blosc's format. Blosc's own threads would write blocks in any order."""
-    from numcodecs import lz4
-
     planes = np.ascontiguousarray(codes.view(np.uint8).reshape(-1, 4).T)
     parts = []
     for plane in planes if is_split else [planes.ravel()]:
-        content = lz4.compress(plane)[_LZ4_PREFIX_BYTES:]
-        if len(content) > _WORTH_COMPRESSING * len(plane):
-            content = plane.tobytes()
+        content = _compress_plane(plane)
         parts += [len(content).to_bytes(4, "little"), content]
     return b"".join(parts)
+
+
+def _compress_plane(plane: NDArray[np.uint8]) -> bytes:
+    """Return some bytes as they are, or in LZ4's format with as few matches as is cheap."""
+    from numcodecs import lz4
+
+    content: bytes = lz4.compress(plane)[_LZ4_PREFIX_BYTES:]
+    if len(content) > _WORTH_COMPRESSING * len(plane):
+        return plane.tobytes()
+    if len(content) < max(_FEW_MATCHES * len(plane), _MIN_SEARCHED_BYTES):
+        return content
+
+    from wx_catalog.frames import lz4_matches  # It needs Numba.
+
+    quicker = lz4_matches.compress(plane)
+    return quicker if len(quicker) <= _PRICE_OF_SPEED * len(content) else content

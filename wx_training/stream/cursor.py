@@ -33,7 +33,7 @@ class Cursor:
         start: Where it began.
         order: The order of windows from there on.
         step: The first batch not yet handed out.
-        prefetcher: The threads that read ahead, if any. Only `step` tells where the stream is.
+        batches: The threads that read ahead, if any. Only `step` tells where the stream is.
     """
 
     def __init__(self, whole_order: WindowOrder, start: StreamPosition) -> None:
@@ -43,7 +43,7 @@ class Cursor:
         self.start = start
         self.order = replace(whole_order, first_pass=start.first_pass, passes=passes)
         self.step = start.step
-        self.prefetcher: Batches | None = None
+        self.batches: Batches | None = None
 
     @property
     def samples_seen(self) -> int:
@@ -69,6 +69,6 @@ class Cursor:
 
     def stop_reading(self) -> None:
         """Stop the threads, if there are any."""
-        if self.prefetcher is not None:
-            self.prefetcher.close()
-            self.prefetcher = None
+        if self.batches is not None:
+            self.batches.close()
+            self.batches = None

@@ -77,14 +77,15 @@ class Stream(FixedFields):
             a global grid too. `batch.origins` says where, and `cut` cuts other fields alike.
         paired: Other datasets by name, for `batch.paired`. Each comes whole, on its own grid and
             with its own normalization. Only windows whose times all of them have are drawn.
-        num_workers: Reading threads. By default they follow the cores, up to 12.
+        num_workers: Reading threads. By default they follow the cores, up to 12, and more join in
+            while reads wait for the disk.
         prefetch_batches: Batches that are read ahead.
         device_prefetch: How many of those are sent to the devices ahead. By default all.
         reader: "fused", "staged", "pinned" or "gpudirect". By default chosen for the backend.
         cache: "device" keeps the split on the devices, divided among them, and gathers each batch
             there. The first batch fills it.
-        direct_io: Whether to read past the page cache. By default only on a local Linux disk,
-            when a pass reads over twice the memory.
+        direct_io: Whether to read past the page cache. By default, on a local Linux disk, for
+            what is not in the cache and would not be found there again.
         backend: "cpu", "gpu" or "tpu" for JAX's arrays, or "numpy". By default JAX's own choice.
         num_devices: How many of this host's devices to use. By default all.
         sharding: A `NamedSharding` over the axes of `batch.inputs`. By default the batch axis is
@@ -277,10 +278,10 @@ class Stream(FixedFields):
         cursor = self._cursor
         step = cursor.step
         try:
-            prefetcher = cursor.prefetcher
-            if prefetcher is None or not prefetcher.can_give(step):
-                prefetcher = self._start_reading()
-            batch = prefetcher.next_batch(step)
+            batches = cursor.batches
+            if batches is None or not batches.can_give(step):
+                batches = self._start_reading()
+            batch = batches.next_batch(step)
             self._wait_timer.record(started)
             cursor.set_next_batch(step + 1)
             return batch
@@ -364,7 +365,7 @@ class Stream(FixedFields):
         cursor.stop_reading()
         # The threads hold nothing that leads back to `self`, so that dropping a stream stops them.
         draws = Draws(self._windows, self._crops, cursor.order)
-        cursor.prefetcher = batches = self._route.loader.start(draws, cursor.step)
+        cursor.batches = batches = self._route.loader.start(draws, cursor.step)
         return batches
 
     def _move_to(self, position: StreamPosition) -> None:

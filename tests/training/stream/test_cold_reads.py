@@ -14,7 +14,7 @@ from wx_catalog.errors import WxError
 from wx_catalog.frames import shards
 from wx_training import Stream
 from wx_training.bench import limits
-from wx_training.stream.loading.prefetch import TaskGroup, WorkerThreads
+from wx_training.stream.loading.threads import TaskGroup, WorkerThreads
 from wx_training.stream.reading import access
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux reads directly")

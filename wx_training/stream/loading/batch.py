@@ -4,11 +4,13 @@ import sys
 import threading
 from collections.abc import Iterable
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 from numpy.typing import NDArray
 
 _ARRAYS = ("inputs", "targets", "mask", "forcings", "origins", "paired")
+_arrays_of = attrgetter(*_ARRAYS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +84,9 @@ class _Pytree:
             arrays = [(jax.tree_util.GetAttrKey(name), getattr(batch, name)) for name in _ARRAYS]
             return arrays, _HostTimes(batch.times)
 
+        def flatten_without_keys(batch: Batch) -> tuple[Any, _HostTimes]:
+            return _arrays_of(batch), _HostTimes(batch.times)
+
         def unflatten(times: _HostTimes, children: Iterable[Any]) -> Batch:
             arrays = dict(zip(_ARRAYS, children, strict=True))
             # A compiled function would go on giving the times of the batch that it was traced with.
@@ -91,7 +96,9 @@ class _Pytree:
 
         with self._lock:
             if not self._is_registered:
-                jax.tree_util.register_pytree_with_keys(Batch, flatten, unflatten)
+                jax.tree_util.register_pytree_with_keys(
+                    Batch, flatten, unflatten, flatten_without_keys
+                )
                 self._is_registered = True
 
 

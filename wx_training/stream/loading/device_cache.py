@@ -24,7 +24,8 @@ from wx_training.stream.loading.device_forcings import forcings_on_devices
 from wx_training.stream.loading.fillers import store_fillers
 from wx_training.stream.loading.gathering import Gather
 from wx_training.stream.loading.parts import BatchPart, divide_into_tasks, run_task
-from wx_training.stream.loading.prefetch import Prefetcher, PrefetchLimits, TaskGroup
+from wx_training.stream.loading.prefetch import Prefetcher, PrefetchLimits
+from wx_training.stream.loading.threads import TaskGroup
 from wx_training.stream.reading.buffers import BufferPool
 from wx_training.stream.sampling.draws import Draw, Draws
 from wx_training.stream.sampling.windows import Frames
@@ -127,7 +128,7 @@ class DeviceCache:
         rows, columns = (slice(0, size) for size in feed.subset.grid.shape)
         part = BatchPart(array, slice(0, len(pieces[0])), array.times, names, rows, columns, [])
         pool = BufferPool(part.buffer_shape, feed.reader.store.layout.dtype, spare=2)
-        tasks = divide_into_tasks(store_fillers([part], 0, raw=True), self._limits.workers)
+        tasks = divide_into_tasks(store_fillers([part], 0, raw=True), *self._limits.tasks_from_disk)
 
         def plan(number: int) -> TaskGroup[Any]:
             draw, buffer = Draw(pieces[number][:, None], len(pieces[number])), pool.take()

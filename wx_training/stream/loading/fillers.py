@@ -9,7 +9,7 @@ from wx_training.stream.derived.forcing_kernel import tile_places, write_forcing
 from wx_training.stream.derived.forcings import SUNLIGHT, ForcingTable, Places
 from wx_training.stream.loading.arrays import BatchArray
 from wx_training.stream.loading.parts import BatchPart, Buffers
-from wx_training.stream.loading.prefetch import CurrentFrame
+from wx_training.stream.loading.threads import CurrentFrame
 from wx_training.stream.reading.kernel import KernelWindows
 from wx_training.stream.reading.sweeps import Output, Sweep, plan_sweeps
 from wx_training.stream.sampling.draws import Draw

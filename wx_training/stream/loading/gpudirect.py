@@ -14,7 +14,7 @@ import numpy as np
 
 from wx_catalog.frames.shards import ShardLayout
 from wx_training.stream.loading.parts import BatchPart, Buffers
-from wx_training.stream.loading.prefetch import CurrentFrame
+from wx_training.stream.loading.threads import CurrentFrame
 from wx_training.stream.reading.access import ALIGNMENT
 from wx_training.stream.reading.buffers import use_gpu
 from wx_training.stream.reading.kernel import KernelWindows

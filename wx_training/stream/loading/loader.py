@@ -15,11 +15,13 @@ from wx_training.stream.loading.parts import (
     BatchPart,
     Buffers,
     Filler,
+    FillTask,
     cut_into_parts,
     divide_into_tasks,
     run_task,
 )
-from wx_training.stream.loading.prefetch import CurrentFrame, Prefetcher, PrefetchLimits, TaskGroup
+from wx_training.stream.loading.prefetch import Prefetcher, PrefetchLimits
+from wx_training.stream.loading.threads import CurrentFrame, DiskWatch, TaskGroup
 from wx_training.stream.reading.buffers import BufferPool
 from wx_training.stream.sampling.draws import Draw, Draws
 from wx_training.stream.sampling.windows import Frames
@@ -37,7 +39,9 @@ class Loader:
         self._limits = limits
         self._parts = [part for array in form.arrays for part in cut_into_parts(form, array)]
         self._pools: dict[BatchPart, Any] = {}
-        self._tasks = divide_into_tasks(self._set_up(spare_buffers), limits.tasks_per_batch)
+        fillers = self._set_up(spare_buffers)
+        self._tasks_from_memory = divide_into_tasks(fillers, *limits.tasks_from_memory)
+        self._tasks_from_disk = divide_into_tasks(fillers, *limits.tasks_from_disk)
 
     def start(self, draws: Draws, first_step: int) -> Prefetcher:
         """Have new threads read ahead from a step."""
@@ -49,10 +53,14 @@ class Loader:
             ahead = self._limits.batches_ahead
             fetchers.append(feed.reader.store.read_ahead(needs, first_step, draws.steps, ahead))
 
+        disk = DiskWatch()
+
         def plan(step: int) -> TaskGroup[Any]:
             for reach in fetchers:
                 reach(step)
-            return self._plan(draws.at(step))
+            is_cold = disk.has_been_read() or step <= first_step + self._limits.batches_ahead
+            tasks = self._tasks_from_disk if is_cold else self._tasks_from_memory
+            return self._plan(draws.at(step), tasks)
 
         steps = count(first_step) if draws.steps is None else range(first_step, draws.steps)
         stores = [feed.reader.store for feed in feeds]
@@ -61,7 +69,8 @@ class Loader:
     def read_one(self, draw: Draw) -> Batch:
         """Read a batch on threads of its own, which end with it."""
         stores = [feed.reader.store for feed in self._form.feeds]
-        prefetcher = Prefetcher(lambda _: self._plan(draw), [0], self._limits, stores)
+        tasks = self._tasks_from_disk
+        prefetcher = Prefetcher(lambda _: self._plan(draw, tasks), [0], self._limits, stores)
         try:
             return prefetcher.next_batch(0)
         finally:
@@ -97,11 +106,11 @@ class Loader:
                 needs.append((frames.ravel(), part.channels))
         return needs
 
-    def _plan(self, draw: Draw) -> TaskGroup[Any]:
+    def _plan(self, draw: Draw, fill_tasks: Sequence[FillTask]) -> TaskGroup[Any]:
         """The tasks that read one batch, and then `_finish` it."""
         buffers = {part: pool.take() for part, pool in self._pools.items()}
         tasks: list[Callable[[CurrentFrame], None]]
-        tasks = [partial(run_task, task, draw, buffers) for task in self._tasks]
+        tasks = [partial(run_task, task, draw, buffers) for task in fill_tasks]
         return TaskGroup(tasks, partial(self._finish, draw, buffers))
 
     def _finish(self, draw: Draw, buffers: Buffers) -> Any:

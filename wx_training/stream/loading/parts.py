@@ -14,11 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wx_training.stream.loading.arrays import BatchArray, BatchForm
-from wx_training.stream.loading.prefetch import CurrentFrame
+from wx_training.stream.loading.threads import CurrentFrame
 from wx_training.stream.sampling.draws import Draw
 from wx_training.stream.sampling.windows import Frames
 
-_MIN_TASK_BYTES = 2 << 20  # Below this, handing a task to a thread costs more than it gains.
+_TINY_TASK_BYTES = 1 << 20  # Below this, handing a task to a thread costs more than it gains.
+_LARGE_TASK_BYTES = 16 << 20  # From here, that cost no longer shows.
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,10 +100,14 @@ def run_task(task: FillTask, draw: Draw, buffers: Buffers, current: CurrentFrame
         filler.fill(draw, buffers, items, current)
 
 
-def divide_into_tasks(fillers: Sequence[Filler], workers: int) -> list[FillTask]:
-    """Divide the items of all fillers into at most `workers` tasks of about equal bytes."""
+def divide_into_tasks(fillers: Sequence[Filler], least: int, most: int) -> list[FillTask]:
+    """Divide the items of all fillers into tasks of about equal bytes.
+
+    There are `least` of them unless they would be tiny, and up to `most` if they stay large.
+    """
     total_bytes = sum(filler.item_count * filler.item_bytes for filler in fillers)
-    task_count = min(max(total_bytes // _MIN_TASK_BYTES, 1), workers)
+    needed = min(total_bytes // _TINY_TASK_BYTES, least)
+    task_count = max(needed, min(total_bytes // _LARGE_TASK_BYTES, most), 1)
     edges = [total_bytes * task // task_count for task in range(task_count + 1)]
     tasks = [_items_between(fillers, start, stop) for start, stop in pairwise(edges)]
     return [task for task in tasks if task]

@@ -1,53 +1,33 @@
 """Prefetching: making the coming batches on threads while the training loop works.
 
 A batch is made by a `TaskGroup`. `Prefetcher` keeps a few groups under way on `WorkerThreads`, and
-hands out their results in order. The standard library's thread pool would not do, as it waits for
-its threads at exit, and a read on a dead mount may never end. Nor would its futures: a Ctrl-C
-while waiting for one can leave its lock taken.
+hands out their results in order.
 """
 
-import atexit
 import os
-import resource
-import threading
-import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from queue import Empty, SimpleQueue
-from typing import Any, Generic, TypeVar
-
-import numpy as np
-from numpy.typing import NDArray
+from queue import Empty
+from typing import Any
 
 from wx_catalog.artifacts.store import Store
 from wx_catalog.errors import WxError
 from wx_catalog.runtime.machine import usable_cores
 from wx_training.stream.loading.batch import Batch
-from wx_training.stream.reading.finalizers import when_dropped
+from wx_training.stream.loading.threads import (
+    COUNTS_EACH_THREAD,
+    STOP_SECONDS,
+    PendingGroup,
+    TaskGroup,
+    WorkerThreads,
+)
 from wx_training.stream.sampling.settings import DeliverySettings
 
-Result = TypeVar("Result")
-# A task notes here the frame that it is reading, or -1, and then which store's. A timeout names it.
-CurrentFrame = NDArray[np.int64]
-
 _MAX_WORKERS = 12  # The number with which the GPU readers were measured.
-_THIS_THREAD = getattr(resource, "RUSAGE_THREAD", None)  # Only Linux counts for each thread.
-_STOP_SECONDS = 10.0  # How long to wait for threads to end.
-
-
-@dataclass(frozen=True)
-class TaskGroup(Generic[Result]):
-    """Tasks that may run at once. The thread that ends the last of them calls `finish`."""
-
-    tasks: Sequence[Callable[[CurrentFrame], None]]
-    finish: Callable[[], Result]
-
-
-# A function that makes a group. A worker calls it, so that asking costs the loop next to nothing.
-GroupPlan = Callable[[], TaskGroup[Any]]
+_SPARE_WORKERS = 8  # With the others, enough reads under way to keep a fast disk busy.
 
 
 @dataclass(frozen=True)
@@ -61,9 +41,17 @@ class PrefetchLimits:
     timeout: float | None  # Seconds.
 
     @property
-    def tasks_per_batch(self) -> int:
-        """Among how many threads to divide one batch."""
-        return self.workers
+    def tasks_from_memory(self) -> tuple[int, int]:
+        """The least and the most tasks for one batch. The least keep all workers busy."""
+        return -(-self.workers // max(self.batches_ahead, 1)), self.workers
+
+    @property
+    def tasks_from_disk(self) -> tuple[int, int]:
+        """The same while reads wait for the disk, and so the spare workers join in."""
+        least = max(
+            -(-(self.workers + self.spare_workers) // max(self.batches_ahead, 1)), self.workers
+        )
+        return least, least
 
     @classmethod
     def choose(cls, delivery: DeliverySettings, reader_name: str) -> "PrefetchLimits":
@@ -75,10 +63,10 @@ class PrefetchLimits:
         if reader_name == "gpudirect":  # It reads into device memory.
             batches_ahead = transfers_ahead
         workers = delivery.num_workers or min(usable_cores(), _MAX_WORKERS)
-        has_spares = delivery.num_workers is None and _THIS_THREAD is not None
+        has_spares = delivery.num_workers is None and COUNTS_EACH_THREAD
         return cls(
             workers=workers,
-            spare_workers=min(workers * batches_ahead, _MAX_WORKERS) if has_spares else 0,
+            spare_workers=_SPARE_WORKERS if has_spares else 0,
             batches_ahead=batches_ahead,
             transfers_ahead=None if reader_name == "fused" else transfers_ahead,
             timeout=delivery.timeout,
@@ -136,7 +124,7 @@ class Prefetcher:
         self._next_step = step + 1
         return batch
 
-    def close(self, wait_seconds: float = _STOP_SECONDS) -> None:
+    def close(self, wait_seconds: float = STOP_SECONDS) -> None:
         """Stop the threads, and leave behind any that takes longer than `wait_seconds`."""
         self._next_step = None
         self._read_threads.stop(wait_seconds)
@@ -154,194 +142,10 @@ class Prefetcher:
             read = self._reads.popleft()
             self._transfers.append((read, self._transfer_threads.submit_result_of(read)))
 
-    def _timeout_error(self, read: "PendingGroup") -> WxError:
+    def _timeout_error(self, read: PendingGroup) -> WxError:
         frame, store = read.frame_being_read()
         path = self._stores[0].location if frame < 0 else self._stores[store].shard_location(frame)
         return WxError(
             f"{path}: reading took over {self._limits.timeout:g} s. Check the disk and the mount, "
             "or raise `timeout`. Calling `next` again retries the same batch."
         )
-
-
-class PendingGroup:
-    """A task group that was submitted. It ends with a result, or with its first error."""
-
-    def __init__(self, plan: GroupPlan) -> None:
-        self._outcome: SimpleQueue[Any] = SimpleQueue()
-        self._followers: list[Callable[[], None]] = []
-        # Whichever of `then` and the group's end comes second gets True. Its `next` is atomic.
-        self._is_second = iter((False, True))
-        self._plans = [plan]  # Emptied at the start, as a plan may hold on to buffers.
-        self._current_frames: NDArray[np.int64] | None = None  # A `CurrentFrame` for each task.
-        self._errors: list[BaseException] = []
-
-    def start(self, queue: SimpleQueue[Any]) -> None:
-        """Make the group, and put its tasks in the workers' queue."""
-        plan = self._plans.pop()
-        try:
-            group = plan()
-        except BaseException as error:
-            self._end(error)
-            return
-        self._current_frames = np.full((len(group.tasks), 2), -1, np.int64)
-        countdown = iter(range(len(group.tasks) - 1, -1, -1))  # Its `next` is atomic.
-        for task, current_frame in zip(group.tasks, self._current_frames, strict=True):
-            queue.put(partial(self._run, task, current_frame, countdown, group.finish))
-
-    def take_result(self, timeout: float | None = None) -> Any:
-        """Wait for the result and give it up, or raise the error. Raises Empty after `timeout`."""
-        outcome = self._outcome.get(timeout=timeout)
-        if isinstance(outcome, BaseException):
-            raise outcome
-        return outcome
-
-    def then(self, follower: Callable[[], None]) -> None:
-        """Call `follower` once the group has ended, which may be now. There can be only one."""
-        self._followers.append(follower)
-        self._follow_if_second()
-
-    def _end(self, outcome: Any) -> None:
-        self._outcome.put(outcome)
-        self._follow_if_second()
-
-    def _follow_if_second(self) -> None:
-        if next(self._is_second):
-            follower = self._followers.pop()
-            follower()
-
-    def frame_being_read(self) -> tuple[int, int]:
-        """The `CurrentFrame` of one of the tasks that are reading, or of none."""
-        if self._current_frames is None:
-            return -1, -1
-        frame, store = max(self._current_frames.tolist())
-        return frame, store
-
-    def _run(
-        self,
-        task: Callable[[CurrentFrame], None],
-        current_frame: CurrentFrame,
-        countdown: Iterator[int],
-        finish: Callable[[], Any],
-    ) -> None:
-        try:
-            task(current_frame)
-        except BaseException as error:
-            self._errors.append(error)
-        current_frame[0] = -1
-        tasks_left = next(countdown)
-        if tasks_left:
-            return
-        try:
-            outcome = self._errors[0] if self._errors else finish()
-        except BaseException as error:
-            outcome = error
-        self._end(outcome)
-
-
-class WorkerThreads:
-    """Threads that run task groups, oldest first, until they are stopped or this object is dropped.
-
-    They are daemon threads, so that a stalled read cannot keep the program from exiting.
-
-    A disk needs more reads under way than there are cores, but more threads than cores only get in
-    each other's way in memory. So a spare thread sleeps until a task has had to read from the disk,
-    and goes back to sleep after one that has not.
-    """
-
-    def __init__(self, count: int, spare: int = 0) -> None:
-        self._queue: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
-        self._stop_requests: list[bool] = []
-        calls_for_help: SimpleQueue[bool] | None = SimpleQueue() if spare else None
-        self._threads = [
-            _StreamThread(number, self._queue, self._stop_requests, calls_for_help, number >= count)
-            for number in range(count + spare)
-        ]
-        when_dropped(self, self._stop_requests.append, True)
-        when_dropped(self, self._queue.put, None)
-        for thread in self._threads:
-            thread.start()
-
-    def submit(self, plan: GroupPlan) -> PendingGroup:
-        """Have the threads make a group and run it."""
-        pending = PendingGroup(plan)
-        self._queue.put(partial(pending.start, self._queue))
-        return pending
-
-    def submit_result_of(self, earlier: PendingGroup) -> PendingGroup:
-        """Run the group that is the result of `earlier`, once there is one."""
-        pending = PendingGroup(earlier.take_result)
-        earlier.then(partial(self._queue.put, partial(pending.start, self._queue)))
-        return pending
-
-    def stop(self, wait_seconds: float) -> None:
-        """Drop the tasks that have not started, and wait for the others."""
-        _stop_threads(self._threads, wait_seconds)
-
-
-class _StreamThread(threading.Thread):
-    """A thread that runs the tasks of a queue up to a None, which it leaves for the next thread."""
-
-    def __init__(
-        self,
-        number: int,
-        queue: SimpleQueue[Any],
-        stop_requests: list[bool],
-        calls_for_help: SimpleQueue[bool] | None,
-        is_spare: bool,
-    ) -> None:
-        super().__init__(name=f"wx-stream-{number}", daemon=True)
-        self._queue = queue
-        self._stop_requests = stop_requests
-        self._calls_for_help = calls_for_help  # Each wakes a spare thread.
-        self._is_spare = is_spare
-        self._blocks_read = 0
-        self.was_awaited = False
-
-    def run(self) -> None:
-        self._rest_or_call_for_help()
-        while task := self._queue.get():
-            if not self._stop_requests:
-                task()
-            del task  # Or this thread would hold a batch's buffers while it waits.
-            self._rest_or_call_for_help()
-        self._queue.put(None)
-        self._wake_a_spare()
-
-    def _rest_or_call_for_help(self) -> None:
-        if self._calls_for_help is None or _THIS_THREAD is None:
-            return
-        before, self._blocks_read = self._blocks_read, resource.getrusage(_THIS_THREAD).ru_inblock
-        if self._blocks_read > before:
-            if self._calls_for_help.empty():
-                self._wake_a_spare()
-        elif self._is_spare and not self._stop_requests:
-            self._calls_for_help.get()
-
-    def _wake_a_spare(self) -> None:
-        if self._calls_for_help is not None:
-            self._calls_for_help.put(True)
-
-    def ask_to_stop(self) -> None:
-        self._stop_requests.append(True)
-        self._queue.put(None)
-        self._wake_a_spare()
-
-
-def _stop_threads(threads: list[_StreamThread], wait_seconds: float) -> None:
-    """Stop threads. One that was waited for before is in a stalled read, and is left behind."""
-    for thread in threads:
-        thread.ask_to_stop()
-    deadline = time.monotonic() + wait_seconds
-    for thread in threads:
-        if thread.was_awaited or thread is threading.current_thread():
-            continue
-        thread.was_awaited = True
-        if thread.is_alive():
-            thread.join(max(deadline - time.monotonic(), 0))
-
-
-@atexit.register
-def _stop_all_threads() -> None:
-    """A thread that is inside JAX while Python shuts down can abort the process."""
-    threads = [thread for thread in threading.enumerate() if isinstance(thread, _StreamThread)]
-    _stop_threads(threads, _STOP_SECONDS)

@@ -22,7 +22,8 @@ from wx_training.stream.loading.device_forcings import forcings_on_devices
 from wx_training.stream.loading.fillers import store_fillers
 from wx_training.stream.loading.loader import Loader
 from wx_training.stream.loading.parts import BatchPart, Buffers, Filler
-from wx_training.stream.loading.prefetch import CurrentFrame, PrefetchLimits, TaskGroup
+from wx_training.stream.loading.prefetch import PrefetchLimits
+from wx_training.stream.loading.threads import CurrentFrame, TaskGroup
 from wx_training.stream.reading.buffers import BufferPool, PinnedPool
 from wx_training.stream.sampling.draws import Draw
 

@@ -15,8 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_catalog.artifacts.manifest import MANIFEST
-from wx_catalog.artifacts.store import ZARR, Store
+from wx_catalog.artifacts.store import AXES, ZARR, Store
 from wx_catalog.errors import WxError
 from wx_catalog.runtime.machine import usable_memory
 from wx_catalog.storage.mounts import mount_under
@@ -63,7 +62,7 @@ def choose_access(store: Store, frames: int, channels: int, direct_io: bool | No
     if direct_io:
         if kernel_folder(store) is None:
             raise WxError("A remote store cannot be read directly. Leave `direct_io` out.")
-        if not _takes_direct_reads(store.artifact.path / MANIFEST):
+        if not _takes_direct_reads(store.artifact.path / AXES):
             raise WxError(
                 f"{store.location}: cannot be opened for direct reads. Leave `direct_io` out."
             )
@@ -94,12 +93,12 @@ def choose_caching(
     caching = cache_everything(store)
     if direct_io is not None or kernel_folder(store) is None:
         return caching
-    manifest = store.artifact.path / MANIFEST
-    if not (_is_on_linux_disk(store.artifact.path) and _takes_direct_reads(manifest)):
+    sample = store.artifact.path / AXES
+    if not (_is_on_linux_disk(store.artifact.path) and _takes_direct_reads(sample)):
         return caching
 
     # Linux tells only those who own a file, or may write it, whether it is in the page cache.
-    can_look = manifest.stat().st_uid == os.geteuid() or os.access(manifest, os.W_OK)
+    can_look = sample.stat().st_uid == os.geteuid() or os.access(sample, os.W_OK)
     is_read_once = reads < _OVERLAPPING * frames
     if can_look and is_read_once and store.layout.chunk_bytes >= _MIN_DIRECT_BYTES:
         caching.rules[:] = KEEP_IF_READ_AGAIN

@@ -47,7 +47,4 @@ load_uint32 = _loader(types.uint32, types.intp)
 load_int64 = _loader(types.int64, types.int64)
 load_float64 = _loader(types.float64, types.float64)
 
-uint8_array = _viewer(types.uint8)
-uint32_array = _viewer(types.uint32)
 int64_array = _viewer(types.int64)
-float32_array = _viewer(types.float32)

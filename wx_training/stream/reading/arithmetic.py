@@ -4,6 +4,9 @@
 
 Each step is taken or skipped by a branch that goes the same way for a whole field, and so costs
 next to nothing. `devices/conversion.py` does the same on a device, with the same bits.
+
+A logarithm's chain of steps is too long for a processor to overlap one line with the next. So its
+first half is done beforehand, for as many values as stay in the core's cache.
 """
 
 import math
@@ -17,12 +20,13 @@ from numba.extending import intrinsic
 from wx_catalog.frames.packing import MISSING
 from wx_training.stream.reading import native
 from wx_training.stream.reading.lanes import Lanes, LanesVariable, where
-from wx_training.stream.reading.logarithm import mirrored_logarithm
+from wx_training.stream.reading.logarithm import join_logarithm, split_logarithm
 from wx_training.stream.reading.native import LINE, kernel_part
 
 FLOAT_BYTES = 4
-_STRIPES = 4  # Memory serves so many places at once a quarter faster than it does one.
-_MIN_STRIPED_BYTES = 4096
+_STRIPES = 4  # Memory serves so many places at once a little faster than it does one.
+_PAGE_BYTES = 4096
+_STAGGER_BYTES = 3072 + LINE  # Stripes at one place in their pages would be seven times slower.
 _MAX_SHORT_BYTES = 16 << 10
 _PREFETCH_BYTES = 1024  # A processor does not look ahead past the end of a page by itself.
 
@@ -35,6 +39,7 @@ class Arithmetic(NamedTuple):
     packing_scale: np.float32
     packing_offset: np.float32
     inverse_epsilon: np.float32  # Of a log channel, and else 0.
+    halves: int  # The address of room for two float32 for each value, for a log channel.
     class_values: int  # The address of a categorical channel's values, as float32.
     class_count: int  # 0 for any other channel.
     is_written: bool  # False for a frame that is read only for the next one's difference.
@@ -55,11 +60,21 @@ def convert(source: int, target: int, kept: int, count: int, steps: Arithmetic) 
     lines_start = min(-target % LINE, end)
     lines_end = end - (end - lines_start) % LINE
     halving = 0 if steps.is_raw or steps.stored_bytes == FLOAT_BYTES else 1  # For the source.
-    # While a short field is converted, fetch the one after it.
-    ahead = end >> halving if end <= _MAX_SHORT_BYTES else _PREFETCH_BYTES
-    stripe_bytes = max((lines_end - lines_start + LINE * (_STRIPES - 1)) // _STRIPES & -LINE, LINE)
-    if end < _MIN_STRIPED_BYTES:
-        stripe_bytes = LINE
+    if end <= _MAX_SHORT_BYTES:
+        stripe_bytes, ahead = LINE, end >> halving  # Meanwhile fetch the field after it.
+    else:
+        stripe_bytes, ahead = end // _STRIPES, _PREFETCH_BYTES
+        stripe_bytes += (_STAGGER_BYTES - stripe_bytes) % _PAGE_BYTES
+
+    smalls, whole_parts = steps.halves, steps.halves + end
+    if steps.inverse_epsilon and not steps.is_raw:
+        for offset in range(0, end - end % LINE, LINE):
+            line = source + (offset >> halving)
+            native.prefetch(line + max(ahead, _PAGE_BYTES))
+            _split_line(line, (smalls + offset, whole_parts + offset), steps)
+        for offset in range(end - end % LINE, end, FLOAT_BYTES):
+            _split_one(source + (offset >> halving), (smalls + offset, whole_parts + offset), steps)
+
     for first in range(lines_start, lines_start + stripe_bytes, LINE):
         offset = first
         while offset < lines_end:
@@ -68,14 +83,20 @@ def convert(source: int, target: int, kept: int, count: int, steps: Arithmetic) 
             if steps.is_raw:
                 _copy_line(line, target + offset)
             else:
-                _convert_line(line, target + offset, kept + offset, steps)
+                _convert_line(line, offset, (target, kept, smalls, whole_parts), steps)
             offset += stripe_bytes
-    for start, stop in ((0, lines_start), (lines_end, end)):
-        if steps.is_raw:
-            native.copy(target + start, source + start, stop - start)
-            continue
-        for offset in range(start, stop, FLOAT_BYTES):
-            _convert_one(source + (offset >> halving), target + offset, kept + offset, steps)
+
+    if steps.is_raw:
+        native.copy(target, source, lines_start)
+        native.copy(target + lines_end, source + lines_end, end - lines_end)
+        return
+    offset = 0 if lines_start else lines_end
+    while offset < end:
+        value = source + (offset >> halving)
+        _convert_one(value, offset, (target, kept, smalls, whole_parts), steps)
+        offset += FLOAT_BYTES
+        if offset == lines_start:
+            offset = lines_end
 
 
 @intrinsic
@@ -88,16 +109,42 @@ def _copy_line(_: Any, source: Any, target: Any) -> Any:
     return types.none(types.intp, types.intp), emit
 
 
-def _converter(count: int) -> Any:
-    """Make an intrinsic that converts `count` values."""
+def _splitter(count: int) -> Any:
+    """Make an intrinsic that stores `split_logarithm` of `count` values at two addresses."""
 
     @intrinsic
-    def convert_values(_: Any, source: Any, target: Any, kept: Any, steps: Any) -> Any:
+    def split_values(_: Any, source: Any, targets: Any, steps: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            source, target, kept, packed_steps = arguments
+            source, targets, packed_steps = arguments
             steps = Arithmetic(*cgutils.unpack_tuple(builder, packed_steps))
             values = _emit_physical(builder, source, steps, count)
-            values = _emit_transform(builder, values, steps, count)
+            halves = split_logarithm(values, steps.inverse_epsilon, -0.0, where)
+            for half, target in zip(halves, cgutils.unpack_tuple(builder, targets), strict=True):
+                half.store(target)
+            return context.get_dummy_value()
+
+        return types.none(types.intp, targets, steps), emit
+
+    return split_values
+
+
+def _converter(count: int) -> Any:
+    """Make an intrinsic that converts `count` values.
+
+    They lie `offset` bytes into the target, the kept values and the two halves of the logarithms,
+    whose addresses are `starts`.
+    """
+
+    @intrinsic
+    def convert_values(_: Any, source: Any, offset: Any, starts: Any, steps: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            source, offset, starts, packed_steps = arguments
+            steps = Arithmetic(*cgutils.unpack_tuple(builder, packed_steps))
+            target, kept, *halves = (
+                builder.add(start, offset) for start in cgutils.unpack_tuple(builder, starts)
+            )
+            values = _emit_physical(builder, source, steps, count)
+            values = _emit_transform(builder, values, halves, steps, count)
             with builder.if_then(steps.is_written):
                 scaled = _emit_scaling(builder, values, kept, steps, count)
                 scaled.store(target, past_cache=count * FLOAT_BYTES == LINE)
@@ -105,7 +152,7 @@ def _converter(count: int) -> Any:
                 values.store(kept)
             return context.get_dummy_value()
 
-        return types.none(types.intp, types.intp, types.intp, steps), emit
+        return types.none(types.intp, types.intp, starts, steps), emit
 
     return convert_values
 
@@ -124,13 +171,14 @@ def _emit_physical(builder: Any, source: Any, steps: Any, count: int) -> Lanes:
     return physical.get()
 
 
-def _emit_transform(builder: Any, physical: Lanes, steps: Any, count: int) -> Lanes:
+def _emit_transform(builder: Any, physical: Lanes, halves: Any, steps: Any, count: int) -> Lanes:
     """Take the logarithm or the class, if the channel has either."""
     result = LanesVariable(builder, np.float32, count)
     result.set(physical)
     no_logarithm = steps.inverse_epsilon.type(0)
     with builder.if_then(builder.fcmp_ordered("!=", steps.inverse_epsilon, no_logarithm)):
-        result.set(mirrored_logarithm(physical, steps.inverse_epsilon, -0.0, where))
+        small, whole_part = (Lanes.load(builder, half, np.float32, count) for half in halves)
+        result.set(join_logarithm(physical, small, whole_part, -0.0))
 
     with builder.if_then(cgutils.is_true(builder, steps.class_count)):
         float_type = physical.vector.type.element
@@ -156,5 +204,7 @@ def _emit_scaling(builder: Any, values: Lanes, kept: Any, steps: Any, count: int
     return scaled.get()
 
 
+_split_one = _splitter(1)
+_split_line = _splitter(LINE // FLOAT_BYTES)
 _convert_one = _converter(1)
 _convert_line = _converter(LINE // FLOAT_BYTES)

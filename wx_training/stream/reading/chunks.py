@@ -17,7 +17,6 @@ from wx_training.stream.reading.access import (
     KEEP,
     KEEP_IF_READ_AGAIN,
     MAPPED,
-    READ_AROUND,
     Caching,
 )
 from wx_training.stream.reading.native import address_of, kernel_part
@@ -27,10 +26,6 @@ DIRECT_READ_BYTES = 4 << 20  # A disk wants far longer reads than a cache holds.
 NEVER, FIRST, ALWAYS = range(3)  # On which reads of a chunk its checksum is verified.
 
 _PAGE = mmap.PAGESIZE
-_READABLE = mmap.PROT_READ
-_SHARED_IN_PLACE = mmap.MAP_SHARED | 0x10  # With MAP_FIXED.
-_PREFER_HUGE = 14  # Linux's MADV_HUGEPAGE.
-_POPULATE = 22  # Linux's MADV_POPULATE_READ, from 5.14.
 
 # A chunk that is being read. Its positions are bytes from the chunk's start.
 OPEN_CHUNK = np.dtype(
@@ -59,7 +54,7 @@ OPEN_CHUNK = np.dtype(
 class KernelStore(NamedTuple):
     """A store as the kernel sees it, and what the kernel remembers of its reads."""
 
-    shard_names: NDArray[np.uint8]  # (shard, character), each a C string.
+    shard_paths: NDArray[np.uint8]  # (shard, character), each a C string.
     steps: int  # This and the next two are the `ShardLayout`'s.
     chunk_channels: int
     chunk_bytes: int
@@ -77,33 +72,33 @@ class KernelStore(NamedTuple):
 
 @kernel_part
 def open_chunk(
-    chunk: Any, folder: int, store: KernelStore, frame: int, number: int, wanted: tuple[int, int]
+    chunk: Any, store: KernelStore, frame: int, number: int, wanted: tuple[int, int]
 ) -> bool:
     """Start on a chunk, of which the values from `wanted[0]` up to `wanted[1]` may be taken."""
     chunk.frame, chunk.number = frame, number
     chunk.must_decode = store.decoder.is_compressed
     chunk.must_verify = False
-    if not _open_best_way(chunk, folder, store, wanted):
-        return False
     if chunk.must_decode:
-        return decoding.load_chunk(
-            store.decoder, chunk.file, frame, number, chunk.scratch, chunk.access
-        )
+        return _open_compressed(chunk, store)
 
     chunk_pitch = store.chunk_bytes + CRC_BYTES
-    chunk.start = _start_in_shard(chunk, store)
+    chunk.start = (frame % store.steps * store.verified.shape[1] + number) * chunk_pitch
     first, chunk.end = store.itemsize * wanted[0], store.itemsize * wanted[1]
     if store.verify == ALWAYS or (store.verify == FIRST and not store.verified[frame, number]):
         chunk.must_verify = True
         chunk.crc = chunk.crc_to = 0
         first, chunk.end = 0, chunk_pitch  # The checksum covers the whole chunk.
 
-    address = 0
-    if len(store.mappings) and chunk.access in (MAPPED, READ_AROUND):
-        address = _load_kept(chunk, store, chunk.start + first, chunk.end - first)
-    elif chunk.access == MAPPED:
-        address = fetch.load_mapped(chunk.file, chunk.start + first, chunk.end - first)
-        chunk.must_unmap = address != 0
+    position, size = chunk.start + first, chunk.end - first
+    address = _load_if_mapped(chunk, store, position, size) if _is_to_be_kept(chunk, store) else 0
+    if address == 0:
+        if not _open_best_way(chunk, store, position + size // 2):
+            return False
+        if len(store.mappings):
+            address = _map_and_load(chunk, store, position, size)
+        elif chunk.access == MAPPED:
+            address = fetch.load_mapped(chunk.file, position, size)
+            chunk.must_unmap = address != 0
     chunk.address = address - first
     chunk.held_from = first
     chunk.held_to = chunk.end if address else first
@@ -166,67 +161,85 @@ def close_shard(chunk: Any) -> None:
 
 
 @kernel_part
-def _open_best_way(chunk: Any, folder: int, store: KernelStore, wanted: tuple[int, int]) -> bool:
-    """Open a chunk's shard: for direct reads if the chunk is not in memory and is not to be."""
-    caching, shard = store.caching, chunk.frame // store.steps
-    rule = caching.rules[shard]
-    if rule == KEEP or (rule == KEEP_IF_READ_AGAIN and caching.was_read[chunk.frame, chunk.number]):
-        return _open_shard(chunk, folder, store, shard, store.access)
-    if not _open_shard(chunk, folder, store, shard, DIRECT):
+def _open_compressed(chunk: Any, store: KernelStore) -> bool:
+    """Find a chunk by its shard's index, get all of it into memory, and verify it."""
+    decoder = store.decoder
+    if not _open_shard(chunk, store, store.access if _is_to_be_kept(chunk, store) else DIRECT):
         return False
-    if rule == KEEP_IF_READ_AGAIN:
-        caching.was_read[chunk.frame, chunk.number] = True
-    if not caching.can_look:
-        return True
-
-    # Its ends may have come into memory with its neighbours, so look at its middle.
-    if chunk.must_decode:
-        start, size = decoding.locate(
-            store.decoder, chunk.file, chunk.frame, chunk.number, chunk.scratch, DIRECT
-        )
-        middle = start + size // 2
-    else:
-        middle = _start_in_shard(chunk, store) + store.itemsize * (wanted[0] + wanted[1]) // 2
-    if fetch.is_in_page_cache(chunk.file, middle, chunk.scratch):
-        return _open_shard(chunk, folder, store, shard, store.access)
-    return True
+    start, size = decoding.locate(
+        decoder, chunk.file, chunk.frame, chunk.number, chunk.scratch, chunk.access
+    )
+    if size == 0 or not _open_best_way(chunk, store, start + size // 2):
+        return False
+    address = _map_and_load(chunk, store, start, size) if len(store.mappings) else 0
+    if address == 0:
+        room = chunk.scratch + decoder.encoded_at
+        address = fetch.read(chunk.file, start, size, room, chunk.access)
+    if address == 0 or not decoding.is_intact(decoder, address, size):
+        return False
+    return decoding.start_decoding(decoder, address, size - CRC_BYTES, chunk.scratch)
 
 
 @kernel_part
-def _open_shard(chunk: Any, folder: int, store: KernelStore, shard: int, access: int) -> bool:
+def _is_to_be_kept(chunk: Any, store: KernelStore) -> bool:
+    """Return whether this read of a chunk should leave it in the page cache."""
+    rule = store.caching.rules[chunk.frame // store.steps]
+    was_read = store.caching.was_read[chunk.frame, chunk.number]
+    return bool(rule == KEEP or (rule == KEEP_IF_READ_AGAIN and was_read))
+
+
+@kernel_part
+def _open_best_way(chunk: Any, store: KernelStore, middle: int) -> bool:
+    """Open a chunk's shard: for direct reads if the chunk is not in memory and is not to be.
+
+    Its ends may have come into memory with its neighbours, so its `middle` tells.
+    """
+    if not _is_to_be_kept(chunk, store):
+        if not _open_shard(chunk, store, DIRECT):
+            return False
+        store.caching.was_read[chunk.frame, chunk.number] = True
+        if not store.caching.can_look:
+            return True
+        if not fetch.is_in_page_cache(chunk.file, middle, chunk.scratch):
+            return True
+    return _open_shard(chunk, store, store.access)
+
+
+@kernel_part
+def _open_shard(chunk: Any, store: KernelStore, access: int) -> bool:
+    shard = chunk.frame // store.steps
     if chunk.file < 0 or chunk.shard != shard or chunk.access != access:
         close_shard(chunk)
         chunk.shard, chunk.access = shard, access
-        chunk.file = fetch.open_shard(folder, address_of(store.shard_names[shard]), chunk.access)
+        chunk.file = fetch.open_shard(address_of(store.shard_paths[shard]), access)
     return bool(chunk.file >= 0)
 
 
 @kernel_part
-def _start_in_shard(chunk: Any, store: KernelStore) -> int:
-    """Return where a chunk of a fixed size starts."""
-    chunks_before = chunk.frame % store.steps * store.verified.shape[1] + chunk.number
-    return int(chunks_before * (store.chunk_bytes + CRC_BYTES))
+def _map_and_load(chunk: Any, store: KernelStore, position: int, size: int) -> int:
+    """Do as `_load_if_mapped`, after mapping the open shard, unless that is read directly."""
+    if chunk.access == DIRECT:
+        return 0
+    room = store.mappings[chunk.shard]
+    if not store.is_mapped[chunk.shard]:
+        store.is_mapped[chunk.shard] = fetch.map_shard(chunk.file, address_of(room), len(room))
+    return _load_if_mapped(chunk, store, position, size)
 
 
 @kernel_part
-def _load_kept(chunk: Any, store: KernelStore, position: int, size: int) -> int:
-    """Do as `fetch.load_mapped`, but in a mapping of the whole shard that is kept.
+def _load_if_mapped(chunk: Any, store: KernelStore, position: int, size: int) -> int:
+    """Return the address of some bytes in the kept mapping of a chunk's shard, or 0.
 
-    Two threads may map a shard at once, as the second mapping takes the first one's place.
+    A file that was cut short reads as zeros up to the end of its last page. So the page after the
+    bytes must be there too, and a shard's very last bytes are never taken from here.
     """
-    if fetch.file_size(chunk.file) < position + size:
+    shard = chunk.frame // store.steps
+    if len(store.mappings) == 0 or not store.is_mapped[shard]:
         return 0
-    room = store.mappings[chunk.shard]
-    base = address_of(room)
-    if not store.is_mapped[chunk.shard]:
-        if native.map_file(base, len(room), _READABLE, _SHARED_IN_PLACE, chunk.file, 0) != base:
-            return 0
-        native.advise(base, len(room), _PREFER_HUGE)
-        store.is_mapped[chunk.shard] = True
-    lead = position % _PAGE
-    if native.advise(base + position - lead, lead + size, _POPULATE) != 0:
-        return 0
-    return int(base + position)
+    room = store.mappings[shard]
+    address = address_of(room) + position
+    fits = position + size + _PAGE <= len(room)
+    return address if fits and fetch.load_pages(address, size + _PAGE) else 0
 
 
 @kernel_part

@@ -1,16 +1,20 @@
 """Compressed chunks for the kernel: finding one by its shard's index, verifying and decoding it.
 
 `lz4` and `compact` are both Blosc buffers: blocks of values, each kept as four planes, which hold
-the first, second, third and fourth byte of every value. `load_chunk` puts a chunk into a thread's
-scratch memory. `decode` then gives any of its values, and decompresses a block only when it gets
-there, so that the planes are still in the core's cache. No bytes can make it leave its scratch.
+the first, second, third and fourth byte of every value. `start_decoding` gives a chunk to a
+thread's scratch memory. `decode` then gives any of its values, and decompresses a block only when
+it gets there, so that the planes are still in the core's cache. No bytes can make it leave its
+scratch.
 
 Memory is passed as integer addresses. A failure is a result, and no exception.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from wx_catalog.artifacts.store import Store
@@ -20,23 +24,22 @@ from wx_catalog.frames.compact import FIRST_CODE, LATTICE_BYTES, MIN_SPLIT_VALUE
 from wx_catalog.frames.encodings import CompactEncoding
 from wx_catalog.frames.shards import ShardLayout
 from wx_catalog.runtime.compiled import compiled
-from wx_training.stream.reading import addresses, fetch, lz4_blocks, native
+from wx_training.stream.reading import addresses, fetch, lanes, lz4_blocks, native
 from wx_training.stream.reading.access import ALIGNMENT
 from wx_training.stream.reading.addresses import (
-    float32_array,
     int64_array,
     load_float64,
     load_int64,
     load_uint8,
     load_uint32,
-    uint8_array,
-    uint32_array,
 )
+from wx_training.stream.reading.lanes import Lanes, where
 from wx_training.stream.reading.lz4_blocks import SLACK, decompress
 from wx_training.stream.reading.native import kernel_part
 
-_PARTS = (addresses, compact, fetch, lz4_blocks, native)
+_PARTS = (addresses, compact, fetch, lanes, lz4_blocks, native)
 _PLANES = 4
+_JOINED = SLACK // _PLANES  # Values that are put together at once, whether or not all are wanted.
 _HEADER_BYTES = compact.BLOSC_HEADER.size
 _EXPECTED_FLAGS = compact.BLOSC_SHUFFLED | compact.BLOSC_LZ4
 _UNCOMPRESSED = 0x02  # Blosc's flag for values that follow the header as they are.
@@ -64,7 +67,7 @@ class Decoder(NamedTuple):
 
 
 def make_decoder(store: Store) -> Decoder:
-    """Describe a store for `load_chunk` and `decode`. It reads nothing yet."""
+    """Describe a store for the functions below. It reads nothing yet."""
     layout = store.layout
     is_compressed = not layout.encoder.has_fixed_size
     frames = len(store.times) if is_compressed else 0
@@ -95,7 +98,7 @@ def _area_bytes(size: int) -> int:
     return ((size + SLACK) // ALIGNMENT + 1) * ALIGNMENT
 
 
-@kernel_part
+@compiled(uses=_PARTS, _nrt=False)
 def locate(
     decoder: Decoder, file: int, frame: int, chunk: int, scratch: int, access: int
 ) -> tuple[int, int]:
@@ -108,16 +111,11 @@ def locate(
     return (end - size, size) if end else (0, 0)
 
 
-@compiled(uses=_PARTS, _nrt=False)
-def load_chunk(
-    decoder: Decoder, file: int, frame: int, chunk: int, scratch: int, access: int
-) -> bool:
-    """Read and verify a chunk of a frame from its open shard, for `decode`. False on failure."""
-    start, size = locate(decoder, file, frame, chunk, scratch, access)
-    if size == 0:
-        return False
-    address = _read_verified(decoder, file, start, size, scratch, access)
-    return address != 0 and start_decoding(decoder, address, size - CRC_BYTES, scratch)
+@kernel_part
+def is_intact(decoder: Decoder, address: int, size: int) -> bool:
+    """Return whether some bytes end in their checksum."""
+    crc = native.extend_crc(decoder.extend_crc, np.uint32(0), address, size - CRC_BYTES)
+    return bool(crc == load_uint32(address + size - CRC_BYTES))
 
 
 @compiled(uses=_PARTS, _nrt=False)
@@ -162,23 +160,10 @@ def decode(decoder: Decoder, first: int, count: int, scratch: int) -> int:
         field = position // decoder.field_values
         stop = min(end, (block + 1) * block_values, (field + 1) * decoder.field_values)
         target = scratch + ALIGNMENT + _PLANES * (position - first)
-        _join_planes(scratch, skipped, stop - position, target)
-        if decoder.has_lattices:
-            _codes_to_values(lattices + LATTICE_BYTES * field, stop - position, target)
+        lattice = lattices + LATTICE_BYTES * field if decoder.has_lattices else 0
+        _join_planes(scratch, skipped, stop - position, lattice, target)
         position = stop
     return scratch + ALIGNMENT
-
-
-@kernel_part
-def _read_verified(
-    decoder: Decoder, file: int, start: int, size: int, scratch: int, access: int
-) -> int:
-    """Read `size` bytes that end in their checksum. Return their address, or 0 on failure."""
-    address = fetch.read(file, start, size, scratch + decoder.encoded_at, access)
-    if address == 0:
-        return 0
-    crc = native.extend_crc(decoder.extend_crc, np.uint32(0), address, size - CRC_BYTES)
-    return address if crc == load_uint32(address + size - CRC_BYTES) else 0
 
 
 @kernel_part
@@ -187,8 +172,8 @@ def _read_index(decoder: Decoder, file: int, first_frame: int, scratch: int, acc
     index_start = fetch.file_size(file) - decoder.index_bytes
     if index_start < 0:
         return
-    entry = _read_verified(decoder, file, index_start, decoder.index_bytes, scratch, access)
-    if entry == 0:
+    entry = fetch.read(file, index_start, decoder.index_bytes, scratch + decoder.encoded_at, access)
+    if entry == 0 or not is_intact(decoder, entry, decoder.index_bytes):
         return
     for frame in range(first_frame, min(first_frame + decoder.steps, len(decoder.spans))):
         for chunk in range(decoder.spans.shape[1]):
@@ -236,27 +221,37 @@ def _decompress_block(decoder: Decoder, block: int, scratch: int) -> bool:
 
 
 @kernel_part
-def _join_planes(scratch: int, first: int, count: int, target: int) -> None:
-    """Write some of the numbers of the scratch's block to `target`."""
+def _join_planes(scratch: int, first: int, count: int, lattice: int, target: int) -> None:
+    """Write some values of the scratch's block to `target`. `lattice` is an address, or 0."""
     state = int64_array(scratch, _WORDS)
-    lowest = uint8_array(state[_PLANE] + first, count)
-    low = uint8_array(state[_PLANE + 1] + first, count)
-    high = uint8_array(state[_PLANE + 2] + first, count)
-    highest = uint8_array(state[_PLANE + 3] + first, count)
-    bits = uint32_array(target, count)
-    for index in range(count):
-        bits[index] = lowest[index] | low[index] << 8 | high[index] << 16 | highest[index] << 24
+    planes = state[_PLANE], state[_PLANE + 1], state[_PLANE + 2], state[_PLANE + 3]
+    numbers = compact.NO_LATTICE
+    if lattice:
+        numbers = load_float64(lattice), load_float64(lattice + 8), load_float64(lattice + 16)
+    has_codes = numbers != compact.NO_LATTICE
+    for index in range(0, count, _JOINED):
+        _join_values(planes, first + index, has_codes, numbers, target + _PLANES * index)
 
 
-@kernel_part
-def _codes_to_values(lattice: int, count: int, address: int) -> None:
-    """Convert codes in place, to the same bits as `compact.decode` gives."""
-    scale, offset = load_float64(lattice), load_float64(lattice + 8)
-    base = load_float64(lattice + 16)
-    if (scale, offset, base) == compact.NO_LATTICE:
-        return
-    numbers = float32_array(address, count)
-    for index in range(count):
-        code = numbers[index]
-        value = np.float32(np.float64(code) * scale + offset) + np.float32(base)
-        numbers[index] = value if code >= np.float32(FIRST_CODE) else code
+@intrinsic
+def _join_values(_: Any, planes: Any, first: Any, has_codes: Any, lattice: Any, target: Any) -> Any:
+    """Put numbers together from their bytes, and give codes the bits of `compact.decode`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        planes, first, has_codes, lattice, target = arguments
+        lowest, low, high, highest = (
+            Lanes.load(builder, builder.add(plane, first), np.uint8, _JOINED)
+            for plane in cgutils.unpack_tuple(builder, planes)
+        )
+        codes = lowest.below(low).below(high.below(highest)).view(np.float32)
+        with builder.if_else(has_codes) as (as_codes, as_values):
+            with as_codes:
+                scale, offset, base = cgutils.unpack_tuple(builder, lattice)
+                values = (codes.astype(np.float64) * scale + offset).astype(np.float32)
+                values += builder.fptrunc(base, context.get_value_type(types.float32))
+                where(codes >= FIRST_CODE, values, codes).store(target)
+            with as_values:
+                codes.store(target)
+        return context.get_dummy_value()
+
+    return types.none(planes, types.intp, types.boolean, lattice, types.intp), emit

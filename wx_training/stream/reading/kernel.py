@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from wx_catalog.runtime.compiled import compiled
 from wx_training.stream.reading import (
+    access,
     addresses,
     arithmetic,
     chunks,
@@ -34,6 +35,7 @@ from wx_training.stream.reading.sweeps import Sweep
 
 BLOCK_VALUES = 16 << 10
 _PARTS = (
+    access,
     addresses,
     arithmetic,
     chunks,
@@ -59,12 +61,13 @@ class Workspace(NamedTuple):
     """The memory of one thread."""
 
     open_chunks: NDArray[Any]  # An OPEN_CHUNK for each frame of a sweep.
-    blocks: NDArray[np.uint8]  # (2, byte): for a block of kept values, and one of gathered ones.
+    blocks: NDArray[
+        np.uint8
+    ]  # (4, byte): for values that are kept, gathered, and (two) logarithms.
 
 
 @compiled(uses=_PARTS, _nrt=False)
 def read_items(
-    folder: int,
     delivered: NDArray[np.int64],
     store: KernelStore,
     sweep: Sweep,
@@ -76,8 +79,8 @@ def read_items(
 ) -> int:
     """Do the items from `items[0]` up to `items[1]`. Return the first that was not done.
 
-    Their chunks come from the shards in the open `folder`, unless `delivered` (item, time) has
-    their addresses. `cursor[0]` is the frame that is being read, or the one that failed.
+    Their chunks come from the shard files, unless `delivered` (item, time) has their addresses.
+    `cursor[0]` is the frame that is being read, or the one that failed.
     """
     open_chunks = workspace.open_chunks[: len(sweep.times)]
     item, end = items
@@ -99,9 +102,7 @@ def read_items(
                 chunks.open_delivered(open_chunks[step], store, frame, address)
             elif is_sound:
                 cursor[0] = frame
-                is_sound = chunks.open_chunk(
-                    open_chunks[step], folder, store, frame, number, wanted
-                )
+                is_sound = chunks.open_chunk(open_chunks[step], store, frame, number, wanted)
         for channel in range(first_channel, end_channel):
             is_sound = is_sound and _convert_channel(
                 channel, (top, left), store, sweep, cut, windows, window, workspace, cursor
@@ -159,7 +160,7 @@ def _convert_channel(
             source = chunks.values_at(chunk, store, first, count)
             if source == 0:
                 return False
-            steps = _arithmetic(store, sweep, recipe, chunk.frame, channel)
+            steps = _arithmetic(store, sweep, recipe, chunk.frame, channel, workspace)
             field = address_of(windows.outputs[recipe.output][window]) + recipe.place * field_bytes
             cutting.convert_rows(source, (first_row, end_row), left, cut, steps, field, scratch)
     return True
@@ -167,7 +168,7 @@ def _convert_channel(
 
 @kernel_part
 def _arithmetic(
-    store: KernelStore, sweep: Sweep, recipe: Any, frame: int, channel: int
+    store: KernelStore, sweep: Sweep, recipe: Any, frame: int, channel: int, workspace: Workspace
 ) -> Arithmetic:
     scale, offset = np.float32(1), np.float32(0)
     if len(store.packing):
@@ -178,6 +179,7 @@ def _arithmetic(
         packing_scale=scale,
         packing_offset=offset,
         inverse_epsilon=recipe.inverse_epsilon,
+        halves=address_of(workspace.blocks[2]),
         class_values=address_of(sweep.class_values[channel]),
         class_count=recipe.class_count,
         is_written=recipe.place >= 0,

@@ -15,6 +15,7 @@ from wx_training.stream.reading.native import LINE
 _ELEMENTS = {
     "float32": ir.FloatType(),
     "float64": ir.DoubleType(),
+    "uint8": ir.IntType(8),
     "int16": ir.IntType(16),
     "int32": ir.IntType(32),
 }
@@ -83,6 +84,9 @@ class Lanes:
     def __lt__(self, other: Any) -> "Lanes":
         return self._compare("<", other)
 
+    def __ge__(self, other: Any) -> "Lanes":
+        return self._compare(">=", other)
+
     def equals(self, other: Any) -> "Lanes":
         """Which lanes are equal to those of `other`."""
         return self._compare("==", other)
@@ -96,15 +100,26 @@ class Lanes:
         return self._call("rint")
 
     def view(self, dtype: DTypeLike) -> "Lanes":
-        """The same bits as another type."""
+        """The same bits as another type, of the same size."""
         vector_type = _vector_type(dtype, self.vector.type.count)
         return Lanes(self.builder, self.builder.bitcast(self.vector, vector_type))
 
     def astype(self, dtype: DTypeLike) -> "Lanes":
-        """Convert integers, or wider floats, to a type of float."""
-        convert = self.builder.fptrunc if self.is_float else self.builder.sitofp
+        """Convert integers to a type of float, or floats to the other type."""
+        convert = self.builder.sitofp
+        if self.is_float:
+            convert = self.builder.fpext if np.dtype(dtype) == np.float64 else self.builder.fptrunc
         vector_type = _vector_type(dtype, self.vector.type.count)
         return Lanes(self.builder, convert(self.vector, vector_type))
+
+    def below(self, high: "Lanes") -> "Lanes":
+        """Integers of twice the width, with these as their low halves and `high` as the others."""
+        count, width = self.vector.type.count, self.vector.type.element.width
+        in_turns = [lane // 2 + lane % 2 * count for lane in range(2 * count)]
+        order = ir.VectorType(ir.IntType(32), 2 * count)(in_turns)
+        halves = self.builder.shuffle_vector(self.vector, high.vector, order)
+        wider = ir.VectorType(ir.IntType(2 * width), count)
+        return Lanes(self.builder, self.builder.bitcast(halves, wider))
 
     def _compare(self, relation: str, other: Any) -> "Lanes":
         emit = self.builder.fcmp_ordered if self.is_float else self.builder.icmp_signed

@@ -17,17 +17,14 @@ _EXPONENT_STEP = 1 << 23
 _ROOT_OF_HALF = 0x3F3504F3
 _FOUR = 0x40800000
 
-# A minimax fit of log(1 + x) / x for 1 + x from the root of 1/2 to that of 2, highest power first.
+_LOG_OF_EXPONENT_STEP = math.log(2) / _EXPONENT_STEP
+# A minimax fit of (log(1 + x) - x) / x**2 for 1 + x from the root of 1/2 to that of 2, in pairs of
+# coefficients from the lowest power up.
 _SERIES = (
-    0.087348364,
-    -0.14307518,
-    0.14917974,
-    -0.16570508,
-    0.19962072,
-    -0.25001755,
-    0.3333395,
-    -0.4999999,
-    1.0,
+    (-0.4999999, 0.3333395),
+    (-0.25001755, 0.19962072),
+    (-0.16570508, 0.14917974),
+    (-0.14307518, 0.087348364),
 )
 
 
@@ -39,20 +36,37 @@ def mirrored_logarithm(
     `zero` is -0.0, and adding it changes no number. But if a compiler cannot know its value, it
     must round the product before it, which it would otherwise merge with the next sum.
     """
-    bits = values.view(np.int32)
-    ratio = (bits & _MAGNITUDE).view(np.float32) * inverse_epsilon + zero
+    small, whole_part = split_logarithm(values, inverse_epsilon, zero, where)
+    return join_logarithm(values, small, whole_part, zero)
 
-    # Write 1 + ratio as 2**k * (1 + small), without rounding a small ratio away.
+
+def split_logarithm(
+    values: Any, inverse_epsilon: Any, zero: Any, where: Callable[..., Any]
+) -> tuple[Any, Any]:
+    """The first half: write 1 + |value| / epsilon as 2**k * (1 + small).
+
+    Returns `small` and the logarithm of 2**k, which for NaN and infinity is that itself.
+    """
+    ratio = (values.view(np.int32) & _MAGNITUDE).view(np.float32) * inverse_epsilon + zero
     k_as_exponent = ((ratio + 1.0).view(np.int32) - _ROOT_OF_HALF) & -_EXPONENT_STEP
+    # The ratio and the 1 shrink apart, so that a small ratio is not rounded away.
     shrunk_ratio = (ratio.view(np.int32) - k_as_exponent).view(np.float32)
     shrunk_one = (_FOUR - k_as_exponent).view(np.float32) * 0.25  # From 4, as k may reach 128.
-    small = shrunk_ratio + (shrunk_one - 1.0)
+    whole_part = k_as_exponent.astype(np.float32) * _LOG_OF_EXPONENT_STEP + zero
+    return shrunk_ratio + (shrunk_one - 1.0), where(ratio < math.inf, whole_part, ratio)
 
-    series = _SERIES[0]
-    for coefficient in _SERIES[1:]:
-        series = (small * series + zero) + coefficient
-    whole_part = k_as_exponent.astype(np.float32) * (math.log(2) / _EXPONENT_STEP) + zero
-    logarithm = whole_part + (small * series + zero)
 
-    logarithm = where(ratio < math.inf, logarithm, ratio)  # NaN and infinity stay.
-    return (logarithm.view(np.int32) | (bits & _SIGN)).view(np.float32)
+def join_logarithm(values: Any, small: Any, whole_part: Any, zero: Any) -> Any:
+    """The second half: add the logarithm of 1 + small, and give the sum the values' signs."""
+
+    def plus_product(term: Any, factor: Any, other_factor: Any) -> Any:
+        return (factor * other_factor + zero) + term
+
+    # The terms are summed in pairs, which a processor works on side by side.
+    square = small * small
+    pairs = [plus_product(low, small, high) for low, high in _SERIES]
+    lower = plus_product(pairs[0], square, pairs[1])
+    upper = plus_product(pairs[2], square, pairs[3])
+    series = plus_product(lower, square * square, upper)
+    logarithm = whole_part + plus_product(small, square, series)
+    return (logarithm.view(np.int32) | (values.view(np.int32) & _SIGN)).view(np.float32)

@@ -10,6 +10,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from wx_catalog.runtime.compiled import compiled
+from wx_training.stream.reading import addresses
 from wx_training.stream.reading.addresses import load_uint8, load_uint16
 
 SLACK = 64  # Bytes past the end of its input that `decompress` may read, and of its output write.
@@ -20,7 +21,7 @@ _MIN_MATCH = 4
 _LONG = 15  # A length that goes on in further bytes.
 
 
-@compiled()
+@compiled(uses=(addresses,), _nrt=False)
 def decompress(source: int, size: int, target: int, count: int) -> bool:
     """Turn `size` bytes at `source` into `count` bytes at `target`. False if they are not that.
 

@@ -28,6 +28,8 @@ from wx_training.stream.reading.sweeps import MAX_FRAMES, Sweep
 
 _VERIFY = {"never": chunks.NEVER, "first": chunks.FIRST, "always": chunks.ALWAYS}
 _MAX_MAPPED_SHARDS = 4096  # Linux allows a process 65,530 mappings.
+# Enough to get huge pages. A disk reads several times faster into memory that is in one piece.
+_MIN_SCRATCH = 2 * HUGE_PAGE // MAX_FRAMES
 _NOTHING_DELIVERED = np.empty((0, 0), np.int64)
 _NO_MAPPINGS = np.frombuffer(b"", np.uint8).reshape(0, 0)
 
@@ -115,18 +117,10 @@ class KernelReader:
     ) -> int:
         """Have the kernel read the files, and return the first item that it has not done."""
         cursor[0] = windows.frames[start // len(sweep.chunks), sweep.times[0]]
-        workspace = self._workspace()
-        try:
-            folder = os.open(str(self._folder), os.O_RDONLY)
-        except OSError:
-            return start
-        try:
-            store, items = self._kernel_store, (start, stop)
-            return kernel.read_items(
-                folder, _NOTHING_DELIVERED, store, sweep, cut, windows, items, workspace, cursor
-            )
-        finally:
-            os.close(folder)
+        store, items, workspace = self._kernel_store, (start, stop), self._workspace()
+        return kernel.read_items(
+            _NOTHING_DELIVERED, store, sweep, cut, windows, items, workspace, cursor
+        )
 
     def _explain_failure(self, frame: int, chunk: int) -> None:
         """Raise the reason why the kernel failed at a chunk, which only the frame reader tells."""
@@ -173,7 +167,7 @@ class KernelReader:
         addresses = np.array([chunk.ctypes.data for chunk in held], np.int64)
         by_item = addresses.reshape(*frames.shape, -1).swapaxes(1, 2).reshape(len(items), -1).copy()
         store, span = self._kernel_store, (items.start, items.stop)
-        kernel.read_items(-1, by_item, store, sweep, cut, windows, span, self._workspace(), cursor)
+        kernel.read_items(by_item, store, sweep, cut, windows, span, self._workspace(), cursor)
 
     def _read_chunks(
         self, frames: list[int], channels: list[int], cursor: NDArray[np.int64]
@@ -196,11 +190,13 @@ class KernelReader:
             block_bytes = 4 * max(kernel.BLOCK_VALUES, row_values)
             longest_read = min(max(chunks.DIRECT_READ_BYTES, block_bytes), layout.chunk_pitch)
             size = max(longest_read + 2 * ALIGNMENT, decoding.scratch_bytes(layout))
-            self._per_thread.scratches = scratches = _aligned_rows(MAX_FRAMES, size)
+            self._per_thread.scratches = scratches = _aligned_rows(
+                MAX_FRAMES, max(size, _MIN_SCRATCH)
+            )
             open_chunks = np.zeros(MAX_FRAMES, chunks.OPEN_CHUNK)
             open_chunks["file"] = -1
             open_chunks["scratch"] = [scratch.ctypes.data for scratch in scratches]
-            self._per_thread.workspace = Workspace(open_chunks, _aligned_rows(2, block_bytes))
+            self._per_thread.workspace = Workspace(open_chunks, _aligned_rows(4, block_bytes))
         return self._per_thread.workspace
 
 
@@ -215,9 +211,8 @@ def _room_for_mappings(store: Store, access: int) -> NDArray[np.uint8]:
     Mapping a small frame each time costs more than copying it. Dropping the array unmaps them all.
     """
     shard_count = store.artifact.details["shards"]
-    if not store.layout.encoder.has_fixed_size:
-        return _NO_MAPPINGS
-    pitch = store.layout.file_size(store.layout.steps)
+    layout = store.layout
+    pitch = layout.file_size(layout.steps)  # A compressed shard may, rarely, overhang its room.
     pitch += -pitch % HUGE_PAGE
     fits = shard_count <= _MAX_MAPPED_SHARDS and shard_count * pitch < usable_memory() / 2
     if access not in (MAPPED, READ_AROUND) or not fits:
@@ -233,10 +228,11 @@ def _room_for_mappings(store: Store, access: int) -> NDArray[np.uint8]:
 def _kernel_store(store: Store, verify: int, access: int, caching: Caching) -> KernelStore:
     layout = store.layout
     shard_count = store.artifact.details["shards"]
-    name_bytes = len(layout.shard_name(shard_count)) + 1  # A zero ends a C string.
-    names = np.array([layout.shard_name(number) for number in range(shard_count)], f"S{name_bytes}")
+    folder = (kernel_folder(store) or Path()).absolute()
+    paths = [os.fsencode(f"{folder}/{layout.shard_name(shard)}") for shard in range(shard_count)]
+    c_strings = np.array(paths, f"S{len(paths[-1]) + 1}")  # A zero ends each.
     return KernelStore(
-        shard_names=names.view(np.uint8).reshape(shard_count, -1),
+        shard_paths=c_strings.view(np.uint8).reshape(shard_count, -1),
         steps=layout.steps,
         chunk_channels=layout.chunk_channels,
         chunk_bytes=layout.chunk_bytes,

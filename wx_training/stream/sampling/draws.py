@@ -12,6 +12,7 @@ from wx_training.stream.sampling.order import WindowOrder
 from wx_training.stream.sampling.windows import Frames, Windows
 
 NO_ORIGINS = np.empty((0, 2), np.int32)
+_STEPS_AT_ONCE = 128
 
 
 class Draw(NamedTuple):
@@ -31,6 +32,7 @@ class Draws:
         self._crops = crops
         self._order = replace(order)  # A copy, with an empty cache that no earlier thread uses.
         self._lock = threading.Lock()
+        self._recent_origins = -1, NO_ORIGINS  # A block of steps, and theirs.
 
     def copy(self) -> "Draws":
         """The same draws, for a caller that looks far ahead and would spoil the cache of passes."""
@@ -43,4 +45,14 @@ class Draws:
         frames = self._windows.frames(self._windows.init_frames[chosen])
         if self._crops is None:
             return Draw(frames, unpadded)
-        return Draw(frames, unpadded, self._crops.origins(self._order.positions(step)))
+        return Draw(frames, unpadded, self._origins(self._crops, step))
+
+    def _origins(self, crops: Crops, step: int) -> NDArray[np.int32]:
+        """Those of one batch. Drawing them for many batches at once takes hardly longer."""
+        block, within = divmod(step, _STEPS_AT_ONCE)
+        recent_block, origins = self._recent_origins
+        if recent_block != block:
+            positions = self._order.positions(block * _STEPS_AT_ONCE, _STEPS_AT_ONCE)
+            origins = crops.origins(positions).reshape(_STEPS_AT_ONCE, -1, 2)
+            self._recent_origins = block, origins
+        return origins[within]

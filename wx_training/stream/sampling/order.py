@@ -98,10 +98,10 @@ class WindowOrder:
             windows = np.pad(windows, (0, self.batch_size - unpadded), "edge")
         return windows, unpadded
 
-    def positions(self, step: int) -> NDArray[np.int64]:
-        """How many windows come before each of a batch's, from the start of pass 0."""
+    def positions(self, step: int, steps: int) -> NDArray[np.int64]:
+        """How many windows come before each in `steps` batches, from the start of pass 0."""
         first = self.first_pass * self._samples_per_pass + step * self.batch_size
-        return np.arange(first, first + self.batch_size)
+        return np.arange(first, first + steps * self.batch_size)
 
     @property
     def _samples_per_pass(self) -> int:
