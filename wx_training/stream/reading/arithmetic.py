@@ -27,8 +27,8 @@ FLOAT_BYTES = 4
 _STRIPES = 4  # Memory serves so many places at once a little faster than it does one.
 _PAGE_BYTES = 4096
 _STAGGER_BYTES = 3072 + LINE  # Stripes at one place in their pages would be seven times slower.
-_MAX_SHORT_BYTES = 16 << 10
-_PREFETCH_BYTES = 1024  # A processor does not look ahead past the end of a page by itself.
+MAX_SHORT_BYTES = 16 << 10
+_PACE_BITS = 8  # Of the fraction in the bytes that are fetched for each that is written.
 
 
 class Arithmetic(NamedTuple):
@@ -51,26 +51,29 @@ class Arithmetic(NamedTuple):
 
 
 @kernel_part
-def convert(source: int, target: int, kept: int, count: int, steps: Arithmetic) -> None:
+def convert(
+    source: int, target: int, kept: int, count: int, steps: Arithmetic, coming: tuple[int, int]
+) -> None:
     """Convert `count` values: whole cache lines of the target at once, and the ends one by one.
 
     The first three are addresses. `kept` holds a float32 for each value, from frame to frame.
+    `coming` is the address and the size of what will be read next, which is fetched meanwhile.
     """
     end = count * (steps.stored_bytes if steps.is_raw else FLOAT_BYTES)
     lines_start = min(-target % LINE, end)
     lines_end = end - (end - lines_start) % LINE
     halving = 0 if steps.is_raw or steps.stored_bytes == FLOAT_BYTES else 1  # For the source.
-    if end <= _MAX_SHORT_BYTES:
-        stripe_bytes, ahead = LINE, end >> halving  # Meanwhile fetch the field after it.
-    else:
-        stripe_bytes, ahead = end // _STRIPES, _PREFETCH_BYTES
+    fetched, pace = coming[0], (coming[1] << _PACE_BITS) // max(end, 1)
+    stripe_bytes = LINE
+    if end > MAX_SHORT_BYTES:
+        stripe_bytes = end // _STRIPES
         stripe_bytes += (_STAGGER_BYTES - stripe_bytes) % _PAGE_BYTES
 
     smalls, whole_parts = steps.halves, steps.halves + end
     if steps.inverse_epsilon and not steps.is_raw:
         for offset in range(0, end - end % LINE, LINE):
             line = source + (offset >> halving)
-            native.prefetch(line + max(ahead, _PAGE_BYTES))
+            native.prefetch(line + _PAGE_BYTES)
             _split_line(line, (smalls + offset, whole_parts + offset), steps)
         for offset in range(end - end % LINE, end, FLOAT_BYTES):
             _split_one(source + (offset >> halving), (smalls + offset, whole_parts + offset), steps)
@@ -79,7 +82,7 @@ def convert(source: int, target: int, kept: int, count: int, steps: Arithmetic) 
         offset = first
         while offset < lines_end:
             line = source + (offset >> halving)
-            native.prefetch(line + ahead)
+            native.prefetch(fetched + (offset * pace >> _PACE_BITS))
             if steps.is_raw:
                 _copy_line(line, target + offset)
             else:

@@ -1,7 +1,7 @@
 """Cutting a region, a crop or some points out of stored rows, and converting just those.
 
 Only whole cache lines are converted at full speed. So the wanted values are gathered into one
-stretch in the core's cache, and converted from there every few lines, while the next are fetched.
+stretch in the core's cache, and converted from there piece by piece, while the next is fetched.
 """
 
 from typing import Any, NamedTuple
@@ -12,13 +12,14 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from wx_training.stream.reading import native
-from wx_training.stream.reading.arithmetic import FLOAT_BYTES, Arithmetic, convert
+from wx_training.stream.reading.arithmetic import FLOAT_BYTES, MAX_SHORT_BYTES, Arithmetic, convert
 from wx_training.stream.reading.lanes import Lanes
 from wx_training.stream.reading.native import LINE, kernel_part
 
-_GATHERED_BYTES = 1024  # So many are worth converting.
-_PREFETCH_BYTES = 4096
-_PREFETCH_ROWS = 4
+_AHEAD_BYTES = 1024  # A processor does not look ahead past the end of a page by itself.
+_DENSE_PIECE_BYTES = 8 << 10  # Gathered at a time, where most of the stored values are wanted,
+_SPARSE_PIECE_BYTES = 1 << 10  # and where they are not.
+_AHEAD_ROWS = 4
 _MIN_RUN = 16  # Where fewer points follow each other on average, they are picked one by one.
 
 
@@ -77,29 +78,41 @@ def convert_rows(
     size_out = size_in if steps.is_raw else FLOAT_BYTES
     row_bytes = size_in * cut.stored_width
     box = source - first_row * row_bytes  # Where its row 0 would be.
+    size = (end_row - first_row) * row_bytes
     first, end = first_row * cut.width, end_row * cut.width  # In the output field.
 
     if len(cut.points):
         first, end = _count_below(cut.points, first_row), _count_below(cut.points, end_row)
         _pick_points(box, cut.points[first:end], size_in, gathered)
-        convert(gathered, field + size_out * first, kept, end - first, steps)
+        convert(gathered, field + size_out * first, kept, end - first, steps, (source + size, size))
         return
     has_runs = cut.runs.shape[1] > 0
     if not has_runs and left == 0 and cut.width == cut.stored_width:
-        convert(source, field + size_out * first, kept, end - first, steps)
+        ahead = size if size <= MAX_SHORT_BYTES else _AHEAD_BYTES
+        convert(source, field + size_out * first, kept, end - first, steps, (source + ahead, size))
         return
+
+    # A dense cut fetches all stored bytes while it converts, and a sparse one its own rows.
+    stored_values = cut.height * cut.stored_width
+    piece_bytes = _DENSE_PIECE_BYTES
+    coming_bytes = min(piece_bytes * stored_values // cut.size, size)
+    ahead = 0
+    if 3 * cut.size < 2 * stored_values:
+        piece_bytes, coming_bytes = _SPARSE_PIECE_BYTES, 0
+        rows_ahead = max(_AHEAD_ROWS * piece_bytes // row_bytes, 1)
+        if size_in * cut.width < piece_bytes:
+            rows_ahead = max(rows_ahead, _AHEAD_ROWS)
+        ahead = rows_ahead * row_bytes
 
     # A row of a box is two runs, of which the one after the seam is mostly empty.
     first_run, end_run = 2 * first_row, 2 * end_row
     before_seam = min(cut.width, cut.stored_width - left)
-    ahead = max(_PREFETCH_BYTES // row_bytes, 1) * row_bytes
-    if size_in * cut.width < _GATHERED_BYTES:
-        ahead = max(ahead, _PREFETCH_ROWS * row_bytes)
     if has_runs:
         first_run = _count_below(cut.runs[1], first_row + 1)
         end_run = _count_below(cut.runs[0], end_row)
         first = cut.runs[2, first_run] + max(first_row - cut.runs[0, first_run], 0)
     target = field + size_out * first
+    native.prefetch(field + size_out * cut.size)
     held = 0  # Bytes that are gathered, and not yet converted.
     for run in range(first_run, end_run):
         if has_runs:
@@ -109,33 +122,35 @@ def convert_rows(
             stop = start + (cut.width - before_seam if run & 1 else before_seam)
         position, run_end = box + size_in * start, box + size_in * stop
         while position < run_end:
-            size = min(run_end - position, _GATHERED_BYTES)
-            _gather(position, gathered + held, size, ahead)
-            position += size
-            held += size
-            if held >= _GATHERED_BYTES:
+            length = min(run_end - position, piece_bytes)
+            _gather(position, gathered + held, length, ahead)
+            position += length
+            held += length
+            if held >= piece_bytes:
                 count = held >> (size_in >> 1)
                 count -= (target + size_out * count) % LINE >> (size_out >> 1)  # To a line's end.
-                convert(gathered, target, kept, count, steps)
+                convert(gathered, target, kept, count, steps, (position, coming_bytes))
                 target += size_out * count
                 kept += FLOAT_BYTES * count
                 held -= size_in * count
                 _copy_line(gathered + size_in * count, gathered)
-    convert(gathered, target, kept, held >> (size_in >> 1), steps)
+    convert(gathered, target, kept, held >> (size_in >> 1), steps, (source + size, coming_bytes))
 
 
 @kernel_part
 def _gather(source: int, target: int, size: int, ahead: int) -> None:
     """Copy some bytes, and start to fetch those that lie `ahead` of them."""
-    native.prefetch(source + size - 1 + ahead)
+    if ahead:
+        for offset in range(0, size + LINE - 1, LINE):
+            native.prefetch(source + offset + ahead)
     if size < LINE:
-        native.prefetch(source + ahead)
         native.copy(target, source, size)
         return
-    for offset in range(0, size, LINE):
-        within = min(offset, size - LINE)  # The last line overlaps the one before.
-        native.prefetch(source + offset + ahead)
-        _copy_line(source + within, target + within)
+    offset = 0
+    while offset < size - LINE:
+        _copy_line(source + offset, target + offset)
+        offset += LINE
+    _copy_line(source + size - LINE, target + size - LINE)  # It overlaps the one before.
 
 
 @kernel_part
