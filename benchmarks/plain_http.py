@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
+_PUT_TRIES = 20
+
 
 def rate(request, jobs, threads):
     """Bytes a second of `request(thread's state, *job)` over all jobs."""
@@ -25,7 +27,8 @@ def _send(state, method, address, body=None, headers=None):
     target = f"{parts.path}?{parts.query}" if parts.query else parts.path
     state.connection.request(method, target, body, headers or {})
     reply = state.connection.getresponse()
-    assert reply.status in (200, 206), reply.status
+    if reply.status not in (200, 206):
+        raise ConnectionError(f"The server answers {reply.status}.")
     return reply
 
 
@@ -48,6 +51,13 @@ def download(state, address, size, path):
 
 
 def put(state, address, path):
+    """Send a file. SeaweedFS drops some uploads that run at once, so each has several tries."""
     content = path.read_bytes()
-    _send(state, "PUT", address, content).read()
-    return len(content)
+    for _ in range(_PUT_TRIES):
+        try:
+            _send(state, "PUT", address, content).read()
+        except ConnectionError:
+            state.connection.close()
+        else:
+            return len(content)
+    raise ConnectionError(f"{path} was not taken.")

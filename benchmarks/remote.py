@@ -4,6 +4,8 @@
 
 It needs `weed` on the PATH, and about 25 GB of disk. Clients and servers share this machine's
 cores. A pass reads windows that share no frame, so each byte that is delivered is also fetched.
+wx and its yardstick take turns, and each figure is the best of `--repeats`. A pass is that of a new
+stream, from its first request on.
 """
 
 import argparse
@@ -14,9 +16,10 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-from statistics import median
 
 import numpy as np
 import zarr
@@ -37,7 +40,7 @@ PARTS = ("copy", "stream", "peers", "cache")
 _PEER_BYTES = 256 << 20  # Of their own Zarr. They keep nothing, so its length does not matter.
 _PEERS = {
     "Grain over TensorStore": ("grain", 32),
-    "Grain over TensorStore, limit raised to 128 requests": ("grain", 128),
+    "Grain over TensorStore, limit raised to 256 requests": ("grain", 256),
     "xarray with Dask": ("xarray", 32),
 }
 _LONGEST_RANGE = 8 << 20
@@ -65,17 +68,24 @@ def prepare(root, workload, share):
     group = zarr.create_group(folder / "plain.zarr", overwrite=True)
     options = {"compressors": None, "dimension_names": ("time", "channel", "lat", "lon")}
     group.create_array("fields", data=values, chunks=(1, *values.shape[1:]), **options)
-    zarr.consolidate_metadata(folder / "plain.zarr")
+    with warnings.catch_warnings(action="ignore"):  # That it is not in Zarr 3's specification.
+        zarr.consolidate_metadata(folder / "plain.zarr")
     (folder / "fields.h5").unlink()
     np.savez(folder / "stats.npz", mean=ds.stats["mean"], std=ds.stats["std"])
     return folder
 
 
-def timed(action):
+def copy_rate(copy):
+    """Bytes a second of a function that returns how many it moved."""
     os.sync()
     started = time.perf_counter()
-    result = action()
-    return result, time.perf_counter() - started
+    return copy() / (time.perf_counter() - started)
+
+
+def best_in_turns(repeats, *measures):
+    """The highest rate of each function."""
+    rounds = [[measure() for measure in measures] for _ in range(repeats)]
+    return np.max(rounds, axis=0)
 
 
 def pass_rate(stream):
@@ -89,9 +99,9 @@ def pass_rate(stream):
 class Trial:
     """One workload on one server. `bucket` is SeaweedFS's client, or None on the web."""
 
-    def __init__(self, workload, folder, server, bucket, scratch):
+    def __init__(self, workload, folder, server, bucket, scratch, repeats):
         self.workload, self.folder, self.server, self.bucket = workload, folder, server, bucket
-        self.scratch = scratch
+        self.scratch, self.repeats = scratch, repeats
         self.local = open_dataset(folder / "catalog", "d")
         self.home = f"public/{folder.name}" if bucket else folder.name
         self.catalog = f"s3://{self.home}/catalog" if bucket else self.on_web("catalog")
@@ -110,6 +120,10 @@ class Trial:
     def stream_of(self, ds, **options):
         return Stream(ds, batch_size=self.workload.batch_size, start_hours=[0, 12], **options)
 
+    def one_pass(self, ds):
+        with self.stream_of(ds, passes=1) as stream:
+            return pass_rate(stream)
+
     def shards(self):
         """Each shard's signed address, and its size."""
         store = artifacts_of(open_dataset(self.catalog, "d")).store
@@ -126,51 +140,62 @@ class Trial:
     def time_push(self):
         files = sorted(self.local.store_path.glob("fields/c.*"))
         jobs = [(self.signed_put(f"put/{file.name}"), file) for file in files]
-        plain, _ = timed(lambda: plain_http.rate(plain_http.put, jobs, _COPY_THREADS))
-        sent, seconds = timed(lambda: self.push("before"))
-        self.compare("push", sent / seconds, "parallel PUTs", plain)
-        added = self.push()
-        self.row("push after a 1% append", f"{added / sent:.1%} of the bytes")
+
+        def into_empty_bucket(measure):
+            if self.bucket.exists(self.home):
+                self.bucket.rm(self.home, recursive=True)
+            os.sync()
+            return measure()
+
+        plain = partial(plain_http.rate, plain_http.put, jobs, _COPY_THREADS)
+        ours = partial(copy_rate, partial(self.push, "before"))
+        measures = [partial(into_empty_bucket, each) for each in (plain, ours)]
+        plain_rate, rate = best_in_turns(self.repeats, *measures)
+        self.compare("push", rate, "parallel PUTs", plain_rate)
+        whole = sum(file.stat().st_size for file in files)
+        self.row("push after a 1% append", f"{self.push() / whole:.1%} of the shards' bytes")
         self.row("push after none", f"{self.push()} bytes")
 
     def time_pull(self):
-        self.scratch.mkdir()
         jobs = [(*shard, self.scratch / str(number)) for number, shard in enumerate(self.shards())]
-        plain, _ = timed(lambda: plain_http.rate(plain_http.download, jobs, _COPY_THREADS))
-        shutil.rmtree(self.scratch)
-        folder = DatasetFolder.at(self.scratch, "d")
-        (result, _), seconds = timed(lambda: pull(locate(self.catalog), folder, CopyOptions()))
-        shutil.rmtree(self.scratch)
-        self.compare("pull", result["bytes_fetched"] / seconds, "parallel GETs to disk", plain)
+
+        def fetch():
+            folder = DatasetFolder.at(self.scratch, "d")
+            return pull(locate(self.catalog), folder, CopyOptions())[0]["bytes_fetched"]
+
+        def into_empty_folder(measure):
+            self.scratch.mkdir()
+            os.sync()
+            rate = measure()
+            shutil.rmtree(self.scratch)
+            return rate
+
+        plain = partial(plain_http.rate, plain_http.download, jobs, _COPY_THREADS)
+        measures = [partial(into_empty_folder, each) for each in (plain, partial(copy_rate, fetch))]
+        plain_rate, rate = best_in_turns(self.repeats, *measures)
+        self.compare("pull", rate, "parallel GETs to disk", plain_rate)
 
     def time_stream(self):
         """The plain GETs fetch the same windows in a random order, with their best thread count."""
         layout = artifacts_of(self.local).store.layout
-        window = 2 * layout.chunks_per_step * layout.chunk_pitch
+        step = min(2 * layout.chunks_per_step * layout.chunk_pitch, _LONGEST_RANGE)
         jobs = []
         for address, size in self.shards():
             end = size - layout.index_bytes
-            step = min(window, _LONGEST_RANGE)
             jobs += [(address, start, min(step, end - start)) for start in range(0, end, step)]
         jobs = [jobs[at] for at in np.random.default_rng(0).permutation(len(jobs))]
-        trials = {
-            threads: plain_http.rate(plain_http.get, jobs[: len(jobs) // 4], threads)
-            for threads in ((16, 64) if step == _LONGEST_RANGE else (64, 128))
-        }
-        plain = plain_http.rate(plain_http.get, jobs, max(trials, key=trials.get))
+        threads = max(
+            (16, 64) if step == _LONGEST_RANGE else (128, 256),
+            key=partial(plain_http.rate, plain_http.get, jobs[: len(jobs) // 4]),
+        )
         with self.stream_of(self.local) as stream:
             next(stream)  # Compiles.
-        plain = max(plain, *trials.values())
-        # A pass over large windows is short, so much of the first goes into touching new memory.
-        # In order of time, a later pass finds none of its frames still held from the one before.
-        is_short = step == _LONGEST_RANGE
-        options = {"shuffle": False} if is_short else {"passes": 1}
-        with self.stream_of(open_dataset(self.catalog, "d"), **options) as stream:
-            self.streamed = pass_rate(stream)
-            self.compare("stream, from its start", self.streamed, "parallel GETs", plain)
-            if is_short:
-                self.streamed = pass_rate(stream)
-                self.compare("stream, second pass", self.streamed, "parallel GETs", plain)
+        plain_rate, self.streamed = best_in_turns(
+            self.repeats,
+            partial(plain_http.rate, plain_http.get, jobs, threads),
+            lambda: self.one_pass(open_dataset(self.catalog, "d")),
+        )
+        self.compare("stream", self.streamed, "parallel GETs", plain_rate)
 
     def time_peers(self, python):
         zarr_folder = self.folder / "plain.zarr"
@@ -190,15 +215,17 @@ class Trial:
         def cached():
             return open_dataset(self.catalog, "d", self.local.version, cache=self.scratch)
 
-        with self.stream_of(cached(), passes=1) as stream:
-            self.row("first pass with a cache", f"{pass_rate(stream) / 1e6:,.0f} MB/s")
+        self.row("first pass with a cache", f"{self.one_pass(cached()) / 1e6:,.0f} MB/s")
         os.sync()
         requests = self.server.requests()
-        with self.stream_of(cached()) as second, self.stream_of(self.local) as local:
-            rates = [(pass_rate(second), pass_rate(local)) for _ in range(5)]
-        self.compare("second pass", rates[0][0], "a local stream's first", rates[0][1])
-        cached_rate, local_rate = map(median, zip(*rates[1:], strict=True))
-        self.compare("later passes", cached_rate, "a local stream's", local_rate)
+        rate, local_rate = best_in_turns(
+            self.repeats + 1, lambda: self.one_pass(cached()), lambda: self.one_pass(self.local)
+        )
+        self.compare("second pass, by a new stream", rate, "a local one", local_rate)
+        with self.stream_of(cached()) as stream, self.stream_of(self.local) as local:
+            measures = partial(pass_rate, stream), partial(pass_rate, local)
+            rate, local_rate = best_in_turns(self.repeats + 2, *measures)
+        self.compare("later passes of one stream", rate, "a local one", local_rate)
         self.row("requests of all those, and of opening", self.server.requests() - requests)
         shutil.rmtree(self.scratch)
 
@@ -212,12 +239,15 @@ def start_seaweed(stack, folder):
 
     remotes.isolate_cloud_clients()
     folder.mkdir()
-    port, _ = stack.enter_context(remotes.s3_server(folder, volume_megabytes=1024))
+    port, client = stack.enter_context(remotes.s3_server(folder, volume_megabytes=1024))
+    client.pipe("public/first", bytes(1 << 20))  # It drops uploads while it makes its volumes.
     server = stack.enter_context(distant("proxy", port))
     os.environ["AWS_ENDPOINT_URL"] = server.address
     os.environ["AWS_ACCESS_KEY_ID"] = remotes.KEY
     os.environ["AWS_SECRET_ACCESS_KEY"] = remotes.SECRET
-    return server, s3fs.S3FileSystem(config_kwargs={"signature_version": "s3v4"})
+    return server, s3fs.S3FileSystem(
+        config_kwargs={"signature_version": "s3v4"}, use_listings_cache=False
+    )
 
 
 def main():
@@ -227,6 +257,7 @@ def main():
     parser.add_argument("--servers", nargs="*", default=["web", "s3"], choices=["web", "s3"])
     parser.add_argument("--parts", nargs="*", default=PARTS, choices=PARTS)
     parser.add_argument("--share", type=float, default=0.5, help="Of each workload's length.")
+    parser.add_argument("--repeats", type=int, default=2)
     parser.add_argument("--peer-python", default=sys.executable, help="One with Grain and Dask.")
     options = parser.parse_args()
     root = options.root.absolute()
@@ -241,7 +272,8 @@ def main():
             else:
                 server, bucket = stack.enter_context(distant("web", root)), None
             for workload, folder in zip(chosen, folders, strict=True):
-                run(Trial(workload, folder, server, bucket, scratch / "copy"), options)
+                trial = Trial(workload, folder, server, bucket, scratch / "copy", options.repeats)
+                run(trial, options)
 
 
 def run(trial, options):
