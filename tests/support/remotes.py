@@ -4,8 +4,11 @@ There is a web server that can also answer as Google Cloud Storage, SeaweedFS as
 that drops connections.
 """
 
+import base64
 import gc
+import hashlib
 import json
+import mmap
 import os
 import random
 import re
@@ -71,8 +74,15 @@ class Files(SimpleHTTPRequestHandler):
         return super().do_GET() if self.server.plain or not path.is_file() else self.send_file(path)
 
     def send_file(self, path):
-        content = path.read_bytes()
+        with path.open("rb") as file:
+            is_large = os.fstat(file.fileno()).st_size > 1 << 20
+            content = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) if is_large else file.read()
         return self.reply(*self.ranged(content, self.server.stamps(path)))
+
+    def copyfile(self, source, destination):
+        while block := source.read(1 << 16):
+            self.server.sent.append(len(block))
+            destination.write(block)
 
     def ranged(self, content, headers):
         """The code, the body and the headers of a good reply with this content."""
@@ -91,10 +101,11 @@ class Files(SimpleHTTPRequestHandler):
         for name, value in (headers | {"Content-Length": len(content)}).items():
             self.send_header(name, value)
         self.end_headers()
+        self.server.sent.append(len(content))
         self.wfile.write(content)
 
     def as_google(self, bucket, name, query):
-        """The JSON API's objects.get and objects.list, in pages of 7."""
+        """The JSON API's objects.get and objects.list, in pages of `page_size`."""
         folder = Path(self.directory, bucket)
         query = dict(urllib.parse.parse_qsl(query))
 
@@ -103,7 +114,10 @@ class Files(SimpleHTTPRequestHandler):
             return {
                 "kind": "storage#object",
                 "name": key,
-                "size": status.st_size,
+                "size": str(status.st_size),
+                "md5Hash": base64.b64encode(
+                    hashlib.md5((folder / key).read_bytes()).digest()
+                ).decode(),
                 "generation": status.st_mtime_ns,
             }
 
@@ -115,16 +129,18 @@ class Files(SimpleHTTPRequestHandler):
             return self.reply(200, json.dumps(facts(name)).encode(), {})
         prefix = query.get("prefix", "")
         first = int(query.get("pageToken", 0))
-        keys = (str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
+        stop = first + self.server.page_size
+        paths = (folder / prefix.rpartition("/")[0]).rglob("*")
+        keys = (str(path.relative_to(folder)) for path in paths if path.is_file())
         rests = {key.removeprefix(prefix) for key in keys if key.startswith(prefix)}
         if query.get("delimiter"):
             rests = {"".join(rest.partition("/")[:2]) for rest in rests}
-        page = [prefix + rest for rest in sorted(rests)[first : first + 7]]
+        page = [prefix + rest for rest in sorted(rests)[first:stop]]
         answer = {
             "kind": "storage#objects",
             "items": [facts(key) for key in page if not key.endswith("/")],
             "prefixes": [key for key in page if key.endswith("/")],
-            **({"nextPageToken": str(first + 7)} if first + 7 < len(rests) else {}),
+            **({"nextPageToken": str(stop)} if stop < len(rests) else {}),
         }
         return self.reply(200, json.dumps(answer).encode(), {})
 
@@ -133,6 +149,7 @@ def web_server(folder, handler=Files):
     """Serve a folder. `asked` lists the requests, and `refuses` maps a path to an error code.
 
     `answers` may give a request its code, body and headers, and `stamps` gives a file's headers.
+    `sent` has the sizes of the bodies, or of their parts.
     """
 
     class Server(ThreadingHTTPServer):
@@ -140,6 +157,8 @@ def web_server(folder, handler=Files):
 
     server = Server(("127.0.0.1", 0), partial(handler, directory=folder))
     server.asked = []
+    server.sent = []
+    server.page_size = 7
     server.plain = False
     server.refuses = lambda _: None
     server.answers = lambda _: None
@@ -204,11 +223,14 @@ def _proxy(target, spoil):
 
 @contextmanager
 def s3_server(folder, volume_megabytes=64):
-    """Yields its port and a client. Anyone may read the bucket `public`, but not `private`."""
+    """Yields its port and a client. Anyone may read the bucket `public`, but not `private`.
+
+    Anyone may read `unlisted` too, but not list it.
+    """
     import s3fs
 
     identities = [
-        {"name": "anonymous", "actions": ["Read:public", "List:public"]},
+        {"name": "anonymous", "actions": ["Read:public", "List:public", "Read:unlisted"]},
         {
             "name": KEY,
             "credentials": [{"accessKey": KEY, "secretKey": SECRET}],
@@ -236,7 +258,7 @@ def s3_server(folder, volume_megabytes=64):
         client = s3fs.S3FileSystem(
             key=KEY, secret=SECRET, endpoint_url=address, use_listings_cache=False
         )
-        for bucket in ("public", "private"):
+        for bucket in ("public", "private", "unlisted"):
             client.mkdir(bucket)
         yield ports["s3.port"], client
 

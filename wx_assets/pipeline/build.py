@@ -41,6 +41,7 @@ from wx_assets.pipeline.stats.borrowed import load_borrowed_statistics
 from wx_assets.pipeline.stats.normalization_stats import build_stats
 from wx_assets.pipeline.store.zarr_store import build_store
 from wx_assets.sources.model.found import ChangedError, FoundFile, UnreadableError
+from wx_assets.sources.remote.downloads import Downloads
 from wx_catalog.artifacts.index import EventIndex
 from wx_catalog.artifacts.manifest import publish
 from wx_catalog.artifacts.provenance import read_record, record_build
@@ -112,6 +113,7 @@ class _Build:
         self._files_listed_at = 0.0
         self._stage_began = 0.0
         self._claim: Claim | None = None
+        self._downloads: Downloads | None = None
 
     def store_source_files(self) -> Generator[Progress, None, tuple[BuildResult, AuditedStore]]:
         """The first two stages, which start over if a file changes while they read it."""
@@ -130,6 +132,9 @@ class _Build:
                 time.sleep(pauses.pop(0))
             except UnreadableError as error:
                 raise self._with_other_faults(error) from error
+            finally:
+                if self._downloads:
+                    self._downloads.remove()
         audited = self._audit(Store(stage.artifact), origins)
         result = replace(_with(result, "zarr_store", stage), audited=audited)
         yield "zarr_store", result
@@ -223,7 +228,9 @@ class _Build:
         self._files_listed_at = time.time()
         self._found = self._list_files()
         with self._stage() as context:
-            stage, files = fingerprint(context, self._found, mode)
+            with_downloads = context.with_new_downloads()
+            self._downloads = with_downloads.downloads
+            stage, files = fingerprint(with_downloads, self._found, mode)
             warnings = [*lock_warnings(self._folder.path), *stage.warnings]
             stage = replace(self._finish(stage), warnings=warnings)
             inputs = InputDigests.of(self._project, self._folder.name, self._config, files)
@@ -235,7 +242,7 @@ class _Build:
     ) -> tuple[StageResult, Origins]:
         with self._stage() as context:
             stage, origins = build_store(
-                context,
+                replace(context, downloads=self._downloads),
                 self._project,
                 fingerprints.artifact.version,
                 files,

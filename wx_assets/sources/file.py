@@ -1,8 +1,9 @@
 """Fingerprinting and opening one real source file, local or remote."""
 
+import io
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -13,9 +14,11 @@ from wx_assets.sources.formats.detect import open_format
 from wx_assets.sources.formats.virtual import linked_files
 from wx_assets.sources.model.found import ChangedError
 from wx_assets.sources.model.protocol import Source
+from wx_assets.sources.remote.block_hashes import BlockHashes
+from wx_assets.sources.remote.downloads import Downloads
+from wx_assets.sources.remote.remote_object import RemoteObject
 from wx_catalog.errors import WxError
 from wx_catalog.hashing import digest
-from wx_catalog.storage.checked import BlockHashes, CheckedReader
 from wx_catalog.storage.local import LocalPath
 from wx_catalog.storage.location import Location, content_hash
 from wx_catalog.storage.status import FileStatus, joint_status
@@ -37,6 +40,7 @@ class File:
     reader: CustomReader | None = None  # The user's own, in place of wx's formats.
     linked: tuple[LinkedFile, ...] = ()
     hashes: BlockHashes | None = None  # For a file without a stamp: what its reads must match.
+    downloads: Downloads | None = field(default=None, compare=False)
     contents = None  # Finding a file does not describe it.
 
     @cached_property
@@ -51,6 +55,11 @@ class File:
     def is_tagged(self) -> bool:
         """Whether a remote store's stamp stands in for a hash of the bytes."""
         return self.location.trusts_stamps and bool(self.own_status.stamp)
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether its bytes come from a server."""
+        return self.location.local_path is None
 
     def find_links(self, options: ReadOptions) -> list[str]:
         """The paths of the files that it keeps values in. Only a local file can have any.
@@ -68,10 +77,13 @@ class File:
         linked = tuple(LinkedFile(location, location.status()) for location in locations)
         return replace(self, linked=linked)
 
+    def with_downloads(self, downloads: Downloads) -> "File":
+        """A copy that keeps there what it fetches."""
+        return replace(self, downloads=downloads)
+
     def with_block_hashes(self, advance: Callable[[int], None]) -> "File":
         """A copy that gives only the bytes that the file has now. This reads all of it."""
-        with self._checking_unchanged():
-            return replace(self, hashes=BlockHashes.of(self.location, self.own_status, advance))
+        return replace(self, hashes=self._remote.take_hashes(advance))
 
     def hash(self, advance: Callable[[int], None]) -> str:
         """The fingerprint of the file, its linked files and its custom reader."""
@@ -90,11 +102,7 @@ class File:
                 raise WxError(
                     f"keeps values in {link.location}, which is missing. Put that file back."
                 )
-        with (
-            self._checking_unchanged(),
-            self._open() as file,
-            self._source(file, options) as source,
-        ):
+        with self._open() as file, self._source(file, options) as source:
             yield source
 
     def _content_hashes(self, advance: Callable[[int], None]) -> list[str]:
@@ -105,19 +113,18 @@ class File:
                     hashes.append(content_hash(link.location, link.status, advance))
         return hashes
 
+    @property
+    def _remote(self) -> RemoteObject:
+        return RemoteObject(self.location, self.own_status, self.downloads, self.hashes)
+
     @contextmanager
     def _open(self) -> Iterator[BinaryIO]:
-        if self.hashes is None:
-            with self.location.open(self.own_status) as file:
+        if self.is_remote:
+            with self._remote.opened() as remote:
+                yield io.BufferedReader(remote) if self.reader else remote.as_binary
+        else:
+            with self._checking_unchanged(), self.location.open(self.own_status) as file:
                 yield file
-            return
-        reader = CheckedReader(self.location, self.own_status.size, self.hashes)
-        try:
-            with reader.open() as file:
-                yield file
-        finally:
-            if reader.saw_change:
-                raise ChangedError(str(self.location))
 
     def _source(self, file: BinaryIO, options: ReadOptions) -> AbstractContextManager[Source]:
         if self.reader:

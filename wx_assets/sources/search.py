@@ -232,8 +232,9 @@ class _RemoteSearch(_Search[Url]):
             is_absent = isinstance(error, FileNotFoundError)
             if is_absent and not was_listed:
                 return []
-            if (is_absent or isinstance(error, PermissionError)) and _is_zarr_on_web(folder):
-                return []
+            mark = _zarr_mark(folder) if is_absent or isinstance(error, PermissionError) else None
+            if mark:  # A store can be read without a listing.
+                return [_Entry(mark, folder / mark, None)]
             raise _unlistable(folder, error) from error
         if was_listed and not listing.entries and not _is_zarr_on_web(folder):
             cause = "its page lists no files. If it has some, name them as sources"
@@ -323,4 +324,9 @@ def _is_zarr_on_web(url: Url) -> bool:
 
     It need not list its folders, and index pages leave out names that start with a dot.
     """
-    return url.is_web and any((url / mark).is_file() for mark in _ZARR_MARKS)
+    return url.is_web and _zarr_mark(url) is not None
+
+
+def _zarr_mark(folder: Url) -> str | None:
+    """The name of one of Zarr's own files that can be read in a folder."""
+    return next((mark for mark in _ZARR_MARKS if (folder / mark).is_file()), None)

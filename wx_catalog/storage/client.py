@@ -1,8 +1,11 @@
 """The requests that `Url` makes of a remote store, whatever its kind."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from wx_catalog.storage.status import Entries, FileStatus
+
+Receiver = Callable[[int, bytes], None]  # Takes a position in a file, and the bytes from there.
 
 
 class Listing(NamedTuple):
@@ -28,16 +31,22 @@ class Client(Protocol):
     """
 
     def status(self, address: str) -> FileStatus:
-        """A file's size and stamp. Raises IsADirectoryError for a folder."""
+        """A file's size and stamp. For a folder, it may raise IsADirectoryError."""
 
     def listing(self, address: str) -> Listing:
         """What lies directly in a folder."""
 
-    def file_statuses(self, address: str) -> dict[str, FileStatus] | None:
-        """All files under a folder, if the store can list them with their statuses."""
+    def file_statuses(self, address: str, prefix: str) -> dict[str, FileStatus] | None:
+        """The files under a folder whose paths start so, if the store lists their statuses."""
 
     def read(self, address: str, span: range | None) -> bytes:
         """The bytes at the positions in `span`, or else the whole file."""
+
+    def sends_ranges(self, address: str) -> bool:
+        """Whether the server of a file sends a part of it when asked to."""
+
+    def download(self, address: str, receive: Receiver) -> None:
+        """Pass on the whole file, in one request."""
 
     def plain_request(self, address: str) -> PlainRequest | None:
         """The request for a file, with its credentials, if the store takes one so simple."""

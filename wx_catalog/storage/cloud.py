@@ -19,7 +19,7 @@ import google_crc32c
 
 from wx_catalog.errors import WxError, missing_extra
 from wx_catalog.storage.address import without_secrets
-from wx_catalog.storage.client import Listing, PlainRequest
+from wx_catalog.storage.client import Listing, PlainRequest, Receiver
 from wx_catalog.storage.status import Entries, FileStatus
 
 _UNCACHED = {"use_listings_cache": False, "skip_instance_cache": True}
@@ -41,7 +41,11 @@ class CloudClient:
 
     def status(self, address: str) -> FileStatus:
         """An object's size and stamp."""
+        bucket, _, key = address.partition("://")[2].partition("/")
         with _as_os_errors():
+            if self._scheme == "gs" and key:  # `info` also lists, to see whether it is a folder.
+                request = ("GET", "b/{}/o/{}", bucket, key)
+                return _status_from(self._file_system.call(*request, json_out=True))
             info = self._file_system.info(address)
         if info["type"] != "file":
             raise IsADirectoryError(errno.EISDIR, "it is a folder")
@@ -62,10 +66,12 @@ class CloudClient:
                 entries[f"{name}/"] = None
         return Listing(entries, queries={}, elsewhere=[])
 
-    def file_statuses(self, address: str) -> dict[str, FileStatus]:
-        """Every object under a prefix, by relative path."""
+    def file_statuses(self, address: str, prefix: str) -> dict[str, FileStatus]:
+        """The objects under a folder whose relative paths start with `prefix`, by those paths."""
+        inner_folder, _, start_of_name = prefix.rpartition("/")
+        folder = f"{address}/{inner_folder}" if inner_folder else address
         with _as_os_errors():
-            infos = self._file_system.find(address, detail=True).values()
+            infos = self._file_system.find(folder, detail=True, prefix=start_of_name).values()
         return {_relative_name(info, address): _status_from(info) for info in infos}
 
     def read(self, address: str, span: range | None) -> bytes:
@@ -74,6 +80,14 @@ class CloudClient:
             if span is None:
                 return self._file_system.cat_file(address)
             return self._file_system.cat_file(address, start=span.start, end=span.stop)
+
+    def sends_ranges(self, address: str) -> bool:
+        """True, as every bucket does."""
+        return True
+
+    def download(self, address: str, receive: Receiver) -> None:
+        """Pass on a whole object at once. A large one is better read by ranges."""
+        receive(0, self.read(address, None))
 
     def plain_request(self, address: str) -> PlainRequest | None:
         """A presigned address for S3, and one with a token for Google."""

@@ -74,7 +74,7 @@ class LocalPath:
             names = [f"{entry.name}/" if entry.is_dir() else entry.name for entry in listing]
         return dict.fromkeys(names)
 
-    def file_statuses(self) -> None:
+    def file_statuses(self, prefix: str = "") -> None:
         """None, as each file's status takes a call of its own."""
 
     def read_bytes(self) -> bytes:

@@ -86,8 +86,11 @@ class Location(Protocol):
     def entries(self) -> Entries:
         """What lies directly in the folder."""
 
-    def file_statuses(self) -> dict[str, FileStatus] | None:
-        """Every file under the folder, by relative path, if one listing gives their statuses."""
+    def file_statuses(self, prefix: str = "") -> dict[str, FileStatus] | None:
+        """Every file under the folder, by relative path, if one listing gives their statuses.
+
+        With a `prefix`, only those whose path starts with it.
+        """
 
     def read_bytes(self) -> bytes:
         """The whole file."""

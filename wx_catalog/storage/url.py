@@ -13,7 +13,7 @@ from urllib.parse import quote, unquote
 
 from wx_catalog.errors import WxError
 from wx_catalog.storage.address import Address, public_address
-from wx_catalog.storage.client import Client, Listing, PlainRequest
+from wx_catalog.storage.client import Client, Listing, PlainRequest, Receiver
 from wx_catalog.storage.ranges import RangeFile
 from wx_catalog.storage.status import Entries, FileStatus
 from wx_catalog.storage.threads import request_threads
@@ -145,9 +145,9 @@ class Url:
         """All that the store says of the folder. Raises FileNotFoundError if it is not there."""
         return self._request(lambda client: client.listing(self.address))
 
-    def file_statuses(self) -> dict[str, FileStatus] | None:
+    def file_statuses(self, prefix: str = "") -> dict[str, FileStatus] | None:
         """Every object under a bucket's folder, by relative path. None on a web server."""
-        return self._request(lambda client: client.file_statuses(self.address))
+        return self._request(lambda client: client.file_statuses(self.address, prefix))
 
     def read_bytes(self) -> bytes:
         """The whole file, in one request."""
@@ -156,6 +156,14 @@ class Url:
     def read_range(self, start: int, end: int) -> bytes:
         """The bytes from `start` up to `end`, in one request. Fewer if the file ends first."""
         return self._request(lambda client: client.read(self.address, range(start, end)))
+
+    def sends_ranges(self) -> bool:
+        """Whether its server sends a part of a file. One request may be needed to find out."""
+        return self._request(lambda client: client.sends_ranges(self.address))
+
+    def download(self, receive: Receiver) -> None:
+        """Pass on the whole file as it arrives. After a fault, it starts again."""
+        self._request(lambda client: client.download(self.address, receive))
 
     def plain_request(self) -> PlainRequest | None:
         """A signed GET of the file that any HTTP client can send, if the store takes one."""

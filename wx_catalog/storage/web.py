@@ -12,7 +12,7 @@ import re
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from email.utils import mktime_tz, parsedate_tz
 from http import HTTPStatus
 from http.client import responses
@@ -20,7 +20,7 @@ from http.client import responses
 import requests
 
 from wx_catalog.storage.address import Address
-from wx_catalog.storage.client import Listing, PlainRequest
+from wx_catalog.storage.client import Listing, PlainRequest, Receiver
 from wx_catalog.storage.index_page import FolderIndex
 from wx_catalog.storage.status import FileStatus
 
@@ -30,6 +30,7 @@ _MAX_SKIPPED_BYTES = 256 << 20  # To reach a range, on a server that sends only 
 _MAX_PAGE_BYTES = 64 << 20
 _MAX_PAGES = 2000
 _BLOCK_BYTES = 1 << 18
+_DOWNLOAD_BLOCK_BYTES = 4 << 20
 _PAST_THE_END = HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE
 _CONTENT_RANGE = re.compile(r"bytes[ =]*(\d+)-(\d+)/(\d+|\*)", re.IGNORECASE)
 _UNTRUSTED = (
@@ -43,6 +44,7 @@ class WebClient:
 
     def __init__(self) -> None:
         self._per_thread = threading.local()
+        self._sends_ranges: dict[str, bool] = {}  # By host, once it has answered for a file.
 
     def status(self, address: str) -> FileStatus:
         """A file's size and stamp. The stamp is empty if a change might not show in it."""
@@ -75,7 +77,7 @@ class WebClient:
                 raise OSError(errno.EIO, "a further page of its index is not there") from None
         return index.listing()
 
-    def file_statuses(self, address: str) -> None:
+    def file_statuses(self, address: str, prefix: str) -> None:
         """None, as an index page gives no statuses."""
 
     def read(self, address: str, span: range | None) -> bytes:
@@ -89,6 +91,21 @@ class WebClient:
             parts.append(part)
             span = span[len(part) :] if has_more else range(0)
         return b"".join(parts)
+
+    def sends_ranges(self, address: str) -> bool:
+        """Whether its host has always honoured a range."""
+        host = Address.parse(address).host
+        if host not in self._sends_ranges:
+            self._ask_status(address)
+        return self._sends_ranges.get(host, True)
+
+    def download(self, address: str, receive: Receiver) -> None:
+        """Pass on a file's bytes as they are sent, which are those that its size counts."""
+        with self._get(address, None, inflate=False) as reply:
+            position = 0
+            for block in reply.iter_content(_DOWNLOAD_BLOCK_BYTES):
+                receive(position, block)
+                position += len(block)
 
     def plain_request(self, address: str) -> PlainRequest | None:
         """The request as `requests` would send it, with a login from the address or ~/.netrc."""
@@ -106,18 +123,21 @@ class WebClient:
         raise OSError(errno.EROFS, "a web server is only read")
 
     def _ask_status(self, address: str) -> tuple[FileStatus, bool]:
-        """Ask by a GET of one byte, as signed addresses and some servers refuse HEAD.
+        """A file's status from the headers of a reply.
 
         Also returns whether the stamp is settled. One that counts whole seconds is not, during the
         second in which the file was written: another write would leave it as it is.
         """
-        with self._get(address, range(1)) as reply:
-            if reply.status_code == HTTPStatus.PARTIAL_CONTENT:
-                reply.content  # noqa: B018 - Once it is read, the connection can be used again.
+        reply = self._reply_without_body(address)
         is_folder = reply.url.endswith("/") and "?" not in reply.url
         if is_folder or "text/html" in reply.headers.get("Content-Type", ""):
             raise IsADirectoryError(errno.EISDIR, "the server answers with a web page")
         size = _file_size(reply)
+        host = Address.parse(address).host
+        if "Content-Range" in reply.headers:
+            self._sends_ranges.setdefault(host, True)
+        elif size > 1:
+            self._sends_ranges[host] = False
         tag = reply.headers.get("ETag", "")
         is_weak = tag.startswith("W/")  # Such a tag may stay while the bytes change.
         seconds = _time_in(reply, "Last-Modified")
@@ -129,6 +149,21 @@ class WebClient:
             return FileStatus(size, stamp=tag), is_past or not counts_seconds
         stamp = tag + reply.headers["Last-Modified"]
         return FileStatus(size, stamp, changed=seconds * 10**9), is_past
+
+    def _reply_without_body(self, address: str) -> requests.Response:
+        """Ask by a GET of one byte, as signed addresses and some servers refuse HEAD.
+
+        A server without ranges would start to send the whole file, so it is asked by HEAD first.
+        """
+        if not self._sends_ranges.get(Address.parse(address).host, True):
+            with suppress(OSError), self._get(address, None, method="HEAD") as reply:
+                reply.content  # noqa: B018 - Once it is read, the connection can be used again.
+                if "Content-Length" in reply.headers:
+                    return reply
+        with self._get(address, range(1)) as reply:
+            if reply.status_code == HTTPStatus.PARTIAL_CONTENT:
+                reply.content  # noqa: B018
+            return reply
 
     def _page(self, address: str) -> tuple[str, str, str | None]:
         """An index page's final address, its text, and the next page if its headers name one."""
@@ -170,14 +205,17 @@ class WebClient:
         return session
 
     @contextmanager
-    def _get(self, address: str, span: range | None) -> Iterator[requests.Response]:
+    def _get(
+        self, address: str, span: range | None, *, method: str = "GET", inflate: bool = True
+    ) -> Iterator[requests.Response]:
         """Yield a good reply, whose body is still to be read."""
         headers = {"Accept-Encoding": "identity"}
         if span is not None:
             headers["Range"] = f"bytes={span.start}-{span.stop - 1}"
         try:
             login = requests.utils.get_auth_from_url(address)
-            with self._session(Address.parse(address).login).get(
+            with self._session(Address.parse(address).login).request(
+                method,
                 address,
                 headers=headers,
                 auth=login if any(login) else None,  # ~/.netrc would otherwise overrule it.
@@ -188,7 +226,8 @@ class WebClient:
                 _check_tells_length(reply)
                 if span is None:
                     _check_is_whole(reply)
-                else:  # Sizes and ranges count the bytes as they are sent, so none are inflated.
+                # Sizes and ranges count the bytes as they are sent, so none are inflated.
+                if span is not None or not inflate:
                     reply.raw.headers.discard("Content-Encoding")
                 yield reply
         # These errors hold the address with its secrets, so only their type is passed on.

@@ -2,6 +2,7 @@
 
 import gzip
 import re
+import shutil
 import threading
 import time
 from email.utils import formatdate
@@ -75,8 +76,13 @@ def test_only_a_stamp_that_shows_every_change_is_trusted(web, monkeypatch):
     assert waits == [1, 1]
 
 
+@pytest.mark.parametrize("is_kept", [False, True])
 @pytest.mark.parametrize("is_zarr", [False, True])
-def test_a_file_without_a_stamp_is_replaced_during_a_build(site, web, monkeypatch, is_zarr):
+def test_a_file_without_a_stamp_is_replaced_during_a_build(
+    site, web, monkeypatch, is_zarr, is_kept
+):
+    """The build has the bytes that it hashed, or else starts over."""
+
     def write(truth):
         if is_zarr:
             encoding = {name: {"compressors": None} for name in "abc"}
@@ -92,10 +98,12 @@ def test_a_file_without_a_stamp_is_replaced_during_a_build(site, web, monkeypatc
     )
     next(stages)
     write(old + 1)
-    assert [name for name, _ in stages][:2] == ["file_fingerprints", "zarr_store"]
-    assert_holds(site.open(), old + 1)
-    write(old)
-    assert_holds(site.built(), old)
+    if not is_kept:
+        shutil.rmtree(site.home / ".tmp-downloads")
+    assert ("file_fingerprints" in dict(stages)) != is_kept
+    assert_holds(site.open(), old if is_kept else old + 1)
+    write(old + 2)
+    assert_holds(site.built(), old + 2)
 
 
 def test_a_stalled_read_lets_python_exit(web):

@@ -3,18 +3,15 @@
 import json
 import shutil
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 import xarray as xr
-from archives import ROOT, Site, assert_holds, frames_at, weather, write_hdf5, write_netcdf
+from archives import Site, assert_holds, frames_at, weather, write_hdf5, write_netcdf
 from remotes import KEY, SECRET, dropping_proxy, s3_server
 from writers import write_grib, write_zarr, write_zip
 
-from wx_assets.config.project import LoadedProject
 from wx_assets.init.inspection import init_project
-from wx_assets.pipeline.build import BuildRequest, build_dataset
 from wx_catalog.storage import url
 from wx_catalog.upkeep.tags import set_tag
 from wx_training import Stream, WxError, open_dataset
@@ -63,7 +60,7 @@ def _assert_streams(ds, truth):
 def test_s3(site, many, plain, tmp_path_factory, monkeypatch, subtests):
     """In one test, as the server takes seconds to start."""
     folder, truth = many
-    with s3_server(tmp_path_factory.mktemp("s3")) as (port, s3), dropping_proxy(port, 50) as proxy:
+    with s3_server(tmp_path_factory.mktemp("s3")) as (port, s3), dropping_proxy(port, 25) as proxy:
         s3.put(str(folder), "private/era5", recursive=True)
         s3.put(str(plain[0].catalog), "public/catalog", recursive=True)
         monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.address)
@@ -81,9 +78,14 @@ def test_s3(site, many, plain, tmp_path_factory, monkeypatch, subtests):
             assert _bytes_read_by_a_build(site) == 0
         with subtests.test("a changed chunk has its block read again"):
             s3.copy("private/era5/z.zarr/msl/1009.0.0", "private/era5/z.zarr/msl/1008.0.0")
-            assert _bytes_read_by_a_build(site) == (1010 - 896) * truth[0, 0].nbytes
+            chunks = [f"private/era5/z.zarr/msl/{step}.0.0" for step in range(896, 1010)]
+            assert _bytes_read_by_a_build(site) == sum(s3.sizes(chunks))
             changed = site.open().to_xarray()[1008 - FIRST_STEP, 0]
             np.testing.assert_array_equal(changed, truth[1009, 0])
+        with subtests.test("a store that may be read, and not listed"):
+            s3.put(str(folder / "z.zarr"), "unlisted/z.zarr", recursive=True)
+            source = {"path": "s3://unlisted/z.zarr", "anonymous": True}
+            assert_holds(site.built(source=source, period="2001-01-02"), truth[4:8])
         with subtests.test("patterns and mistakes"):
             assert_holds(site.built(source="s3://private/**/*b.nc"), truth[1010:1030])
             with pytest.raises(WxError, match="s3://private/nothing: no data files"):
@@ -93,7 +95,7 @@ def test_s3(site, many, plain, tmp_path_factory, monkeypatch, subtests):
 def test_a_web_server_that_drops_connections(site, web, many):
     folder, truth = many
     (web.folder / folder.name).symlink_to(folder)
-    with dropping_proxy(web.server_port, 50) as proxy:
+    with dropping_proxy(web.server_port, 25) as proxy:
         ds = site.built(source=f"{proxy.address}/era5%20%C3%A9/", period=_late_period(truth))
     assert_holds(ds, truth[FIRST_STEP:])
     assert proxy.dropped > 10
@@ -151,33 +153,6 @@ def test_a_catalog_streams_from_a_web_server(site, web, tmp_path, short_shards, 
             shard.write_bytes(shard.read_bytes()[::-1])
         with pytest.raises(WxError, match=f"{address}/.*c\\.\\d.0.0.0: .* fails its checksum"):
             _assert_streams(ds, truth)
-
-
-def test_the_weatherbench2_example_on_a_local_store_of_its_layout(tmp_path, web, monkeypatch):
-    example = Path(shutil.copy(ROOT / "examples/weatherbench2.yaml", tmp_path))
-    address = LoadedProject.load(example).dataset("weatherbench2").source[0].path
-    days = (
-        xr.date_range(f"{year}-01-01", periods=4, freq="6h") for year in (2009, 2010, 2019, 2020)
-    )
-    data = weather(steps=16, channels=range(9), shape=(32, 64)).assign_coords(
-        time=np.concatenate(list(days)), lat=np.linspace(87.1875, -87.1875, 32)
-    )
-    turned = data[:, :, ::-1].rename(lat="latitude", lon="longitude").transpose(..., "latitude")
-    aloft = (turned[:, at : at + 3].rename(channel="level") for at in (2, 5))
-    z, t = (each.assign_coords(level=[250, 500, 850]) for each in aloft)
-    flat = turned.drop_vars("channel")
-    variables = {"2m_temperature": flat[:, 0], "mean_sea_level_pressure": flat[:, 1]}
-    variables |= {"geopotential": z, "temperature": t, "total_precipitation_6hr": flat[:, 8]}
-    for at, name in enumerate(("land_sea_mask", "geopotential_at_surface", "soil_type")):
-        variables[name] = flat[at, 8].drop_vars("time")
-    write_zarr(web.folder / address.removeprefix("gs://"), xr.Dataset(variables), zarr_format=2)
-    monkeypatch.setenv("STORAGE_EMULATOR_HOST", web.address)
-    build_dataset(BuildRequest(LoadedProject.load(example), "weatherbench2"))
-    ds = open_dataset(tmp_path / "catalog", "weatherbench2")
-    names = ["t2m", "msl", "z_500", "z_850", "t_500", "t_850"]
-    assert_holds(ds, data[4:, [0, 1, 3, 4, 6, 7]].assign_coords(channel=names))
-    assert list(ds.static) == ["geopotential_at_surface", "land_sea_mask"]
-    assert not [path for path in web.asked if "precipitation" in path or "soil_type" in path]
 
 
 def test_init_reads_no_chunk_of_a_remote_store(tmp_path, web, many):

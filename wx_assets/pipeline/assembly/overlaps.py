@@ -26,8 +26,8 @@ def check_overlaps(context: BuildContext, overlaps: list[Overlap]) -> int:
     disagreements = []
     bytes_read = 0
     for overlap, disagreement in context.workers.run(_first_disagreement, unchecked, workload):
-        field_count = 2 * len(overlap.channels) * len(overlap.kept.times)
-        bytes_read += field_count * overlap.kept.field_bytes
+        size = len(overlap.channels) * len(overlap.kept.times) * overlap.kept.field_bytes
+        bytes_read += overlap.kept.counted_bytes(size) + overlap.other.counted_bytes(size)
         if disagreement:
             disagreements.append(disagreement)
         else:

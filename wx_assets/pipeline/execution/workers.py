@@ -44,6 +44,7 @@ class Workload:
     # Threads would take turns at a lock, such as HDF5's, for long enough that processes pay off.
     needs_processes: bool = False
     local: bool = False  # The tasks cannot leave this process, so no cluster is used.
+    waits: bool = False  # They mostly wait for a server, so more run at once than there are cores.
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,8 @@ class Workers:
 
     def _most_threads(self, load: Workload) -> int:
         # One more than the cores, because a thread spends part of its time waiting for the disk.
-        by_cores = self.config.workers or min(usable_cores() + 1, _MAX_THREADS)
+        useful = _MAX_THREADS if load.waits else min(usable_cores() + 1, _MAX_THREADS)
+        by_cores = self.config.workers or useful
         by_memory = self.budget // max(load.memory, 1)
         return max(min(by_cores, by_memory), 1)
 

@@ -36,8 +36,12 @@ def _from_headers(context: BuildContext, files: Sequence[SourceFile]) -> list[Co
     keys = {file.label: _cache_key(file) for file in files}
     with CachedMapping(context.cache, ["contents", DESCRIBING, DECODING]) as saved:
         unread = [file for file in files if not _still_holds(saved.get(keys[file.label]))]
-        count = sum(not file.prefers_threads for file in unread)
-        workload = Workload("Reading headers", needs_processes=count >= _FILES_WORTH_PROCESSES)
+        count = sum(not (file.prefers_threads or file.is_remote) for file in unread)
+        workload = Workload(
+            "Reading headers",
+            needs_processes=count >= _FILES_WORTH_PROCESSES,
+            waits=any(file.is_remote for file in unread),
+        )
         for file, contents in context.workers.run(_read_header, unread, workload):
             saved.put(keys[file.label], _to_entry(contents, saved))
         entries = [saved.get(keys[file.label]) for file in files]

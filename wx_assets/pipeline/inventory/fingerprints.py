@@ -10,8 +10,7 @@ only when its status (size, times and inode) changes. The `mode` of the function
 
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -20,8 +19,9 @@ from wx_assets.pipeline.execution.context import BuildContext
 from wx_assets.pipeline.execution.result import StageResult
 from wx_assets.pipeline.execution.workers import Workload
 from wx_assets.sources.file import File
-from wx_assets.sources.model.found import ChangedError, FoundFile, naming_file
-from wx_assets.sources.model.protocol import Source
+from wx_assets.sources.model.found import FoundFile, naming_file
+from wx_assets.sources.remote.downloads import Downloads
+from wx_assets.sources.remote.remote_object import is_remote
 from wx_catalog.artifacts.manifest import publish
 from wx_catalog.hashing import digest
 from wx_catalog.reuse.cache import Cache, CachedMapping
@@ -39,7 +39,6 @@ class SourceFile(FoundFile):
 
     hash: str  # Of its content. Empty until it is taken.
     reading: str  # A digest of `options`.
-    needs_hash_after_read: bool = False
 
     @property
     def size(self) -> int:
@@ -52,6 +51,11 @@ class SourceFile(FoundFile):
         return 0 if self.hash or self.content.is_tagged else self.size
 
     @property
+    def is_remote(self) -> bool:
+        """Whether it is fetched through the build's downloads, which count its bytes."""
+        return is_remote(self.content)
+
+    @property
     def prefers_threads(self) -> bool:
         """Whether it is compressed as a whole, so that each process would unpack it again."""
         return self.label.lower().endswith(_COMPRESSED_SUFFIXES)
@@ -61,33 +65,29 @@ class SourceFile(FoundFile):
         with naming_file(self.label):
             return self.content.hash(advance)
 
-    @contextmanager
-    def opened(self) -> Iterator[Source]:
-        """Open the file. If only its hash can show a change, that is taken again afterwards."""
-        with super().opened() as source:
-            yield source
-        if self.needs_hash_after_read and self.content_hash(lambda _: None) != self.hash:
-            raise ChangedError(self.label)
-
 
 def fingerprint(
     context: BuildContext, found: Sequence[FoundFile], mode: str
 ) -> tuple[StageResult, list[SourceFile]]:
     """Hash the files that are new or changed, and publish the list of all with their hashes."""
+    found = [_with_downloads(file, context.downloads) for file in found]
     with CachedMapping(context.cache, _SAVED_HASHES) as saved:
         by_label = {file.label: file for file in _with_saved_hashes(saved, found, mode)}
         unhashed = [file for file in by_label.values() if not file.hash]
-        bytes_to_read = 0 if mode == "stat" else sum(file.bytes_to_hash for file in unhashed)
-        with progress("Hashing files", bytes_to_read, in_bytes=True) as advance:
+        remote = sum(file.bytes_to_hash for file in unhashed if file.is_remote)
+        local = 0 if mode == "stat" else sum(file.bytes_to_hash for file in unhashed) - remote
+        load = Workload("", local=True, waits=remote > 0)
+        with progress("Hashing files", local + remote, in_bytes=True) as advance:
             hash_file = partial(_with_new_hash, saved=saved, mode=mode, advance=advance)
-            for _, file in context.workers.run(hash_file, unhashed, Workload("", local=True)):
+            for _, file in context.workers.run(hash_file, unhashed, load):
                 by_label[file.label] = file
         saved.keep_only(by_label)
     files = list(by_label.values())
     artifact_dir = context.folder.artifact_dir("file_fingerprints")
     artifact, reused = publish(artifact_dir, identity(files), lambda _: {})
     notes = [note for file in found for note in file.search_notes]
-    return StageResult(artifact, reused, source_bytes_read=bytes_to_read, warnings=notes), files
+    bytes_read = local + context.take_bytes_fetched()
+    return StageResult(artifact, reused, source_bytes_read=bytes_read, warnings=notes), files
 
 
 def identity(files: Sequence[SourceFile]) -> dict[str, Any]:
@@ -150,17 +150,17 @@ def _with_new_hash(
     return replace(file, hash=new_hash)
 
 
-def _with_guarded_reads(file: SourceFile, advance: Callable[[int], None]) -> SourceFile:
-    """Hash a remote file that has no stamp, and see to it that reads notice if it is replaced.
+def _with_downloads(file: FoundFile, downloads: Downloads | None) -> FoundFile:
+    if downloads is None or not is_remote(file.content):
+        return file
+    return replace(file, content=file.content.with_downloads(downloads))
 
-    A real file is read in many parts, so each is checked as it comes. A block of a Zarr store is
-    read about once, and is hashed again after that.
-    """
-    if isinstance(file.content, File):
-        with naming_file(file.label):
-            file = replace(file, content=file.content.with_block_hashes(advance))
-    else:
-        file = replace(file, needs_hash_after_read=True)
+
+def _with_guarded_reads(file: SourceFile, advance: Callable[[int], None]) -> SourceFile:
+    """Hash a remote file that has no stamp, and see to it that reads notice if it is replaced."""
+    assert is_remote(file.content)
+    with naming_file(file.label):
+        file = replace(file, content=file.content.with_block_hashes(advance))
     return replace(file, hash=file.content_hash(advance))
 
 

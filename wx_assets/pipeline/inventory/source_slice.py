@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import pairwise
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from wx_assets.pipeline.inventory.fingerprints import SourceFile
 from wx_assets.sources.model.protocol import Box, Piece, Source
 from wx_assets.sources.model.selection import ChannelNames
 from wx_assets.sources.model.spatial_subset import Fields, SpatialSubset
+from wx_assets.sources.remote.remote_file import READ_AHEAD_BYTES
 from wx_catalog.hashing import array_digest, digest
 from wx_catalog.times import TimeAxis
 
@@ -48,7 +49,7 @@ class SourceSlice:
     @cached_property
     def key(self) -> str:
         """A cache key for its values. It leaves out the times, which a file's name may give."""
-        address = digest([self.piece.address or self.piece.name, array_digest(self.steps)])
+        address = digest([self.address, array_digest(self.steps)])
         if self.piece.corrections:  # What an earlier release read under the plain key may be wrong.
             address = digest([address, self.piece.corrections])
         if self.converted:
@@ -59,7 +60,7 @@ class SourceSlice:
 
     def field_key(self, channel: int) -> str:
         """Like `key`, for one channel at any of the file's steps."""
-        address = [self.piece.address or self.piece.name, self.piece.corrections]
+        address = [self.address, self.piece.corrections]
         file = [self.file.hash, self.file.reading]
         return digest([file, address, self.subset.key, self._conversion_of(channel)])
 
@@ -75,9 +76,18 @@ class SourceSlice:
         return 4 * len(self.subset.rows) * len(self.subset.columns)
 
     @property
+    def address(self) -> Any:
+        """What its file's reader knows the piece by."""
+        return self.piece.address or self.piece.name
+
+    @property
     def chunk_bytes(self) -> int:
         """The size of one of the file's chunks as float32, or 0 if it has none."""
         return 4 * prod(self.piece.chunks or (0,))
+
+    def counted_bytes(self, decoded_bytes: int) -> int:
+        """What a read adds to `source_bytes_read`. Remote files count as they are fetched."""
+        return 0 if self.file.is_remote else decoded_bytes
 
     def channel_index(self, name: str) -> int:
         """Where it has the channel that the dataset calls `name`."""
@@ -119,7 +129,11 @@ class SourceSlice:
         chunk_numbers = np.cumsum(np.diff(file_chunks, prepend=file_chunks[0]) != 0)  # From 0.
         most_steps_in_chunk = int(np.bincount(chunk_numbers).max())
         bytes_per_chunk = most_steps_in_chunk * channel_count * self.field_bytes
-        chunks_per_read = max(READ_BYTES // bytes_per_chunk, 1)
+        chunks_per_read = READ_BYTES // bytes_per_chunk
+        if self.file.is_remote and not self.file.content.contents:  # Zarr fetches as it decodes.
+            fetched_per_chunk = channel_count * self._bytes_around_field(most_steps_in_chunk)
+            chunks_per_read = min(chunks_per_read, READ_AHEAD_BYTES // fetched_per_chunk)
+        chunks_per_read = max(chunks_per_read, 1)
 
         strides = np.diff(file_steps)
         ends_run = (np.diff(chunk_numbers // chunks_per_read) != 0) | (strides <= 0)
@@ -156,12 +170,32 @@ class SourceSlice:
             if channel in self.converted:
                 self.converted[channel].conversion.apply(out[:, position])
 
+    def boxes(
+        self, steps: slice, channels: Sequence[int], rows: slice, columns: slice
+    ) -> Iterator[Box]:
+        """The parts of the file that `read` asks for, with the same arguments."""
+        chunk_area = self.piece.chunks[2:] if self.piece.chunks else None
+        rectangles = self.subset.rectangles(chunk_area, rows, columns)
+        for batch in self.batches(steps, len(channels)):
+            file_steps = _as_slice(self.steps[batch].tolist())
+            for file_rows, file_columns in rectangles:
+                yield Box(file_steps, channels, file_rows, file_columns)
+
     def read_fields(self, source: Source, steps: slice, channels: Sequence[int]) -> Fields:
         """Like `read`, but returns a new array (time, channel, lat, lon) of the whole grid."""
         shape = (steps.stop - steps.start, len(channels), *self.subset.grid.shape)
         out = np.empty(shape, np.float32)
         self.read(source, steps, channels, out)
         return out
+
+    def _bytes_around_field(self, steps: int) -> int:
+        """About what is fetched for some steps of one channel: its whole chunks, or whole rows."""
+        if self.piece.chunks is None:
+            return 4 * steps * len(self.subset.rows) * self.piece.lon.shape[-1]
+        _, _, height, width = self.piece.chunks
+        down = -(-len(self.subset.rows) // height)
+        across = -(-len(self.subset.columns) // width)
+        return down * across * self.chunk_bytes
 
     def _read_box(
         self,
@@ -172,8 +206,7 @@ class SourceSlice:
         columns: slice,
         out: Fields,
     ) -> None:
-        address = self.piece.address or self.piece.name
-        source.read(address, Box(file_steps, channels, rows, columns), out)
+        source.read(self.address, Box(file_steps, channels, rows, columns), out)
 
 
 class FieldInSource(NamedTuple):

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wx_assets.pipeline.assembly.series import SourceSeries
+from wx_assets.pipeline.inventory.prefetch import PlannedRead, prefetch
 from wx_assets.pipeline.inventory.source_slice import FieldInSource, SourceSlice
 from wx_assets.pipeline.recipes.recipe import Indices, Recipe, Seconds, Values
 from wx_assets.pipeline.recipes.steps import SourceField, StaticInput
@@ -78,8 +79,9 @@ class Computation:
     def fill(self, out: Mapping[int, Values]) -> int:
         """Fill `out`, which has an array for each of `channels` and of `known`.
 
-        Returns the bytes read from source files, as float32.
+        Returns the bytes read from local source files, as float32.
         """
+        prefetch(self._remote_reads())
         reader = _SourceReader(self)
         for group in self.groups:
             for start in range(0, len(self.times), group.block_steps):
@@ -91,6 +93,20 @@ class Computation:
                 for channel, recipe in group.recipes.items():
                     evaluator.fill(recipe, times, out[channel][block])
         return reader.bytes_read
+
+    def _remote_reads(self) -> Iterator[PlannedRead]:
+        """What `fill` will read straight from remote files."""
+        for group in self.groups:
+            for first, bundle in group.bundles.items():
+                if first != bundle[0] or first not in self.series:
+                    continue
+                series = self.series[first]
+                for number, source in enumerate(series.sources):
+                    if not source.file.is_remote or (source, first) in self.tiles:
+                        continue
+                    channels = [source.channel_index(name) for name in bundle]
+                    steps = series.step_in_source[series.source_index == number]
+                    yield PlannedRead(source.at_times(steps), slice(0, len(steps)), channels)
 
 
 class _SourceReader:
@@ -130,7 +146,7 @@ class _SourceReader:
         with source.file.opened() as opened:
             for steps, target in reads:
                 source.read(opened, steps, channels, target)
-                self.bytes_read += target.nbytes
+                self.bytes_read += source.counted_bytes(target.nbytes)
 
 
 def _runs_of_both(positions: Indices, steps: Indices) -> Iterator[slice]:

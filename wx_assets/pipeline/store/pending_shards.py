@@ -47,7 +47,7 @@ class WrittenShards:
     """All shards of a store, once they are in the pool, and what writing the missing ones cost."""
 
     segments: list[Segment]
-    bytes_read: int  # From the sources, as float32.
+    bytes_read: int  # From local sources, as float32.
     bytes_written: int
 
 

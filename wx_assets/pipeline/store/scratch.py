@@ -45,7 +45,12 @@ class Scratch:
     def _decode(self, tiles: list[Tile]) -> None:
         memory = max((4 * t.nbytes + 2 * t.source_slice.chunk_bytes for t in tiles), default=0)
         compressed = sum(tile.nbytes for tile in tiles if favours_processes(tile.source_slice))
-        load = Workload("Decoding long chunks", memory, compressed > BYTES_WORTH_PROCESSES)
+        load = Workload(
+            "Decoding long chunks",
+            memory,
+            compressed > BYTES_WORTH_PROCESSES,
+            waits=any(tile.source_slice.file.is_remote for tile in tiles),
+        )
         done = self._workers.run(Tile.write, tiles, load, lambda tile: tile.nbytes)
         self.bytes_read += sum(size for _, size in done)
 

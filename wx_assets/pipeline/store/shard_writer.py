@@ -7,7 +7,6 @@ previous store lacks comes from a scratch file too, or is worked out from the ot
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import groupby
 from math import prod
 from typing import Any, NamedTuple
 
@@ -16,6 +15,8 @@ from numpy.typing import NDArray
 
 from wx_assets.pipeline.execution.reading import open_store, read_stored, task_memory
 from wx_assets.pipeline.execution.revisions import SHARDS
+from wx_assets.pipeline.inventory.fingerprints import SourceFile
+from wx_assets.pipeline.inventory.prefetch import PlannedRead, prefetch
 from wx_assets.pipeline.inventory.source_slice import FieldInSource
 from wx_assets.pipeline.recipes.resets import ResetCheck
 from wx_assets.pipeline.recipes.time_steps import BEFORE_ANY_TERM, add_term
@@ -27,6 +28,7 @@ from wx_assets.pipeline.store.previous_store import ReusedFields
 from wx_assets.pipeline.store.spill import Tile
 from wx_assets.pipeline.table.tabulate import tabulate
 from wx_assets.sources.model.found import UnreadableError
+from wx_assets.sources.model.protocol import Source
 from wx_catalog.artifacts.table import field_hashes, rows_at, stored_hashes
 from wx_catalog.errors import WxError
 from wx_catalog.frames.shards import ShardLayout, shard_bytes
@@ -42,7 +44,7 @@ class Shard:
     size: int  # In bytes.
     rows: NDArray[Any]  # Of the table: (time, channel).
     missing: bytes  # The mask of points that are ever missing in it.
-    bytes_read: int = 0  # From source files, as float32.
+    bytes_read: int = 0  # From local source files, as float32.
     bytes_written: int = 0
 
 
@@ -100,6 +102,7 @@ class ShardMaker:
         for part, reused in job.reused:
             if not _copy_from_previous_store(reused, part.into, values, already_packed):
                 direct.append(part)
+        prefetch(PlannedRead(part.source_slice, part.steps, part.channels) for part in direct)
         _copy_from_scratch_files(job, values)
         _read_from_sources([part for part in direct if not part.sign], values)
         _accumulate(job, values)
@@ -115,7 +118,7 @@ class ShardMaker:
         bytes_written = 0
         if size is None or not self.layout.is_possible_size(size, job.task.steps):
             size = bytes_written = self.pool.put(name, shard_bytes(self.layout, stored, rows))
-        bytes_read += sum(part.field_count * part.source_slice.field_bytes for part in direct)
+        bytes_read += sum(part.source_slice.counted_bytes(part.source_bytes) for part in direct)
         return Shard(name, size, rows, shard_mask(values, rows), bytes_read, bytes_written)
 
 
@@ -174,16 +177,47 @@ def _copy_from_scratch_files(job: ShardJob, values: NDArray[np.float32]) -> None
 
 def _read_from_sources(parts: list[ShardPart], values: NDArray[np.float32]) -> None:
     """Fill these parts of `values`. Every file is tried, so that one error lists all bad ones."""
+    by_file: dict[SourceFile, list[ShardPart]] = {}
+    for part in parts:
+        by_file.setdefault(part.source_slice.file, []).append(part)
     faults = []
-    for file, parts_of_file in groupby(parts, lambda part: part.source_slice.file):
+    for file, parts_of_file in by_file.items():
         try:
             with file.opened() as source:
-                for part in parts_of_file:
-                    part.source_slice.read(source, part.steps, part.channels, values[part.into])
+                for together in _sharing_chunks(parts_of_file):
+                    _read_together(source, together, values)
         except UnreadableError as error:
             faults += error.faults
     if faults:
         raise UnreadableError(faults)
+
+
+def _sharing_chunks(parts: list[ShardPart]) -> list[list[ShardPart]]:
+    """Group the parts that differ only in their channels, where a chunk holds several.
+
+    `channels: [z_500, t_500, z_850, t_850]` cuts each variable into one part for each level.
+    """
+    groups: dict[object, list[ShardPart]] = {}
+    for part in parts:
+        chunks = part.source_slice.piece.chunks
+        times = (part.steps.start, part.steps.stop, part.into.times.start)
+        key = (part.source_slice, times) if chunks and chunks[1] > 1 else id(part)
+        groups.setdefault(key, []).append(part)
+    return list(groups.values())
+
+
+def _read_together(source: Source, parts: list[ShardPart], values: NDArray[np.float32]) -> None:
+    """Fill a group of `_sharing_chunks`, decoding each chunk once."""
+    first, source_slice = parts[0], parts[0].source_slice
+    if len(parts) == 1:
+        source_slice.read(source, first.steps, first.channels, values[first.into])
+        return
+    channels = [channel for part in parts for channel in part.channels]
+    targets = np.concatenate([np.arange(values.shape[1])[part.into.channels] for part in parts])
+    frames = values[first.into.times]
+    for steps in source_slice.batches(first.steps, len(channels)):
+        batch = slice(steps.start - first.steps.start, steps.stop - first.steps.start)
+        frames[batch, targets] = source_slice.read_fields(source, steps, channels)
 
 
 def _accumulate(job: ShardJob, values: NDArray[np.float32]) -> None:

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from wx_assets.pipeline.inventory.prefetch import PlannedRead, prefetch
 from wx_assets.pipeline.inventory.source_slice import SourceSlice
 from wx_assets.pipeline.store.plan import runs
 from wx_assets.sources.model.protocol import Box
@@ -45,14 +46,15 @@ class Tile:
         return 4 * prod(self.shape)
 
     def write(self) -> int:
-        """Decode the chunks into the file, and return its size."""
+        """Decode the chunks into the file, and return the bytes read from local files."""
         box = self.box
+        prefetch([PlannedRead(self.source_slice, *box)])
         values = np.empty(self.shape, np.float32)
         with self.source_slice.file.opened() as source:
             self.source_slice.read(source, box.steps, box.channels, values, box.rows, box.columns)
         with atomic_write(self.path, durable=False) as file:
             file.write(values.data)
-        return values.nbytes
+        return self.source_slice.counted_bytes(values.nbytes)
 
     def copy_into(self, steps: slice, channels: list[int], out: NDArray[np.float32]) -> None:
         """Fill this tile's share of `out`, which is for these steps and channels of the source."""

@@ -115,7 +115,7 @@ def build_store(
     result = StageResult(
         artifact,
         reused,
-        source_bytes_read=bytes_compared + written.bytes_read,
+        source_bytes_read=bytes_compared + written.bytes_read + context.take_bytes_fetched(),
         pool_bytes_written=written.bytes_written,
         warnings=warnings(origins, omitted),
     )

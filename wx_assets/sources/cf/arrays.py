@@ -34,6 +34,8 @@ class Array:
     rules: MissingRules = MissingRules()  # noqa: RUF009
     # Says which values were never written, for an array in which no fill value shows it.
     is_unwritten: Callable[[Index], NDArray[np.bool_]] | None = None
+    # In a remote file: gives the stretches of the file's bytes that hold some parts of it.
+    find_spans: Callable[[list[Index]], list[tuple[int, int]]] | None = None
 
     @property
     def axes(self) -> tuple[str, ...]:

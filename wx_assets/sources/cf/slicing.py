@@ -1,12 +1,13 @@
 """Reading a box (time, channel, lat, lon) from an array that has any axes, in any order."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_assets.sources.cf.arrays import Array
+from wx_assets.sources.cf.arrays import Array, Index
 from wx_assets.sources.model.protocol import Box, ChunkRun, chunk_runs
 
 
@@ -52,6 +53,11 @@ class Slicing:
                 fallback = np.empty_like(out)
                 self._read_version(array, fixed, box, fallback, fill)
                 out[is_blank] = fallback[is_blank]
+
+    def indices(self, array: Array, box: Box) -> list[Index]:
+        """What `read` asks the array for, unless it has to turn to a preliminary version."""
+        best, *_ = self._fixed_indices_of_each_version()
+        return [index for _, index in self._reads(array, best, box)]
 
     def chunks(self, array: Array) -> tuple[int, int, int, int] | None:
         """The shape of the array's chunks as (steps, channels, rows, columns), if it has any."""
@@ -112,24 +118,29 @@ class Slicing:
             offsets.append(indices - indices.min())
         return slices, tuple(offsets)
 
-    def _read_version(
-        self, array: Array, fixed: dict[str, int], box: Box, out: NDArray[Any], fill: float | None
-    ) -> None:
+    def _reads(
+        self, array: Array, fixed: dict[str, int], box: Box
+    ) -> Iterator[tuple[ChunkRun, Index]]:
+        """Each run of channels that is read at once, with its index into the array."""
         slices = {axis: slice(index, index + 1) for axis, index in fixed.items()}
         if self.y is not None:
             slices[self.y] = box.rows
         slices[self.x] = box.columns
-        time_slices, wanted_steps = self._time_slices(array, box.steps)
-        slices |= time_slices
-
-        out_axes = [axis for axis in (*self.time, self.channel, self.y, self.x) if axis]
-        axis_order = [array.dims.index(axis) for axis in (*out_axes, *fixed)]
+        slices |= self._time_slices(array, box.steps)[0]
         _, channels_in_chunk, _, _ = self.chunks(array) or (1, 1, 1, 1)
-        decoder = array.decoder(fill)
         for run in chunk_runs(box.channels, channels_in_chunk):
             if self.channel is not None:
                 slices[self.channel] = run.span
-            index = tuple(slices[dim] for dim in array.dims)
+            yield run, tuple(slices[dim] for dim in array.dims)
+
+    def _read_version(
+        self, array: Array, fixed: dict[str, int], box: Box, out: NDArray[Any], fill: float | None
+    ) -> None:
+        _, wanted_steps = self._time_slices(array, box.steps)
+        out_axes = [axis for axis in (*self.time, self.channel, self.y, self.x) if axis]
+        axis_order = [array.dims.index(axis) for axis in (*out_axes, *fixed)]
+        decoder = array.decoder(fill)
+        for run, index in self._reads(array, fixed, box):
             values = array.read_decoded(index, decoder, self.map_axes(array))
             values = values.transpose(axis_order)[wanted_steps]
             _copy_channels(values.reshape(len(out), -1, *out.shape[2:]), run, out)

@@ -14,6 +14,7 @@ from typing import BinaryIO, NamedTuple
 from wx_assets.config.sources import ReadOptions
 from wx_assets.sources.formats.compressed import compression_of, open_unpacked, plain_name
 from wx_assets.sources.formats.container import Container, ContainerSource
+from wx_assets.sources.formats.hdf5_spans import hdf5_spans
 from wx_assets.sources.formats.netcdf import open_netcdf3, open_netcdf4
 from wx_assets.sources.formats.tarred import TarContainer, is_tar, list_tar
 from wx_assets.sources.formats.unpacked import unpacked_members
@@ -120,11 +121,11 @@ def _is_hdf5(raw: RawFile) -> bool:
 @contextmanager
 def _open_hdf5(raw: RawFile) -> Iterator[Source]:
     """NetCDF-4 and yearly HDF5 begin alike. Only the arrays inside tell them apart."""
-    with open_hdf5(raw.path or raw.file) as hdf5:
+    with hdf5_spans(raw.file) as spans, open_hdf5(raw.path or raw.file) as hdf5:
         if is_yearly(hdf5, raw.options):
-            yield YearlyHDF5(hdf5, raw.name, raw.options, is_local=raw.path is not None)
+            yield YearlyHDF5(hdf5, raw.name, raw.options, spans, is_local=raw.path is not None)
         else:
-            with open_netcdf4(hdf5, raw.options) as netcdf:
+            with open_netcdf4(hdf5, raw.options, spans) as netcdf:
                 yield netcdf
 
 

@@ -5,7 +5,7 @@ modules read its variable, its times and its grid. No index is written beside th
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, BinaryIO, Literal
 
 import numpy as np
@@ -14,7 +14,13 @@ from numpy.typing import NDArray
 from wx_assets.config.sources import ReadOptions
 from wx_assets.sources.formats.grib_decoding import MISSING, GribMessage, open_message
 from wx_assets.sources.formats.grib_grids import GribGrid, read_grid
-from wx_assets.sources.formats.grib_messages import definition_of, find_fields, read_field
+from wx_assets.sources.formats.grib_headers import prefetch_headers, read_outline
+from wx_assets.sources.formats.grib_messages import (
+    ByteRanges,
+    definition_of,
+    find_fields,
+    read_field,
+)
 from wx_assets.sources.formats.grib_series import (
     GribField,
     Variant,
@@ -34,6 +40,8 @@ from wx_assets.sources.formats.grib_variables import (
 from wx_assets.sources.model.coordinates import GridKind, left_out_for_their_grid
 from wx_assets.sources.model.protocol import NO_MEMBERS, AlongGrid, Box, Contents, Piece
 from wx_assets.sources.model.vectors import partner_name
+from wx_assets.sources.remote.remote_file import READ_AHEAD_BYTES, as_remote
+from wx_assets.sources.remote.spans import leading
 from wx_catalog.errors import SettingNeededError, WxError, listing
 from wx_catalog.times import DAY
 
@@ -45,6 +53,7 @@ class Grib:
 
     def __init__(self, file: BinaryIO, options: ReadOptions) -> None:
         self._file = file
+        self._remote = as_remote(file)
         self._options = options
         self._grids: dict[str, GribGrid] = {}  # By hash.
         self._grid_refusals: dict[str, WxError] = {}
@@ -82,6 +91,7 @@ class Grib:
 
     def read(self, piece: Any, box: Box, out: NDArray[np.float32]) -> None:
         """Fill `out` (time, 1, lat, lon), decoding one whole message for each time."""
+        self.prefetch([(piece, box)], READ_AHEAD_BYTES)
         for byte_ranges, frame in zip(piece["fields"][box.steps], out, strict=True):
             with open_message(read_field(self._file, byte_ranges)) as message:
                 values = message.values()
@@ -90,29 +100,44 @@ class Grib:
             frame[0] = values[box.rows, box.columns]
         out[(out == MISSING) | (out == self._options.fill_value)] = np.nan
 
+    def prefetch(self, reads: Sequence[tuple[Any, Box]], most_bytes: int) -> None:
+        """Fetch the messages of these reads, if the file is remote."""
+        if self._remote is None:
+            return
+        spans = []
+        for piece, box in reads:
+            for byte_ranges in piece["fields"][box.steps]:
+                spans += [(offset, offset + length) for offset, length in byte_ranges]
+        self._remote.prefetch(leading(spans, most_bytes))
+
     def _scan(self) -> dict[GribVariable, list[GribField]]:
         fields_by_variable: dict[GribVariable, list[GribField]] = defaultdict(list)
         known: dict[bytes, tuple[GribVariable, Variant]] = {}  # Naming a parameter is slow.
+        if self._remote is not None:
+            prefetch_headers(self._remote)
+        read_message = read_field if self._remote is None else read_outline
         for byte_ranges in find_fields(self._file):
-            content = read_field(self._file, byte_ranges)
+            content = read_message(self._file, byte_ranges)
             definition = definition_of(content)
             with open_message(content) as message:
                 if definition not in known:
                     known[definition] = read_variable(message), read_variant(message)
                 variable, variant = known[definition]
                 fields = fields_by_variable[variable]
-                self._add_grid(variable.grid_hash, message)
                 try:
                     _check_bitmap(message)
                     fields.append(read_series_field(message, variable, variant, byte_ranges))
                 except WxError as error:
                     self._refusals[variable] = error
+            self._add_grid(variable.grid_hash, byte_ranges)
         return fields_by_variable
 
-    def _add_grid(self, grid_hash: str, message: GribMessage) -> None:
+    def _add_grid(self, grid_hash: str, byte_ranges: ByteRanges) -> None:
+        """It takes a whole message, as ecCodes decodes the values to give their coordinates."""
         if grid_hash in self._grids or grid_hash in self._grid_refusals:
             return
-        grid = read_grid(message, self._options.grid_file)
+        with open_message(read_field(self._file, byte_ranges)) as message:
+            grid = read_grid(message, self._options.grid_file)
         if isinstance(grid, WxError):
             self._grid_refusals[grid_hash] = grid
         else:

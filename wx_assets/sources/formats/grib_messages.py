@@ -32,22 +32,27 @@ _NO_BITMAP = 255
 def find_fields(file: BinaryIO) -> Iterator[ByteRanges]:
     """Yield where each field lies, in the file's order. Raises if a message is damaged."""
     file_size = file.seek(0, io.SEEK_END)
-    start = _next_message(file, 0, file_size)
+    start = next_message(file, 0, file_size)
     while start is not None:
-        head = read_exactly(file, start, _HEAD_BYTES)
-        edition = head[7]
-        if edition not in (1, 2):
-            raise ValueError(f"the message at byte {start} is not GRIB 1 or 2")
-        length = _grib1_length(file, start, head) if edition == 1 else int.from_bytes(head[8:])
-        fits = _HEAD_BYTES < length <= file_size - start
-        if not fits or read_exactly(file, start + length - len(_END), len(_END)) != _END:
-            raise EOFError(f"the message at byte {start} is cut short")
-        if edition == 1:
-            _check_grib1_sections(file, start, head, length)
-            yield [[start, length]]
-        else:
-            yield from _grib2_fields(file, start, length)
-        start = _next_message(file, start + length, file_size)
+        length, fields = message_at(file, start, file_size)
+        yield from fields
+        start = next_message(file, start + length, file_size)
+
+
+def message_at(file: BinaryIO, start: int, file_size: int) -> tuple[int, list[ByteRanges]]:
+    """The length of the message that starts here, and its fields. Raises if it is damaged."""
+    head = read_exactly(file, start, _HEAD_BYTES)
+    edition = head[7]
+    if edition not in (1, 2):
+        raise ValueError(f"the message at byte {start} is not GRIB 1 or 2")
+    length = _grib1_length(file, start, head) if edition == 1 else int.from_bytes(head[8:])
+    fits = _HEAD_BYTES < length <= file_size - start
+    if not fits or read_exactly(file, start + length - len(_END), len(_END)) != _END:
+        raise EOFError(f"the message at byte {start} is cut short")
+    if edition == 1:
+        _check_grib1_sections(file, start, head, length)
+        return length, [[[start, length]]]
+    return length, _grib2_fields(file, start, length)
 
 
 def read_field(file: BinaryIO, byte_ranges: ByteRanges) -> bytes:
@@ -71,7 +76,7 @@ def definition_of(content: bytes) -> bytes:
     return content[6:8] + content[_HEAD_BYTES:28] + content[35:position]
 
 
-def _next_message(file: BinaryIO, position: int, file_size: int) -> int | None:
+def next_message(file: BinaryIO, position: int, file_size: int) -> int | None:
     """Where the next message starts, or None.
 
     Padding or a heading may lie between messages. The end of one whose start is lost may not.

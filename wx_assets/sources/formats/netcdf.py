@@ -4,7 +4,7 @@ This module only presents a file's variables as `Array`s. What they mean is work
 `sources/cf`, which Zarr stores share.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
@@ -14,14 +14,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wx_assets.config.sources import ReadOptions
-from wx_assets.sources.cf.arrays import Array
+from wx_assets.sources.cf.arrays import Array, Index
 from wx_assets.sources.cf.coordinate_types import Group
 from wx_assets.sources.cf.decoding import NEVER_WRITTEN, MissingRules
 from wx_assets.sources.cf.describe import OPTIONS, Groups, describe
 from wx_assets.sources.cf.slicing import Slicing
+from wx_assets.sources.formats.hdf5_spans import HDF5Spans
 from wx_assets.sources.formats.hdf5_storage import HDF5Storage, own_fill_values
 from wx_assets.sources.formats.netcdf3 import read_netcdf3
 from wx_assets.sources.model.protocol import Box, Contents, Piece
+from wx_assets.sources.remote.remote_file import RemoteFile, as_remote
+from wx_assets.sources.remote.spans import leading
 
 # What NetCDF leaves where nothing was written, unless `_FillValue` says otherwise. Its user guide
 # tells readers to assume none for bytes.
@@ -42,7 +45,7 @@ class NetCDF:
 
     `all_groups` lists every array of the file. `array_at` gives a single one by its path, which is
     quicker and all that reading needs. `storage_at` tells which parts of one were written.
-    `attrs` are the global attributes.
+    `attrs` are the global attributes, and `remote` is the file if it is remote.
     """
 
     def __init__(
@@ -52,6 +55,7 @@ class NetCDF:
         attrs: Mapping[str, Any],
         options: ReadOptions,
         format_name: str,
+        remote: RemoteFile | None,
         storage_at: Callable[[str], HDF5Storage] | None = None,
     ) -> None:
         self._all_groups = all_groups
@@ -59,6 +63,7 @@ class NetCDF:
         self._attrs = attrs
         self._options = options
         self._format_name = format_name
+        self._remote = remote
         self._storage_at = storage_at
 
     def describe(self) -> Contents:
@@ -77,6 +82,19 @@ class NetCDF:
         """Fill `out` (time, channel, lat, lon). A piece's address holds the fields of `Slicing`."""
         slicing, array = self._open(piece)
         slicing.read(array, box, out, self._options.fill_value)
+
+    def prefetch(self, reads: Sequence[tuple[Any, Box]], most_bytes: int) -> None:
+        """Fetch the chunks or the rows of these reads, if the file is remote."""
+        indices: dict[str, list[Index]] = {}  # By the path of their array.
+        for piece, box in reads:
+            slicing, array = self._open(piece)
+            indices.setdefault(slicing.path, []).extend(slicing.indices(array, box))
+        spans = []
+        for path, own_indices in indices.items():
+            find_spans = self._array_at(path).find_spans
+            spans += find_spans(own_indices) if find_spans else []
+        if self._remote is not None:
+            self._remote.prefetch(leading(spans, most_bytes))
 
     def root_group(self) -> Group:
         """The arrays outside any group, in which a grid file has its coordinates."""
@@ -121,12 +139,13 @@ class NetCDF:
 def open_netcdf3(file: BinaryIO, options: ReadOptions) -> NetCDF:
     """Open a NetCDF-3 file, whose arrays are all in the root group."""
     arrays, attrs = read_netcdf3(file)
-    return NetCDF(lambda: {"": arrays}, arrays.__getitem__, attrs, options, "NetCDF-3")
+    remote = as_remote(file)
+    return NetCDF(lambda: {"": arrays}, arrays.__getitem__, attrs, options, "NetCDF-3", remote)
 
 
 @contextmanager
-def open_netcdf4(hdf5: Any, options: ReadOptions) -> Iterator[NetCDF]:
-    """Read an open `h5py.File` as NetCDF-4."""
+def open_netcdf4(hdf5: Any, options: ReadOptions, spans: HDF5Spans | None) -> Iterator[NetCDF]:
+    """Read an open `h5py.File` as NetCDF-4. `spans` are those of a remote file."""
     import h5netcdf
 
     with h5netcdf.File(hdf5, "r", phony_dims="sort", decode_vlen_strings=True) as root:
@@ -134,7 +153,9 @@ def open_netcdf4(hdf5: Any, options: ReadOptions) -> Iterator[NetCDF]:
         @cache
         def array_at(path: str) -> Array:
             variable = root[path]
-            return _netcdf4_array(variable, _hdf5_dataset(hdf5, variable))
+            dataset = _hdf5_dataset(hdf5, variable)
+            array = _netcdf4_array(variable, dataset)
+            return spans.prefetching(array, dataset.name) if spans else array
 
         @cache
         def storage_at(path: str) -> HDF5Storage:
@@ -146,6 +167,7 @@ def open_netcdf4(hdf5: Any, options: ReadOptions) -> Iterator[NetCDF]:
             root.attrs,
             options,
             "NetCDF-4",
+            spans.file if spans else None,
             storage_at,
         )
 

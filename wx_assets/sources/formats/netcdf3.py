@@ -16,7 +16,9 @@ from typing import Any, BinaryIO, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_assets.sources.cf.arrays import Array
+from wx_assets.sources.cf.arrays import Array, Index
+from wx_assets.sources.remote.remote_file import RemoteFile, as_remote
+from wx_assets.sources.remote.spans import PlainLayout, Span
 from wx_catalog.storage.ranges import read_exactly
 
 Item = TypeVar("Item")
@@ -148,6 +150,7 @@ def read_netcdf3(file: BinaryIO) -> tuple[dict[str, Array], dict[str, Any]]:
         record_count = max(header.file_size - first_record, 0) // record_bytes
     _check_no_overlap(header, record_count)
 
+    remote = as_remote(file)
     arrays = {}
     for variable in header.variables:
         shape = tuple(dim.length or record_count for dim in variable.dims)
@@ -160,7 +163,14 @@ def read_netcdf3(file: BinaryIO) -> tuple[dict[str, Array], dict[str, Any]]:
             raise EOFError("it is cut short")
         dims = tuple(dim.name for dim in variable.dims)
         read = partial(_read_slices, file, variable, shape, strides)
-        arrays[variable.name] = Array(dims, shape, variable.dtype, variable.attrs, read)
+        find_spans = None
+        if remote is not None:
+            layout = PlainLayout(variable.offset, shape, strides, variable.dtype.itemsize)
+            read = partial(_read_remote_slices, remote, layout, variable.dtype)
+            find_spans = partial(_spans_of, layout)
+        arrays[variable.name] = Array(
+            dims, shape, variable.dtype, variable.attrs, read, find_spans=find_spans
+        )
     return arrays, header.attrs
 
 
@@ -223,3 +233,25 @@ def _read_strided(
         half = len(out) // 2
         _read_strided(file, offset, strides, dtype, out[:half])
         _read_strided(file, offset + half * strides[0], strides, dtype, out[half:])
+
+
+def _spans_of(layout: PlainLayout, indices: list[Index]) -> list[Span]:
+    return [span for index in indices for span in layout.spans(index)[0]]
+
+
+def _read_remote_slices(
+    file: RemoteFile, layout: PlainLayout, dtype: np.dtype[Any], index: Index
+) -> NDArray[Any]:
+    """Like `_read_slices`, but it skips even a short gap, which would have to be fetched."""
+    shape = [len(range(length)[part]) for length, part in zip(layout.shape, index, strict=True)]
+    out = np.empty(shape, dtype.newbyteorder("="))
+    if not out.size:
+        return out
+    spans, outer_axes = layout.spans(index)
+    file.prefetch(spans)
+    parts = out.reshape(len(spans), *shape[outer_axes:])
+    for number, (start, end) in enumerate(spans):
+        content = read_exactly(file.as_binary, start, end - start)
+        strides = layout.strides[outer_axes:]
+        parts[number] = np.ndarray(parts.shape[1:], dtype, content, strides=strides)
+    return out

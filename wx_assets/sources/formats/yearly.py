@@ -6,6 +6,7 @@ wx.yaml, from a `data.json` (see `sidecar.py`), or from the file's name and shap
 
 import re
 from calendar import isleap
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path, PurePath
 from typing import Any, BinaryIO
@@ -18,6 +19,7 @@ from wx_assets.config.sources import ReadOptions
 from wx_assets.sources.cf.arrays import Array
 from wx_assets.sources.cf.decoding import NEVER_WRITTEN, MissingRules
 from wx_assets.sources.cf.describe import unmatched_valid_range
+from wx_assets.sources.formats.hdf5_spans import HDF5Spans
 from wx_assets.sources.formats.hdf5_storage import HDF5Storage, own_fill_values
 from wx_assets.sources.formats.virtual import FIELDS, check_links, unmapped_fields
 from wx_assets.sources.model.limits import MAX_CHANNELS, MAX_COORDINATES, MAX_STEPS, check_count
@@ -30,6 +32,7 @@ from wx_assets.sources.model.protocol import (
     Untimed,
     chunk_runs,
 )
+from wx_assets.sources.remote.remote_file import READ_AHEAD_BYTES
 from wx_catalog.errors import SettingNeededError, WxError, listing
 
 _FORMAT_NAME = "yearly HDF5"
@@ -65,8 +68,11 @@ def is_yearly(file: Any, options: ReadOptions) -> bool:
 class YearlyHDF5:
     """An open yearly HDF5 file, as a `Source` with a single piece."""
 
-    def __init__(self, file: Any, name: str, options: ReadOptions, *, is_local: bool) -> None:
+    def __init__(
+        self, file: Any, name: str, options: ReadOptions, spans: HDF5Spans | None, *, is_local: bool
+    ) -> None:
         self._file = file
+        self._spans = spans  # If it is remote.
         self._file_stem = PurePath(name).stem
         self._options = options
         self._array_name = options.h5_path or FIELDS
@@ -122,6 +128,7 @@ class YearlyHDF5:
 
     def read(self, piece: Any, box: Box, out: NDArray[np.float32]) -> None:
         """Fill `out` (time, channel, lat, lon), with NaN where the file's `valid_data` is false."""
+        self.prefetch([(piece, box)], READ_AHEAD_BYTES)
         fields = self._file[self._array_name]
         has_holes = piece == _WITH_HOLES
         array = self._array(has_holes=has_holes)
@@ -142,6 +149,16 @@ class YearlyHDF5:
             if is_valid.ndim != 1:
                 is_valid = is_valid[:, channels]
             out[~is_valid] = np.nan
+
+    def prefetch(self, reads: Sequence[tuple[Any, Box]], most_bytes: int) -> None:
+        """Fetch the chunks or the rows of these reads, if the file is remote."""
+        if self._spans is None:
+            return
+        indices = []
+        for _, box in reads:
+            for run in chunk_runs(box.channels, 1):
+                indices.append((box.steps, run.span, box.rows, box.columns))
+        self._spans.prefetch(self._array_name, indices, most_bytes)
 
     def _array(self, *, has_holes: bool) -> Array:
         fields = self._file[self._array_name]

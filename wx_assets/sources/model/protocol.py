@@ -6,7 +6,7 @@ choosing, turning and joining pieces is done later, in the same way for every fo
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Annotated, Any, Literal, NamedTuple, Protocol, Self
+from typing import Annotated, Any, Literal, NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -229,6 +229,14 @@ class Source(Protocol):
 
         `piece` is the `address` of one of the described pieces, or its name if it has none.
         """
+
+
+@runtime_checkable
+class PrefetchingSource(Source, Protocol):
+    """A reader that knows which bytes of a remote file a read will need."""
+
+    def prefetch(self, reads: Sequence[tuple[Any, Box]], most_bytes: int) -> None:
+        """Fetch the bytes for these pieces and boxes, or about `most_bytes` for the first ones."""
 
 
 def level_names(variable: str, levels: Sequence[float] | None) -> list[str]:

@@ -93,12 +93,7 @@ class SpatialSubset:
         `read(rows, columns, out)` fetches a rectangle of the file. `chunk` is the height and the
         width of the file's chunks, and no chunk is asked for twice.
         """
-        height, width = self.grid.shape
-        fine_rows = self._before_coarsening(rows, height)
-        fine_columns = self._before_coarsening(columns, width)
-        chunk_height, chunk_width = chunk or _ONE_CHUNK
-        along_y = _AxisReads.of(self.rows[fine_rows], chunk_height)
-        along_x = _AxisReads.of(self.columns[fine_columns], chunk_width)
+        along_y, along_x = self._axis_reads(chunk, rows, columns)
         if self.factor == 1 and along_y.is_exact and along_x.is_exact:
             _read_rectangles(read, along_y, along_x, out)
             return
@@ -109,14 +104,33 @@ class SpatialSubset:
         if self.factor == 1:
             out[...] = fine
             return
+        fine_rows, fine_columns = self._before_coarsening(rows, columns)
         weights = self.weights[fine_rows]
         if weights.shape[1] > 1:  # Else each row has one weight.
             weights = weights[:, fine_columns]
         out[...] = block_means(fine, weights, self.factor)
 
-    def _before_coarsening(self, span: slice, size: int) -> slice:
-        start, stop, _ = span.indices(size)
-        return slice(start * self.factor, stop * self.factor)
+    def rectangles(
+        self, chunk: tuple[int, ...] | None, rows: slice, columns: slice
+    ) -> list[tuple[slice, slice]]:
+        """The rows and the columns of the file that `read` asks for, with the same arguments."""
+        along_y, along_x = self._axis_reads(chunk, rows, columns)
+        return [(y, x) for (y, _), (x, _) in product(along_y.spans, along_x.spans)]
+
+    def _axis_reads(
+        self, chunk: tuple[int, ...] | None, rows: slice, columns: slice
+    ) -> tuple["_AxisReads", "_AxisReads"]:
+        fine_rows, fine_columns = self._before_coarsening(rows, columns)
+        chunk_height, chunk_width = chunk or _ONE_CHUNK
+        along_y = _AxisReads.of(self.rows[fine_rows], chunk_height)
+        return along_y, _AxisReads.of(self.columns[fine_columns], chunk_width)
+
+    def _before_coarsening(self, rows: slice, columns: slice) -> tuple[slice, slice]:
+        height, width = self.grid.shape
+        top, bottom, _ = rows.indices(height)
+        left, right, _ = columns.indices(width)
+        factor = self.factor
+        return slice(top * factor, bottom * factor), slice(left * factor, right * factor)
 
 
 def cut_to_region(whole: Orientation, region: Region) -> Orientation:

@@ -16,15 +16,17 @@ from wx_assets.config.sources import ReadOptions
 from wx_assets.sources.cf.arrays import Array
 from wx_assets.sources.formats.container import ZARR_MARKS
 from wx_assets.sources.model.found import DAMAGE_ERRORS, ChangedError
+from wx_assets.sources.remote.spans import Span
+from wx_assets.sources.stores.chunk_statuses import ChunkStatuses, denies_absent_keys
+from wx_assets.sources.stores.remote_chunks import RemoteChunks
 from wx_assets.sources.stores.zarr_fill import with_zarr_fill
 from wx_catalog.errors import WxError
 from wx_catalog.storage.location import Location
 from wx_catalog.storage.status import Entries, FileStatus
 from wx_catalog.storage.url import Url, request_threads
 
-ChunkStatuses = Mapping[str, FileStatus | None]  # By key. None: the chunk was never written.
-
 _BLOSC_KEYS = {"cname", "clevel", "shuffle", "typesize", "blocksize"}
+_CHUNK_KEY = re.compile(r"/(c|(c[./])?\d+([./]\d+)*)$")
 _CHUNK_NAME = re.compile(r"c/|(c\.)?\d+(\.\d+)*")
 
 
@@ -77,22 +79,37 @@ class ReadOnlyStore(Store):
             content = _read_part(file, byte_range, status)
         except (FileNotFoundError, NotADirectoryError):
             return None
+        except PermissionError:
+            if denies_absent_keys(self._node_of(key)):
+                return None
+            raise
         return _without_unknown_blosc_keys(content) if key.endswith("zarr.json") else content
+
+    def _node_of(self, key: str) -> Location:
+        """The folder of the array or the group that a key belongs to."""
+        if key.rpartition("/")[2].startswith((".z", "zarr.json")):
+            return (self._location / key).parent
+        return self._location / _CHUNK_KEY.sub("", key)
 
 
 class FingerprintedStore(ReadOnlyStore):
     """A store of one array, which gives only what was fingerprinted.
 
     The metadata come from `documents`. A chunk whose status is no longer the one in `chunks`
-    raises ChangedError.
+    raises ChangedError. Those of a remote array come through `remote`.
     """
 
     def __init__(
-        self, location: Location, documents: Mapping[str, bytes], chunks: ChunkStatuses
+        self,
+        location: Location,
+        documents: Mapping[str, bytes],
+        chunks: ChunkStatuses,
+        remote: RemoteChunks | None,
     ) -> None:
         super().__init__(location)
         self._documents = documents
         self._chunks = chunks
+        self._remote = remote
 
     def _read(self, key: str, byte_range: ByteRequest | None) -> bytes | None:
         if key in self._documents or key.startswith((".z", "zarr.json")):
@@ -100,6 +117,8 @@ class FingerprintedStore(ReadOnlyStore):
         status = self._chunks[key]
         if status is None:
             return None
+        if self._remote is not None:
+            return self._remote.read(key, _span_of(byte_range, status) if byte_range else None)
         chunk = self._location / key
         with checked_for_change(chunk, status, key):
             return _read_part(chunk, byte_range, status)
@@ -118,11 +137,15 @@ def checked_for_change(chunk: Location, status: FileStatus, key: str) -> Iterato
 def _read_part(file: Location, byte_range: ByteRequest | None, status: FileStatus | None) -> bytes:
     if byte_range is None or status is None:
         return file.read_bytes()
+    return file.read_range(*_span_of(byte_range, status))
+
+
+def _span_of(byte_range: ByteRequest, status: FileStatus) -> Span:
     if isinstance(byte_range, RangeByteRequest):
-        return file.read_range(byte_range.start, byte_range.end)
+        return byte_range.start, byte_range.end
     if isinstance(byte_range, OffsetByteRequest):
-        return file.read_range(byte_range.offset, status.size)
-    return file.read_range(max(status.size - byte_range.suffix, 0), status.size)
+        return byte_range.offset, status.size
+    return max(status.size - byte_range.suffix, 0), status.size
 
 
 def _without_unknown_blosc_keys(document: bytes) -> bytes:
@@ -161,9 +184,11 @@ def list_arrays(location: Location) -> ZarrListing:
     groups = [root]
     while groups:
         group = groups.pop()
-        for name in _member_names(location, group):
+        names = _member_names(location, group)
+        opening = [request_threads("arrays", 16).submit(group.__getitem__, name) for name in names]
+        for name, opened in zip(names, opening, strict=True):
             try:
-                member = group[name]
+                member = opened.result()
             except (ConnectionError, PermissionError):
                 raise
             except KeyError:

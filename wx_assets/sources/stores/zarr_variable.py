@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
-from math import ceil, prod
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -41,10 +41,9 @@ from wx_assets.sources.stores.blocks import (
     select_steps,
     with_correction,
 )
+from wx_assets.sources.stores.chunk_statuses import ChunkStatuses, FoundChunks, find_chunks
+from wx_assets.sources.stores.remote_chunks import RemoteChunks
 from wx_assets.sources.stores.written_period import OUTSIDE_WRITTEN_PERIOD, WrittenPeriod
-from wx_assets.sources.stores.zarr_access import (
-    ChunkStatuses,
-)
 from wx_assets.sources.stores.zarr_fill import fill_corrections, is_fill_ambiguous
 from wx_assets.sources.stores.zarr_reading import ZarrBlock
 from wx_catalog.errors import SettingNeededError, WxError
@@ -52,10 +51,12 @@ from wx_catalog.hashing import digest
 from wx_catalog.storage.location import Location
 from wx_catalog.times import TimeAxis
 
-_LISTED_PER_REQUEST = 100  # Listing this many objects costs about as much as asking for one.
-_MAX_ASKED_WITHOUT_LISTING = 8
 _STEPS_TRIED = 32  # For a static field: so many first steps, and as many spread over the rest.
 _MAX_VALUES_LOOKED_AT = 1 << 25  # To tell whether one field is blank.
+_DENIED_NOTE = (
+    "the server denies some chunks, as it does any key that it lacks, so they count as never "
+    "written. If they are there, ask for the right to read them"
+)
 
 
 @dataclass(frozen=True)
@@ -119,11 +120,11 @@ class ZarrVariable:
             start: self._chunk_keys(piece.steps or [0], channels, rows, columns)
             for start, piece in pieces.items()
         }
-        statuses = self._chunk_statuses(sorted(set().union(*keys.values())))
+        statuses, denied = self._find_chunks(sorted(set().union(*keys.values())))
         blocks = {}
         for start, piece in pieces.items():
             chunks = {key: statuses.get(key) for key in keys[start]}
-            blocks[start] = self._block(piece, chunks)
+            blocks[start] = self._block(piece, chunks, has_denied=not denied.isdisjoint(chunks))
         return blocks
 
     def is_cut_short(self, selection: Selection) -> bool:
@@ -146,7 +147,7 @@ class ZarrVariable:
             return False
         height, width = self._slicing.map_shape(self.array)
         keys = self._chunk_keys([step], [channel], np.arange(height), np.arange(width))
-        statuses = self._chunk_statuses(keys)
+        statuses, _ = self._find_chunks(keys)
         if not any(statuses.get(key) for key in keys):
             return False
         if self.root.reads_are_cheap and height * width <= _MAX_VALUES_LOOKED_AT:
@@ -157,8 +158,10 @@ class ZarrVariable:
                 return not np.isnan(field).all()
         return True
 
-    def _block(self, piece: Piece, chunks: ChunkStatuses) -> ZarrBlock:
+    def _block(self, piece: Piece, chunks: ChunkStatuses, *, has_denied: bool) -> ZarrBlock:
         notes = self._notes_on_absent_chunks() if None in chunks.values() else []
+        if has_denied:
+            notes.append(_DENIED_NOTE)
         if not self.flattened:
             for cause in fill_corrections(self.stored):
                 piece = with_correction(piece, cause)
@@ -172,6 +175,7 @@ class ZarrVariable:
         salt = digest([self._decoding, self.flattened, contents_digest(contents)])
         if missing_steps or self.channel_numbers:
             salt = digest([salt, missing_steps, self.channel_numbers])
+        remote = RemoteChunks(self._location, chunks, is_sharded=bool(self.stored.shards))
         return ZarrBlock(
             location=self._location,
             documents=self._documents,
@@ -182,6 +186,7 @@ class ZarrVariable:
             options=self.options,
             channel_numbers=self.channel_numbers,
             missing_steps=missing_steps,
+            remote=None if self.root.reads_are_cheap else remote,
         )
 
     def _unmarked_missing_steps(self, piece: Piece, chunks: ChunkStatuses) -> list[int]:
@@ -344,17 +349,9 @@ class ZarrVariable:
         ]
         return [self.stored.metadata.encode_chunk_key(position) for position in product(*numbers)]
 
-    def _chunk_statuses(self, keys: list[str]) -> ChunkStatuses:
-        """Ask for each chunk's status, or list all of the array's chunks if that is quicker."""
-        location = self._location
+    def _find_chunks(self, keys: list[str]) -> FoundChunks:
         axes = zip(self.stored.shape, self._object_shape, strict=True)
-        chunk_count = prod(ceil(length / size) for length, size in axes)
-        if len(keys) > max(chunk_count / _LISTED_PER_REQUEST, _MAX_ASKED_WITHOUT_LISTING):
-            listed = location.file_statuses()
-            if listed is not None:
-                return listed
-        statuses = location.run_reads(lambda key: (location / key).status(), keys)
-        return dict(zip(keys, statuses, strict=True))
+        return find_chunks(self._location, keys, [ceil(length / size) for length, size in axes])
 
     def _notes_on_absent_chunks(self) -> list[str]:
         """Zarr does not write a chunk of zeros, so only the user can tell if one was lost."""

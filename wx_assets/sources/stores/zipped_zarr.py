@@ -194,9 +194,10 @@ class ZipPath:
         """The folder's listing, which is empty if the folder is not there."""
         return dict(_directory_of(self.archive).folders.get(self.path, {}))
 
-    def file_statuses(self) -> dict[str, FileStatus]:
-        """Every member under the folder, by relative path."""
-        return dict(_directory_of(self.archive).files_under(self.path))
+    def file_statuses(self, prefix: str = "") -> dict[str, FileStatus]:
+        """The members under the folder whose relative paths start with `prefix`, by those paths."""
+        files = _directory_of(self.archive).files_under(self.path)
+        return {path: status for path, status in files if path.startswith(prefix)}
 
     def read_bytes(self) -> bytes:
         """The whole member, which must pass its checksum."""
