@@ -2,7 +2,7 @@
 
 `python -m benchmarks.distant web FOLDER` serves files, and `... proxy PORT` stands before another
 server. Each prints its port. The kernel moves the bytes, so that the clients get most of the CPU.
-A line on standard input is answered with the number of requests so far.
+A line on standard input is answered with the number of requests so far, and of bytes sent.
 """
 
 import fcntl
@@ -22,6 +22,7 @@ _REQUEST = re.compile(rb"(GET|HEAD|PUT|POST|DELETE) /\S* HTTP/1.1\r\n")
 _RANGE = re.compile(rb"\r\nrange: bytes=(\d*)-(\d*)", re.IGNORECASE)
 _BLOCK = 1 << 20
 _requests = []
+_sent = []
 
 
 class Distant:
@@ -30,8 +31,14 @@ class Distant:
         self.address = f"http://127.0.0.1:{process.stdout.readline().strip()}"
 
     def requests(self):
+        return self._counts()[0]
+
+    def bytes_sent(self):
+        return self._counts()[1]
+
+    def _counts(self):
         print(file=self._process.stdin, flush=True)
-        return int(self._process.stdout.readline())
+        return [int(count) for count in self._process.stdout.readline().split()]
 
 
 @contextmanager
@@ -64,7 +71,10 @@ def _serve_files(client, folder):
                 start = int(wanted[1] or max(size - int(wanted[2]), 0))
                 end = min(int(wanted[2]) + 1, size) if wanted[1] and wanted[2] else size
                 status = f"206 Partial Content\r\nContent-Range: bytes {start}-{end - 1}/{size}"
-            client.sendall(f"HTTP/1.1 {status}\r\nContent-Length: {end - start}\r\n\r\n".encode())
+            status += f'\r\nETag: "{os.fstat(file.fileno()).st_mtime_ns}"'
+            reply = f"HTTP/1.1 {status}\r\nContent-Length: {end - start}\r\n\r\n".encode()
+            client.sendall(reply)
+            _sent.append(len(reply) + (end - start) * (method == b"GET"))
             while method == b"GET" and start < end:
                 start += os.sendfile(client.fileno(), file.fileno(), start, end - start)
 
@@ -88,6 +98,7 @@ def _pass_replies(server, client):
     fcntl.fcntl(into, fcntl.F_SETPIPE_SZ, _BLOCK // 4)
     try:
         while size := os.splice(server.fileno(), into, _BLOCK):
+            _sent.append(size)
             while size:
                 size -= os.splice(out, client.fileno(), size)
     finally:
@@ -118,7 +129,7 @@ def main(kind, target):
     print(listener.getsockname()[1], flush=True)
     _in_thread(_accept, listener, (_serve_files if kind == "web" else _relay, target))
     while sys.stdin.readline():
-        print(len(_requests), flush=True)
+        print(len(_requests), sum(_sent), flush=True)
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ def test_long_chunks_are_decoded_once(site, monkeypatch, chunks):
 def test_compressed_sources_go_to_processes(site, monkeypatch):
     data = weather(steps=60)
     write_hdf5(site.data / "a.h5", data, chunks=(1, 3, 5, 8), compression="gzip")
-    monkeypatch.setattr(pending_shards, "_BYTES_WORTH_PROCESSES", 0)
+    monkeypatch.setattr(pending_shards, "BYTES_WORTH_PROCESSES", 0)
     # This breaks reading in this process alone.
     monkeypatch.setattr("wx_assets.sources.formats.yearly.YearlyHDF5.read", None)
     ds = site.configure(executor={"workers": 2}).built()

@@ -245,3 +245,11 @@ def test_a_server_that_denies_absent_keys(site, tmp_path, version):
         web.refuses = lambda target: 403 if target.startswith("/s/b/") else refuses(target)
         with pytest.raises(WxError, match="cannot be read .the server answers 403"):
             site.build()
+
+
+@pytest.mark.parametrize("path", ["catalog", "catalog/datasets/era5"])
+def test_a_signed_catalog_as_a_source(site, tmp_path, path):
+    Site(tmp_path / "served").built(truth := weather(steps=4))
+    with web_server(tmp_path / "served") as web:
+        web.refuses = lambda target: None if target.endswith("?sig=abc") else 403
+        assert_holds(site.built(source=f"{web.address}/{path}?sig=abc"), truth)

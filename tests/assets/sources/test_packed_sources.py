@@ -36,7 +36,7 @@ def test_many_files_are_unpacked_once_into_few(site, tmp_path, monkeypatch, shor
     monkeypatch.setattr(unpacked, "_shared", unpacked._SharedContainers())
     monkeypatch.setattr(unpacked, "_MAX_FILES", 2)
     monkeypatch.setattr(descriptions, "_FILES_WORTH_PROCESSES", 5)
-    monkeypatch.setattr(pending_shards, "_BYTES_WORTH_PROCESSES", 0)
+    monkeypatch.setattr(pending_shards, "BYTES_WORTH_PROCESSES", 0)
     truth = weather(steps=12, channels=["t2m"])
     for step in range(12):
         write_grib(tmp_path / "plain", truth[[step]])

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
@@ -33,6 +33,7 @@ from wx_catalog.hashing import array_digest, digest
 from wx_catalog.storage.address import public_address
 from wx_catalog.storage.location import Location
 from wx_catalog.storage.status import FileStatus
+from wx_catalog.storage.url import Url
 
 _FORMAT = "wx dataset"
 _STATIC = "static"  # Names the piece, and the block, of the fields that have no time axis.
@@ -187,6 +188,8 @@ def _winds_along_grid(record: dict[str, Any] | None, store: Store) -> dict[str, 
 
 def _choose_dataset(location: Location, source: SourceConfig) -> _DatasetAddress:
     if _is_dataset(location):
+        if isinstance(location, Url):  # Its signature is for the whole catalog.
+            location = replace(location, folder_query=location.parts.query)
         catalog = str(location.parent.parent.address)
         names = [location.name]
     else:
@@ -207,9 +210,10 @@ def _is_dataset(folder: Location) -> bool:
 
 def _dataset_names(catalog: Location) -> list[str]:
     """The built datasets in a folder, of which there are none unless it is a catalog."""
-    address = catalog.address
-    if isinstance(address, str) and any(mark in address for mark in "*?["):
-        return []  # A URL with a pattern or a query is no folder.
+    if isinstance(catalog, Url):
+        parts = catalog.parts
+        if parts.choices or any(mark in parts.path for mark in "*?["):
+            return []  # A pattern is no folder, nor is what a query chooses.
     datasets = catalog / "datasets"
     try:
         entries = datasets.entries()
