@@ -34,7 +34,9 @@ def test_a_run_resumes_bit_for_bit_wherever_it_moves(grown, cloud, tmp_path):
     settings = pulled.project.dataset("era5").training
     assert settings.record() == TrainingSettings(**SMALL).record()
     assert pulled.command_json("lineage", "moved") == home.command_json("lineage", "moved")
-    train(pulled.folder, "moved", settings.model_copy(update={"steps": 8, "devices": 1}), Recorder())
+    train(
+        pulled.folder, "moved", settings.model_copy(update={"steps": 8, "devices": 1}), Recorder()
+    )
     push(pulled.catalog, "gs://b/c", run="moved")
     with pytest.raises(WxError, match="its run 'moved' is another one, or is further on"):
         push(home.catalog, "gs://b/c", run="moved")
