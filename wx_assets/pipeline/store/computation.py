@@ -5,6 +5,7 @@ together the channels that read the same fields, so that each is read once.
 """
 
 from collections.abc import Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass, field
 from math import prod
 from typing import NamedTuple
@@ -20,6 +21,7 @@ from wx_assets.pipeline.recipes.steps import SourceField, StaticInput
 from wx_assets.pipeline.recipes.tracing import source_channels_of
 from wx_assets.pipeline.store.plan import runs
 from wx_assets.pipeline.store.spill import Tile
+from wx_assets.sources.model.found import OpenFiles
 from wx_assets.sources.model.spatial_subset import Fields
 from wx_catalog.regridding import Regridding
 
@@ -82,17 +84,23 @@ class Computation:
         Returns the bytes read from local source files, as float32.
         """
         prefetch(self._remote_reads())
-        reader = _SourceReader(self)
-        for group in self.groups:
-            for start in range(0, len(self.times), group.block_steps):
-                block = slice(start, start + group.block_steps)
-                times = self.times[block]
-                evaluator = _BlockEvaluator(self.fixed, reader, group.bundles)
-                for recipe, channel in self.known.items():
-                    evaluator.remember(recipe, times, out[channel][block])
-                for channel, recipe in group.recipes.items():
-                    evaluator.fill(recipe, times, out[channel][block])
+        with closing(OpenFiles()) as files:
+            reader = _SourceReader(self, files)
+            for group in self.groups:
+                self._fill_group(group, reader, out)
         return reader.bytes_read
+
+    def _fill_group(
+        self, group: ChannelGroup, reader: "_SourceReader", out: Mapping[int, Values]
+    ) -> None:
+        for start in range(0, len(self.times), group.block_steps):
+            block = slice(start, start + group.block_steps)
+            times = self.times[block]
+            evaluator = _BlockEvaluator(self.fixed, reader, group.bundles)
+            for recipe, channel in self.known.items():
+                evaluator.remember(recipe, times, out[channel][block])
+            for channel, recipe in group.recipes.items():
+                evaluator.fill(recipe, times, out[channel][block])
 
     def _remote_reads(self) -> Iterator[PlannedRead]:
         """What `fill` will read straight from remote files."""
@@ -112,8 +120,9 @@ class Computation:
 class _SourceReader:
     """Reads source channels at any valid times, from their files or from scratch files."""
 
-    def __init__(self, computation: Computation) -> None:
+    def __init__(self, computation: Computation, files: OpenFiles) -> None:
         self.bytes_read = 0
+        self._files = files
         self.series = computation.series
         self._tiles = computation.tiles
 
@@ -143,7 +152,7 @@ class _SourceReader:
                 for steps, target in reads:
                     tile.copy_into(steps, channels, target)
             return
-        with source.file.opened() as opened:
+        with self._files.opened(source.file) as opened:
             for steps, target in reads:
                 source.read(opened, steps, channels, target)
                 self.bytes_read += source.counted_bytes(target.nbytes)

@@ -183,12 +183,14 @@ def _netcdf4_array(variable: Any, hdf5_dataset: Any) -> Array:
     """h5netcdf knows the variable's dimensions, and h5py how it is stored."""
     shape = variable.shape
     is_short_coordinate = len(shape) == 1 and shape > hdf5_dataset.shape
+    # h5netcdf pads short arrays and decodes text, and takes a millisecond to find that out.
+    is_plain = shape == hdf5_dataset.shape and hdf5_dataset.dtype.kind in "fiu"
     return Array(
         dims=variable.dimensions,
         shape=shape,
         dtype=np.dtype(object) if variable.dtype is str else np.dtype(variable.dtype),
         attrs=dict(variable.attrs),
-        read=variable.__getitem__,
+        read=(hdf5_dataset if is_plain else variable).__getitem__,
         chunks=hdf5_dataset.chunks,
         compressed=hdf5_dataset.id.get_create_plist().get_nfilters() > 0,
         rules=MissingRules(format_fills=own_fill_values(hdf5_dataset)),

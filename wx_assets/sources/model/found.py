@@ -8,7 +8,7 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -22,6 +22,7 @@ DAMAGE_ERRORS = (
     *(OSError, EOFError, ValueError, LookupError, TypeError, RuntimeError, OverflowError),
     *(AttributeError, NotImplementedError, struct.error, zipfile.BadZipFile, zlib.error),
 )
+_MAX_OPEN_FILES = 4
 
 
 class FileContent(Protocol):
@@ -64,6 +65,35 @@ class FoundFile:
         """Open the file. Any error in the block names it."""
         with naming_file(self.label), self.content.opened(self.options) as source:
             yield source
+
+
+class OpenFiles:
+    """Keeps the last few files of one task open: opening NetCDF-4 takes as long as reading 30 MB.
+
+    Only `close` finds out whether one of them has changed meanwhile.
+    """
+
+    def __init__(self) -> None:
+        self._open: dict[FoundFile, tuple[ExitStack, Source]] = {}  # The longest unused first.
+
+    @contextmanager
+    def opened(self, file: FoundFile) -> Iterator[Source]:
+        """Like `file.opened()`, but the file stays open unless the block fails."""
+        stack, source = self._open.pop(file, (ExitStack(), None))
+        with stack:
+            if source is None:
+                source = stack.enter_context(file.opened())
+            yield source
+            self._open[file] = stack.pop_all(), source
+        if len(self._open) > _MAX_OPEN_FILES:
+            stack, _ = self._open.pop(next(iter(self._open)))
+            stack.close()
+
+    def close(self) -> None:
+        """Close all of them."""
+        with ExitStack() as closing:
+            for stack, _ in self._open.values():
+                closing.callback(stack.close)  # So that no file is named in another's error.
 
 
 class FileFault(NamedTuple):
