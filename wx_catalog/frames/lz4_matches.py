@@ -7,6 +7,8 @@ eight bytes, halves their number, and mostly gives fewer bytes too.
 The format is a series of some literal bytes and then a match, which repeats earlier bytes.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -66,7 +68,8 @@ def _write_block(
         out[size], out[size + 1] = distance & 255, distance >> 8
         size = _write_rest_of_length(length - _MIN_MATCH, out, size + 2)
         done = place = place + length
-    return _write_literals(content[done:], np.int64(0), out, size)
+    no_match: Any = np.int64(0)  # For a plain 0, Numba would compile the function once more.
+    return _write_literals(content[done:], no_match, out, size)
 
 
 @compiled(_nrt=False)

@@ -54,7 +54,7 @@ class RemoteReader:
     def read_ahead(self, steps: StreamSteps) -> Callable[[int], None]:
         """Return `ReadAhead.reach` for a stream. While that is kept, `read` uses what it gets."""
         ahead = ReadAhead(partial(self._fetch, memory=SpareMemory()), self.layout, steps)
-        self._streams = [weakref.ref(each) for each in (*self._read_aheads(), ahead)]
+        self._streams[:] = [weakref.ref(each) for each in (*self._read_aheads(), ahead)]
         return ahead.reach
 
     def shard_file(self, number: int) -> ShardFile:

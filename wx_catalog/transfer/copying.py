@@ -124,7 +124,7 @@ def _deliver(shipment: Shipment, destination: Destination, *, force: bool) -> _C
         names = {name: _put_record(destination, name, shipment) for name in shipment.records}
         moved += destination.put_artifacts([shipment.dataset])
         if shipment.run is not None:
-            record = names.get(shipment.run.pin.get("record"), names[shipment.newest_record])
+            record = names.get(shipment.run.pin.get("record", ""), names[shipment.newest_record])
             run = replace(shipment.run, pin=shipment.run.pin | {"record": record})
             earlier = RunFiles.find(destination.home_of_runs, run.name)
             if earlier is None or force or run.follows(earlier):

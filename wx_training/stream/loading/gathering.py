@@ -93,8 +93,9 @@ def _gathered(
         stored = _picked(form, kept, places, origins)
     else:
         whole = PartitionSpec()
-        specs = {"in_specs": (PartitionSpec(axes), whole, whole), "out_specs": whole}
-        stored = jax.shard_map(from_all_devices, mesh=mesh, **specs)(kept, places, origins)
+        in_specs = PartitionSpec(axes), whole, whole
+        gather = jax.shard_map(from_all_devices, mesh=mesh, in_specs=in_specs, out_specs=whole)
+        stored = gather(kept, places, origins)
     values = conversion.apply(stored, packing).reshape(form.shape)
     return jax.lax.with_sharding_constraint(values, form.sharding)
 

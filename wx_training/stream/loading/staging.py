@@ -103,7 +103,7 @@ class StagingLoader(Loader):
 
     def _convert(self, draw: Draw, sent: Sent) -> Batch:
         """Make the batch. Each device works alone, so that no thread waits on another host."""
-        shards = defaultdict(list)
+        shards: dict[str, list[jax.Array]] = defaultdict(list)
         for part, fields in self._fields.items():
             shards[part.array.name] += fields.shards(draw, sent)
         for forcings in self._forcings:

@@ -70,7 +70,8 @@ def plan_sweeps(
 
     sweeps = []
     for all_times, chunks in chunks_by_times.items():
-        has_differences = recipes["is_difference"][:, chunks[0][1] : chunks[0][2]].any(axis=1)
+        is_difference = recipes["is_difference"][:, chunks[0][1] : chunks[0][2]]
+        has_differences = np.asarray(is_difference.any(axis=1))
         for some_times, repeats_first in _few_at_a_time(all_times, has_differences):
             own_recipes = recipes[some_times]
             if repeats_first:

@@ -50,6 +50,7 @@ class Draws:
     def _origins(self, crops: Crops, step: int) -> NDArray[np.int32]:
         """Those of one batch. Drawing them for many batches at once takes hardly longer."""
         block, within = divmod(step, _STEPS_AT_ONCE)
+        origins: NDArray[np.int32]
         recent_block, origins = self._recent_origins
         if recent_block != block:
             positions = self._order.positions(block * _STEPS_AT_ONCE, _STEPS_AT_ONCE)
