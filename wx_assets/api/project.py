@@ -9,18 +9,19 @@ from typing import Any
 import pandas as pd
 from pydantic import NonNegativeFloat, PositiveInt
 
-from wx_assets.api import catalog, runs, transfer
+from wx_assets.api import catalog, transfer
 from wx_assets.api.building import build_and_warn
 from wx_assets.api.calls import fresh_modules, with_wx_errors
+from wx_assets.api.exporting import export_files
+from wx_assets.api.forecasts import write_forecast
+from wx_assets.api.runs import build_if_needed_and_train, compare_runs, score_run_or_files
 from wx_assets.config.project import LoadedProject, as_yaml
-from wx_assets.defs.launch import run_scoring
 from wx_assets.pipeline.repair import verify
 from wx_assets.pipeline.status import status
 from wx_catalog.artifacts.dataset import Dataset
 from wx_catalog.errors import WxError, listing
 from wx_catalog.settings.overrides import as_assignments
 from wx_catalog.transfer.copying import CopyOptions
-from wx_catalog.upkeep.file_uses import runs_that_used
 from wx_catalog.upkeep.history import history
 
 FilePath = str | os.PathLike[str]
@@ -117,7 +118,7 @@ class Project:
         assignments = as_assignments(settings or {})
         with self._current() as project:
             name = project.single_dataset(dataset)
-            return runs.build_if_needed_and_train(
+            return build_if_needed_and_train(
                 project, name, run, steps, version, fit=fit, assignments=assignments
             )
 
@@ -126,28 +127,70 @@ class Project:
         self,
         dataset: str | None = None,
         *,
-        run: str,
+        run: str | None = None,
+        forecasts: FilePath | Mapping[str, Any] | None = None,
         split: str | None = None,
         checkpoint: str | int = "last",
         lead_hours: float | None = None,
         start_hours: list[int] | None = None,
+        version: str | None = None,
+        members: PositiveInt | None = None,
+        regions: Mapping[str, Any] | None = None,
     ) -> pd.DataFrame:
-        """Score a run beside persistence and climatology: a row for each, by channel and lead.
+        """Score a run, or anyone's `forecasts`, beside persistence and climatology.
 
-        The table's `attrs` hold the rest of the result, such as the path of the `report`.
+        The table has a row for each, by channel and lead. Its `attrs` hold the rest of the result,
+        such as the path of the `report`. `forecasts` is a path, or a mapping as under `source:`.
+        `regions` are as in {"alps": {"lat": [44, 48], "lon": [5, 16]}}.
         """
+        from wx_training.evaluate.regions import regions_as_text
+        from wx_training.using import as_table
+
         options = {
-            "run": run,
             "split": split,
             "checkpoint": str(checkpoint),
             "lead_hours": lead_hours,
             "start_hours": start_hours,
+            "version": version,
+            "members": members,
+            "regions": regions_as_text(regions or {}),
         }
         with self._current() as project:
-            result = run_scoring(project, project.single_dataset(dataset), options)
-        scores = pd.DataFrame(result.pop("scores"))
-        scores.attrs = result
-        return scores
+            name = project.single_dataset(dataset)
+            return as_table(score_run_or_files(project, name, run, forecasts, **options))
+
+    @with_wx_errors
+    def compare(
+        self,
+        dataset: str | None = None,
+        *,
+        runs: list[str],
+        split: str | None = None,
+        checkpoint: str | int = "last",
+        lead_hours: float | None = None,
+        start_hours: list[int] | None = None,
+        version: str | None = None,
+        members: PositiveInt | None = None,
+    ) -> pd.DataFrame:
+        """Compare runs with the first of them, and return the scorecard.
+
+        Its `attrs` hold the path of the `report`, and the `settings` and the `data` that differ.
+        """
+        from wx_training.using import as_table
+
+        with self._current() as project:
+            result = compare_runs(
+                project,
+                project.single_dataset(dataset),
+                runs,
+                split=split,
+                checkpoint=str(checkpoint),
+                lead_hours=lead_hours,
+                start_hours=start_hours,
+                version=version,
+                members=members,
+            )
+        return as_table(result, "scorecard")
 
     @with_wx_errors
     def predict(
@@ -161,10 +204,17 @@ class Project:
         version: str | None = None,
         checkpoint: str | int = "last",
         force: bool = False,
+        members: PositiveInt | None = None,
+        analysis: FilePath | Mapping[str, Any] | None = None,
+        split: str | None = None,
     ) -> Report:
-        """Write a run's forecast from one time, by default the last, as NetCDF or Zarr."""
+        """Write a run's forecast from one time, by default the last, as NetCDF or Zarr.
+
+        `analysis` is `--from`: a file to start from, or a mapping as under `source:`. With `split`,
+        it writes the forecasts from all times of that split.
+        """
         with self._current() as project:
-            return runs.write_forecast(
+            return write_forecast(
                 project,
                 project.single_dataset(dataset),
                 run,
@@ -174,6 +224,9 @@ class Project:
                 version=version,
                 checkpoint=str(checkpoint),
                 force=force,
+                members=members,
+                analysis=analysis,
+                split=split,
             )
 
     @with_wx_errors
@@ -213,15 +266,15 @@ class Project:
     ) -> Report | list[Report]:
         """Trace a run, or else a dataset's latest version, back to each source file's hash.
 
-        With `file`, list the runs that used that file instead.
+        With `file`, list the runs that used that file. One that no version holds is refused.
         """
         project = self._loaded.afresh()
         if file is None:
             return catalog.trace(project, dataset, run)
         if run is not None:
             raise WxError("Name either a run, or a file with `file=`.")
-        folder = project.folder(project.single_dataset(dataset))
-        return runs_that_used(folder, project.root, Path(file).expanduser())
+        name = project.single_dataset(dataset)
+        return catalog.runs_with_file(project, [name], Path(file).expanduser())[name]
 
     @with_wx_errors
     def push(
@@ -280,9 +333,15 @@ class Project:
         format: str | list[str] | None = None,
         version: str | None = None,
         force: bool = False,
+        run: str | None = None,
+        checkpoint: str | int | None = None,
     ) -> Report:
-        """Write statistics and events into a folder, as "npy", "netcdf" or "csv", or as all."""
+        """Write statistics and events into a folder, as "npy", "netcdf" or "csv", or as all.
+
+        With `run` and the format "model", write one file for `load_model`, by default RUN.wxmodel.
+        """
         formats = [format] if isinstance(format, str) else format or []
-        project = self._loaded.afresh()
-        path = Path(to).expanduser()
-        return catalog.export_version(project, dataset, path, formats, version, force=force)
+        path = None if to == "export" else Path(to)
+        choice = None if checkpoint is None else str(checkpoint)
+        with self._current() as project:
+            return export_files(project, dataset, path, formats, version, run, choice, force=force)

@@ -1,19 +1,20 @@
-"""Training a run and forecasting with it, for the commands and `Project`."""
+"""Training, scoring and comparing runs, for the commands and `Project`."""
 
 import contextlib
-import re
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wx_assets.api.building import build_and_warn
 from wx_assets.api.catalog import open_version
 from wx_assets.api.messages import note, warn
 from wx_assets.config.project import LoadedProject
-from wx_assets.defs.launch import run_training
+from wx_assets.defs.launch import run_scoring, run_training
 from wx_catalog.artifacts.provenance import read_record
 from wx_catalog.errors import WxError
 from wx_catalog.settings.overrides import parse_overrides, with_overrides
+
+if TYPE_CHECKING:
+    from wx_assets.outside.source import GivenSource
 
 
 def build_if_needed_and_train(
@@ -53,31 +54,42 @@ def build_if_needed_and_train(
     return run_training(project, dataset, launch)
 
 
-def write_forecast(
+def score_run_or_files(
     project: LoadedProject,
     dataset: str,
-    run: str,
-    to: Path,
-    *,
-    time: Any,
-    lead_hours: float | None,
-    version: str | None,
-    checkpoint: str,
-    force: bool,
+    run: str | None,
+    forecasts: "GivenSource | None",
+    **options: Any,
 ) -> dict[str, Any]:
-    """Forecast in this process, and return what `wx predict --json` prints."""
-    from wx_training.evaluate.forecast_file import check_destination
-    from wx_training.evaluate.predict import predict
-    from wx_training.evaluate.trained_model import TrainedModel
+    """Return what `wx evaluate --json` prints. `options` are those of a `ScoringLaunch`."""
+    if (run is None) == (forecasts is None):
+        raise WxError("Name what to score: either a run with --run, or a file with --forecasts.")
+    if forecasts is None:
+        return run_scoring(project, dataset, {"run": run, **options})
 
-    if re.match(r"[a-z][a-z0-9+]+:/", str(to)):
-        raise WxError("--to takes a path, not an address. Write the forecast here, then copy it.")
-    path = to.expanduser().absolute()
-    check_destination(path)
-    if path.exists() and not force:
-        raise WxError(f"{to}: is already there. Choose another with --to, or add --force.")
+    from wx_assets.outside.forecast_search import ForecastSource
+    from wx_assets.outside.forecasts import ForecastFiles
+    from wx_assets.outside.source import parse_source, with_option_advice
+    from wx_training.evaluate.given_forecasts import evaluate_given
+
+    if options.pop("checkpoint") != "last" or options.pop("members") is not None:
+        raise WxError("--checkpoint and --members are for a run. Leave them out with --forecasts.")
+    source = parse_source(forecasts, "--forecasts", ForecastSource)
+    ds = open_version(project, dataset, options.pop("version"))
+    try:
+        files = ForecastFiles(source, ds)
+    except WxError as error:
+        raise with_option_advice(error, "--forecasts") from None
+    return evaluate_given(ds, files, warn, **options)
+
+
+def compare_runs(
+    project: LoadedProject, dataset: str, runs: Sequence[str], **options: Any
+) -> dict[str, Any]:
+    """Compare runs in this process, and return what `wx compare --json` prints."""
+    from wx_training.evaluate.comparing import compare
+    from wx_training.train.monitor import TrainingMonitor
+
     folder = project.folder(project.single_dataset(dataset))
     with contextlib.chdir(project.root):  # A model of the user's own is imported from there.
-        model = TrainedModel(folder, run, checkpoint, warn)
-        ds = model.ds if version is None else open_version(project, dataset, version)
-        return predict(model, ds, time, lead_hours, path)
+        return compare(folder, runs, TrainingMonitor(), **options)

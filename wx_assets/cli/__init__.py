@@ -13,7 +13,19 @@ from typing import Any
 import typer
 from typer.core import TyperCommand
 
-from wx_assets.cli import bench, build, demo, init, lineage, runs, transfer, ui, upkeep, versions
+from wx_assets.cli import (
+    bench,
+    build,
+    demo,
+    export,
+    init,
+    lineage,
+    runs,
+    transfer,
+    ui,
+    upkeep,
+    versions,
+)
 from wx_assets.cli.output import warn
 from wx_catalog.errors import WxError
 from wx_catalog.runtime.process import as_command
@@ -58,8 +70,9 @@ _add_commands(
 _add_commands(
     "Runs",
     {
-        runs.train: "Example: wx train era5 --run first --steps 500",
+        runs.train: "Example: wx train era5 --run first --steps 600 --fit",
         runs.evaluate: "Example: wx evaluate era5 --run first --split val",
+        runs.compare: "Example: wx compare era5 first second",
         runs.predict: "Example: wx predict era5 --run first --time 2024-07-01T00",
         lineage.lineage: "Examples: wx lineage first; wx lineage --file data/2020.nc",
     },
@@ -75,7 +88,7 @@ _add_commands(
         transfer.pull: "Example: wx pull s3://bucket/catalog era5 --version paper",
         upkeep.verify: "Example: wx verify --repair",
         upkeep.gc: "Example: wx gc --dry-run",
-        upkeep.export: "Example: wx export era5 --to stats --format npy",
+        export.export: "Example: wx export era5 --to stats --format npy",
     },
 )
 

@@ -1,5 +1,6 @@
-"""`wx train`, `wx evaluate` and `wx predict`: training a run, scoring it, and forecasting."""
+"""`wx train`, `evaluate`, `compare` and `predict`: training runs, scoring them, and forecasting."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,11 +8,19 @@ import typer
 
 from wx_assets.cli.options import DEFAULT_CONFIG, AsJson, Config, load_project, print_result
 from wx_assets.cli.output import show_table
+from wx_catalog.errors import listing
 
 DatasetName = Annotated[str, typer.Argument(help="A dataset in wx.yaml.")]
 RunName = Annotated[str, typer.Option(help="The run's name.")]
 CheckpointName = Annotated[str, typer.Option(help="last, best or a step.")]
 LeadHours = Annotated[float | None, typer.Option(help="The longest lead. Default: 72.")]
+ScoredSplit = Annotated[str | None, typer.Option(help="Default: test, else val.")]
+StartHours = Annotated[
+    list[int] | None, typer.Option(min=0, max=23, help="Start at this hour only. Repeatable.")
+]
+Members = Annotated[
+    int | None, typer.Option(min=1, help="An ensemble's size. Default: as in training.")
+]
 
 
 def train(
@@ -51,44 +60,118 @@ def _show_training(result: dict[str, Any]) -> None:
 
 def evaluate(
     dataset: DatasetName,
-    run: RunName,
-    split: Annotated[str | None, typer.Option(help="Default: test, else val.")] = None,
+    run: Annotated[str | None, typer.Option(help="The run to score.")] = None,
+    forecasts: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Or anyone's forecasts: a file, folder, glob or URL."),
+    ] = None,
+    split: ScoredSplit = None,
     checkpoint: CheckpointName = "last",
     lead_hours: LeadHours = None,
-    start_hour: Annotated[
-        list[int] | None, typer.Option(min=0, max=23, help="Start at this hour only. Repeatable.")
+    start_hour: StartHours = None,
+    version: Annotated[
+        str | None, typer.Option(help="The data to score on. Default: the run's, or the latest.")
+    ] = None,
+    members: Members = None,
+    region: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=S,N,W,E", help="Score this box apart, too. Repeatable."),
     ] = None,
     config: Config = DEFAULT_CONFIG,
     as_json: AsJson = False,
 ) -> None:
-    """Score a run beside persistence and climatology, and write a report."""
-    from wx_assets.defs.launch import run_scoring
+    """Score a run, or anyone's forecasts, beside persistence and climatology, with a report."""
+    from wx_assets.api.runs import score_run_or_files
 
-    options = {
-        "run": run,
-        "split": split,
-        "checkpoint": checkpoint,
-        "lead_hours": lead_hours,
-        "start_hours": start_hour or None,
-    }
-    result = run_scoring(load_project(config), dataset, options)
+    result = score_run_or_files(
+        load_project(config),
+        dataset,
+        run,
+        forecasts,
+        split=split,
+        checkpoint=checkpoint,
+        lead_hours=lead_hours,
+        start_hours=start_hour or None,
+        version=version,
+        members=members,
+        regions=region or None,
+    )
     print_result(result, show_scores, as_json=as_json)
 
 
 def show_scores(result: dict[str, Any]) -> None:
-    """Print each channel's RMSE at 6 hours, 24 hours and the longest lead."""
-    print(f"RMSE of run {result['run']} at step {result['step']}, on the split {result['split']}:")
-    longest_lead = max(score["lead_hours"] for score in result["scores"])
-    # The scores of one channel and lead come in the order of the table's last three columns.
+    """Print each channel's RMSE at the shortest lead, 24 hours and the longest."""
+    subject = result.get("forecasts") or f"run {result['run']} at step {result['step']}"
+    print(f"RMSE of {subject}, on the split {result['split']}:")
+    header = ["channel", "lead", "model", "persistence", "climatology"]
+    # The scores of one channel and lead come in the order of those last three columns.
     rows: dict[tuple[str, str], list[str]] = {}
-    for score in result["scores"]:
-        if score["lead_hours"] not in (6, 24, longest_lead):
-            continue
-        channel = f"{score['channel']} ({score['units']})" if score["units"] else score["channel"]
-        lead = f"{score['lead_hours']:g} h"
-        row = rows.setdefault((channel, lead), [channel, lead])
-        row.append(f"{score['rmse']:.4g}")
-    show_table(("channel", "lead", "model", "persistence", "climatology"), rows.values())
+    of_ensemble: dict[tuple[str, str], list[str]] = {}
+    for labels, score in _headlines(result["scores"]):
+        rows.setdefault(labels, list(labels)).append(_number(score["rmse"]))
+        if "crps" in score and score["forecast"] == "model":
+            of_ensemble[labels] = [_number(score["crps"]), _number(score["spread_skill"])]
+    if of_ensemble:
+        header += ["model's CRPS", "spread/skill"]
+    show_table(header, (row + of_ensemble.get(labels, []) for labels, row in rows.items()))
+    print(f"Report: {result['report']}")
+
+
+def _headlines(rows: list[dict[str, Any]]) -> Iterator[tuple[tuple[str, str], dict[str, Any]]]:
+    """The rows of a few leads, each with the labels of its channel and its lead."""
+    leads = [row["lead_hours"] for row in rows]
+    shown = (min(leads), 6, 24, max(leads))
+    for row in rows:
+        if row["lead_hours"] in shown:
+            channel = f"{row['channel']} ({row['units']})" if row["units"] else row["channel"]
+            yield (channel, f"{row['lead_hours']:g} h"), row
+
+
+def _number(value: float | None, form: str = ".4g") -> str:
+    return "" if value is None else format(value, form)
+
+
+def compare(
+    dataset: DatasetName,
+    runs: Annotated[list[str], typer.Argument(help="Two or more. The first is the reference.")],
+    split: ScoredSplit = None,
+    checkpoint: CheckpointName = "last",
+    lead_hours: LeadHours = None,
+    start_hour: StartHours = None,
+    version: Annotated[
+        str | None, typer.Option(help="The data to score on. Default: the first run's.")
+    ] = None,
+    members: Members = None,
+    config: Config = DEFAULT_CONFIG,
+    as_json: AsJson = False,
+) -> None:
+    """Show what differs between runs, and which differences in their scores are real."""
+    from wx_assets.api.runs import compare_runs
+
+    result = compare_runs(
+        load_project(config),
+        dataset,
+        runs,
+        split=split,
+        checkpoint=checkpoint,
+        lead_hours=lead_hours,
+        start_hours=start_hour or None,
+        version=version,
+        members=members,
+    )
+    print_result(result, _show_comparison, as_json=as_json)
+
+
+def _show_comparison(result: dict[str, Any]) -> None:
+    print(f"Settings that differ: {listing(result['settings'])}.")
+    print(f"Data that differs: {listing(result['data'])}.")
+    print(f"RMSE against run {result['runs'][0]}, on the split {result['split']}:")
+    rows = []
+    for labels, row in _headlines([row for row in result["scorecard"] if row["score"] == "rmse"]):
+        change, low, high = (_number(row[key], "+.1%") for key in ("change", "low", "high"))
+        interval = f"{low} to {high}" if low and high else ""
+        rows.append([row["run"], *labels, _number(row["value"]), change, interval, row["verdict"]])
+    show_table(("run", "channel", "lead", "RMSE", "change", "95% interval", ""), rows)
     print(f"Report: {result['report']}")
 
 
@@ -102,16 +185,22 @@ def predict(
     to: Annotated[Path, typer.Option(help="The file to write: .nc or .zarr.")] = Path(
         "forecast.nc"
     ),
+    analysis: Annotated[
+        str | None,
+        typer.Option("--from", metavar="FILE", help="Start from this analysis, not the dataset."),
+    ] = None,
     version: Annotated[
         str | None, typer.Option(help="Start from this version's data. Default: the run's.")
     ] = None,
+    split: Annotated[str | None, typer.Option(help="Start from every time of this split.")] = None,
+    members: Members = None,
     checkpoint: CheckpointName = "last",
     force: Annotated[bool, typer.Option("--force", help="Replace a file that exists.")] = False,
     config: Config = DEFAULT_CONFIG,
     as_json: AsJson = False,
 ) -> None:
-    """Write a run's forecast from one time as CF NetCDF or Zarr."""
-    from wx_assets.api.runs import write_forecast
+    """Write a run's forecast from one time, or from a whole split, as CF NetCDF or Zarr."""
+    from wx_assets.api.forecasts import write_forecast
 
     result = write_forecast(
         load_project(config),
@@ -123,9 +212,16 @@ def predict(
         version=version,
         checkpoint=checkpoint,
         force=force,
+        members=members,
+        analysis=analysis,
+        split=split,
     )
     print_result(result, _show_forecast, as_json=as_json)
 
 
 def _show_forecast(result: dict[str, Any]) -> None:
-    print("Wrote {steps} steps from {start} until {end} to {path}.".format_map(result))
+    what = f"{result['starts']} forecasts of " if "starts" in result else ""
+    what += f"{result['steps']} steps"
+    if result["members"] > 1:
+        what += f" and {result['members']} members"
+    print(f"Wrote {what} from {result['start']} until {result['end']} to {result['path']}.")

@@ -1,7 +1,7 @@
 """The setting `source`: where a dataset's files are, and what they do not say themselves."""
 
 from collections.abc import Collection, Iterator
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -103,6 +103,8 @@ class ReadOptions(Settings):
     preliminary: bool | None = None
     reader: str | None = None
     _grid_file: Any = PrivateAttr(default=None)
+    # Whether to describe all members, and say of each time when its forecast starts. No build does.
+    as_forecasts: ClassVar[bool] = False
 
     @model_validator(mode="after")
     def _check_start(self) -> Self:

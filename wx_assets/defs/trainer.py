@@ -95,7 +95,12 @@ def _train_or_score(request: dict[str, Any], monitor: TrainingMonitor) -> dict[s
     if request["action"] == "evaluate":
         from wx_training.evaluate.evaluation import evaluate
 
-        return evaluate(folder, request["run"], monitor, **request["options"])
+        result = evaluate(folder, request["run"], monitor, **request["options"])
+        return {key: value for key, value in result.items() if key != "spectra"}  # They are long.
+    if request["action"] == "compare":
+        from wx_training.evaluate.comparing import compare
+
+        return compare(folder, request["runs"], monitor, **request["options"])
     from wx_training.train.run import train
 
     settings = TrainingSettings(**request["settings"])

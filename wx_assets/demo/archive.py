@@ -24,7 +24,7 @@ datasets:
       train: [2001, 2002-08]
       val: [2002-09, 2002-10]
       test: [2002-11, null]
-    training: {{steps: 600, decay_steps: 600, rollout: {{500: 4}}, validate_every: 300}}
+    training: {{steps: 600, schedule: fit, rollout: {{500: 4}}, validate_every: 300}}
 """
 
 

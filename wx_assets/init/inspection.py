@@ -84,6 +84,7 @@ def init_project(
         if recipe and "recipe" not in report:  # No header could be read to fit it to.
             settings = recipe.settings | settings
 
+    settings["training"] = {"schedule": "fit", **settings.get("training", {})}
     if is_url(source):
         settings["automation"] = {"watch": False}
     offers = advice.offers | ({"encoding": "compact"} if "compact_saving" in report else {})

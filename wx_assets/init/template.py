@@ -29,7 +29,7 @@ _COMMENTS = {
     "period": "The time that every variable covers. Later data joins only if the end is null.",
     "splits": "Both ends count: 2023 is the whole year. null leaves an end open.",
     "stats": "",
-    "training": "",
+    "training": "`schedule: fit` fits the learning rate and the rollouts to a run's `steps`.",
     "automation": "`wx ui` would otherwise list the remote source every few seconds.",
 }
 _OFFERS = {

@@ -72,6 +72,11 @@ def result_name(kind: str, split: str) -> str:
         return f"{kind}-{digest(split, 8)}"
 
 
+def shared_report(folder: DatasetFolder, title: str, subject: Any) -> Path:
+    """Return the path of a report that is no single run's. Each `subject` has its own."""
+    return folder.results.path / "reports" / f"{title[:80]}-{digest(subject, 8)}.html"
+
+
 def lineage(folder: DatasetFolder, run: str) -> dict[str, Any]:
     """Trace a run from its scores and last checkpoint back to the hash of each source file."""
     pin = pin_of(folder, run)

@@ -19,8 +19,11 @@ from pydantic import (
     PositiveInt,
 )
 
-from wx_catalog.errors import differences
+from wx_catalog.errors import differences, listing
 from wx_catalog.settings.base import Settings
+
+LOSS_NAMES = ("mse", "mae", "crps")
+MAX_MEMBERS = 1000
 
 
 def _number_as_schedule(value: Any) -> Any:
@@ -41,6 +44,12 @@ def _refuse_repeats(names: list[str]) -> list[str]:
         if names.count(name) > 1:
             raise ValueError(f"{name!r} is listed twice. List it once")
     return names
+
+
+def _check_loss(name: str) -> str:
+    if name not in LOSS_NAMES and ":" not in name:
+        raise ValueError(f"{name!r} is none of {listing(LOSS_NAMES)}, nor your own as module:name")
+    return name
 
 
 # From each training step on, the number of time steps that the model is rolled out.
@@ -86,7 +95,9 @@ class TrainingSettings(Settings):
     input_only: TextList = []
     output_only: TextList = []
     forcings: Annotated[TextList, AfterValidator(_refuse_repeats)] = list(_USUAL_FORCINGS)
-    loss: Literal["mse", "mae"] = "mse"
+    loss: Annotated[str, AfterValidator(_check_loss)] = "mse"
+    members: int = Field(default=1, ge=1, le=MAX_MEMBERS)
+    ema: float | None = Field(default=None, gt=0, lt=1)
     channel_weights: dict[str, NonNegativeFloat] = {}
     level_weights: LevelWeights | None = None
     lead_weights: Literal["falling", "equal"] = "falling"
@@ -96,6 +107,8 @@ class TrainingSettings(Settings):
     validation_windows: PositiveInt = 256
     checkpoint_every: PositiveInt = 500
     keep_checkpoints: int = Field(default=3, ge=2)
+    recompute: bool = False
+    tensorboard: bool = False
     devices: PositiveInt | None = None
     launcher: TextList = []
 
@@ -129,12 +142,16 @@ class TrainingSettings(Settings):
         "level_weights": None,
         "lead_weights": "falling",
         "schedule": "fixed",
+        "members": 1,
+        "ema": None,
     }
     # Settings that do not affect the weights, and that no record holds.
     NOT_RECORDED: ClassVar[set[str]] = {
         "steps",
         "checkpoint_every",
         "keep_checkpoints",
+        "recompute",
+        "tensorboard",
         "devices",
         "launcher",
     }

@@ -1,4 +1,4 @@
-"""Using a trained run: its scores, the report of them, and single forecasts.
+"""Using trained runs, and anyone's forecasts: scores, reports, comparisons and forecast files.
 
-A new score goes in score_definitions.py.
+Start at evaluation.py. A new score goes in score_definitions.py.
 """

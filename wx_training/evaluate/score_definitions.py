@@ -1,37 +1,46 @@
-"""The scores of a forecast: RMSE, ACC and bias, as WeatherBench 2 defines them.
+"""The scores of a forecast and of an ensemble, as WeatherBench 2 defines them.
 
 A score is worked out in two parts, as in WeatherBench-X. Its *statistics* give one number for each
-start time and channel, so their sums merge over batches. Its *final step* turns their means over
-all start times into the score. RMSE, for example, takes its root only after the mean.
+forecast, channel and region, so their sums merge over batches. Its *final step* turns their means
+over all start times into the score. RMSE, for example, takes its root only after the mean.
 
 To add a score, write its statistics here, add a line to `SCORES`, and raise `REVISION`. It then
 appears in the results and in the report.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """Forecasts beside the truth at one lead: each (start, channel, lat, lon), physical units."""
+    """Forecasts beside the truth, in physical units. A single forecast is one member."""
 
-    forecast: jax.Array
-    truth: jax.Array
+    members: jax.Array  # (forecast, member, channel, point)
+    truth: jax.Array  # (forecast, channel, point), as are the next two.
     climatology: jax.Array
-    weights: jax.Array  # Each point's area, or 0 where it is missing or not scored.
+    is_scored: jax.Array  # False where a value is missing.
+    areas: jax.Array  # (point, region): each point's area, or 0 outside the region.
+
+    @property
+    def errors(self) -> jax.Array:
+        """Each member minus the truth."""
+        return self.members - self.truth[:, None]
 
     def area_mean(self, values: jax.Array) -> jax.Array:
-        """Average over the scored points, giving (start, channel). NaN if there are none."""
-        weighted = jnp.where(self.weights > 0, self.weights * values, 0)
-        return weighted.sum((-2, -1)) / self.weights.sum((-2, -1))
+        """Average over the scored points, giving (forecast, channel, region). NaN without any."""
+        scored = jnp.where(self.is_scored, values, 0)
+        total = jnp.matmul(scored, self.areas[None], precision="highest")
+        weights = self.is_scored.astype(jnp.float32)
+        return total / jnp.matmul(weights, self.areas[None], precision="highest")
 
 
-# Gives (start, channel). A start for which it is NaN is left out of the mean.
+# Gives (forecast, channel, region). A forecast for which it is NaN is left out of the mean.
 Statistic = Callable[[Comparison], jax.Array]
 
 
@@ -42,19 +51,24 @@ class Score:
     name: str  # Its key in the results.
     label: str  # Its name in the report.
     statistics: tuple[Statistic, ...]
-    finish: Callable[..., float]  # Takes the mean of each statistic, in order.
-    # The size of an error is plotted from zero, and listed for the baselines too.
-    is_error_size: bool = False
+    finish: Callable[..., Any] = np.asarray  # Takes an array of means of each statistic, in order.
+    is_error_size: bool = False  # If so, it is plotted from zero.
+    is_for_ensembles: bool = False
 
 
 def mean_squared_error(comparison: Comparison) -> jax.Array:
-    """Return the area mean of the squared error."""
-    return comparison.area_mean((comparison.forecast - comparison.truth) ** 2)
+    """Return the area mean of the squared error of the members' mean."""
+    return comparison.area_mean(comparison.errors.mean(1) ** 2)
+
+
+def mean_absolute_error(comparison: Comparison) -> jax.Array:
+    """Return the area mean of the absolute error of the members' mean."""
+    return comparison.area_mean(jnp.abs(comparison.errors.mean(1)))
 
 
 def mean_error(comparison: Comparison) -> jax.Array:
     """Return the area mean of forecast minus truth."""
-    return comparison.area_mean(comparison.forecast - comparison.truth)
+    return comparison.area_mean(comparison.errors.mean(1))
 
 
 def anomaly_correlation(comparison: Comparison) -> jax.Array:
@@ -62,7 +76,7 @@ def anomaly_correlation(comparison: Comparison) -> jax.Array:
 
     It is NaN for the climatology itself, whose anomaly is zero.
     """
-    forecast_anomaly = comparison.forecast - comparison.climatology
+    forecast_anomaly = (comparison.members - comparison.climatology[:, None]).mean(1)
     true_anomaly = comparison.truth - comparison.climatology
     covariance = comparison.area_mean(forecast_anomaly * true_anomaly)
     forecast_norm = jnp.sqrt(comparison.area_mean(forecast_anomaly**2))
@@ -71,15 +85,62 @@ def anomaly_correlation(comparison: Comparison) -> jax.Array:
     return jnp.where(jnp.isfinite(correlation), correlation, jnp.nan)
 
 
+def mean_crps(comparison: Comparison) -> jax.Array:
+    """Return the area mean of the fair CRPS. That of a single forecast is its absolute error."""
+    errors = comparison.errors
+    count = errors.shape[1]
+    crps = jnp.abs(errors).mean(1)
+    if count > 1:  # One member at a time, as all pairs at once would not fit into memory.
+
+        def add_distances(member: jax.Array, total: jax.Array) -> jax.Array:
+            return total + jnp.abs(errors - errors[:, member][:, None]).sum(1)
+
+        distances = jax.lax.fori_loop(0, count, add_distances, jnp.zeros_like(crps))
+        crps -= distances / (2 * count * (count - 1))
+    return comparison.area_mean(crps)
+
+
+def member_variance(comparison: Comparison) -> jax.Array:
+    """Return the area mean of the members' unbiased variance. NaN for a single forecast."""
+    return comparison.area_mean(comparison.errors.var(1, ddof=1))
+
+
+def expected_squared_error(comparison: Comparison) -> jax.Array:
+    """Return the squared error that the members' mean would have if the truth were one of them."""
+    count = comparison.members.shape[1]
+    return member_variance(comparison) * (count + 1) / count
+
+
+def _root_of_ratio(numerator: Any, denominator: Any) -> Any:
+    return np.sqrt(numerator / denominator)
+
+
 SCORES = (
-    Score("rmse", "RMSE", (mean_squared_error,), finish=math.sqrt, is_error_size=True),
-    Score("acc", "ACC", (anomaly_correlation,), finish=float),
-    Score("bias", "bias", (mean_error,), finish=float),
+    Score("rmse", "RMSE", (mean_squared_error,), np.sqrt, is_error_size=True),
+    Score("acc", "ACC", (anomaly_correlation,)),
+    Score("bias", "bias", (mean_error,)),
+    Score("mae", "MAE", (mean_absolute_error,), is_error_size=True),
+    Score("crps", "CRPS", (mean_crps,), is_error_size=True, is_for_ensembles=True),
+    Score(
+        "spread", "spread", (member_variance,), np.sqrt, is_error_size=True, is_for_ensembles=True
+    ),
+    Score(
+        "spread_skill",
+        "spread/skill",
+        (expected_squared_error, mean_squared_error),
+        _root_of_ratio,
+        is_for_ensembles=True,
+    ),
 )
 
 # The version of a `scores` artifact hashes this. Raise it when a score is added or its values
 # change, or else runs that were already scored would keep their old results.
-REVISION = 1
+REVISION = 2
+
+
+def scores_for(members: int) -> list[Score]:
+    """List the scores of a forecast with so many members."""
+    return [score for score in SCORES if members > 1 or not score.is_for_ensembles]
 
 
 def statistics_of(scores: Sequence[Score]) -> list[Statistic]:
@@ -88,3 +149,19 @@ def statistics_of(scores: Sequence[Score]) -> list[Statistic]:
     for score in scores:
         statistics.extend(score.statistics)
     return list(dict.fromkeys(statistics))
+
+
+def rank_shares(comparison: Comparison) -> jax.Array:
+    """Return (forecast, channel, rank): on what share of the area so many members are too low.
+
+    Members that equal the truth, as in dry weather, share the point evenly among their ranks.
+    """
+    errors = comparison.errors
+    below = (errors < 0).sum(1)
+    ties = (errors == 0).sum(1)
+
+    def share_of(rank: jax.Array) -> jax.Array:
+        has_rank = (below <= rank) & (rank <= below + ties)
+        return comparison.area_mean(has_rank / (ties + 1))[..., 0]
+
+    return jnp.moveaxis(jax.lax.map(share_of, jnp.arange(errors.shape[1] + 1)), 0, -1)

@@ -1,39 +1,25 @@
-"""Measuring a model's skill: forecasting from every start time of a split, and summing its errors.
+"""`Skill`: the tables of scores that users get, and the sums from which they are worked out."""
 
-Persistence and the climatology are scored beside the model, on the same points. What is summed,
-and how the sums become scores, is in score_definitions.py.
-"""
-
-import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_catalog.artifacts.dataset import Dataset, artifacts_of
-from wx_catalog.errors import WxError
-from wx_catalog.runtime.progress import progress
 from wx_catalog.times import TimeAxis
 from wx_training.evaluate.score_definitions import (
-    SCORES,
-    Comparison,
-    Score,
+    mean_absolute_error,
+    mean_crps,
     mean_squared_error,
+    scores_for,
     statistics_of,
 )
-from wx_training.evaluate.trained_model import TrainedModel
-from wx_training.stream.loading.batch import Batch
-from wx_training.stream.stream import Stream
+from wx_training.evaluate.sums import Indices, RunningMeans, json_number
 
 FORECASTS = ("model", "persistence", "climatology")
-MAPPED_CHANNELS = 12
-_MAP_HOURS = 24
-_MAX_BATCH_BYTES = 256 << 20
-_MAX_BATCH_WINDOWS = 64
+_SPECTRUM_HOURS = (24, 72)  # Besides the shortest lead and the longest.
 
 # Each holds `forecast`, `channel`, `units`, `lead_hours`, every score, and the number of `starts`.
 ScoreRows = list[dict[str, Any]]
@@ -41,261 +27,157 @@ ScoreRows = list[dict[str, Any]]
 
 @dataclass(frozen=True)
 class Skill:
-    """A model's scores on one split, and the maps for its report."""
+    """All that is measured of some forecasts."""
 
-    scores: ScoreRows
-    by_event: dict[str, ScoreRows]  # Of the forecasts that are valid during each kind of event.
-    maps: dict[str, Any]  # See `ErrorMaps.arrays`.
-
-
-def measure_skill(
-    model: TrainedModel,
-    split: str,
-    leads: int,
-    start_hours: list[int] | None,
-    should_stop: Callable[[], bool],
-) -> Skill:
-    """Score `leads` steps of forecast from every window of the split that reaches so far."""
-    scorer = _Scorer(model, leads)
-    stream = _open_stream(model, split, leads, start_hours)
-    with stream, progress("Scoring", len(stream)) as advance:
-        for batch in stream:
-            scorer.add(batch)
-            if should_stop():
-                raise WxError("Scoring was stopped.")
-            advance(1)
-    return scorer.skill()
+    tables: dict[str, Any]  # See `SkillSums.tables`.
+    maps: dict[str, Any]  # `ErrorMaps.arrays`, and the names of all `channels`.
+    by_start: dict[str, Any]  # See `SkillSums.by_start`.
 
 
-def longest_lead(model: TrainedModel, split: str, wanted: int) -> int:
-    """Return the most steps, up to `wanted`, that some window of the split reaches. At least 1."""
-    index = artifacts_of(model.ds).index
-    for leads in range(wanted, 0, -1):
-        if len(index.window_starts(split, model.settings.history - 1 + leads)):
-            return leads
-    return 1
+@dataclass(frozen=True)
+class ScoreLayout:
+    """What is scored."""
+
+    channels: list[str]
+    units: list[str]
+    lead_steps: list[int]
+    step_hours: float
+    members: int
+    regions: list[str]  # Besides the whole grid.
+    events: list[str]  # Their kinds.
+    wavenumbers: list[float]  # Of spectra. None, on a grid that has no spectra.
+
+    @cached_property
+    def lead_hours(self) -> list[Any]:
+        """Each lead, as an integer if it is one."""
+        return [json_number(steps * self.step_hours) for steps in self.lead_steps]
+
+    @cached_property
+    def spectrum_leads(self) -> list[int]:
+        """The places of the leads at which spectra are taken."""
+        chosen = (self.lead_hours[0], *_SPECTRUM_HOURS, self.lead_hours[-1])
+        leads = [lead for lead, hours in enumerate(self.lead_hours) if hours in chosen]
+        return leads if self.wavenumbers else []
 
 
-class ScoreSums:
-    """Running sums of the statistics of `scores`, from which those are worked out at the end.
+class SkillSums:
+    """The sums of all statistics, to which `spectra` and `ranks` are added from outside."""
 
-    There is a sum for each group of times, lead, forecast, statistic and channel.
-    """
-
-    def __init__(self, scores: Sequence[Score], groups: int, leads: int, channels: int) -> None:
-        self._scores = scores
-        self._statistics = statistics_of(scores)
-        shape = (groups, leads, len(FORECASTS), len(self._statistics), channels)
-        self._sums = np.zeros(shape)
-        self._counts = np.zeros(shape, np.int64)
-
-    def add(self, lead: int, values: NDArray[np.float64], in_group: NDArray[np.bool_]) -> None:
-        """Add a batch's `values` (start, forecast, statistic, channel), leaving out each NaN.
-
-        `in_group` (group, start) says which groups each start counts in. `lead` counts from 0.
-        """
-        members = in_group.astype(np.float64)
-        self._sums[:, lead] += np.tensordot(members, np.nan_to_num(values), 1)
-        self._counts[:, lead] += np.tensordot(members, ~np.isnan(values), 1).astype(np.int64)
-
-    def finish(self, group: int, lead: int, forecast: int, channel: int) -> dict[str, Any]:
-        """Return each score by its name, and the number of `starts` behind the first of them."""
-        sums = self._sums[group, lead, forecast, :, channel]
-        counts = self._counts[group, lead, forecast, :, channel]
-        with np.errstate(invalid="ignore"):
-            means = dict(zip(self._statistics, sums / counts, strict=True))
-        result = {}
-        for score in self._scores:
-            arguments = [means[statistic] for statistic in score.statistics]
-            result[score.name] = _json_number(score.finish(*arguments))
-        return result | {"starts": int(counts[0])}
-
-
-class ErrorMaps:
-    """The maps of a report at one lead: the first forecast, and the RMSE of all at each point."""
-
-    def __init__(self, model: TrainedModel, lead_steps: int) -> None:
-        self.lead_steps = lead_steps
-        self._channels = model.forecaster.predicted[:MAPPED_CHANNELS]
-        self._interior = model.forecaster.interior
-        self._example: dict[str, Any] = {}
-        shape = (len(self._channels), *self._interior.shape)
-        self._squared_errors = np.zeros(shape)
-        self._counts = np.zeros(shape, np.int64)
+    def __init__(self, layout: ScoreLayout) -> None:
+        self._layout = layout
+        self._scores = scores_for(layout.members)
+        self._statistics = statistics_of(self._scores)
+        fields = len(layout.lead_steps), len(layout.channels)
+        each = len(FORECASTS), len(self._statistics)
+        self._by_region = RunningMeans(*fields, 1 + len(layout.regions), *each)
+        self._by_event = [RunningMeans(*fields, *each) for _ in layout.events]
+        self._by_start: dict[int, NDArray[np.float32]] = {}
+        self.spectra = RunningMeans(*fields, 2, len(layout.wavenumbers))
+        self.ranks = RunningMeans(*fields, layout.members + 1)
 
     def add(
-        self, forecast: jax.Array, truth: jax.Array, is_real: NDArray[np.bool_], valid: TimeAxis
+        self,
+        starts: Indices,
+        leads: Indices,
+        channels: Indices,
+        statistics: NDArray[np.float32],
+        is_during: NDArray[np.bool_],
     ) -> None:
-        """Add a batch of forecasts (start, channel, lat, lon). `is_real` is false for padding."""
-        forecasts = np.asarray(forecast[:, self._channels])[is_real]
-        truths = np.asarray(truth[:, self._channels])[is_real]
-        errors = np.where(self._interior, forecasts - truths, np.nan).astype(np.float64)
-        self._squared_errors += np.nansum(errors**2, 0)
-        self._counts += (~np.isnan(errors)).sum(0)
-        if not self._example:
-            self._example = {
-                "forecast": forecasts[0],
-                "truth": truths[0],
-                "error": errors[0],
-                "time": valid.iso(0),
-            }
+        """Add `statistics` (forecast, channel, region, each of `FORECASTS`, statistic).
 
-    def arrays(self) -> dict[str, Any]:
-        """Return the maps `forecast`, `truth`, `error` and `rmse`, each (channel, lat, lon).
-
-        With them come the example's valid `time`, the `lead` in steps, and the mapped `channels`.
+        `is_during` (kind of event, forecast) says which forecasts count towards each kind.
         """
-        rmse = np.sqrt(self._squared_errors / np.where(self._counts, self._counts, np.nan))
-        return {**self._example, "rmse": rmse, "lead": self.lead_steps, "channels": self._channels}
+        self._by_region.add(leads, channels, statistics)
+        for means, counts in zip(self._by_event, is_during, strict=True):
+            means.add(leads[counts], channels, statistics[counts, :, 0])
+        crps = mean_crps if self._layout.members > 1 else mean_absolute_error
+        kept = [self._statistics.index(statistic) for statistic in (mean_squared_error, crps)]
+        shape = (*self._by_region.counts.shape[:2], len(kept))
+        of_model = statistics[:, :, 0, 0][..., kept]
+        for start, lead, values in zip(starts.tolist(), leads, of_model, strict=True):
+            if start not in self._by_start:
+                self._by_start[start] = np.full(shape, np.nan, np.float32)
+            self._by_start[start][lead, channels] = values
 
+    def tables(self) -> dict[str, Any]:
+        """Return all results, as JSON can hold them.
 
-class _Scorer:
-    """Forecasts from one batch of windows after another, and keeps the sums and the maps."""
-
-    def __init__(self, model: TrainedModel, leads: int) -> None:
-        self._model = model
-        self._leads = leads
-        self._artifacts = artifacts_of(model.ds)
-        self._times = self._artifacts.store.times
-        self._area_weights = (
-            model.forecaster.as_rows(model.ds.area_weights) * model.forecaster.interior
+        scores                  the `ScoreRows` of the whole grid
+        by_region, by_event     the same for each region, and for each kind of event
+        spectra                 rows of `channel`, `lead_hours`, `wavenumbers`, `model` and `truth`
+        rank_histograms         rows of `channel`, `lead_hours` and the `shares` of the ranks
+        """
+        layout = self._layout
+        means, counts = self._by_region.means, self._by_region.counts
+        whole, *regions = (
+            self._rows(means[:, :, region], counts[:, :, region])
+            for region in range(1 + len(layout.regions))
         )
-        self._groups = _time_groups(model.ds)
-        self._sums = ScoreSums(SCORES, len(self._groups), leads, len(model.ds.channels))
-        map_lead = round(_MAP_HOURS / self._times.step_hours)
-        self._maps = ErrorMaps(model, min(max(map_lead, 1), leads))
+        events = [self._rows(sums.means, sums.counts) for sums in self._by_event]
+        return {
+            "scores": whole,
+            "by_event": dict(zip(layout.events, events, strict=True)),
+            "by_region": dict(zip(layout.regions, regions, strict=True)),
+            "spectra": list(self._spectrum_rows()),
+            "rank_histograms": list(self._rank_rows()),
+        }
 
-    def add(self, batch: Batch) -> None:
-        batch = self._in_rows(batch)
-        history = self._model.settings.history
-        is_real = np.asarray(batch.mask)
-        valid_frames = np.searchsorted(self._times.dates(), batch.times[:, history:])
-        for lead, forecast in enumerate(self._forecast(batch)):
-            frames = valid_frames[:, lead]
-            valid = TimeAxis(self._times.seconds[frames], self._times.calendar)
-            truth = batch.targets[:, lead]
-            persistence = batch.inputs[:, -1]
-            climatology = self._artifacts.climatology.at(valid)
-            values, has_diverged = _batch_statistics(
-                forecast, persistence, climatology, truth, self._area_weights
-            )
-            if np.asarray(has_diverged)[is_real][:, self._model.forecaster.predicted].any():
-                raise WxError(
-                    f"The forecast is not finite after {self._times.duration(lead + 1)}. Score "
-                    "shorter leads with --lead-hours, or train on a longer `rollout`."
-                )
-            # A forecast counts towards an event if it is valid during it.
-            self._sums.add(lead, np.asarray(values, np.float64), self._groups[:, frames] & is_real)
-            if lead + 1 == self._maps.lead_steps:
-                self._maps.add(forecast, truth, is_real, valid)
+    def by_start(self, times: TimeAxis) -> dict[str, Any]:
+        """Return the model's `mse` and `crps` (start, lead, channel), and the labels of those axes.
 
-    def skill(self) -> Skill:
-        kinds = self._artifacts.index.kinds
-        by_event = {kind: self._rows(group) for group, kind in enumerate(kinds, start=1)}
-        return Skill(self._rows(group=0), by_event, self._maps.arrays())
+        `wx compare` resamples them. The `starts` are in seconds since 1970.
+        """
+        frames = sorted(self._by_start)
+        values = np.stack([self._by_start[frame] for frame in frames])
+        return {
+            "mse": values[..., 0],
+            "crps": values[..., 1],
+            "starts": times.seconds[frames],
+            "lead_hours": np.array(self._layout.lead_hours, np.float64),
+            "channels": np.array(self._layout.channels),
+            "units": np.array(self._layout.units),
+        }
 
-    def _in_rows(self, batch: Batch) -> Batch:
-        as_rows = self._model.forecaster.as_rows
-        inputs, targets, forcings = map(as_rows, (batch.inputs, batch.targets, batch.forcings))
-        return replace(batch, inputs=inputs, targets=targets, forcings=forcings)
-
-    def _forecast(self, batch: Batch) -> Iterator[jax.Array]:
-        history = self._model.settings.history
-        forcings: Iterable[Any] = [None] * self._leads
-        if batch.forcings is not None:
-            forcings = (batch.forcings[:, history + lead] for lead in range(self._leads))
-        truths = (batch.targets[:, lead] for lead in range(self._leads))
-        return self._model.forecast(batch.inputs, forcings, truths)
-
-    def _rows(self, group: int) -> ScoreRows:
-        ds = self._model.ds
+    def _rows(self, means: NDArray[np.float64], counts: NDArray[np.int64]) -> ScoreRows:
+        """Both are (lead, channel, each of `FORECASTS`, statistic)."""
+        layout = self._layout
+        by_statistic = dict(zip(self._statistics, np.moveaxis(means, -1, 0), strict=True))
+        values = {}
+        for score in self._scores:
+            with np.errstate(invalid="ignore", divide="ignore"):
+                values[score.name] = score.finish(*(by_statistic[s] for s in score.statistics))
         rows = []
-        for channel in self._model.forecaster.predicted.tolist():
-            for lead, forecast in np.ndindex(self._leads, len(FORECASTS)):
-                row = {
-                    "forecast": FORECASTS[forecast],
-                    "channel": ds.channels[channel],
-                    "units": ds.units[channel],
-                    "lead_hours": _json_number((lead + 1) * self._times.step_hours),
-                    **self._sums.finish(group, lead, forecast, channel),
-                }
-                if row["starts"]:
-                    rows.append(row)
+        leads, channels, forecasts, _ = means.shape
+        for channel, lead, forecast in np.ndindex(channels, leads, forecasts):
+            place = lead, channel, forecast
+            row = {
+                "forecast": FORECASTS[forecast],
+                "channel": layout.channels[channel],
+                "units": layout.units[channel],
+                "lead_hours": layout.lead_hours[lead],
+                **{name: json_number(of_score[place]) for name, of_score in values.items()},
+                "starts": int(counts[place][0]),
+            }
+            if row["starts"]:
+                rows.append(row)
         return rows
 
+    def _spectrum_rows(self) -> Iterator[dict[str, Any]]:
+        wavenumbers = [json_number(wavenumber) for wavenumber in self._layout.wavenumbers]
+        for labels, (model, truth) in self._measured(self.spectra, self._layout.spectrum_leads):
+            yield labels | {"wavenumbers": wavenumbers, "model": model, "truth": truth}
 
-@jax.jit
-def _batch_statistics(
-    forecast: jax.Array,
-    persistence: jax.Array,
-    climatology: jax.Array,
-    truth: jax.Array,
-    area_weights: jax.Array,
-) -> tuple[jax.Array, jax.Array]:
-    """The statistics (start, forecast, statistic, channel), with all forecasts on the same points.
+    def _rank_rows(self) -> Iterator[dict[str, Any]]:
+        for labels, shares in self._measured(self.ranks, list(range(len(self._layout.lead_steps)))):
+            yield labels | {"shares": shares}
 
-    The second result (start, channel) is true where the model's error is not finite.
-    """
-    is_present = ~jnp.isnan(truth + persistence + climatology)
-    weights = is_present * area_weights[None, None]
-    fields = {"model": forecast, "persistence": persistence, "climatology": climatology}
-    comparisons = {
-        name: Comparison(fields[name], truth, climatology, weights) for name in FORECASTS
-    }
-    by_forecast = []
-    for comparison in comparisons.values():
-        values = [statistic(comparison) for statistic in statistics_of(SCORES)]
-        by_forecast.append(jnp.stack(values, axis=1))
-    has_points = weights.sum((-2, -1)) > 0
-    has_diverged = has_points & ~jnp.isfinite(mean_squared_error(comparisons["model"]))
-    return jnp.stack(by_forecast, axis=1), has_diverged
-
-
-def _open_stream(
-    model: TrainedModel, split: str, leads: int, start_hours: list[int] | None
-) -> Stream:
-    history = model.settings.history
-    return Stream(
-        model.ds,
-        split,
-        _batch_size(model, history + leads),
-        history=history,
-        num_steps=leads,
-        start_hours=start_hours,
-        forcings=model.settings.forcings,
-        normalize=False,
-        fill_nan=math.nan,
-        shuffle=False,
-        passes=1,
-        drop_last=False,
-        prefetch_batches=1,
-    )
-
-
-def _batch_size(model: TrainedModel, window_steps: int) -> int:
-    """As many windows as the limits allow, with the same number, at least one, on each device."""
-    devices = jax.local_device_count()
-    fields = len(model.ds.channels) + len(model.settings.forcings)
-    window_bytes = 4 * window_steps * fields * model.ds.area_weights.size
-    by_memory = max(_MAX_BATCH_BYTES // (window_bytes * devices), 1)
-    by_count = math.ceil(_MAX_BATCH_WINDOWS / devices)
-    return devices * min(by_memory, by_count)
-
-
-def _time_groups(ds: Dataset) -> NDArray[np.bool_]:
-    """(group, frame): group 0 holds all frames, and each further one those of a kind of event."""
-    artifacts = artifacts_of(ds)
-    kinds = artifacts.index.kinds
-    groups = np.zeros((1 + len(kinds), len(artifacts.store.times)), bool)
-    groups[0] = True
-    for event in artifacts.index.events:
-        if event.kind in kinds:
-            groups[1 + kinds.index(event.kind), event.first : event.last + 1] = True
-    return groups
-
-
-def _json_number(number: float) -> float | None:
-    """None for NaN, which JSON lacks, and an integer for a whole number."""
-    if math.isnan(number):
-        return None
-    return int(number) if float(number).is_integer() else float(number)
+    def _measured(
+        self, sums: RunningMeans, leads: list[int]
+    ) -> Iterator[tuple[dict[str, Any], Any]]:
+        """The labels and the means, as lists, of each channel and lead that has any."""
+        layout, means = self._layout, sums.means
+        for channel, name in enumerate(layout.channels):
+            for lead in leads:
+                if np.isfinite(means[lead, channel]).all():
+                    labels = {"channel": name, "lead_hours": layout.lead_hours[lead]}
+                    yield labels, means[lead, channel].tolist()

@@ -211,9 +211,14 @@ def _manager(folder: Path) -> Any:
     return ocp.CheckpointManager(folder, options=options)
 
 
+def weight_names(tree: Any) -> list[str]:
+    """Return the name under which each array of a pytree is saved, in the order of its leaves."""
+    paths = [path for path, _ in jax.tree.leaves_with_path(tree)]
+    return [jax.tree_util.keystr(path, simple=True, separator="-") for path in paths]
+
+
 def _flatten(tree: Any) -> NamedArrays:
-    leaves = jax.tree.leaves_with_path(to_numpy(tree))
-    return {jax.tree_util.keystr(path, simple=True, separator="-"): leaf for path, leaf in leaves}
+    return dict(zip(weight_names(tree), jax.tree.leaves(to_numpy(tree)), strict=True))
 
 
 def _unflatten(arrays: NamedArrays, template: Any) -> Any:

@@ -1,10 +1,11 @@
 """Turning any network into a forecast model, and the loss that it is trained on.
 
-The network sees the last state, its recent changes, the forcings and the static fields. For each
-predicted channel it gives one step's change, in units of that channel's typical change.
+The network sees the last state, its recent changes, the forcings and the static fields, and in an
+ensemble some noise. For each predicted channel it gives one step's change, in units of that
+channel's typical change.
 """
 
-from typing import Any
+from typing import Any, cast
 
 import equinox as eqx
 import jax
@@ -19,8 +20,9 @@ from wx_catalog.grids.grid import Grid, PointGrid
 from wx_catalog.settings.training import TrainingSettings
 from wx_training.stream.derived.forcings import check_forcings
 from wx_training.train.channel_roles import ChannelRoles
-from wx_training.train.losses import LOSSES
+from wx_training.train.losses import Outcome, make_loss
 from wx_training.train.models import explaining_point_shapes, make_network
+from wx_training.train.noise import NOISE_FIELDS, Noise
 
 # Forcings lie within -1 to 1, but for these, which the network sees over their largest value.
 _LARGEST_FORCINGS = {"tisr": 5e6}  # J m-2 in an hour.
@@ -37,6 +39,7 @@ class Forecaster:
         predicted: The numbers of the channels that are not input-only.
         interior: (lat, lon), true for the points inside the rim.
         needs_truth: Whether a forecast takes true values, for a rim or input-only channels.
+        members: How many forecasts are made from each window in training. 1 is no ensemble.
     """
 
     def __init__(self, ds: Dataset, settings: TrainingSettings) -> None:
@@ -50,12 +53,17 @@ class Forecaster:
         self.interior = _interior(grid, settings.rim)
         self.needs_truth = bool(is_input_only.any() or settings.rim)
 
+        self.members = settings.members
+        if settings.loss == "crps" and self.members == 1:
+            raise WxError("`loss: crps` scores an ensemble. Set `members` to 2 or more.")
+
         # What the network sees.
         self._continuous_inputs = np.flatnonzero(~(is_output_only | stats.is_categorical))
         categorical = np.flatnonzero(stats.is_categorical)
         self._class_counts = {channel: stats.methods[channel]["top"] + 1 for channel in categorical}
         self._static = _standardized(list(ds.static.values()), grid.shape)
         self._forcing_scales = _forcing_scales(settings.forcings)
+        self._noise = Noise(grid) if self.members > 1 else None
 
         # What its outputs mean. An output-only channel is predicted outright, not as a change.
         self._predicts_change = ~is_output_only[:, None, None]
@@ -63,11 +71,12 @@ class Forecaster:
         self._is_predicted = ~is_input_only[:, None, None] & self.interior
 
         # What each error counts in the loss.
-        self._loss = LOSSES[settings.loss]
+        self._loss = make_loss(settings.loss, grid)
         self._weights_fall_with_lead = settings.lead_weights == "falling"
         self._channel_weights = roles.weights[:, None, None]
         self._area_weights = self.as_rows(ds.area_weights) * self.interior
 
+        self._recomputes = settings.recompute
         self._dtype = jnp.dtype(settings.precision)
         features = self._feature_count(settings.history)
         network = make_network(settings, features, len(self.predicted), grid)
@@ -90,7 +99,7 @@ class Forecaster:
         """Predict the state (channel, lat, lon) that follows `history` (time, channel, lat, lon).
 
         `forcings` and `truth` are for the predicted time. `truth` gives only the input-only
-        channels and the rim. There is a random `key` only in training.
+        channels and the rim. There is a random `key` in training, and always in an ensemble.
         """
         outputs = self._run_network(params, history, forcings, key)
         last = history[-1]
@@ -121,27 +130,47 @@ class Forecaster:
         def advance(history: jax.Array, at_lead: Any) -> tuple[jax.Array, Any]:
             lead, target, lead_forcings = at_lead
             lead_key = None if key is None else jax.random.fold_in(key, lead)
-            state = self.step(params, history, lead_forcings, target, lead_key)
+            state = self._step_members(params, history, lead_forcings, target, lead_key)
             is_missing = jnp.isnan(target) | (jnp.isnan(inputs[-1]) & self._predicts_change)
             weights = jnp.where(is_missing, 0, self._channel_weights * self._area_weights[None])
-            error = jnp.where(weights > 0, state - target, 0) / self._scale
+            costs = self._loss(Outcome(state, target, weights > 0, jnp.asarray(self._scale)))
+            if costs.ndim > weights.ndim:
+                costs = costs.mean(0)
             history = shift_history(history, state)
-            cost = (weights * self._loss(error)).sum()
+            cost = (weights * costs).sum()
             if self._weights_fall_with_lead:  # Errors grow with it, and leave early steps no say.
                 cost /= lead
             return history, (cost, weights.sum())
 
         leads = jnp.arange(1, len(targets) + 1)
         by_lead = leads, targets, None if forcings is None else forcings[len(inputs) :]
-        _, (costs, weights) = jax.lax.scan(advance, inputs, by_lead)
+        start = inputs if self.members == 1 else jnp.stack([inputs] * self.members)
+        # The gradient then keeps only each lead's state, and runs the network on it once more.
+        recomputes = self._recomputes and len(targets) > 1
+        body = jax.checkpoint(advance, prevent_cse=False) if recomputes else advance
+        _, (costs, weights) = jax.lax.scan(body, start, by_lead)
         return costs.sum(), weights.sum()
+
+    def _step_members(
+        self, params: Any, history: jax.Array, forcings: Any, truth: jax.Array, key: Any
+    ) -> jax.Array:
+        """`step`, but in an ensemble with the members on a first axis of history and result."""
+        if self.members == 1:
+            return self.step(params, history, forcings, truth, key)
+        for_each_member = jax.vmap(self.step, (None, 0, None, None, 0))
+        keys = jax.random.split(key, self.members)
+        return for_each_member(params, history, forcings, truth, keys)
 
     def _run_network(
         self, params: Any, history: jax.Array, forcings: jax.Array | None, key: jax.Array | None
     ) -> jax.Array:
         """The network's outputs, computed in the run's `precision`."""
         params = jax.tree.map(lambda leaf: leaf.astype(self._dtype), params)
-        features = self._features(history, forcings).astype(self._dtype)
+        features = self._features(history, forcings)
+        if self._noise is not None:
+            noise_key, key = jax.random.split(cast(jax.Array, key))
+            features = jnp.concatenate([features, self._noise.draw(noise_key)])
+        features = features.astype(self._dtype)
         network = eqx.combine(params, self._untrained_parts)
         with explaining_point_shapes(self._grid):
             outputs = network(self._grid.as_fields(features), key=key)
@@ -164,7 +193,8 @@ class Forecaster:
     def _feature_count(self, history: int) -> int:
         states_and_changes = history * len(self._continuous_inputs)
         one_hot = sum(self._class_counts.values())
-        return states_and_changes + one_hot + len(self._forcing_scales) + len(self._static)
+        noise = 0 if self._noise is None else NOISE_FIELDS
+        return states_and_changes + one_hot + len(self._forcing_scales) + len(self._static) + noise
 
 
 def shift_history(history: jax.Array, state: jax.Array) -> jax.Array:

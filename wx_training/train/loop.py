@@ -1,6 +1,7 @@
 """The training loop: update, log, validate and save, from a checkpoint to the last step."""
 
 import math
+from contextlib import closing
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -53,9 +54,18 @@ class TrainingLoop:
 
     def run(self, checkpoint: Checkpoint) -> Checkpoint:
         """Train on from `checkpoint` to the last step or a stop, and return the last one saved."""
-        step = checkpoint.step
         state = self._restore(checkpoint)
-        log = LossLog(self._run_dir / METRICS, step, checkpoint.facts["loss"])
+        log = LossLog(
+            self._run_dir / METRICS,
+            checkpoint.step,
+            checkpoint.facts["loss"],
+            tensorboard=self._settings.tensorboard,
+        )
+        with closing(log):
+            return self._train(checkpoint, state, log)
+
+    def _train(self, checkpoint: Checkpoint, state: TrainState, log: LossLog) -> Checkpoint:
+        step = checkpoint.step
         if step >= self._settings.steps or hosts.any_host(self._monitor.should_stop()):
             return checkpoint
         self._streams.resume(step, checkpoint.facts["stream"])
@@ -101,7 +111,9 @@ class TrainingLoop:
     def _validate(self, state: TrainState) -> float:
         """The loss over all validation windows."""
         batches = self._streams.validation_batches()
-        sums = [self._optimization.loss_sums(state.params, batch) for batch in batches]
+        sums = []
+        for number, batch in enumerate(batches):
+            sums.append(self._optimization.loss_sums(state.params, batch, number))
         cost, weight = np.array(hosts.to_numpy(sums), np.float64).sum(0)
         return float(cost / weight)
 

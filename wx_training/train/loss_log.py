@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from wx_catalog.errors import WxError, listing
 from wx_catalog.storage.atomic import atomic_write, explaining_write_faults, sync
 from wx_training.train import hosts
+from wx_training.train.tensorboard_log import TensorBoardLog
 
 _HEADER = b"step,loss,rollout,val_loss\n"
 
@@ -29,15 +30,21 @@ class LossLog:
     `last_loss` is the latest that has been fetched. Only process 0 writes the file.
     """
 
-    def __init__(self, path: Path, step: int, last_loss: float) -> None:
+    def __init__(
+        self, path: Path, step: int, last_loss: float, *, tensorboard: bool = False
+    ) -> None:
         """Open the log at the step where the run resumes, and drop any later rows."""
         self.last_loss = last_loss
         self._path = path
         self._pending: list[_PendingRow] = []
+        self._copy: TensorBoardLog | None = None
         if hosts.is_first():
             with explaining_write_faults(path), atomic_write(path) as file:
                 lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
                 file.writelines([_HEADER, *lines[1 : step + 1]])
+            if tensorboard:
+                self._copy = TensorBoardLog(path.parent)
+                self._copy.add(line.decode() for line in lines[1 : step + 1])
 
     def add(self, step: int, loss: jax.Array, rollout: int, times: NDArray[Any]) -> None:
         """Queue a step's row, without waiting for its loss to be computed."""
@@ -62,6 +69,13 @@ class LossLog:
                 self._append(lines)
                 if durable:
                     sync(self._path)
+        if self._copy is not None:
+            self._copy.add(lines)
+
+    def close(self) -> None:
+        """End the copy for TensorBoard, if there is one."""
+        if self._copy is not None:
+            self._copy.close()
 
     def _append(self, lines: list[str]) -> None:
         """Append all of the lines or none, as half of a number would read as another number."""

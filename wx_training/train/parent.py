@@ -21,13 +21,16 @@ from wx_training.train.checkpoints import Checkpoint
 def load_parent(
     ds: Dataset, settings: TrainingSettings, init_from: str, warn: Callable[[str], None]
 ) -> Checkpoint:
-    """The last checkpoint of the run that `init_from` names, as RUN or DATASET/RUN."""
-    dataset_name, _, run = init_from.rpartition("/")
+    """The checkpoint that `init_from` names: RUN or DATASET/RUN, then perhaps @best or @STEP."""
+    name, has_choice, choice = init_from.partition("@")
+    dataset_name, _, run = name.rpartition("/")
     folder = artifacts_of(ds).folder
     parent_folder = folder.sibling(dataset_name or folder.name)
     trained_on = pin_of(parent_folder, run)["version"]
     parent_ds = Dataset(parent_folder, trained_on)
-    checkpoint = checkpoints.load_chosen(parent_folder.run(run), "last", warn)
+    checkpoint = checkpoints.load_chosen(
+        parent_folder.run(run), choice if has_choice else "last", warn
+    )
     parent_settings = TrainingSettings.from_record(checkpoint.facts["settings"])
     check_same_roles(run, parent_ds, parent_settings, ds, settings)
     for note in data_changes(run, parent_ds, ds):
@@ -96,6 +99,7 @@ def _roles(ds: Dataset, settings: TrainingSettings) -> dict[str, Any]:
         "output_only": sorted(compress(ds.channels, roles.is_output_only)),
         "forcings": settings.forcings,
         "history": settings.history,
+        "noise (more `members` than one)": settings.members > 1,
         "classes of categorical channels": classes,
         "static": list(ds.static),
     }

@@ -29,6 +29,7 @@ from wx_training.train.monitor import TrainingMonitor
 from wx_training.train.parent import load_parent
 from wx_training.train.run_settings import RunSettings
 from wx_training.train.streams import TrainingStreams, validation_split
+from wx_training.train.tensorboard_log import check_tensorboard
 from wx_training.train.unused import unused_settings
 
 
@@ -58,6 +59,8 @@ def train(
         record = None if last is None else last.facts["settings"]
         launch = RunSettings(run_dir, project_settings, overrides or {}, record)
         settings = launch.settings
+        if settings.tensorboard:
+            check_tensorboard()
         forecaster = Forecaster(ds, settings)
         streams = stack.enter_context(closing(TrainingStreams(ds, settings, monitor.warn)))
         loop = TrainingLoop(run_dir, settings, forecaster, streams, monitor)
@@ -148,7 +151,7 @@ def _start_new_run(
         parent = load_parent(ds, settings, settings.init_from, monitor.warn)
         params = parent.params_like(forecaster.params)
         origin = {
-            "run": settings.init_from,
+            "run": settings.init_from.partition("@")[0],
             "step": parent.step,
             "params_hash": parent.facts["params_hash"],
             "dataset_version": parent.facts["dataset_version"],

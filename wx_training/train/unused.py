@@ -16,6 +16,8 @@ def unused_settings(ds: Dataset, settings: TrainingSettings) -> list[str]:
         *_unused_weights(ds, settings),
         *_unreached_rollouts(settings),
         *_unused_lead_weights(settings),
+        *_unused_members(settings),
+        *_unused_recomputation(settings),
         *_unused_validation(ds, settings),
     ]
 
@@ -50,6 +52,21 @@ def _unused_lead_weights(settings: TrainingSettings) -> list[str]:
     if "lead_weights" not in settings.non_defaults() or max(settings.rollout.values()) > 1:
         return []
     return ["`lead_weights` has no effect, as `rollout` is never more than one step."]
+
+
+def _unused_members(settings: TrainingSettings) -> list[str]:
+    if settings.members == 1 or settings.loss not in ("mse", "mae"):
+        return []
+    return [
+        f"With `loss: {settings.loss}`, the `members` learn to ignore their noise, and the "
+        "ensemble has no spread. Set `loss: crps`."
+    ]
+
+
+def _unused_recomputation(settings: TrainingSettings) -> list[str]:
+    if not settings.recompute or max(settings.rollout.values()) > 1:
+        return []
+    return ["`recompute` has no effect, as `rollout` is never more than one step."]
 
 
 def _unused_validation(ds: Dataset, settings: TrainingSettings) -> list[str]:

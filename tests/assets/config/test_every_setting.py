@@ -141,6 +141,8 @@ MATCHES_NOTHING = {
     "datasets training level_weights reference": (1000, "level_weights"),
     "datasets training level_weights min": (0.2, "level_weights"),
     "datasets training lead_weights": ("equal", "lead_weights"),
+    "datasets training members": (2, "`members`"),
+    "datasets training recompute": (True, "`recompute`"),
     "datasets training rim": (100, "`rim`"),
     "datasets training validation_split": ("nothing", "nothing"),
     "datasets training devices": (1000, "devices"),
@@ -153,6 +155,7 @@ ALWAYS_APPLIES = {
         "datasets regrid poles",
         "datasets automation watch",
         "datasets automation retrain",
+        "datasets training tensorboard",
     ],
     "It is a closed choice.": [
         "datasets encoding",
@@ -180,6 +183,7 @@ ALWAYS_APPLIES = {
         "datasets automation settle_seconds",
         "datasets training steps",
         "datasets training seed",
+        "datasets training ema",
         "datasets training learning_rate",
         "datasets training decay_steps",
         "datasets training validate_every",
@@ -238,7 +242,8 @@ def _messages(site, key):
     try:
         project = site.project
         if key == "datasets training launcher":
-            with _trainer_process(project.dataset("era5").training.launcher, site.root, site.root):
+            launcher = project.dataset("era5").training.launcher
+            with _trainer_process(launcher, site.root, site.root, str(site.catalog)):
                 return []
         if key.startswith("datasets training"):
             monitor = Recorder(stop_after=0)

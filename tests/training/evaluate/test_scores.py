@@ -4,7 +4,6 @@ import html
 import re
 from pathlib import Path
 
-import numpy as np
 import pytest
 import xarray as xr
 import xskillscore as xs
@@ -14,14 +13,7 @@ from runs import Recorder, masked_weather, run
 from wx_training import WxError
 from wx_training.evaluate.evaluation import evaluate
 from wx_training.evaluate.predict import predict
-from wx_training.evaluate.score_definitions import (
-    REVISION,
-    SCORES,
-    Score,
-    mean_error,
-    mean_squared_error,
-)
-from wx_training.evaluate.skill import FORECASTS, ScoreSums
+from wx_training.evaluate.score_definitions import REVISION, SCORES
 from wx_training.evaluate.trained_model import TrainedModel
 
 ODD = "<b>$\\x{$</b>"
@@ -77,6 +69,7 @@ def test_each_metric_matches_an_independent_library(scored, lead, kind):
         assert row["rmse"] == pytest.approx(
             float(xs.mse(ours, theirs, **over_area).mean()) ** 0.5, 1e-5
         )
+        assert row["mae"] == pytest.approx(float(xs.mae(ours, theirs, **over_area).mean()), 1e-5)
         assert row["bias"] == pytest.approx(
             float(xs.me(ours, theirs, **over_area).mean()), abs=1e-5
         )
@@ -92,30 +85,17 @@ def test_each_metric_matches_an_independent_library(scored, lead, kind):
 
 
 def test_the_revision_changes_with_the_list_of_scores():
-    assert (REVISION, [score.name for score in SCORES]) == (1, ["rmse", "acc", "bias"]), (
+    names = ["rmse", "acc", "bias", "mae", "crps", "spread", "spread_skill"]
+    assert (REVISION, [score.name for score in SCORES]) == (2, names), (
         "Raise REVISION with a new score, so that runs are scored again. Then update this test."
     )
-
-
-def test_a_further_score_of_two_statistics_merges_over_batches():
-    def deviation(mean_square, mean):
-        return (mean_square - mean**2) ** 0.5
-
-    further = Score("std", "error deviation", (mean_squared_error, mean_error), deviation)
-    errors = np.array([1, 2, np.nan, 4, 9])
-    statistics = np.stack([errors**2, errors], axis=1)
-    values = np.broadcast_to(statistics[:, None, :, None], (5, len(FORECASTS), 2, 1))
-    sums = ScoreSums([further], groups=1, leads=1, channels=1)
-    for batch in (values[:1], values[1:]):
-        sums.add(0, batch, np.ones((1, len(batch)), bool))
-    assert sums.finish(0, 0, 0, 0) == {"std": pytest.approx(np.nanstd(errors)), "starts": 4}
 
 
 def test_the_report_stands_alone_and_keeps_text_as_text(scored):
     site, _, result, _ = scored
     page = Path(result["report"]).read_text()
     addresses = re.findall(r'(?:src|href)="(.*?)"', page)
-    assert [address[:14] for address in addresses] == ["data:image/png"] * 6
+    assert [address[:14] for address in addresses] == ["data:image/png"] * 9
     assert not re.search("<b>|<i>|<script", page)
     for text in (ODD, "data/<i>.h5", site.open().version, "During events: low"):
         assert html.escape(text) in page

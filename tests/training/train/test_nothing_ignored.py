@@ -19,7 +19,8 @@ from wx_training import WxError
 from wx_training.__main__ import app
 from wx_training.evaluate.evaluation import evaluate
 from wx_training.evaluate.predict import predict
-from wx_training.evaluate.trained_model import TrainedModel, lead_steps
+from wx_training.evaluate.trained_model import TrainedModel
+from wx_training.model.description import lead_steps
 from wx_training.project import DATASET_KEYS, PROJECT_KEYS
 from wx_training.train import checkpoints
 from wx_training.train.loss_log import LossLog

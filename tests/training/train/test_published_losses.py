@@ -10,8 +10,8 @@ from runs import LINEAR, Recorder, run
 from wx_catalog.artifacts.runs import checkpoint_facts
 from wx_catalog.settings.training import TrainingSettings
 from wx_training import Stream, WxError
+from wx_training.evaluate.evaluation import score_run
 from wx_training.evaluate.predict import predict
-from wx_training.evaluate.skill import measure_skill
 from wx_training.evaluate.trained_model import TrainedModel
 from wx_training.train.channel_roles import ChannelRoles
 from wx_training.train.forecaster import Forecaster
@@ -106,7 +106,7 @@ def test_a_run_without_forcings_trains_scores_and_predicts(levels, tmp_path):
     record = checkpoint_facts(site.folder.run("bare"), 2)["settings"]
     assert (record["forcings"], record["loss"]) == ([], "mae")
     model = TrainedModel(site.folder, "bare", "last", Recorder().warn)
-    assert measure_skill(model, "train", 1, None, lambda: False).scores
+    assert score_run(model, ds, Recorder(), lead_hours=6).tables()["scores"]
     assert predict(model, ds, None, 12, tmp_path / "forecast.nc")["steps"] == 2
 
 

@@ -27,6 +27,8 @@ from wx_training.train.run import train
 pytestmark = pytest.mark.integration
 
 SETTINGS = LINEAR | {"checkpoint_every": 40, "rollout": {100: 2}, "validate_every": 0}
+# With all that a checkpoint can hold: an ensemble's random key, and averaged weights.
+SETTINGS |= {"members": 2, "loss": "crps", "ema": 0.99}
 FOREVER = 10**6
 # The trainer's command for several runs in turn, which saves starting the processes again.
 TRAIN_EACH = """

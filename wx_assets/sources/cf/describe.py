@@ -10,6 +10,7 @@ from wx_assets.sources.cf.arrays import Array
 from wx_assets.sources.cf.coordinate_types import Group, Variable
 from wx_assets.sources.cf.findings import FileFindings
 from wx_assets.sources.cf.fixed_axes import find_fixed_axes
+from wx_assets.sources.cf.forecast_steps import along_members, forecast_steps
 from wx_assets.sources.cf.levels import channels_and_levels
 from wx_assets.sources.cf.point_grids import check_times_are_shared
 from wx_assets.sources.cf.slicing import Slicing
@@ -132,6 +133,9 @@ def _piece(name: str, path: str, variable: Variable, grid: FileGrid, *, probe: b
     if horizontal.points is not None:
         check_times_are_shared(variable, horizontal.x)
     valid_times = find_valid_times(variable, horizontal)
+    as_forecasts = variable.group.options.as_forecasts
+    if as_forecasts and valid_times is not None:
+        valid_times = along_members(variable, valid_times)
     if array.dtype.kind not in "fiub":
         raise WxError(f"its values are {array.dtype}, not numbers")
     slicing = _assign_axes(path, variable, horizontal, valid_times)
@@ -139,6 +143,9 @@ def _piece(name: str, path: str, variable: Variable, grid: FileGrid, *, probe: b
     time_fields: dict[str, Any] = {"times": None}
     if valid_times is not None:
         time_fields = describe_time_steps(variable, valid_times, slicing, probe=probe)
+        if as_forecasts:
+            steps = time_fields["steps"]
+            time_fields["forecasts"] = forecast_steps(variable, valid_times, slicing, steps)
     decoder = array.decoder(variable.group.options.fill_value)
     corrections = [*decoder.corrections(), *time_fields.pop("corrections", ())]
     own_variables = channels if levels is None and channels != [name] else []

@@ -24,8 +24,10 @@ from wx_assets.sources.formats.grib_messages import (
 from wx_assets.sources.formats.grib_series import (
     GribField,
     Variant,
+    grib_forecast_steps,
     read_series_field,
     read_variant,
+    split_forecasts,
     split_series,
     stamps,
     sum_starts,
@@ -170,7 +172,8 @@ class Grib:
             except WxError as error:
                 self._refusals[variable] = error
             else:
-                series.update(split_series(variable, fields))
+                split = split_forecasts if self._options.as_forecasts else split_series
+                series.update(split(variable, fields))
         return series
 
     def _selected_by(
@@ -179,7 +182,8 @@ class Grib:
         """The fields of the ensemble member or lead time that is set. If none, adds to `notes`."""
         wanted = getattr(self._options, option)
         available = sorted({getattr(field, option) for field in fields} - {None})
-        if option == "member" and wanted is None and len(available) > 1:
+        takes_one = option == "member" and not self._options.as_forecasts
+        if takes_one and wanted is None and len(available) > 1:
             raise SettingNeededError(
                 f"it has {len(available)} members. Set `member: {available[0]}`, or another"
             )
@@ -222,6 +226,7 @@ class Grib:
             kind=variable.kind,
             periods=periods,
             corrections=grid.corrections + _corrections(name, variable, fields, times),
+            forecasts=grib_forecast_steps(fields) if self._options.as_forecasts else None,
         )
 
 

@@ -8,7 +8,7 @@ from wx_assets.sources.formats.grib_messages import ByteRanges
 from wx_assets.sources.formats.grib_qualifiers import joined
 from wx_assets.sources.formats.grib_times import GribTimes, is_whole_months, read_times
 from wx_assets.sources.formats.grib_variables import GribVariable
-from wx_assets.sources.model.protocol import TimePeriods
+from wx_assets.sources.model.protocol import ForecastSteps, TimePeriods
 from wx_catalog.times import DAY
 
 # These may change along one series, as the model version does along a year of hindcasts.
@@ -93,6 +93,31 @@ def split_series(
             of_length.sort(key=lambda field: (field.times.valid, field.byte_ranges))
             series.append((variable._replace(qualifiers=qualifiers), of_length))
     return series
+
+
+def split_forecasts(
+    variable: GribVariable, fields: list[GribField]
+) -> list[tuple[GribVariable, list[GribField]]]:
+    """As `split_series`, but a series holds all members of an ensemble."""
+    by_member = defaultdict(list)
+    for field in fields:
+        by_member[field.member].append(field)
+    series: dict[GribVariable, list[GribField]] = defaultdict(list)
+    for of_member in by_member.values():
+        for variant, of_variant in split_series(variable, of_member):
+            series[variant] += of_variant
+    return list(series.items())
+
+
+def grib_forecast_steps(fields: list[GribField]) -> ForecastSteps:
+    """The start and the member of each field."""
+    members = ["" if field.member is None else str(field.member) for field in fields]
+    places = {label: place for place, label in enumerate(dict.fromkeys(members))}
+    return ForecastSteps(
+        starts=[field.times.valid - round(3600 * field.lead_hours) for field in fields],
+        members=[places[member] for member in members],
+        labels=list(places),
+    )
 
 
 def sum_starts(fields: list[GribField]) -> list[int] | Literal["unknown", "misplaced"]:

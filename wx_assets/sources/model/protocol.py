@@ -71,6 +71,14 @@ class TimePeriods(_FrozenModel):
     ends: list[int]
 
 
+class ForecastSteps(_FrozenModel):
+    """Which forecast each of a piece's times belongs to. See `ReadOptions.as_forecasts`."""
+
+    starts: Times
+    members: Times  # Places in `labels`.
+    labels: list[str]  # Of the members. One empty text without an ensemble.
+
+
 class Correction(NamedTuple):
     """A way in which an earlier release of wx misread a file."""
 
@@ -142,6 +150,7 @@ class Piece(_FrozenModel):
     periods: TimePeriods | None = None  # For a statistic over time that is no accumulation.
     # The `cause` of each `Correction` that may apply to it. With any, its values are read again.
     corrections: list[str] = []
+    forecasts: ForecastSteps | None = None
 
     @model_validator(mode="after")
     def _check_lengths(self) -> Self:

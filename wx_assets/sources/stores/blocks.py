@@ -36,6 +36,9 @@ def select_steps(piece: Piece, steps: NDArray[np.intp]) -> Piece:
         per_step = getattr(piece, name)
         if isinstance(per_step, list):
             update[name] = [per_step[position] for position in positions]
+    if piece.forecasts is not None:
+        chosen = {name: getattr(piece.forecasts, name)[steps] for name in ("starts", "members")}
+        update["forecasts"] = piece.forecasts.model_copy(update=chosen)
     if piece.periods is not None:
         starts = [piece.periods.starts[position] for position in positions]
         ends = [piece.periods.ends[position] for position in positions]
