@@ -5,11 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from wx_assets.api.project import Project
+    from wx_assets.defs.component import WxComponent
     from wx_assets.defs.project import load_definitions
 
-__all__ = ["Project", "load_definitions"]
+__all__ = ["Project", "WxComponent", "load_definitions"]
 
-_MODULES = {"Project": "wx_assets.api.project", "load_definitions": "wx_assets.defs.project"}
+_MODULES = {
+    "Project": "wx_assets.api.project",
+    "WxComponent": "wx_assets.defs.component",
+    "load_definitions": "wx_assets.defs.project",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -55,9 +55,8 @@ def _members(name, kind):
         [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
     )
     nodes = ast.walk(ast.parse(textwrap.dedent(inspect.getsource(kind))))
-    stored = [
-        n.attr for n in nodes if isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Store)
-    ]
+    targets = (n for n in nodes if isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Store))
+    stored = [target.attr for target in targets if ast.unparse(target.value) == "self"]
     for key in {*vars(kind), *fields, *stored}:
         if not key.startswith("_"):
             member = getattr(kind, key, None)

@@ -12,10 +12,12 @@ from processes import free_port, group_has_ended, started, wait_until
 QUICK = {"poll_seconds": 1, "settle_seconds": 4}
 _NO_TELEMETRY = "telemetry: {enabled: false}\nnux: {enabled: false}\n"
 _QUICK_QUEUE = "run_queue: {dequeue_interval_seconds: 1}\n"
+_OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 _PLACE = 'repositoryLocationName: "wx", repositoryName: "__repository__"'
 _ASSETS = """{ assetNodes { assetKey { path } staleStatus
                             assetMaterializations(limit: 1) { tags { key value } } } }"""
-_RUNS = "{ runsOrError { ... on Runs { results { id jobName status } } } }"
+_RUNS = "{ runsOrError { ... on Runs { results { id jobName status tags { key value } } } } }"
+_ENDED = ("SUCCESS", "FAILURE", "CANCELED")
 
 
 class Server:
@@ -28,11 +30,13 @@ class Server:
             f"{self.address}/graphql", body, {"Content-Type": "application/json"}
         )
         try:
-            opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-            with opener.open(request, timeout=60) as reply:
+            with _OPENER.open(request, timeout=60) as reply:
                 return json.load(reply)["data"]
         except OSError:
             return None
+
+    def get(self, path):
+        return _OPENER.open(self.address + path, timeout=60)
 
     def wait_until(self, condition, seconds=180):
         """For a condition that asks the server: each answer costs it a share of a second."""
@@ -58,6 +62,34 @@ class Server:
         """Newest first."""
         return self.ask(_RUNS)["runsOrError"]["results"]
 
+    def is_idle(self):
+        return all(run["status"] in _ENDED for run in self.runs())
+
+    def status_of(self, run):
+        """The line that the Runs list shows beside a run."""
+        (tags,) = (each["tags"] for each in self.runs() if each["id"] == run)
+        return next(tag["value"] for tag in tags if tag["key"] == "wx/status")
+
+    def number_of(self, asset, label):
+        """A whole number on an asset's page."""
+        query = f"""{{ assetNodeOrError(assetKey: {{path: ["era5", "{asset}"]}}) {{
+            ... on AssetNode {{ assetMaterializations(limit: 1) {{
+                metadataEntries {{ label ... on IntMetadataEntry {{ intValue }} }} }} }} }} }}"""
+        (event,) = self.ask(query)["assetNodeOrError"]["assetMaterializations"]
+        return next(each["intValue"] for each in event["metadataEntries"] if each["label"] == label)
+
+    def stacks_of(self, run):
+        """The lines of all stack traces in a run's log."""
+        query = f"""{{ logsForRun(runId: "{run}") {{ ... on EventConnection {{
+            events {{ ... on ErrorEvent {{ error {{ stack causes {{ stack }} }} }} }} }} }} }}"""
+        events = self.ask(query)["logsForRun"]["events"]
+        errors = [event["error"] for event in events if event.get("error")]
+        return [line for top in errors for each in (top, *top["causes"]) for line in each["stack"]]
+
+    def reload(self):
+        location = 'repositoryLocationName: "wx"'
+        self.ask(f"mutation {{ reloadRepositoryLocation({location}) {{ __typename }} }}")
+
     def launch(self, job, config=None, asset=None):
         chosen = f', assetSelection: [{{path: ["era5", "{asset}"]}}]' if asset else ""
         query = f"""mutation($config: RunConfigData) {{ launchRun(executionParams: {{
@@ -68,7 +100,7 @@ class Server:
     def ended(self, run):
         def status():
             found = next(each["status"] for each in self.runs() if each["id"] == run)
-            return found in ("SUCCESS", "FAILURE", "CANCELED") and found
+            return found in _ENDED and found
 
         return self.wait_until(status)
 

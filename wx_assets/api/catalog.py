@@ -1,4 +1,4 @@
-"""Comparing, naming, tracing, exporting and removing versions, for the commands and `Project`.
+"""Comparing, naming, tracing and removing versions, for the commands and `Project`.
 
 Each function takes the dataset's name, or None where it can be told from the other arguments.
 """
@@ -10,8 +10,9 @@ from wx_assets.api.messages import warn
 from wx_assets.config.project import LoadedProject
 from wx_catalog.artifacts.dataset import Dataset
 from wx_catalog.artifacts.runs import lineage, version_lineage
+from wx_catalog.errors import WxError, listing
 from wx_catalog.upkeep.diff import diff
-from wx_catalog.upkeep.export import export
+from wx_catalog.upkeep.file_uses import trace_file
 from wx_catalog.upkeep.gc import collect_garbage
 from wx_catalog.upkeep.tags import delete_tag, set_tag
 
@@ -60,29 +61,35 @@ def trace(project: LoadedProject, dataset: str | None, run: str | None) -> dict[
     return lineage(project.folder(name), run)
 
 
+def runs_with_file(
+    project: LoadedProject, datasets: list[str], file: Path
+) -> dict[str, list[dict[str, Any]]]:
+    """Return what `wx lineage --file --json` prints: by dataset, the runs that used a file."""
+    traces = trace_file([project.folder(name) for name in datasets], project.root, file)
+    for name, trace in traces.items():
+        if trace.versions and not trace.runs:
+            versions = listing(dict.fromkeys(row["version"] for row in trace.versions))
+            warn(f"No run used this file, but these versions of {name} hold it: {versions}.")
+    return {name: trace.runs for name, trace in traces.items()}
+
+
 def remove_old_versions(
     project: LoadedProject, dataset: str, *, keep_days: float, dry_run: bool
 ) -> dict[str, Any]:
     """Do `wx gc` for one dataset. One that wx.yaml no longer lists loses its latest version too."""
-    return collect_garbage(
+    result = collect_garbage(
         project.folder(dataset),
         keep_days,
         dry_run=dry_run,
         in_use=project.versions_in_use(dataset),
         keep_latest=dataset in project.config.datasets,
     )
+    result["history"] = {"runs": 0, "bytes": 0}
+    if (project.output / "dagster").exists():
+        from wx_assets.defs.history import trim_history  # It imports Dagster.
 
-
-def export_version(
-    project: LoadedProject,
-    dataset: str | None,
-    to: Path,
-    formats: list[str],
-    version: str | None,
-    *,
-    force: bool,
-) -> dict[str, Any]:
-    """Write a version's statistics and events, and return what `wx export --json` prints."""
-    result = export(open_version(project, dataset, version), formats, to, overwrite=force)
-    warn(*result["warnings"])
+        try:
+            result["history"] = trim_history(project, dataset, keep_days, dry_run=dry_run)
+        except WxError as error:
+            warn(f"The history of runs stays as it is. {error}")
     return result

@@ -1,6 +1,7 @@
-"""`wx lineage`, which traces a run or a dataset back to its files, or a file on to its runs."""
+"""`wx lineage`, which traces a run or a dataset back to its files, or a file to what holds it."""
 
 import json
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,7 +12,6 @@ from wx_assets.cli.options import (
     AsJson,
     Config,
     OneDataset,
-    for_each_dataset,
     load_project,
     print_result,
 )
@@ -19,17 +19,17 @@ from wx_assets.cli.output import show_table
 from wx_catalog.errors import WxError
 
 if TYPE_CHECKING:
-    from wx_assets.config.project import LoadedProject
+    from wx_catalog.upkeep.file_uses import FileTrace
 
 
 def lineage(
     run: Annotated[str | None, typer.Argument(help="Default: the latest version.")] = None,
-    file: Annotated[Path | None, typer.Option(help="Or list the runs that used a file.")] = None,
+    file: Annotated[Path | None, typer.Option(help="Or list what holds this file.")] = None,
     dataset: OneDataset = None,
     config: Config = DEFAULT_CONFIG,
     as_json: AsJson = False,
 ) -> None:
-    """Trace a run or a dataset back to each source file's hash, or a file forward to its runs."""
+    """Trace a run or a dataset back to each source file's hash, or a file to what holds it."""
     if file and run:
         raise WxError("Name either a run, or a file with --file.")
     if file:
@@ -85,18 +85,29 @@ def _describe_creation(details: dict[str, Any]) -> str:
 
 
 def _trace_file(file: Path, dataset: str | None, config: Path, *, as_json: bool) -> None:
-    from wx_catalog.upkeep.file_uses import runs_that_used
+    from wx_assets.api.catalog import runs_with_file
+    from wx_catalog.upkeep.file_uses import trace_file
 
-    def find_uses(project: "LoadedProject", name: str) -> list[dict[str, Any]]:
-        return runs_that_used(project.folder(name), project.root, file)
+    project = load_project(config)
+    names = project.names(dataset)
+    if as_json:
+        print(json.dumps(runs_with_file(project, names, file)))
+        return
+    folders = [project.folder(name) for name in names]
+    for name, trace in trace_file(folders, project.root, file).items():
+        _show_uses(name, trace)
 
-    for_each_dataset(config, dataset, find_uses, _show_uses, as_json=as_json)
 
-
-def _show_uses(dataset: str, uses: list[dict[str, Any]]) -> None:
-    if not uses:
+def _show_uses(dataset: str, trace: "FileTrace") -> None:
+    if not trace.versions:
+        print(f"No version of {dataset} holds it.")
+        return
+    print(f"Versions of {dataset} that hold it:")
+    columns = itemgetter("version", "state", "file", "content_now")
+    show_table(("version", "", "as", "content now"), map(columns, trace.versions))
+    if not trace.runs:
         print(f"No run on {dataset} used it.")
         return
     print(f"Runs on {dataset} that used it:")
-    rows = [(use["run"], use["dataset_version"], use["file"], use["content_now"]) for use in uses]
-    show_table(("run", "version", "as", "content now"), rows)
+    columns = itemgetter("run", "dataset_version", "file", "content_now")
+    show_table(("run", "version", "as", "content now"), map(columns, trace.runs))

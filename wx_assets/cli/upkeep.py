@@ -1,7 +1,6 @@
-"""`wx verify`, `wx gc` and `wx export`: checking a catalog, freeing space, and writing from it."""
+"""`wx verify` and `wx gc`: checking a catalog, and freeing space in it."""
 
 from functools import partial
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -60,7 +59,7 @@ def gc(
     config: Config = DEFAULT_CONFIG,
     as_json: AsJson = False,
 ) -> None:
-    """Remove old versions that no run or tag holds."""
+    """Remove old versions that no run or tag holds, and old runs from Dagster's history."""
     from wx_assets.api.catalog import remove_old_versions
 
     collect = partial(remove_old_versions, keep_days=keep_days, dry_run=dry_run)
@@ -82,6 +81,10 @@ def _show_collected(dataset: str, result: dict[str, Any]) -> None:
     freed = "would free" if result["dry_run"] else "freed"
     removed = "would be removed" if result["dry_run"] else "removed"
     print(f"{dataset}: {freed} {decimal(result['bytes_freed'])}.")
+    history = result["history"]
+    if history["runs"]:
+        size = decimal(history["bytes"])
+        print(f"Old runs in Dagster's history {removed}: {history['runs']} ({size}).")
     rows = []
     for version, reasons in result["kept"].items():
         rows.append((version, f"kept: {', '.join(reasons)}"))
@@ -89,25 +92,3 @@ def _show_collected(dataset: str, result: dict[str, Any]) -> None:
         rows.append((version, removed))
     if rows:
         show_table(("version", ""), rows)
-
-
-def export(
-    dataset: Annotated[str | None, typer.Argument(help="Needed if wx.yaml has several.")] = None,
-    to: Annotated[Path, typer.Option(help="The folder to write.")] = Path("export"),
-    formats: Annotated[
-        list[str] | None, typer.Option("--format", help="npy, netcdf or csv. Default: all.")
-    ] = None,
-    version: Annotated[str | None, typer.Option(help="Default: the latest.")] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace files that exist.")] = False,
-    config: Config = DEFAULT_CONFIG,
-    as_json: AsJson = False,
-) -> None:
-    """Write statistics as Modulus' and Makani's .npy set and as NetCDF, and events as CSV."""
-    from wx_assets.api.catalog import export_version
-
-    result = export_version(load_project(config), dataset, to, formats or [], version, force=force)
-    print_result(result, _show_exported, as_json=as_json)
-
-
-def _show_exported(result: dict[str, Any]) -> None:
-    print("\n".join(result["files"]))

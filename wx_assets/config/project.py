@@ -41,9 +41,7 @@ class LoadedProject:
     @classmethod
     def load(cls, path: Path) -> "LoadedProject":
         """Read a file of settings, or the `wx.yaml` in a folder."""
-        path = path.expanduser().absolute()
-        if path.is_dir():
-            path /= "wx.yaml"
+        path = settings_file(path)
         if not path.exists():
             raise WxError(
                 f"{path}: no such file. Name another with --config or WX_CONFIG, write one with "
@@ -141,9 +139,18 @@ class LoadedProject:
             if config.stats.version and (config.stats.dataset or other) == name:
                 in_use.append((config.stats.version, f"statistics of {other}"))
             for source in config.source:
-                if self._names_dataset(source, name):
+                if self._names_dataset(source, name) and self._has_version(name, source.version):
                     in_use.append((source.version or "latest", f"source of {other}"))
         return in_use
+
+    def source_datasets(self, name: str) -> list[str]:
+        """The datasets of this project that one of them has among its sources, built or not."""
+        sources = [] if self.is_remote else self.dataset(name).source
+        return [
+            other
+            for other in self.config.datasets
+            if any(self._names_dataset(source, other) for source in sources)
+        ]
 
     def former_datasets(self) -> list[str]:
         """The datasets that are built in the catalog, and that wx.yaml does not list."""
@@ -186,8 +193,8 @@ class LoadedProject:
         raise WxError(f"{self.origin}: has several datasets. Name one of {listing(names)}.")
 
     def _names_dataset(self, source: SourceConfig, name: str) -> bool:
-        """Whether a source is a built dataset of this catalog: its folder, or the catalog."""
-        if is_url(source.path) or not self._has_version(name, source.version):
+        """Whether a source is a dataset of this catalog: its folder, or the catalog."""
+        if is_url(source.path):
             return False
         path = self.resolve_path(source.path).resolve()
         if path == self.catalog:
@@ -199,6 +206,12 @@ class LoadedProject:
             return bool(self.folder(name).resolve(version))
         except WxError:
             return False
+
+
+def settings_file(path: Path) -> Path:
+    """The absolute path of a file of settings, or of the `wx.yaml` in a folder."""
+    path = path.expanduser().absolute()
+    return path / "wx.yaml" if path.is_dir() else path
 
 
 def as_yaml(settings: Mapping[str, Any]) -> str:

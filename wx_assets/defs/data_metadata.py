@@ -1,45 +1,46 @@
-"""What the UI shows for each data asset's materialization: figures, tables and pictures."""
+"""What the UI shows for each data asset: first what it holds, and then what it cost.
+
+On a laptop's screen a value has room for 48 characters, so lines and tables lead with the answer.
+"""
 
 from collections import Counter
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
+import dagster as dg
+from rich.filesize import decimal
 
-from wx_assets.defs.metadata_values import Metadata, image, table
+from wx_assets.defs.metadata_values import Metadata, PageFiles, table
+from wx_assets.defs.pictures import draw_map, draw_timeline
+from wx_assets.pipeline.asset_graph import settings_up_to
+from wx_assets.pipeline.audit.outcome import Audit
 from wx_assets.pipeline.result import AuditedStore, BuildResult
+from wx_catalog.artifacts.dataset import DatasetArtifacts
+from wx_catalog.artifacts.folder import DatasetFolder
 from wx_catalog.artifacts.index import EventIndex
-from wx_catalog.artifacts.provenance import read_record, source_files_of
+from wx_catalog.artifacts.provenance import read_record, record_of, source_files_of
 from wx_catalog.artifacts.statistics import Statistics
 from wx_catalog.artifacts.store import Store
-from wx_catalog.reuse.cache import Cache
-from wx_catalog.times import TimeAxis
+from wx_catalog.settings.training import TrainingSettings
 from wx_catalog.upkeep.changes import describe_changes, file_changes, setting_changes
 
 _MAX_ROWS = 200
-_HOURS_IN_YEAR = 8766
 
 
-class _Changes(NamedTuple):
-    """What differs from the version that was the latest when the build began."""
-
-    files: dict[str, list[Any]]
-    settings: dict[str, list[Any]]
-
-
-def stage_metadata(result: BuildResult, asset: str) -> Metadata:
-    """The metadata of one asset of a build: its version, what it holds, and what it cost."""
+def stage_metadata(result: BuildResult, asset: str, files: PageFiles) -> Metadata:
+    """The metadata of one asset of a build."""
     stage = result.stages[asset]
     if asset == "file_fingerprints" or result.audited is None:
-        contents = _describe_files(result)
+        listing = {"files": result.inputs.files, "source_bytes": result.inputs.bytes}
+        contents = _describe_changes(result, of_settings=False) | listing
     else:
-        contents = _DESCRIBE[asset](result, result.audited)
+        contents = _DESCRIBE[asset](result, result.audited, files)
+    if stage.warnings:
+        contents["warnings"] = table([{"warning": warning} for warning in stage.warnings])
     bytes_read = stage.source_bytes_read + stage.store_bytes_read
-    metadata = {
+    return {
         "version": stage.artifact.version,
-        "reused": stage.reused,
         **contents,
+        "reused": stage.reused,
         "source_bytes_read": stage.source_bytes_read,
         "store_bytes_read": stage.store_bytes_read,
         "bytes_written": stage.bytes_written,
@@ -47,97 +48,103 @@ def stage_metadata(result: BuildResult, asset: str) -> Metadata:
         "read_mb_per_second": round(bytes_read / 1e6 / stage.seconds, 1),
         "path": stage.artifact.path,
     }
-    if stage.warnings:
-        metadata["warnings"] = table([{"warning": warning} for warning in stage.warnings])
-    return metadata
 
 
-def _changes(result: BuildResult) -> _Changes:
-    files = result.stages["file_fingerprints"].artifact.identity["files"]
-    if not result.latest_before:
-        return _Changes(file_changes({}, files), {})
-    record = read_record(result.folder, result.latest_before["record"])
-    return _Changes(
-        file_changes(source_files_of(result.folder, record) or {}, files),
-        setting_changes(record["settings"], result.config.data_settings()),
+def settings_metadata(asset: str, settings: dict[str, Any], version: str) -> Metadata:
+    """The metadata of the input that stands for the settings of a data asset."""
+    return {"version": version, "settings": dg.MetadataValue.json(settings_up_to(asset, settings))}
+
+
+def received_metadata(
+    folder: DatasetFolder, asset: str, version: str, training: TrainingSettings, files: PageFiles
+) -> Metadata:
+    """The metadata of one asset of a version that was built elsewhere."""
+    metadata = {"version": version, "built": "Elsewhere. Its sources are not here."}
+    if asset != "dataset":
+        return metadata
+    recipes = record_of(folder, version).get("recipes", {})
+    return metadata | _describe_contents(
+        DatasetArtifacts(folder, version), recipes, training, files
     )
 
 
-def _describe_files(result: BuildResult) -> Metadata:
-    changed_files = _changes(result).files
+def _describe_changes(result: BuildResult, *, of_settings: bool) -> Metadata:
+    """What differs from the last build with other inputs. So a build that changes nothing leaves
+    the page saying how its version came about."""
+    folder = result.folder
+    new_files = result.stages["file_fingerprints"].artifact.identity["files"]
+    new_settings = result.config.data_settings()
+    changed_files = file_changes({}, new_files)
+    changed_settings = {}
+    metadata: Metadata = {}
+    for name in reversed(folder.record_names()):
+        record = read_record(folder, name)
+        settings = setting_changes(record["settings"], new_settings) if of_settings else {}
+        has_same_files = record["artifacts"]["file_fingerprints"] == result.versions["source_files"]
+        if record["latest"] and (settings or not has_same_files):
+            old_files = new_files if has_same_files else source_files_of(folder, record)
+            changed_files = {} if old_files is None else file_changes(old_files, new_files)
+            changed_settings = settings
+            metadata["since_version"] = record["artifacts"]["dataset"]
+            break
+
     rows = []
     for change, labels in changed_files.items():
         for label in labels[:_MAX_ROWS]:
             text = " -> ".join(label) if change == "renamed" else label
             rows.append({"change": change, "file": text})
-    metadata: Metadata = {"changed": ", ".join(describe_changes(changed_files, {})) or "nothing"}
     if rows:
         metadata["changed_files"] = table(rows)
-    return metadata | {"files": result.inputs.files, "source_bytes": result.inputs.bytes}
+    phrases = describe_changes(changed_files, changed_settings)
+    return {"changed": ", ".join(phrases) or "files, whose earlier list `gc` removed", **metadata}
 
 
-def _describe_store(result: BuildResult, audited: AuditedStore) -> Metadata:
-    store = audited.store
-    last_frame = len(store.times) - 1
-    last_usable = last_frame - int(audited.audit.usable[::-1].argmax())
-    units = audited.origins.units[0]
-    map_key = ["map", store.artifact.version, last_usable, units]
+def _describe_store(result: BuildResult, audited: AuditedStore, files: PageFiles) -> Metadata:
+    store, stage = audited.store, result.stages["zarr_store"]
+    store_bytes = sum(size for size, _ in store.artifact.inventory.linked.values())
+    share_reused = max(0, 1 - stage.pool_bytes_written / store_bytes)
+    last_usable = len(store.times) - 1 - int(audited.audit.usable[::-1].argmax())
     metadata = {
-        "period": f"{store.times.span(0, last_frame)}, every {store.times.duration()}",
-        "steps": len(store.times),
-        "grid": str(store.grid),
+        "reuse": f"{share_reused:.0%} of {decimal(store_bytes)} was there already",
+        "reused_percent": round(100.0 * share_reused, 1),
+        **_describe_axes(store),
         "encoding": store.artifact.identity["encoding"],
-        "store_bytes": sum(size for size, _ in store.artifact.inventory.linked.values()),
-        "map": _cached_image(result, map_key, lambda: _draw_map(store, last_usable, units)),
+        "store_bytes": store_bytes,
+        "map": _map(store, last_usable, audited.origins.units[0], files),
     }
-    # A static field may have a recipe too, and has no recorded units.
     units_of = dict(zip(store.channels, audited.origins.units, strict=True))
-    recipes = [
-        {"channel": name, "units": units_of.get(name, ""), "recipe": recipe}
-        for name, recipe in audited.origins.recipes.items()
-    ]
-    if recipes:
-        metadata["recipes"] = table(recipes)
-    return metadata
+    return metadata | _describe_recipes(audited.origins.recipes, units_of)
 
 
-def _describe_index(result: BuildResult, audited: AuditedStore) -> Metadata:
+def _describe_index(result: BuildResult, audited: AuditedStore, files: PageFiles) -> Metadata:
     index = EventIndex(result.stages["event_index"].artifact, audited.store.times)
-    splits = [
-        {"split": name, "first": split["first"], "last": split["last"], "steps": split["steps"]}
-        for name, split in index.artifact.details["splits"].items()
-    ]
     # The index lists an event once for each split that it lies in.
     distinct_events = {(event.kind, event.id) for event in index.events}
     counts = Counter(kind for kind, _ in distinct_events)
     events = [{"kind": kind, "count": counts[kind]} for kind in ("episode", *index.kinds)]
     return {
-        "splits": table(splits),
+        "splits": _splits(index, result.config.training),
         "events": table(events),
-        "timeline": _cached_image(result, [index.artifact.version], lambda: _draw_timeline(index)),
+        "timeline": files.picture([index.artifact.version], lambda: draw_timeline(index)),
     }
 
 
-def _describe_statistics(result: BuildResult, audited: AuditedStore) -> Metadata:
+def _describe_statistics(result: BuildResult, audited: AuditedStore, _: PageFiles) -> Metadata:
     statistics = Statistics(result.stages["normalization_stats"].artifact)
-    rows = []
-    for channel, name in enumerate(audited.store.channels):
-        row = {"channel": name, "units": audited.origins.units[channel]}
-        for statistic in ("mean", "std", "min", "max"):
-            row[statistic] = f"{statistics.values[statistic][channel]:.6g}"
-        row["normalized"] = statistics.methods[channel]["method"]
-        rows.append(row)
-    return {"channels": table(rows)}
+    return {"channels": _channels(audited.store, list(audited.origins.units), statistics)}
 
 
-def _describe_dataset(result: BuildResult, audited: AuditedStore) -> Metadata:
-    changes = _changes(result)
-    metadata = {
-        "changed": ", ".join(describe_changes(changes.files, changes.settings)) or "nothing"
+def _describe_dataset(result: BuildResult, audited: AuditedStore, files: PageFiles) -> Metadata:
+    artifacts = DatasetArtifacts(result.folder, result.version)
+    changes = _describe_changes(result, of_settings=True)
+    parts = ("zarr_store", "event_index", "normalization_stats")
+    return {
+        "audit": _audit_line(audited.audit),
+        "changed": changes["changed"],
+        **_describe_contents(artifacts, audited.origins.recipes, result.config.training, files),
+        **changes,
+        **{asset: result.versions[asset] for asset in parts},
     }
-    for asset in ("zarr_store", "event_index", "normalization_stats"):
-        metadata[asset] = result.stages[asset].artifact.version
-    return metadata | _describe_statistics(result, audited)
 
 
 _DESCRIBE = {
@@ -148,61 +155,71 @@ _DESCRIBE = {
 }
 
 
-def _cached_image(result: BuildResult, key: list[Any], draw: Callable[[], str]) -> Any:
-    """A picture that is drawn once for its `key`.
-
-    Importing Matplotlib and drawing would add a second to a build that changes nothing.
-    """
-    cache = Cache(result.folder)
-    address = cache.get_json("pictures", key)
-    if address is None:
-        address = draw()
-        cache.put_json("pictures", key, address)
-    return image(address)
-
-
-def _draw_map(store: Store, frame: int, units: str) -> str:
-    """A map of the first channel at one time."""
-    from wx_training.evaluate.plots import map_panel, picture, with_units
-
-    field = store.read([frame], [0])[0, 0]
-    title = f"{with_units(store.channels[0], units)} at {store.times.iso(frame)}"
-    with picture(size=(6, 3.4)) as drawn:
-        map_panel(drawn.axes[0], store.grid, field, title)
-    return drawn.address
+def _describe_contents(
+    dataset: DatasetArtifacts, recipes: dict[str, str], training: TrainingSettings, files: PageFiles
+) -> Metadata:
+    store, index = dataset.store, dataset.index
+    last_used = max(int(index.frames(split)[-1]) for split in index.splits)
+    return {
+        **_describe_axes(store),
+        "splits": _splits(index, training),
+        "map": _map(store, last_used, dataset.units[0], files),
+        "channels": _channels(store, list(dataset.units), dataset.stats),
+        **_describe_recipes(recipes, dict(zip(store.channels, dataset.units, strict=True))),
+    }
 
 
-def _draw_timeline(index: EventIndex) -> str:
-    """A row of bars for all time steps, for each split, and for each kind of event."""
-    from wx_training.evaluate.plots import COLOURS, picture
-
-    times = index.times
-    years = times.months // 12 + times.year_progress
-    step_years = times.step_hours / _HOURS_IN_YEAR
-    rows = [("all steps", _unbroken_spans(times, np.arange(len(times))))]
-    for split in index.splits:
-        rows.append((split, _unbroken_spans(times, index.frames(split))))
-    for kind in index.kinds:
-        events = [event for event in index.events if event.kind == kind]
-        rows.append((kind, [(event.first, event.last) for event in events]))
-
-    with picture(size=(7, 0.7 + 0.3 * len(rows))) as drawn:
-        axes = drawn.axes[0]
-        for row, (_, spans) in enumerate(rows):
-            bars = [
-                (years[first], years[last] + step_years - years[first]) for first, last in spans
-            ]
-            colour = COLOURS[(row - 1) % len(COLOURS)] if row else "#111827"
-            axes.broken_barh(bars, (-row - 0.35, 0.7), color=colour, linewidth=0.6)
-        axes.set_yticks(-np.arange(len(rows)), [name for name, _ in rows])
-        if years[-1] - years[0] < 3:  # Fractions of a year would be hard to read.
-            ticks = np.unique(np.linspace(0, len(times) - 1, 5).astype(int))
-            axes.set_xticks(years[ticks], [times.iso(tick)[:10] for tick in ticks])
-    return drawn.address
+def _describe_axes(store: Store) -> Metadata:
+    times = store.times
+    return {
+        "period": f"{times.span(0, len(times) - 1)}, every {times.duration()}",
+        "steps": len(times),
+        "grid": str(store.grid).removeprefix("of "),
+    }
 
 
-def _unbroken_spans(times: TimeAxis, frames: NDArray[np.int64]) -> list[tuple[int, int]]:
-    """The first and last frame of each run of `frames` that has no gap in time."""
-    gaps_before = np.concatenate([[0], np.cumsum(~times.joined)])
-    breaks = np.flatnonzero(np.diff(frames + gaps_before[frames]) != 1) + 1
-    return [(int(run[0]), int(run[-1])) for run in np.split(frames, breaks)]
+def _describe_recipes(recipes: dict[str, str], units_of: dict[str, str]) -> Metadata:
+    # A static field may have a recipe too, and has no recorded units.
+    rows = [
+        {"channel": name, "units": units_of.get(name, ""), "recipe": recipe}
+        for name, recipe in recipes.items()
+    ]
+    return {"recipes": table(rows)} if rows else {}
+
+
+def _splits(index: EventIndex, training: TrainingSettings) -> dg.TableMetadataValue:
+    """Each split's steps, and its windows for the shortest and the longest rollout of a run."""
+    rollouts = training.rollout.values()
+    lengths = sorted({training.history + min(rollouts), training.history + max(rollouts)})
+    rows = []
+    for name in index.splits:
+        split = index.artifact.details["splits"][name]
+        row = {"split": name, "steps": split["steps"]}
+        for length in lengths:
+            row[f"windows of {length}"] = len(index.window_starts(name, length - 1))
+        rows.append(row | {"first": split["first"], "last": split["last"]})
+    return table(rows)
+
+
+def _channels(store: Store, units: list[str], statistics: Statistics) -> dg.TableMetadataValue:
+    rows = []
+    for channel, name in enumerate(store.channels):
+        row = {"channel": name, "units": units[channel]}
+        for statistic in ("mean", "std", "min", "max"):
+            row[statistic] = f"{statistics.values[statistic][channel]:.5g}"
+        row["normalized"] = statistics.methods[channel]["method"]
+        rows.append(row)
+    return table(rows)
+
+
+def _audit_line(audit: Audit) -> str:
+    failed = [check for check, findings in audit.lines.items() if findings]
+    parts = [f"fails {', '.join(failed)}" if failed else f"passes all {len(audit.lines)} checks"]
+    counts = {"left out": ~audit.usable, "suspect but in use": audit.suspect & audit.usable}
+    parts += [f"steps {fate}: {steps.sum():,}" for fate, steps in counts.items() if steps.any()]
+    return "; ".join(parts)
+
+
+def _map(store: Store, frame: int, units: str, files: PageFiles) -> dg.MarkdownMetadataValue:
+    key = ["map", store.artifact.version, frame, units]
+    return files.picture(key, lambda: draw_map(store, frame, units))

@@ -25,6 +25,7 @@ telemetry:
 nux:
   enabled: false
 """
+QUIET_CONSOLE = {"console": {"config": {"log_level": "CRITICAL"}}}  # A run's `loggers`.
 # Capturing a step's output would take the terminal from its progress bar.
 _NO_CAPTURE = {
     "compute_logs": {

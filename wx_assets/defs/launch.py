@@ -10,17 +10,16 @@ from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 
+from wx_assets.config.outline import ProjectOutline
 from wx_assets.config.project import LoadedProject
 from wx_assets.defs.dataset_ref import DatasetRef
-from wx_assets.defs.instance import explaining_history_errors, open_instance
+from wx_assets.defs.instance import QUIET_CONSOLE, explaining_history_errors, open_instance
 from wx_assets.defs.project import dataset_definitions
 from wx_catalog.errors import WxError
 from wx_catalog.runtime.process import is_wx_process
 
 if TYPE_CHECKING:
     from wx_assets.pipeline.result import BuildResult
-
-_QUIET_CONSOLE = {"console": {"config": {"log_level": "CRITICAL"}}}
 
 
 def run_build(project: LoadedProject, dataset: str, options: dict[str, Any]) -> dict[str, Any]:
@@ -41,7 +40,16 @@ def run_training(project: LoadedProject, dataset: str, launch: dict[str, Any]) -
 def run_scoring(project: LoadedProject, dataset: str, launch: dict[str, Any]) -> dict[str, Any]:
     """Score a run, and return what `wx evaluate --json` prints. `launch` is a `ScoringLaunch`'s."""
     scoring = _run_job(project, dataset, "train", "scores", launch)
-    keys = ("run", "version", "split", "step", "params_hash", "dataset_version", "report")
+    keys = (
+        "run",
+        "version",
+        "split",
+        "step",
+        "params_hash",
+        "dataset_version",
+        "members",
+        "report",
+    )
     artifact = project.folder(dataset).results.artifact("scores", scoring["version"])
     scores = json.loads(artifact.verified_path("scores.json").read_bytes())
     return {key: scoring[key] for key in keys} | scores
@@ -52,9 +60,10 @@ def _run_job(
 ) -> Any:
     """Run one op of a dataset's job in this process, and return the value that it ends with."""
     results: list[Any] = []
-    ref = DatasetRef(project.path, dataset, on_result=results.append, loaded=project)
-    definitions = dataset_definitions(ref, project.dataset(dataset).automation)
-    job = definitions.resolve_job_def(ref.name(action))
+    project.dataset(dataset)  # Only to refuse an unknown name.
+    outline = ProjectOutline.of(project)
+    ref = DatasetRef(project.path, dataset, outline, on_result=results.append, loaded=project)
+    job = dataset_definitions(ref).resolve_job_def(ref.name(action))
 
     with (
         _interrupted_by_signals(),
@@ -63,7 +72,7 @@ def _run_job(
         open_instance(project.output) as instance,
     ):
         execution = job.execute_in_process(
-            {"loggers": _QUIET_CONSOLE, "ops": {ref.name(op): {"config": config}}},
+            {"loggers": QUIET_CONSOLE, "ops": {ref.name(op): {"config": config}}},
             instance,
             raise_on_error=False,
             asset_selection=[ref.key(op)] if action == "train" else None,

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import dagster as dg
 
-from wx_assets.config.project import LoadedProject
-from wx_assets.config.schema import AutomationConfig
-from wx_assets.defs.data_assets import INPUT_ASSETS, data_assets, input_asset
+from wx_assets.config.outline import load_outline
+from wx_assets.config.project import settings_file
+from wx_assets.defs.data_assets import data_assets
 from wx_assets.defs.dataset_ref import DatasetRef
-from wx_assets.defs.jobs import sweep_job, trace_job
+from wx_assets.defs.jobs import answer_assets, compare_job, sweep_job, trace_job
 from wx_assets.defs.sensors import rehash_schedule, retrain_sensor, watch_sensor
 from wx_assets.defs.training_assets import model_asset, scores_asset
 
@@ -19,22 +19,21 @@ def load_definitions(
 ) -> dg.Definitions:
     """The assets, checks, jobs, sensors and schedules of a `wx.yaml`, for `Definitions.merge`.
 
-    They need no resources. With `running`, sensors and schedules start switched on.
+    They need no resources. With `running`, sensors and schedules start switched on. If the file
+    has a mistake and DAGSTER_HOME is set, they are those from before the mistake.
     """
-    project = LoadedProject.load(Path(config))
+    path = settings_file(Path(config))
+    outline = load_outline(path)
     definitions = [
-        dataset_definitions(DatasetRef(project.path, name), dataset.automation, running=running)
-        for name, dataset in project.config.datasets.items()
+        dataset_definitions(DatasetRef(path, name, outline), running=running)
+        for name in outline.datasets
     ]
     return dg.Definitions.merge(*definitions, dg.Definitions())  # `merge` takes two or more.
 
 
-def dataset_definitions(
-    ref: DatasetRef, automation: AutomationConfig, *, running: bool = False
-) -> dg.Definitions:
+def dataset_definitions(ref: DatasetRef, *, running: bool = False) -> dg.Definitions:
     """The definitions of one dataset. Its jobs run their steps in one process, which saves 3 s
     for each step."""
-    inputs = [input_asset(ref, name) for name in INPUT_ASSETS]
     data = data_assets(ref)
     training = [model_asset(ref), scores_asset(ref)]
     build_job = dg.define_asset_job(
@@ -46,19 +45,23 @@ def dataset_definitions(
     train_job = dg.define_asset_job(
         ref.name("train"),
         training,
-        description="Trains or resumes a run, and scores it.",
+        description=(
+            f"Trains the run `default` for {ref.outline.training.steps:,} steps, and scores it. "
+            "Shift-click on Materialize to name a run and choose its settings."
+        ),
         executor_def=dg.in_process_executor,
     )
 
-    sensors = [watch_sensor(ref, build_job, automation, start_enabled=running)]
+    automation = ref.outline.automation
+    sensors = [watch_sensor(ref, build_job, start_enabled=running and automation.watch)]
     if automation.retrain:
-        sensors.append(retrain_sensor(ref, train_job, automation, start_enabled=running))
+        sensors.append(retrain_sensor(ref, train_job, start_enabled=running))
     schedules = []
     if automation.rehash:
         schedules.append(rehash_schedule(ref, build_job, automation.rehash, start_enabled=running))
     return dg.Definitions(
-        assets=[*inputs, data, *training],
-        jobs=[build_job, train_job, sweep_job(ref), trace_job(ref)],
+        assets=[data, *training, *answer_assets(ref)],
+        jobs=[build_job, train_job, sweep_job(ref), trace_job(ref), compare_job(ref)],
         sensors=sensors,
         schedules=schedules,
     )

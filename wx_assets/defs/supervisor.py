@@ -14,6 +14,7 @@ import time
 import warnings
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -21,17 +22,22 @@ import dagster as dg
 
 from wx_assets.config.project import LoadedProject
 from wx_assets.defs import trainer
-from wx_assets.defs.dataset_ref import DatasetRef
+from wx_assets.defs.dataset_ref import DatasetRef, StepContext, show_status
 from wx_catalog.errors import WxError
 from wx_catalog.runtime.progress import NotebookBar, in_notebook
 from wx_catalog.storage.address import public_address
 
 _HEARTBEAT_SECONDS = 0.5
 _PLOTTED_FIGURES = ("step", "loss", "val_loss", "windows_per_second", "data_wait")
+_SCORING_STATUS = "scoring {run}: {done:,} of {total:,} start times"
+
+
+class TrainerFailedError(WxError):
+    """The trainer crashed, or gave up after it had begun. Any other error of it is a refusal."""
 
 
 def run_trainer(
-    context: dg.AssetExecutionContext,
+    context: StepContext,
     ref: DatasetRef,
     project: LoadedProject,
     launcher: list[str],
@@ -39,7 +45,8 @@ def run_trainer(
 ) -> Generator[dg.AssetObservation, None, dict[str, Any]]:
     """Have a trainer process carry out `request`, and return its result.
 
-    Meanwhile this yields its figures as observations, which the page of `model` plots.
+    Meanwhile this yields its figures as observations, which the page of `model` plots, and shows
+    its progress in the Runs list.
     """
     exchange = project.output / "dagster" / "pipes" / f"{context.run.run_id}-{request['action']}"
     catalog = project.config.catalog if project.is_remote else str(project.catalog)
@@ -66,31 +73,48 @@ def run_trainer(
                 messages = session.get_custom_messages()
                 for message in messages[seen:]:
                     if "figures" in message:
-                        yield _observation(ref, message["figures"])
+                        yield _observation(ref, request["run"], message["figures"])
+                        show_status(context, _training_status(message["figures"]))
+                    elif "scoring" in message:
+                        show_status(context, _SCORING_STATUS.format_map(message["scoring"]))
                     elif "progress" in message:
                         bar.show(*message["progress"])
                 seen = len(messages)
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(_HEARTBEAT_SECONDS)
 
-    for message in session.get_custom_messages():
+    messages = session.get_custom_messages()
+    for message in messages[seen:]:
+        if "figures" in message:
+            yield _observation(ref, request["run"], message["figures"])
+    for message in messages:
         if "result" in message:
             return message["result"]
+    if not _ui_is_alive():
+        raise dg.DagsterExecutionInterruptedError("`wx ui` has ended, and its runs end with it.")
+    for message in messages:
         if message.get("error"):
-            raise WxError(message["error"])
-    raise WxError(
+            has_begun = any("figures" in each or "scoring" in each for each in messages)
+            raise (TrainerFailedError if has_begun else WxError)(message["error"])
+    raise TrainerFailedError(
         f"The trainer ended with code {process.returncode}: see its standard error. If it "
         "ran out of memory, lower `batch_size` in a new run. Otherwise launch it again."
     )
 
 
-def _observation(ref: DatasetRef, figures: dict[str, Any]) -> dg.AssetObservation:
-    plotted = {name: figures[name] for name in _PLOTTED_FIGURES if name in figures}
+def _observation(ref: DatasetRef, run: str, figures: dict[str, Any]) -> dg.AssetObservation:
+    """Dagster draws a plot for each name, so the run's name in it gives each run its own curves."""
+    plotted = {f"{run}: {name}": figures[name] for name in _PLOTTED_FIGURES if name in figures}
     return dg.AssetObservation(ref.key("model"), metadata=plotted)
 
 
+def _training_status(figures: dict[str, Any]) -> str:
+    left = timedelta(seconds=round(figures["seconds_left"]))
+    return f"step {figures['step']:,} of {figures['steps']:,}, {left} left"
+
+
 @contextmanager
-def _pipes_session(context: dg.AssetExecutionContext, exchange: Path) -> Iterator[dg.PipesSession]:
+def _pipes_session(context: StepContext, exchange: Path) -> Iterator[dg.PipesSession]:
     """A session whose messages go through the folder `exchange`, which lasts as long as it."""
     exchange.mkdir(parents=True, exist_ok=True)
     try:

@@ -1,46 +1,69 @@
 """What the UI shows for a model and its scores: the loss curve, RMSE, and lineage."""
 
-import csv
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
 
-from wx_assets.defs.metadata_values import Metadata, image, table
+from wx_assets.defs.metadata_values import Metadata, PageFiles, table
+from wx_assets.defs.pictures import draw_loss_curve
 from wx_catalog.artifacts.folder import DatasetFolder
 from wx_catalog.artifacts.runs import METRICS, lineage
 
 _MAX_FILES = 200
+_MAX_PLOTTED_CHANNELS = 12
 
 
-def model_metadata(folder: DatasetFolder, training: dict[str, Any]) -> Metadata:
+def model_metadata(folder: DatasetFolder, training: dict[str, Any], files: PageFiles) -> Metadata:
     """The metadata of `model`, from what the trainer returned."""
     run = training["run"]
-    return {
+    metrics = folder.run(run) / METRICS
+    key = ["loss", folder.name, run, training["params_hash"]]
+    metadata = {
+        "run": run,
+        "step": training["step"],
+        "loss_curve": files.picture(key, lambda: draw_loss_curve(metrics, run)),
         **training,
-        "path": Path(training["path"]),
-        "loss_curve": image(_draw_loss_curve(folder.run(run) / METRICS)),
-        **lineage_metadata(folder, run),
     }
+    if "path" in training:
+        metadata["path"] = Path(training["path"])
+    return metadata | lineage_metadata(folder, run)
 
 
-def scores_metadata(folder: DatasetFolder, scoring: dict[str, Any]) -> Metadata:
+def scores_metadata(folder: DatasetFolder, scoring: dict[str, Any], files: PageFiles) -> Metadata:
     """The metadata of `scores`: what was scored, and RMSE at 6 h, 24 h and the longest lead."""
-    longest_lead = max(score["lead_hours"] for score in scoring["scores"])
+    scores = scoring["scores"]
+    longest_lead = max(score["lead_hours"] for score in scores)
     rows: dict[tuple[str, float], dict[str, Any]] = {}
-    for score in scoring["scores"]:
+    for score in scores:
         channel, lead = score["channel"], score["lead_hours"]
         if lead in (6, 24, longest_lead):
-            labels = {"channel": channel, "units": score["units"], "lead (h)": lead}
+            labels = {"channel": channel, "lead": f"{lead:g} h"}
             row = rows.setdefault((channel, lead), labels)
-            row[f"RMSE {score['forecast']}"] = f"{score['rmse']:.4g}"
-    keys = ("run", "version", "split", "step", "params_hash", "dataset_version")
+            row[score["forecast"]] = f"{score['rmse']:.4g}"
+    units = {score["channel"]: score["units"] for score in scores}
+    starts = max(score["starts"] for score in scores)
+    keys = ("run", "step", "split", "dataset_version", "params_hash", "version")
     return {
+        **files.report(Path(scoring["report"])),
+        "scored_on": f"{starts:,} starts in {scoring['split']} of {scoring['dataset_version']}",
         **{key: scoring[key] for key in keys},
-        "rmse": table(list(rows.values())),
-        "report": Path(scoring["report"]),
+        "rmse": table([row | {"units": units[row["channel"]]} for row in rows.values()]),
+        **_plotted_scores(scoring, leads=(24, longest_lead)),
         **lineage_metadata(folder, scoring["run"]),
     }
+
+
+def _plotted_scores(scoring: dict[str, Any], leads: tuple[float, ...]) -> dict[str, float]:
+    """The model's RMSE as numbers. Each name has its lead and split, so a plot mixes no others."""
+    of_model = [score for score in scoring["scores"] if score["forecast"] == "model"]
+    channels = list(dict.fromkeys(score["channel"] for score in of_model))[:_MAX_PLOTTED_CHANNELS]
+    numbers = {}
+    for score in of_model:
+        if score["channel"] in channels and score["lead_hours"] in leads:
+            name = f"rmse {score['channel']} {score['lead_hours']:g}h {scoring['split']}"
+            numbers[name] = float(f"{score['rmse']:.6g}")
+    return numbers
 
 
 def lineage_metadata(folder: DatasetFolder, run: str) -> Metadata:
@@ -62,21 +85,3 @@ def lineage_metadata(folder: DatasetFolder, run: str) -> Metadata:
         "dataset_settings": dg.MetadataValue.json(trace["build"]["settings"]),
         "training_settings": dg.MetadataValue.json(checkpoint.get("settings", {})),
     }
-
-
-def _draw_loss_curve(metrics_file: Path) -> str:
-    from wx_training.evaluate.plots import picture
-
-    with metrics_file.open(newline="") as file:
-        rows = list(csv.DictReader(file))
-    curves = (("loss", "training", {"lw": 0.7}), ("val_loss", "validation", {"marker": "o"}))
-    with picture() as drawn:
-        axes = drawn.axes[0]
-        for column, label, style in curves:
-            steps = [int(row["step"]) for row in rows if row[column]]
-            losses = [float(row[column]) for row in rows if row[column]]
-            if steps:
-                axes.plot(steps, losses, label=label, **style)
-        axes.set(xlabel="Step", ylabel="Loss", ylim=(0, None))
-        axes.legend()
-    return drawn.address

@@ -28,6 +28,7 @@ from wx_assets.pipeline.inputs import (
     InputDigests,
     is_built_by_this_release,
     list_source_files,
+    mark_made,
     side_file_hashes,
 )
 from wx_assets.pipeline.inventory.fingerprints import (
@@ -84,11 +85,11 @@ def build_in_stages(request: BuildRequest) -> Generator[Progress, None, None]:
     with closing(_Build(request)) as build:
         result, audited = yield from build.store_source_files()
         result = _with(result, "event_index", build.index_events(audited))
-        yield "event_index", result
+        yield build.reached("event_index", result)
 
         index = EventIndex(result.stages["event_index"].artifact, audited.store.times)
         result = _with(result, "normalization_stats", build.compute_statistics(audited, index))
-        yield "normalization_stats", result
+        yield build.reached("normalization_stats", result)
 
         result = _with(result, "dataset", build.pin_together(result, audited.origins))
         if request.repair_from is None:
@@ -123,7 +124,7 @@ class _Build:
             try:
                 result, files = self._fingerprint_files(mode)
                 mode = self._config.fingerprint
-                yield "file_fingerprints", result
+                yield self.reached("file_fingerprints", result)
                 stage, origins = self._write_store(result.stages["file_fingerprints"], files)
                 break
             except ChangedError:
@@ -137,7 +138,7 @@ class _Build:
                     self._downloads.remove()
         audited = self._audit(Store(stage.artifact), origins)
         result = replace(_with(result, "zarr_store", stage), audited=audited)
-        yield "zarr_store", result
+        yield self.reached("zarr_store", result)
         return result, audited
 
     def index_events(self, audited: AuditedStore) -> StageResult:
@@ -212,6 +213,13 @@ class _Build:
         if is_overtaken:
             warnings.append("A build that saw newer files finished first, and stays the latest.")
         return replace(result.stages["dataset"], warnings=warnings)
+
+    def reached(self, asset: str, result: BuildResult) -> Progress:
+        """Note that an asset is up to date, for `wx status` after a build that ends early."""
+        if self._request.other_config is None and self._request.repair_from is None:
+            with self._stage():
+                mark_made(self._folder, asset, result.versions)
+        return asset, result
 
     def close(self) -> None:
         """Give up the claim on what this build has made."""

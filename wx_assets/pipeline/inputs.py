@@ -12,12 +12,14 @@ from wx_assets.config.events import EventFile
 from wx_assets.config.project import LoadedProject
 from wx_assets.config.schema import DatasetConfig
 from wx_assets.pipeline.assembly.referred import referred_hashes
-from wx_assets.pipeline.execution.revisions import DECODING, DESCRIBING
+from wx_assets.pipeline.asset_graph import settings_versions
+from wx_assets.pipeline.execution.revisions import DECODING, DESCRIBING, code_version
 from wx_assets.pipeline.inventory.fingerprints import SourceFile, files_with_saved_hashes
 from wx_assets.sources.discover import find_files
 from wx_assets.sources.model.found import FoundFile
 from wx_catalog.artifacts.folder import DATA_ASSETS, DatasetFolder
 from wx_catalog.artifacts.manifest import MANIFEST
+from wx_catalog.artifacts.provenance import RECEIVED, read_record
 from wx_catalog.artifacts.statistics import MODULUS_FILES, MODULUS_STRIDE_FILES
 from wx_catalog.errors import WxError
 from wx_catalog.hashing import digest, file_hash
@@ -28,11 +30,10 @@ _LAST_BUILD_KEY = ["built from", DESCRIBING, DECODING]  # So that an upgrade mak
 
 @dataclass(frozen=True)
 class InputDigests:
-    """A digest of the source files' status and one of the settings, which Dagster shows as the
-    versions of the assets `source_files` and `settings`."""
+    """A digest of the source files' status, and one for each part of the settings."""
 
-    source_files: str
-    settings: str
+    listing: str
+    settings: dict[str, str]  # By the name of the input: see `settings_versions`.
     files: int
     bytes: int
 
@@ -46,10 +47,10 @@ class InputDigests:
     ) -> "InputDigests":
         """The digests of these files and settings."""
         statuses = [[file.label, file.content.status, file.reading] for file in files]
-        settings = [config.data_settings(), side_file_hashes(project, dataset, config)]
+        side_files = side_file_hashes(project, dataset, config)
         return cls(
-            source_files=digest(statuses),
-            settings=digest(settings),
+            listing=digest(statuses),
+            settings=settings_versions(config.data_settings(), side_files),
             files=len(files),
             bytes=sum(file.size for file in files),
         )
@@ -60,28 +61,58 @@ class InputDigests:
         config = project.dataset(dataset)
         return cls.of(project, dataset, config, files_with_known_hashes(project, dataset, config))
 
+    def versions_with(self, artifacts: dict[str, str]) -> dict[str, str]:
+        """The version of each input, and of the `artifacts` that a build made from them."""
+        return self.settings | {"source_files": artifacts["file_fingerprints"]} | artifacts
+
     def mark_built(self, folder: DatasetFolder, artifacts: dict[str, str]) -> None:
         """Note that these inputs gave the latest version, which has these `artifacts`."""
         Cache(folder).put_json(LASTING, _LAST_BUILD_KEY, [asdict(self), artifacts])
 
-    def is_built(self, folder: DatasetFolder) -> bool:
-        """Whether the latest version came from exactly these inputs, and is still there."""
+    def built_versions(self, folder: DatasetFolder) -> dict[str, str] | None:
+        """Each asset's version, if the latest came from exactly these inputs and is still there."""
         last_build = Cache(folder, writable=False).get_json(LASTING, _LAST_BUILD_KEY)
         latest = folder.latest()
         if not last_build or not latest:
-            return False
+            return None
         inputs, artifacts = last_build
         if inputs != asdict(self) or latest["version"] != artifacts["dataset"]:
-            return False
-        return all(
-            (folder.artifact_dir(asset) / artifacts[asset] / MANIFEST).exists()
-            for asset in DATA_ASSETS
-        )
+            return None
+        manifests = (folder.artifact_dir(kind) / artifacts[kind] / MANIFEST for kind in DATA_ASSETS)
+        return self.versions_with(artifacts) if all(map(Path.exists, manifests)) else None
+
+
+def mark_made(folder: DatasetFolder, asset: str, versions: dict[str, str]) -> None:
+    """Note the `versions` of a build that has got as far as `asset`, and may stop there."""
+    cache = Cache(folder)
+    last_made = cache.get_json(LASTING, _last_made_key()) or {}
+    if last_made.get(asset) != versions:
+        cache.put_json(LASTING, _last_made_key(), last_made | {asset: versions})
+
+
+def last_made_versions(folder: DatasetFolder) -> list[dict[str, str]]:
+    """What `mark_made` was last told of each asset."""
+    last_made = Cache(folder, writable=False).get_json(LASTING, _last_made_key()) or {}
+    return list(last_made.values())
+
+
+def _last_made_key() -> list[object]:
+    """What an earlier release made does not count."""
+    return ["made from", _LAST_BUILD_KEY, *map(code_version, DATA_ASSETS)]
 
 
 def is_built_by_this_release(folder: DatasetFolder) -> bool:
     """Whether the latest version was built, or found unchanged, by code that reads as this does."""
     return bool(Cache(folder, writable=False).get_json(LASTING, _LAST_BUILD_KEY))
+
+
+def is_built_elsewhere(project: LoadedProject, dataset: str) -> bool:
+    """Whether the latest version is in a remote catalog or was pulled, and so needs no sources."""
+    folder = project.folder(dataset)
+    latest = folder.latest()
+    if latest is None:
+        return False
+    return project.is_remote or RECEIVED in read_record(folder, latest["record"])
 
 
 def list_source_files(

@@ -37,6 +37,12 @@ class BuildResult:
         """The dataset version of a build that has ended."""
         return self.stages["dataset"].artifact.version
 
+    @property
+    def versions(self) -> dict[str, str]:
+        """The version of each input, and of each artifact so far."""
+        artifacts = {asset: stage.artifact.version for asset, stage in self.stages.items()}
+        return self.inputs.versions_with(artifacts)
+
     def summary(self) -> dict[str, Any]:
         """What `wx build --json` prints of a build that has ended."""
         stages = self.stages.values()

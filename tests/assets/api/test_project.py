@@ -53,11 +53,11 @@ def test_each_method_gives_what_its_command_gives(site, truth):
     assert project.lineage(file=site.data / "0.nc") == []
     exported = project.export(to=site.root / "out", format="csv", version="first")
     assert [Path(path).suffix for path in exported["files"]] == [".csv"]
+    with open_instance(site.catalog) as instance:
+        assert [run.tags["wx/launched_by"] for run in instance.get_runs()] == ["python"] * 2
     assert project.gc(keep_days=0)["removed"] == []
     project.tag("first", delete=True)
     assert project.gc(keep_days=0)["removed"] == [first.version]
-    with open_instance(site.catalog) as instance:
-        assert [run.tags["wx/launched_by"] for run in instance.get_runs()] == ["python"] * 2
 
 
 def test_a_mapping_builds_the_version_of_the_same_file_in_any_thread(site, truth):

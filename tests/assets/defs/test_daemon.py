@@ -10,6 +10,7 @@ from processes import free_port, started, wait_until
 from runs import LINEAR, logged
 from server import Server, serving
 
+from wx_assets.pipeline.asset_graph import INPUT_ASSETS
 from wx_catalog.artifacts.folder import DATA_ASSETS
 from wx_catalog.artifacts.runs import checkpoint_steps
 
@@ -42,14 +43,17 @@ def test_terminate_and_ctrl_c_save_and_a_new_launch_ends_on_the_same_bits(site, 
         ) > step + 20
 
     with serving(site) as ui:
-        assert ui.versions() == {asset: each["version"] for asset, each in built.items()}
+        versions = ui.versions()
+        assert all(versions[asset] == each["version"] for asset, each in built.items())
         assert f"Port {ui.port} cannot be used" in site.command("ui", "--port", ui.port).stderr
         run = launch(10**6)
         wait_until(lambda: has_gone_on_from(0))
         ui.terminate(run)
         assert (ui.ended(run), trainers(site)) == ("CANCELED", [])
         (stopped,) = checkpoint_steps(home)
-        assert len(logged(site, "ui")) == stopped
+        assert len(logged(site, "ui")) == stopped == ui.number_of("model", "step")
+        assert ui.status_of(run) == f"stopped and saved at step {stopped:,}"
+        assert ui.stacks_of(run) == []
         assert ui.ended(launch(stopped + 10)) == "SUCCESS"
         unbroken = site.command_json("train", "era5", "--run", "unbroken", "--steps", stopped + 10)
         assert (
@@ -78,12 +82,13 @@ def test_dagster_dev_loads_the_workspace(site, monkeypatch):
     with started(command, cwd=site.root):
         assert ui.versions() == {}
         assert ui.ended(ui.launch("build_era5")) == "SUCCESS"
-        assert set(ui.versions()) == set(DATA_ASSETS)
+        assert set(ui.versions()) == {*INPUT_ASSETS, *DATA_ASSETS}
 
 
 def test_an_address_beyond_loopback_gives_a_warning(site, monkeypatch):
     """The server itself is not started, so nothing listens there."""
     monkeypatch.setattr("os.execve", lambda *_: sys.exit(0))
+    monkeypatch.setattr("subprocess.Popen", lambda *_, **__: None)
     for host, warns in (("0.0.0.0", True), ("localhost", False)):
         done = site.command("ui", "--host", host, "--port", free_port())
         assert (done.returncode, "has no log-in" in done.stderr) == (0, warns)

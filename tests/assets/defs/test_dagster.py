@@ -1,19 +1,24 @@
 """The definitions in a real Dagster instance, without a server."""
 
 import json
+import re
 import sys
 
 import dagster as dg
 import pytest
 import xxhash
 from archives import weather, write_netcdf
+from definitions import execute, failure_of, materialized, tick
 from processes import free_port
 from runs import LINEAR
 
 import wx_assets
+from wx_assets.config.schema import AutomationConfig
 from wx_assets.defs.dataset_ref import alive_lock
 from wx_assets.defs.instance import open_instance
-from wx_assets.defs.rebuild_policy import SensorCursor, decide
+from wx_assets.defs.rebuild_policy import SensorCursor, Situation, decide
+from wx_assets.pipeline.asset_graph import INPUT_ASSETS
+from wx_assets.pipeline.audit.checks import SUSPECT
 from wx_catalog.artifacts.folder import DATA_ASSETS
 from wx_catalog.storage.locks import locked
 
@@ -24,34 +29,79 @@ def instance(site):
         yield opened
 
 
-def execute(site, instance, job, assets=None, **ops):
-    chosen = assets and [dg.AssetKey(["era5", name]) for name in assets]
-    config = {"ops": {f"{op}_era5": {"config": value} for op, value in ops.items()}}
-    job = wx_assets.load_definitions(site.config).resolve_job_def(f"{job}_era5")
-    return job.execute_in_process(config, instance, raise_on_error=False, asset_selection=chosen)
-
-
-def materialized(result):
-    events = (event.materialization for event in result.get_asset_materialization_events())
-    return {event.asset_key.path[-1]: event for event in events}
-
-
-def tick(site, instance, sensor, cursor=None):
-    definitions = wx_assets.load_definitions(site.config)
-    context = dg.build_sensor_context(instance, cursor, definitions=definitions)
-    return definitions.resolve_sensor_def(f"{sensor}_era5").evaluate_tick(context)
-
-
-def test_an_asset_alone_builds_and_records_what_it_needs(site, truth, instance):
+def test_an_asset_alone_builds_what_it_needs_and_no_more(site, truth, instance):
     events = materialized(execute(site, instance, "build", ["dataset"]))
-    assert list(events) == list(DATA_ASSETS)
     assert events["dataset"].tags["dagster/data_version"] == site.open().version
+    assert all(instance.has_asset_key(dg.AssetKey(["era5", asset])) for asset in DATA_ASSETS)
     site.configure(stats={"weighting": "none"})
-    assert list(materialized(execute(site, instance, "build", ["event_index"]))) == [
-        "zarr_store",
-        "event_index",
-    ]
+    assert list(materialized(execute(site, instance, "build", ["event_index"]))) == ["event_index"]
     assert events["dataset"].tags["dagster/data_version"] == site.open().version
+
+
+def test_materialize_all_trains_nothing(site, truth, instance):
+    result = execute(site, instance, None, [*INPUT_ASSETS, *DATA_ASSETS, "model", "scores"])
+    assert result.success
+    assert set(materialized(result)) == {*INPUT_ASSETS, *DATA_ASSETS}
+    assert not site.folder.run("default").exists()
+
+
+def test_the_page_of_a_dataset_says_what_it_holds(site, truth, instance):
+    site.configure(training={"rollout": 3})
+    shown = materialized(execute(site, instance, "build"))["dataset"].metadata
+    assert shown["period"].value == "2001-01-01T00:00 to 2001-01-15T18:00, every 6 h"
+    assert shown["audit"].value.startswith("passes all")
+    (split,) = (record.data for record in shown["splits"].records)
+    assert (split["steps"], split["windows of 5"]) == ("60", "56")
+    write_netcdf(site.data / "1.nc", truth[20:40] + 1)
+    shown = materialized(execute(site, instance, "build"))["dataset"].metadata
+    assert [row.data["file"] for row in shown["changed_files"].records] == ["data/1.nc"]
+
+
+def test_checks_block_where_the_audit_says_fail(site):
+    def blocking(suspect):
+        definitions = wx_assets.load_definitions(site.configure(audit={"suspect": suspect}).config)
+        specs = (spec for each in definitions.assets for spec in getattr(each, "check_specs", ()))
+        return {spec.name for spec in specs if spec.blocking}
+
+    assert blocking("warn") == {"blank"}
+    assert blocking("fail") == {"blank", *SUSPECT}
+
+
+def test_a_file_is_traced_to_its_versions_and_a_mistyped_one_is_an_error(site, truth, instance):
+    version = site.built().version
+    traced = materialized(execute(site, instance, "trace", lineage={"file": "data/1.nc"}))["trace"]
+    assert [row.data["version"] for row in traced.metadata["versions"].records] == [version]
+    message = failure_of(execute(site, instance, "trace", lineage={"file": "data/1.cn"}))
+    assert "no version of era5 holds this file. Did you mean 'data/1.nc'?" in message
+
+
+def test_gc_trims_the_history_and_keeps_what_the_pages_show(site, truth):
+    def size():
+        return sum(path.stat().st_size for path in site.catalog.glob("dagster/**/*.db*"))
+
+    site.command_json("build")
+    after_one = size()
+    for _ in range(3):
+        site.command_json("build")
+    assert site.command_json("gc")["era5"]["history"]["runs"] == 0
+    assert site.command_json("gc", "--keep-days", 0)["era5"]["history"]["runs"] == 3
+    assert size() < 1.2 * after_one
+    with open_instance(site.catalog) as instance:
+        assert tick(site, instance, "watch").skip_message == "Up to date."
+
+
+def test_the_component_adds_wx_to_a_dg_project(site, truth, monkeypatch):
+    folder = site.root / "their_project/defs/weather"
+    folder.mkdir(parents=True)
+    (folder / "defs.yaml").write_text("type: wx_assets.WxComponent\nattributes: {config: wx.yaml}")
+    for package in folder.parents[:2]:
+        (package / "__init__.py").touch()
+    settings = '[tool.dg]\ndirectory_type = "project"\nproject.root_module = "their_project"'
+    (site.root / "pyproject.toml").write_text(settings)
+    monkeypatch.syspath_prepend(site.root)
+    definitions = dg.load_from_defs_folder(path_within_project=site.root)
+    assert definitions.resolve_job_def("build_era5").execute_in_process().success
+    assert site.open().channels == ("a", "b", "c")
 
 
 def test_materializations_show_what_changed_and_keep_names_out_of_markdown(site, instance):
@@ -76,7 +126,7 @@ def test_materializations_show_what_changed_and_keep_names_out_of_markdown(site,
         for v in each.values()
         if isinstance(v, dg.MarkdownMetadataValue)
     ]
-    assert [text[:18] for text in markdown] == ["![](data:image/png"] * 2
+    assert [re.sub(r"\w+\.png", "", text) for text in markdown] == ["![](/pictures/)"] * 3
 
 
 def test_a_team_can_merge_the_definitions_into_its_own(site, truth):
@@ -109,11 +159,10 @@ def test_a_launcher_runs_two_processes_and_only_one_reports(site, truth, instanc
     )
     assert events["model"].metadata["training_settings"].value["learning_rate"] == 0.01
     (live,) = result.asset_observations_for_node("model_era5")
-    assert {"loss", "windows_per_second", "data_wait"} <= set(live.metadata)
+    assert {"two: loss", "two: windows_per_second", "two: data_wait"} <= set(live.metadata)
     assert len(events["scores"].metadata["source_files"].records) == 3
     traced = execute(site, instance, "trace", lineage={"file": "data/1.nc"})
-    (output,) = (event for event in traced.all_events if event.is_successful_output)
-    assert output.step_output_data.metadata["runs"].records[0].data["run"] == "two"
+    assert materialized(traced)["trace"].metadata["runs"].records[0].data["run"] == "two"
 
 
 @pytest.mark.parametrize(
@@ -128,8 +177,7 @@ def test_a_launcher_runs_two_processes_and_only_one_reports(site, truth, instanc
 @pytest.mark.integration
 def test_a_launch_that_cannot_work_says_why(site, truth, instance, training, launch, message):
     site.configure(training=training).build()
-    (event,) = execute(site, instance, "train", model=launch).get_step_failure_events()
-    assert message in event.step_failure_data.user_failure_data.description
+    assert message in failure_of(execute(site, instance, "train", model=launch))
 
 
 def test_the_sensor_settles_backs_off_and_starts_over_on_a_change():
@@ -137,8 +185,9 @@ def test_the_sensor_settles_backs_off_and_starts_over_on_a_change():
     for now in range(1000, 1400, 5):
         seen = "growing" + str(min(now, 1030)) if now < 1300 else "mended"
         is_building = bool(launches) and now < launches[-1] + 10
-        memory, reason = decide(memory, seen, now, 20, is_built=now > 1325, is_building=is_building)
-        launches += [now] * (reason is None)
+        found = Situation(seen, None, now > 1325, now > 1325, is_building)
+        memory, launch, reason = decide(memory, found, now, AutomationConfig(settle_seconds=20))
+        launches += [now] * (launch == "build")
     assert launches == [1050, 1090, 1160, 1290, 1320]
     assert reason == "Up to date."
 
@@ -160,7 +209,7 @@ def test_a_killed_run_does_not_block_the_sensor(site, truth, instance, monkeypat
     job = wx_assets.load_definitions(site.config).resolve_job_def("build_era5")
     run = instance.create_run_for_job(job, status=dg.DagsterRunStatus.STARTED)
     assert "under way" in tick(site, instance, "watch").skip_message  # It has just logged.
-    monkeypatch.setattr("wx_assets.defs.sensors._TIME_TO_START", 0)
+    monkeypatch.setattr("wx_assets.defs.live_runs._TIME_TO_START", 0)
     assert len(tick(site, instance, "watch").run_requests) == 1
     assert not instance.get_run_by_id(run.run_id).is_failure  # It may be in a team's own step.
     with locked(alive_lock(site.project, run.run_id)):

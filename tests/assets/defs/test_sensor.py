@@ -12,6 +12,11 @@ from wx_catalog.storage.locks import locked
 pytestmark = pytest.mark.integration
 
 
+def builds(ui):
+    """The other runs only tell Dagster that files have changed."""
+    return [run for run in ui.runs() if "version" in ui.status_of(run["id"])]
+
+
 def test_the_sensor_follows_the_archive_with_no_click(site, tmp_path):
     data = weather(steps=100)
     site.configure(automation=QUICK)
@@ -51,7 +56,7 @@ def test_the_sensor_follows_the_archive_with_no_click(site, tmp_path):
             assert "under way" in ui.skip_reason("watch_era5")
         arrives(data[:90])
         ui.wait_until(lambda: ui.skip_reason("watch_era5") == "Up to date.")
-        assert [run["status"] for run in ui.runs()] == ["SUCCESS"] * 7
+        assert [run["status"] for run in builds(ui)] == ["SUCCESS"] * 7
         assert ui.unsynced() == set()
         ui.interrupt()
     write_netcdf(site.data / "f.nc", data[90:])
@@ -59,6 +64,6 @@ def test_the_sensor_follows_the_archive_with_no_click(site, tmp_path):
         arrives(data)
         ui.wait_until(lambda: ui.skip_reason("watch_era5") == "Up to date.")
         time.sleep(12)
-        assert len(ui.runs()) == 8
+        assert len(builds(ui)) == 8
         site.configure(automation=QUICK, stats={"weighting": "none"})
         wait_until(lambda: site.open().stats.attrs["weighting"] == "none", 120, pause=0.5)
