@@ -18,7 +18,8 @@ IMPORT_ALL = """
 import importlib, pkgutil, sys
 package = importlib.import_module(sys.argv[1])
 for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
-    if not module.name.endswith(".gpudirect"):  # Needs a GPU. Other tests read its source.
+    # These need a GPU and Numba, so the others may import them only inside a function.
+    if not module.name.endswith((".gpudirect", ".lz4_matches")):
         importlib.import_module(module.name)
 """
 
@@ -116,7 +117,7 @@ def test_loading_the_definitions_and_building_import_no_jax(site):
     code = """
 import wx_assets.pipeline.build
 from wx_assets.definitions import defs
-assert len(defs().get_repository_def().get_all_jobs()) == 5
+assert len(defs().get_repository_def().get_all_jobs()) == 6
 """
     loaded = run_python(code + PRINT_LOADED, WX_CONFIG=str(site.config)).split()
     assert "dagster" in loaded

@@ -13,7 +13,7 @@ from processes import free_port, group_has_ended, started, wait_until
 
 from wx_assets.config.schema import ExecutorConfig
 from wx_assets.pipeline.execution.workers import Workers, Workload
-from wx_assets.pipeline.store import pending_shards, spill
+from wx_assets.pipeline.store import pending_shards, scratch, spill
 from wx_training import WxError
 
 pytestmark = pytest.mark.usefixtures("short_shards")
@@ -22,7 +22,7 @@ pytestmark = pytest.mark.usefixtures("short_shards")
 @pytest.mark.parametrize("chunks", [(95, 1, 2, 3), (40, 2, 5, 8), (11, 3, 1, 1)])
 def test_long_chunks_are_decoded_once(site, monkeypatch, chunks):
     monkeypatch.setattr(spill, "_TILE_BYTES", 5000)
-    monkeypatch.setattr(pending_shards, "_SCRATCH_BYTES", 9000)
+    monkeypatch.setattr(scratch, "_SCRATCH_BYTES", 9000)
     data = weather(steps=190)
     turned = data.isel(lat=slice(None, None, -1)).roll(lon=3, roll_coords=True)
     write_hdf5(site.data / "a.h5", turned[:95], chunks=chunks, compression="gzip")

@@ -1,11 +1,13 @@
 """Statistics, events, the climatology and upkeep on a point grid, against NumPy."""
 
+import dagster as dg
 import numpy as np
 import pytest
 import xarray as xr
 from point_archives import built_on_points, point_weather
 
 from wx_assets.defs.data_metadata import stage_metadata
+from wx_assets.defs.metadata_values import PageFiles
 from wx_assets.pipeline.build import BuildRequest, build_dataset
 from wx_assets.pipeline.repair import verify
 from wx_catalog.upkeep.diff import diff
@@ -89,8 +91,11 @@ def test_all_is_exported_but_makanis_files(site):
 
 def test_the_ui_gets_a_map_and_the_recipes(site, truth):
     site.configure(regrid={"to": "O4"}, convert={"a": "degC"})
-    metadata = stage_metadata(build_dataset(BuildRequest(site.project, "era5")), "zarr_store")
-    assert "data:image/png" in metadata["map"].value
-    first = metadata["recipes"].records[0].data
-    assert (first["channel"], first["units"]) == ("a", "degC")
-    assert "regridded" in first["recipe"]
+    result = build_dataset(BuildRequest(site.project, "era5"))
+    for asset in ("zarr_store", "dataset"):
+        with dg.DagsterInstance.ephemeral() as instance:
+            metadata = stage_metadata(result, asset, PageFiles(site.project, instance))
+        assert "data:image/png" in metadata["map"].value
+        first = metadata["recipes"].records[0].data
+        assert (first["channel"], first["units"]) == ("a", "degC")
+        assert "regridded" in first["recipe"]

@@ -46,7 +46,7 @@ def test_many_files_are_unpacked_once_into_few(site, tmp_path, monkeypatch, shor
     monkeypatch.setattr(
         compressed, "_decompress", lambda *given: passes.append(given) or decompress(*given)
     )
-    monkeypatch.delattr(workers, "_on_processes")
+    monkeypatch.delattr(workers, "on_processes")
     assert_holds(site.built(executor={"workers": 4}), truth)
     assert len(passes) == 12
     assert len(unpacked._shared._files) == 2

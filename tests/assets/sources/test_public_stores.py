@@ -82,6 +82,7 @@ def test_the_arco_example(tmp_path, google):
     assert len(google.asked) < len(chunks) + 150  # For metadata, coordinates and listings.
     # Each listing of an array is for at most 1,000 hours.
     prefixes = [parse_qs(urlsplit(path).query).get("prefix", [""])[0] for path in google.asked]
+    prefixes.remove(f"{ARCO.partition('/')[2]}/datasets/")  # Only to see if it is a wx catalog.
     in_arrays = {prefix.split("/")[3] for prefix in prefixes if prefix.count("/") == 3}
     assert in_arrays == {"1051", "1052"}
 
