@@ -29,7 +29,7 @@ from wx_catalog.storage.address import public_address
 
 _HEARTBEAT_SECONDS = 0.5
 _PLOTTED_FIGURES = ("step", "loss", "val_loss", "windows_per_second", "data_wait")
-_SCORING_STATUS = "scoring {run}: {done:,} of {total:,} start times"
+_SCORING_STATUS = "scoring {done}/{total} of {run}"
 
 
 class TrainerFailedError(WxError):
@@ -109,8 +109,9 @@ def _observation(ref: DatasetRef, run: str, figures: dict[str, Any]) -> dg.Asset
 
 
 def _training_status(figures: dict[str, Any]) -> str:
+    """On a laptop's screen, the Runs list shows about 23 characters of it."""
     left = timedelta(seconds=round(figures["seconds_left"]))
-    return f"step {figures['step']:,} of {figures['steps']:,}, {left} left"
+    return f"{figures['step']}/{figures['steps']}, {left} left"
 
 
 @contextmanager
