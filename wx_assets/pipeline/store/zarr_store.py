@@ -133,7 +133,10 @@ def _found_under(key: list[Any], cache: Cache) -> tuple[Artifact, Origins] | Non
     cached = cache.get("stores", key)
     if not cached:
         return None
-    origins = Origins.model_validate_json(bytes(cached))
+    try:
+        origins = Origins.model_validate_json(bytes(cached))
+    except ValueError:  # Another wx wrote it, in another form.
+        return None
     artifact = Artifact.find(cache.folder.artifact_dir("zarr_store") / origins.store)
     return (artifact, origins) if artifact else None
 
