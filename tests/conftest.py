@@ -39,7 +39,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
-_LONGEST_FILES = ("recovery", "docs", "sensor", "browser", "cli", "daemon", "trainer_processes")
+_LONGEST_FILES = ("sensor", "recovery", "docs", "browser", "cli", "daemon", "trainer_processes")
 
 
 def pytest_collection_modifyitems(items):

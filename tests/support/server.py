@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from archives import WX
 from processes import free_port, group_has_ended, started, wait_until
 
-QUICK = {"poll_seconds": 1, "settle_seconds": 4}
+QUICK = {"poll_seconds": 4, "settle_seconds": 4}  # The tick after a change builds it.
 _NO_TELEMETRY = "telemetry: {enabled: false}\nnux: {enabled: false}\n"
 _QUICK_QUEUE = "run_queue: {dequeue_interval_seconds: 1}\n"
 _OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))

@@ -55,5 +55,5 @@ def test_history_and_the_sensor_work_on_postgresql(site, truth, database, monkey
         ui.interrupt()
     with psycopg2.connect(database.replace("+psycopg2", "")).cursor() as cursor:
         cursor.execute("select count(*) from runs")
-        assert cursor.fetchone()[0] in (2, 3)  # Two builds, and perhaps a report of the change.
+        assert cursor.fetchone() == (2,)
     assert not [*home.rglob("*.db")]

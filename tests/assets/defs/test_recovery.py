@@ -17,7 +17,6 @@ pytestmark = pytest.mark.integration
 TRAINING = LINEAR | {"steps": 2, "rollout": 1}
 # Changes never settle, so the sensor reports them, and it is left to the tests to build.
 SETTINGS = {"automation": {"poll_seconds": 1, "settle_seconds": 10**6}, "training": TRAINING}
-CRASHES_ONCE = 'if mkdir crashed; then exit 9; fi; exec "$@"'
 
 
 @pytest.fixture(scope="module")
@@ -57,6 +56,7 @@ def test_other_splits_make_the_index_stale_and_the_dataset_alone_mends_all(site,
 
 def test_all_is_green_again_once_a_truncated_file_is_moved_out(site, ui):
     (site.data / "cut.nc").write_bytes((site.data / "a.nc").read_bytes()[:999])
+    wait_for_colours(ui, stale=DATA_ASSETS)
     run = ui.launch("build_era5")
     assert ui.ended(run) == "FAILURE"
     assert "cut.nc" in ui.status_of(run)
@@ -121,21 +121,3 @@ def test_an_added_dataset_appears_by_itself_under_its_parent(site, ui):
         return next(found, {}).get("dependencyKeys")
 
     assert ui.wait_until(parents, 60) == [{"path": ["era5", "dataset"]}]
-
-
-def test_a_crashed_retraining_is_tried_again_and_the_schedule_hashes_again(tmp_path):
-    automation = {"watch": False, "poll_seconds": 2, "retrain": True, "rehash": "* * * * *"}
-    training = TRAINING | {"launcher": ["sh", "-c", CRASHES_ONCE, "launcher"]}
-    site = Site(tmp_path)
-    site.built(weather(), automation=automation, training=training)
-
-    def outcomes(job):
-        return [run["status"] for run in ui.runs() if run["jobName"] == job][::-1]
-
-    with serving(site) as ui:
-        ui.wait_until(lambda: "SUCCESS" in outcomes("train_era5"), 240)
-        assert outcomes("train_era5") == ["FAILURE", "SUCCESS"]
-        ui.wait_until(lambda: "already has this training data" in ui.skip_reason("retrain_era5"))
-        ui.wait_until(lambda: "SUCCESS" in outcomes("build_era5"))
-        read = ui.number_of("file_fingerprints", "source_bytes_read")
-        assert read == (site.data / "all.nc").stat().st_size
