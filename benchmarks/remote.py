@@ -71,7 +71,7 @@ def prepare(root, workload, share):
     with warnings.catch_warnings(action="ignore"):  # That it is not in Zarr 3's specification.
         zarr.consolidate_metadata(folder / "plain.zarr")
     (folder / "fields.h5").unlink()
-    np.savez(folder / "stats.npz", mean=ds.stats["mean"], std=ds.stats["std"])
+    workloads.save_statistics(folder, ds)
     return folder
 
 

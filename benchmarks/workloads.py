@@ -118,13 +118,18 @@ def prepare(root: Path, workload: Workload):
         build(folder, workload.shape, "compact")
     if not (folder / "stats.npz").exists():
         _write_zarrs(folder, workload, ds)
+    save_statistics(folder, ds)
+    return ds
+
+
+def save_statistics(folder, ds):
+    """What the peers normalize with, and work out their forcings from."""
     stats = {
         "mean": ds.stats["mean"],
         "std": ds.stats["std"],
         "change_std": ds.stats["diff_std"][0],
     }
-    np.savez(folder / "stats.npz", times=times(workload.shape[0]), lat=ds.lat, lon=ds.lon, **stats)
-    return ds
+    np.savez(folder / "stats.npz", times=times(len(ds.times)), lat=ds.lat, lon=ds.lon, **stats)
 
 
 def _write_zarrs(folder, workload, ds):

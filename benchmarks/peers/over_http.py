@@ -40,13 +40,10 @@ class Xarray(Peer):
         self.fields = xr.open_zarr(address, chunks={}, consolidated=True)["fields"]
 
     def load(self, starts):
-        import jax
-
         frames = self.fields.isel(time=np.concatenate([starts, starts + 1])).values
-        pair = self.buffer(), self.buffer()
-        for frame, out in zip(frames, [*pair[0][:, 0], *pair[1][:, 0]], strict=True):
-            self.normalize(frame, out)
-        return jax.device_put(pair)
+        pairs = zip(frames[: len(starts)], frames[len(starts) :], strict=True)
+        windows = dict(zip(starts.tolist(), pairs, strict=True))
+        return self.assemble(starts, lambda start, _: windows[start])
 
 
 def rate(contender, starts, threads):
@@ -66,7 +63,7 @@ def rate(contender, starts, threads):
 def main():
     name, address, requests, threads, folder, shape, batch_size = json.loads(sys.argv[1])
     kind = {"grain": Grain, "xarray": Xarray}[name]
-    contender = kind(address, requests, folder, shape, batch_size, None)
+    contender = kind(address, requests, folder, shape, batch_size, None, 1, False)
     starts = 2 * np.random.default_rng(0).integers(shape[0] // 2, size=(2000, batch_size))
     print(rate(contender, starts, threads))
 
