@@ -9,7 +9,6 @@ fields that hold those. The servers count what they send, HTTP's headers include
 
 import argparse
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -34,6 +33,13 @@ from writers import grib_message
 LEVELS = [100, 200, 300, 500, 700, 850]
 CHANNELS = [f"{name}_{level}" for level in LEVELS[2:] for name in "zt"]
 STEPS, SHAPE = 64, (121, 240)
+# The command tells its own peak memory. That of `wait4` would be no less than its parent's.
+INIT = """
+import atexit
+from wx_assets.cli import main
+atexit.register(lambda: print(open("/proc/self/status").read()))
+main()
+"""
 
 
 def fields():
@@ -153,14 +159,11 @@ def on_the_web(server, root, name):
 
 
 def time_init(address, scratch):
-    command = [sys.executable, "-c", "from wx_assets.cli import main; main()", "init", address]
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         started = time.perf_counter()
-        child = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(child.pid, 0)
-        child.returncode = os.waitstatus_to_exitcode(status)
-    assert child.returncode == 0
-    return f"{time.perf_counter() - started:.1f} s, {usage.ru_maxrss // 1000} MB"
+        output = subprocess.check_output([sys.executable, "-c", INIT, "init", address], cwd=folder)
+    peak = 1024 * int(output.rpartition(b"VmHWM:")[2].split()[0])
+    return f"{time.perf_counter() - started:.1f} s, {peak / 1e6:.0f} MB"
 
 
 def main():
