@@ -19,7 +19,7 @@ LABELS = {
 TITLES = {
     "large": "8 channels, 721x1440",
     "small": "16 channels, 32x64",
-    "realistic": "83 channels, 1°, with options",
+    "realistic": "83 channels, options",
     "subset": "20 of 80 channels, 721x1440",
 }
 
