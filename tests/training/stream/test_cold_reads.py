@@ -31,7 +31,8 @@ def ds(request, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(shards, "MAX_STEPS", 2)
         built = site.built(TRUTH, encoding=request.param)
-    next(Stream(built, batch_size=1, backend="numpy"))  # Loads the kernel, which reads files too.
+    with Stream(built, batch_size=1, backend="numpy") as stream:  # Left open, it would read on.
+        next(stream)  # Loads the kernel, which reads files too.
     return built
 
 
@@ -48,8 +49,8 @@ def shares_from_disk(ds, passes, *, evict=True, **options):
     with Stream(ds, batch_size=1, backend="numpy", normalize=False, passes=1, **options) as stream:
         start = stream.state_dict()
         for _ in range(passes):
-            stream.load_state_dict(start)
             before = resource.getrusage(resource.RUSAGE_SELF).ru_inblock
+            stream.load_state_dict(start)
             batches = list(stream)
             shares.append(
                 512 * (resource.getrusage(resource.RUSAGE_SELF).ru_inblock - before) / size

@@ -32,7 +32,8 @@ class Draws:
         self._crops = crops
         self._order = replace(order)  # A copy, with an empty cache that no earlier thread uses.
         self._lock = threading.Lock()
-        self._recent_origins = -1, NO_ORIGINS  # A block of steps, and theirs.
+        # A block of steps, and their origins.
+        self._recent_origins: tuple[int, NDArray[np.int32]] = -1, NO_ORIGINS
 
     def copy(self) -> "Draws":
         """The same draws, for a caller that looks far ahead and would spoil the cache of passes."""
@@ -50,7 +51,6 @@ class Draws:
     def _origins(self, crops: Crops, step: int) -> NDArray[np.int32]:
         """Those of one batch. Drawing them for many batches at once takes hardly longer."""
         block, within = divmod(step, _STEPS_AT_ONCE)
-        origins: NDArray[np.int32]
         recent_block, origins = self._recent_origins
         if recent_block != block:
             positions = self._order.positions(block * _STEPS_AT_ONCE, _STEPS_AT_ONCE)
