@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from matplotlib.ticker import LogLocator
 
 from wx_catalog.artifacts.store import Store
 from wx_training.evaluate.plots import COLOURS, map_panel, picture
@@ -72,6 +73,10 @@ def draw_spectra(rows: list[dict[str, Any]]) -> str:
         ratio.set(title="Forecast / truth: below 1 is blurred", ylim=(0, None))
         for axes in drawing.axes:
             axes.set(xscale="log", xlabel="Waves around the globe")
+            for axis in (axes.xaxis, axes.yaxis):  # Powers of ten would be set as mathematics.
+                axis.set_major_formatter("{x:.4g}")
+                axis.set_minor_formatter("")
+            axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
             axes.grid(alpha=0.25)
     return drawing.address
 
