@@ -15,6 +15,9 @@ Value = TypeVar("Value")
 
 _NAME_AND_LEVEL = re.compile(r"(?P<variable>.+)_(?P<level>-?\d+(\.\d+)?(e[+-]\d+)?)")
 
+# The field of a forecast that marks the points at which the model was given the true values.
+TRUE_RIM = "true_rim"
+
 
 def variable_and_level(channel: str) -> tuple[str, float | None]:
     """Split `z_500` into ("z", 500). A channel without a level is its own variable."""

@@ -22,13 +22,11 @@ from wx_assets.sources.model.protocol import ForecastSteps, Piece
 from wx_assets.sources.model.selection import ChannelNames, method_over_time, shifted
 from wx_catalog.artifacts.dataset import Dataset, artifacts_of
 from wx_catalog.artifacts.provenance import record_of
-from wx_catalog.channels import variable_and_level
+from wx_catalog.channels import TRUE_RIM, variable_and_level
 from wx_catalog.errors import WxError, listing
 from wx_catalog.runtime.progress import progress
 from wx_catalog.storage.address import public_address
 from wx_catalog.times import TimeAxis
-
-TRUE_RIM = "true_rim"  # The static field by which wx's own forecasts mark their rim.
 
 
 class _ForecastOptions(ReadOptions):

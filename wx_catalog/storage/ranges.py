@@ -22,27 +22,13 @@ def read_exactly(file: BinaryIO, start: int, size: int) -> bytes:
     return content
 
 
-class RangeFile(io.RawIOBase):
-    """A seekable file whose bytes come from a function that fetches a range.
+class SeekableFile(io.RawIOBase):
+    """A read-only file of a known size. A subclass supplies `readinto`."""
 
-    Small reads, such as those of a header, share whole blocks that are fetched once.
-    """
-
-    def __init__(self, name: str, size: int, fetch: Fetch) -> None:
-        def fetch_block(number: int) -> bytes:
-            start = number * BLOCK_BYTES
-            return fetch(start, min(start + BLOCK_BYTES, size))
-
+    def __init__(self, name: str, size: int) -> None:
         self.name = name
-        self._size = size
+        self.size = size
         self._position = 0
-        self._fetch = fetch
-        self._fetch_block = lru_cache(_CACHED_BLOCKS)(fetch_block)
-
-    @classmethod
-    def open(cls, name: str, size: int, fetch: Fetch) -> BinaryIO:
-        """Make such a file with a buffer, as the built-in `open` gives."""
-        return io.BufferedReader(cls(name, size, fetch))
 
     def readable(self) -> bool:
         """True: it can be read."""
@@ -54,14 +40,35 @@ class RangeFile(io.RawIOBase):
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         """Move to a position, which fetches nothing."""
-        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}
+        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self.size}
         self._position = min(origins[whence] + offset, sys.maxsize)
         return self._position
+
+
+class RangeFile(SeekableFile):
+    """A seekable file whose bytes come from a function that fetches a range.
+
+    Small reads, such as those of a header, share whole blocks that are fetched once.
+    """
+
+    def __init__(self, name: str, size: int, fetch: Fetch) -> None:
+        def fetch_block(number: int) -> bytes:
+            start = number * BLOCK_BYTES
+            return fetch(start, min(start + BLOCK_BYTES, size))
+
+        super().__init__(name, size)
+        self._fetch = fetch
+        self._fetch_block = lru_cache(_CACHED_BLOCKS)(fetch_block)
+
+    @classmethod
+    def open(cls, name: str, size: int, fetch: Fetch) -> BinaryIO:
+        """Make such a file with a buffer, as the built-in `open` gives."""
+        return io.BufferedReader(cls(name, size, fetch))
 
     def readinto(self, buffer: Any) -> int:
         """Fill the buffer, as far as the file goes. Raises EOFError if a fetch falls short."""
         out = memoryview(buffer).cast("B")
-        wanted = max(min(len(out), self._size - self._position), 0)
+        wanted = max(min(len(out), self.size - self._position), 0)
         filled = 0
         for part in self._parts(self._position, self._position + wanted):
             out[filled : filled + len(part)] = part

@@ -8,10 +8,9 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from wx_catalog.channels import variable_and_level
+from wx_catalog.channels import TRUE_RIM, variable_and_level
 from wx_catalog.times import UNITS, TimeAxis
 from wx_training.model.description import ModelDescription
-from wx_training.model.states import TRUE_RIM
 
 # A channel's name does not say what its level is. ERA5's pressure levels are taken for pressures.
 _PRESSURES = {1, 2, 3, 5, 7, 10, 20, 30, 50, 70, *range(100, 1001, 25)}

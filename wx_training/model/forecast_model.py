@@ -7,11 +7,12 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from wx_catalog.channels import TRUE_RIM
 from wx_catalog.errors import WxError, listing
 from wx_catalog.times import TimeAxis
 from wx_training.model.description import ModelDescription, lead_steps
 from wx_training.model.rollout import Step, check_has_values, forecast_once
-from wx_training.model.states import TRUE_RIM, LabelledStates
+from wx_training.model.states import LabelledStates
 
 PUBLIC_STATISTICS = ("mean", "std", "min", "max")
 

@@ -7,14 +7,12 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from wx_catalog.channels import TRUE_RIM
 from wx_catalog.errors import WxError, listing
 from wx_catalog.grids.grid import Grid
 from wx_catalog.grids.rounding import SAME_DEGREES
 from wx_catalog.grids.sphere import wrap_180
 from wx_catalog.times import GREGORIAN, TimeAxis
-
-# A coordinate of a forecast, which is true at the points that were given their true values.
-TRUE_RIM = "true_rim"
 
 
 class LabelledStates:

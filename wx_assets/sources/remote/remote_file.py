@@ -1,7 +1,5 @@
 """A remote source file as a seekable one, whose reader can say ahead what it will need."""
 
-import io
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO, cast
@@ -16,6 +14,7 @@ from wx_assets.sources.remote.spans import Span, as_requests, merged
 from wx_catalog.errors import WxError
 from wx_catalog.storage.direct import RangeFetcher
 from wx_catalog.storage.location import Location
+from wx_catalog.storage.ranges import SeekableFile
 from wx_catalog.storage.status import FileStatus
 from wx_catalog.storage.threads import request_threads
 from wx_catalog.storage.url import Url
@@ -31,7 +30,7 @@ class NotFetchedError(OSError):
     """A read would have had to wait for the server."""
 
 
-class RemoteFile(io.RawIOBase):
+class RemoteFile(SeekableFile):
     """An open remote file, for one thread. `RemoteObject.opened` makes one.
 
     Other workers get the bytes that it fetches only after the file is seen to be unchanged.
@@ -45,8 +44,7 @@ class RemoteFile(io.RawIOBase):
         downloads: Downloads,
         key: str,
     ) -> None:
-        self.name = str(location)
-        self.size = status.size
+        super().__init__(str(location), status.size)
         self.has_fetched = False
         self._location = location
         self._status = status
@@ -55,7 +53,6 @@ class RemoteFile(io.RawIOBase):
         self._key = key
         self._kept = KeptBytes(downloads, key)
         self._fetcher = RangeFetcher(location) if isinstance(location, Url) else None
-        self._position = 0
         self._run: Span = (0, 0)  # The last requests that each began where the one before ended.
         self._unchecked_bytes = 0
         self._saw_change = False  # Kept here, as a library may swallow the error of a read.
@@ -65,20 +62,6 @@ class RemoteFile(io.RawIOBase):
     def as_binary(self) -> BinaryIO:
         """Itself, for code that takes any open file."""
         return cast(BinaryIO, self)
-
-    def readable(self) -> bool:
-        """True: it can be read."""
-        return True
-
-    def seekable(self) -> bool:
-        """True: it can be read at any position."""
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        """Move to a position, which fetches nothing."""
-        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self.size}
-        self._position = min(origins[whence] + offset, sys.maxsize)
-        return self._position
 
     def readinto(self, buffer: Any) -> int:
         """Fill the buffer, as far as the file goes."""
