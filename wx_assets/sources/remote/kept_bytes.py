@@ -56,11 +56,6 @@ class KeptBytes:
         self._adding = threading.Lock()
         self._is_closed = False
 
-    @property
-    def draft_bytes(self) -> int:
-        """How much has been added and not yet published."""
-        return sum(draft.size for draft in self._drafts.values())
-
     def missing(self, spans: list[Span]) -> list[Span]:
         """The parts of these spans that neither this reader nor another has fetched."""
         gaps = [gap for span in spans for gap in self._gaps(*span)]
