@@ -50,7 +50,7 @@ test-oldest: $(BIN)/uv
 	.tools/oldest/bin/pytest -n 2 --dist worksteal $(OPTIONS)
 
 screenshots: $(READY)
-	$(BIN)/python tests/support/browser.py docs
+	$(BIN)/python tests/support/browser.py docs/images
 
 lock: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --extra all \

@@ -24,7 +24,7 @@ from wx_catalog.settings.training import TrainingSettings
 from wx_catalog.settings.yaml_file import parse_document
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md")], key=lambda p: p.stem != "tutorial")
+PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/**/*.md")], key=lambda p: p.stem != "tutorial")
 COMMANDS = typer.main.get_command(app).commands
 TABLES = {
     "The project": schema.ProjectConfig,
@@ -149,7 +149,7 @@ def test_each_example_of_settings_is_valid(block):
 
 @pytest.mark.parametrize("heading", TABLES)
 def test_each_table_of_keys_matches_its_model(heading):
-    page = ROOT / "docs" / ("training.md" if heading == "Settings" else "configuration.md")
+    page = ROOT / "docs" / ("how-to/train.md" if heading == "Settings" else "reference/settings.md")
     section = page.read_text().split(f"# {heading}\n")[1].split("\n#")[0]
     model, listed = TABLES[heading], []
     for keys, default in re.findall(r"^\| (`.*?) \| ?(.*?) \|", section, re.M):

@@ -53,8 +53,9 @@ def awkward_fields(shape):
 
 
 def read_compact_by_xarray(store_path):
-    """Run the three lines of docs/encodings.md, and return the values of the first eight times."""
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/encodings.md").read_text(), re.S)
+    """Run the three lines that the manual gives, and return the values of the first eight times."""
+    page = (ROOT / "docs/reference/encodings.md").read_text()
+    (code,) = re.findall(r"```python\n(.*?)```", page, re.S)
     names = {"xr": xr, "store_path": store_path}
     with np.errstate(over="ignore"):
         exec(code, names)

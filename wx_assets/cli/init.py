@@ -103,7 +103,7 @@ def _show_dataset(result: dict[str, Any]) -> None:
     if "compact_saving" in result:
         print(
             f"`encoding: compact` makes a sample {result['compact_saving']} times smaller, with "
-            "the same values. See docs/encodings.md."
+            "the same values. See docs/reference/encodings.md."
         )
 
 

@@ -1,6 +1,6 @@
 """The keys of `wx.yaml`, from `ProjectConfig` for the whole file to `DatasetConfig` for a dataset.
 
-The larger groups of keys have modules of their own, and docs/configuration.md explains each key.
+Larger groups of keys have modules of their own. docs/reference/settings.md lists all keys.
 A new setting needs a default that means the behaviour without it. It then changes no version
 until a user sets it: see `Settings.non_defaults`.
 """

@@ -10,7 +10,7 @@ from typing import Any
 from wx_catalog.errors import WxError
 
 _HEADER = """\
-# Relative paths start at this file. docs/configuration.md in wx lists every setting.
+# Relative paths start at this file. docs/reference/settings.md in wx lists every setting.
 catalog: catalog  # All that wx writes goes here. The source is never written to.
 datasets:
 """

@@ -4,7 +4,7 @@
 are in `formats` (single files) and `stores` (Zarr and other catalogs). Those of NetCDF and Zarr
 share `cf`, which interprets the CF conventions.
 
-The names here are public, for a reader of your own: see docs/sources.md.
+The names here are public, for a reader of your own: see docs/how-to/own-reader.md.
 """
 
 from wx_assets.sources.model.protocol import Box, Contents, Piece, Points, Source

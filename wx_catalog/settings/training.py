@@ -73,7 +73,7 @@ class LevelWeights(Settings):
 
 
 class TrainingSettings(Settings):
-    """The settings of a training run. docs/training.md explains each.
+    """The settings of a training run.
 
     List a new setting in `RECORDED_IF_CHANGED` if it affects the weights, else in `NOT_RECORDED`.
     """

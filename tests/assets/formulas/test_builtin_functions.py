@@ -1,6 +1,6 @@
 """The built-in functions on real ERA5, against MetPy and float64 NumPy.
 
-docs/derived-channels.md states these tolerances. MetPy has another formula for saturation.
+docs/reference/formulas.md states these tolerances. MetPy has another formula for saturation.
 """
 
 import numpy as np

@@ -1,7 +1,7 @@
 # ECMWF's AIFS as first published (Lang et al. 2024): 88 channels on O96.
 
-# As it stands it takes hourly ERA5 from Copernicus. docs/recipes.md says where it departs from
-# the paper, and `wx init SOURCE --recipe NAME` fits it to other sources.
+# As it stands it takes hourly ERA5 from Copernicus. docs/reference/recipes.md says where it
+# departs from the paper, and `wx init SOURCE --recipe NAME` fits it to other sources.
 datasets:
   aifs:
     source: data

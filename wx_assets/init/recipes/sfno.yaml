@@ -1,7 +1,7 @@
 # The Spherical Fourier Neural Operator (Bonev et al. 2023): 73 channels at 0.25°.
 
-# As it stands it takes hourly ERA5 from Copernicus. docs/recipes.md says where it departs from
-# the paper, and `wx init SOURCE --recipe NAME` fits it to other sources.
+# As it stands it takes hourly ERA5 from Copernicus. docs/reference/recipes.md says where it
+# departs from the paper, and `wx init SOURCE --recipe NAME` fits it to other sources.
 datasets:
   sfno:
     source: data

@@ -1,7 +1,7 @@
 # WeatherBench (Rasp et al. 2020): 2 channels at 5.625°.
 
-# As it stands it takes hourly ERA5 from Copernicus. docs/recipes.md says where it departs from
-# the paper, and `wx init SOURCE --recipe NAME` fits it to other sources.
+# As it stands it takes hourly ERA5 from Copernicus. docs/reference/recipes.md says where it
+# departs from the paper, and `wx init SOURCE --recipe NAME` fits it to other sources.
 datasets:
   weatherbench:
     source: data
