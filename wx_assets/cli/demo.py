@@ -52,7 +52,8 @@ def _show_demo(folder: Path, dataset: str, result: dict[str, Any]) -> None:
         "\nTry next:\n"
         f"  {wx} ui {config}     # see the assets and these runs\n"
         f"  {wx} build {config}  # nothing changed, so all is reused\n"
-        f"  {wx} train {dataset} --run {_RUN} --steps {more_steps} {config}  # resume"
+        f"  {wx} train {dataset} --run longer --steps {more_steps} {config}  # train longer\n"
+        f"  {wx} compare {dataset} {_RUN} longer {config}  # see whether that helped"
     )
 
 
