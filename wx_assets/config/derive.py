@@ -14,11 +14,20 @@ _MAX_ENTRIES = 1000
 
 
 class DeriveConfig(Settings):
-    """One entry of `derive`: a formula in `expr`, or a `function` of `inputs`."""
+    """One entry of `derive`: a formula in `expr`, or a `function` of `inputs`.
+
+    Attributes:
+        expr: A formula, such as `hypot(u10, v10)`.
+        function: In place of a formula, a built-in function, or your own as `module:name`.
+        inputs: The channels, variables or static fields that the function takes. Only `fill` also
+            takes a number.
+        units: The units of the result. By default wx works them out, where they are certain.
+        options: The function's keyword arguments.
+    """
 
     expr: str | None = None
-    function: str | None = None  # Built in, or `module:name`.
-    inputs: list[str | float] = []  # Only `fill` takes a number.
+    function: str | None = None
+    inputs: list[str | float] = []
     units: Name | None = None
     options: dict[str, JsonValue] = {}
 

@@ -28,10 +28,20 @@ Threshold = Annotated[
 
 
 class Rule(Settings):
-    """Events found in the data: the times when a channel's min, max or mean passes a threshold."""
+    """Events found in the data: the times when a channel's min, max or mean passes a threshold.
+
+    Attributes:
+        channel: The channel to look at. Of a variable with levels, name one, such as `z_500`.
+        reduce: How a field becomes one number: its `min`, `max` or area-weighted `mean`.
+        region: The box to look at. By default the whole grid.
+        above: The threshold to exceed: a value in the channel's units, or `{quantile: 0.99}` for a
+            quantile of that number over the training split.
+        below: In place of `above`, the threshold to fall below.
+        min_duration: The shortest event to keep. Each time step counts for one step's duration.
+    """
 
     channel: str
-    reduce: Literal["min", "max", "mean"]  # Over `region`, or else over the whole grid.
+    reduce: Literal["min", "max", "mean"]
     region: Region | None = None
     above: Threshold | None = None
     below: Threshold | None = None
@@ -53,13 +63,24 @@ def _check_encoding(name: str) -> str:
 
 
 class EventFile(Settings):
-    """Events listed in a CSV file, such as named storms."""
+    """Events listed in a CSV file, such as named storms.
+
+    Attributes:
+        csv: The file.
+        dates: How to read a date such as 01/02/2020: `day_first` or `month_first`.
+        encoding: The file's encoding, such as `cp1251` or `shift_jis`. Without it, a file that is
+            not UTF-8 or UTF-16 gets a warning that names the encoding taken.
+        timezone: The zone of all times that have no offset, such as `Europe/Paris` or `UTC+9`.
+        start: The column of the starts, unless it has a usual heading such as `date`, `from` or
+            `Start date`.
+        end: The column of the ends, unless it has a usual heading such as `to`.
+        id: The column of the names, unless it has a usual heading such as `name`.
+    """
 
     csv: str = Field(min_length=1)
-    dates: Literal["day_first", "month_first"] | None = None  # How to read 01/02/2020.
-    encoding: Annotated[str, AfterValidator(_check_encoding)] | None = None  # Else it is detected.
-    timezone: ZoneName | None = None  # Of times without an offset, whatever the file says of them.
-    # The names of the columns, where they are not the usual ones.
+    dates: Literal["day_first", "month_first"] | None = None
+    encoding: Annotated[str, AfterValidator(_check_encoding)] | None = None
+    timezone: ZoneName | None = None
     start: str | None = None
     end: str | None = None
     id: str | None = None

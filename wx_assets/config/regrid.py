@@ -24,15 +24,28 @@ class BorrowedGrid(Settings):
 
 
 class RegridConfig(Settings):
-    """The target grid, and how values get there."""
+    """The target grid, and how values get there.
+
+    Attributes:
+        to: The target grid: a step in degrees, a name such as `O96`, `N320`, `F80` or `H64`, or a
+            mapping with the `file` or the `dataset` whose grid to take.
+        method: `conservative`, `bilinear`, `nearest` or `commonest`.
+        methods: Another method for some channels, variables or static fields, by name. By default
+            classes and directions get one that suits them.
+        min_valid: A target point is missing where less than this share of it has values.
+        poles: Whether a grid in degrees has rows on the poles. With `false`, its rows lie at the
+            centres of cells.
+        order: The order of HEALPix's points: `ring` or `nested`.
+        unmarked_winds: How the winds of a rotated or projected grid point, where their source does
+            not say: `along_grid` or `east_north`.
+    """
 
     to: float | str | BorrowedGrid
     method: Method = "conservative"
-    methods: dict[Name, Method] = {}  # By channel, variable or static field.
+    methods: dict[Name, Method] = {}
     min_valid: float = Field(default=0.5, ge=0, le=1)
     poles: bool = True
     order: Literal["ring", "nested"] = "ring"
-    # How the winds of a rotated or projected grid point, where their source does not say.
     unmarked_winds: Literal["along_grid", "east_north"] | None = None
 
     @field_validator("to", mode="before")

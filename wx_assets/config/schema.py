@@ -1,6 +1,8 @@
 """The keys of `wx.yaml`, from `ProjectConfig` for the whole file to `DatasetConfig` for a dataset.
 
-Larger groups of keys have modules of their own. docs/reference/settings.md lists all keys.
+The larger groups of keys have modules of their own. Each class describes its keys under
+`Attributes`, from which `make docs` writes docs/reference/settings.md.
+
 A new setting needs a default that means the behaviour without it. It then changes no version
 until a user sets it: see `Settings.non_defaults`.
 """
@@ -26,7 +28,15 @@ BUILT_ELSEWHERE = "built-elsewhere"  # The `source` of a dataset whose own setti
 
 
 class ExecutorConfig(Settings):
-    """The setting `executor`: where and how widely a build runs. None of it changes a result."""
+    """The setting `executor`: where and how widely a build runs. None of it changes a result.
+
+    Attributes:
+        dask: The address of a Dask scheduler to build on. By default the build runs on this
+            machine.
+        workers: The most tasks that run at once. By default the number of cores.
+        memory: The most memory for values that are being worked on, such as `8GB`. By default a
+            quarter of what the machine or the job has.
+    """
 
     dask: str | None = Field(default=None, min_length=1, repr=False)  # It may hold a secret.
     workers: PositiveInt | None = None
@@ -34,12 +44,20 @@ class ExecutorConfig(Settings):
 
 
 class AutomationConfig(Settings):
-    """The setting `automation`: what Dagster's sensors and schedules start by themselves."""
+    """The setting `automation`: what Dagster's sensors and schedules start by themselves.
+
+    Attributes:
+        watch: Whether `wx ui` builds the dataset again when its files or settings change.
+        poll_seconds: How often it looks at the files.
+        settle_seconds: How long changed files must stay the same before a build starts.
+        rehash: A cron schedule, in UTC, on which every file is hashed again. By default never.
+        retrain: Whether new training data starts a training run.
+    """
 
     watch: bool = True
     poll_seconds: PositiveInt = 10
     settle_seconds: float = Field(default=20, ge=0)
-    rehash: str | None = None  # A cron schedule.
+    rehash: str | None = None
     retrain: bool = False
 
     @field_validator("rehash")
@@ -57,7 +75,14 @@ class AutomationConfig(Settings):
 
 
 class AuditConfig(Settings):
-    """The setting `audit`: what to do with times whose values look wrong."""
+    """The setting `audit`: what to do with times whose values look wrong.
+
+    Attributes:
+        suspect: What a suspect field leads to: `warn` keeps its time step, `exclude` leaves that
+            step out, and `fail` stops the build.
+        exclude: Dates and ranges of dates that are never used.
+        accept: Dates and ranges of dates whose suspect fields are in fact right.
+    """
 
     suspect: Literal["warn", "exclude", "fail"] = "warn"
     exclude: Dates = []
@@ -65,7 +90,24 @@ class AuditConfig(Settings):
 
 
 class DatasetConfig(Selection):
-    """All settings of one dataset. Those that choose its channels, times and grid are inherited."""
+    """All settings of one dataset. Those that choose its channels, times and grid are inherited.
+
+    Attributes:
+        source: Where the files are: a folder, file, pattern or URL, a mapping with `path` and
+            options, or a list of these.
+        encoding: How values are stored: `float32`, `compact`, `lz4` or `int16`.
+        fingerprint: How a changed file is recognized: by a hash of its `content`, or with `stat` by
+            its size and times alone.
+        splits: The dates of each split, or fractions to draw at random. By default the source's
+            folders decide, or else the record is cut 80/10/10.
+        embargo: A duration. Time steps that follow another split this closely are dropped.
+        stats: How statistics are measured and channels are normalized.
+        audit: What to do about fields that look wrong.
+        events: Kinds of event, such as storms, each with a rule or a CSV file.
+        executor: Overrules keys of the project's `executor` for this dataset.
+        automation: What `wx ui` starts by itself.
+        training: The settings of `wx train`.
+    """
 
     source: Sources
     encoding: Literal["float32", "lz4", "compact", "int16"] = "float32"
@@ -116,7 +158,17 @@ def identifier(dataset: str) -> str:
 
 
 class ProjectConfig(Settings):
-    """The top level of `wx.yaml`."""
+    """The top level of `wx.yaml`.
+
+    Attributes:
+        catalog: The folder for all that wx writes. Or the address of a catalog to train from.
+        output: A folder for runs, models and Dagster's history, so that the catalog can be
+            read-only. By default they go into the catalog.
+        cache: If `catalog` is an address, a local folder that keeps what is fetched.
+        cache_limit: The most that `cache` may hold, such as `500GB`.
+        executor: The workers and the memory that a build may use.
+        datasets: Each dataset's settings, under a name of letters, digits, `_` and `-`.
+    """
 
     catalog: str = Field(default="catalog", min_length=1, repr=False)  # May hold a secret.
     output: str | None = Field(default=None, min_length=1)

@@ -51,7 +51,29 @@ def _check_positive(duration: str) -> str:
 
 
 class Selection(Settings):
-    """What a dataset takes from its sources. With no setting, it takes everything."""
+    """What a dataset takes from its sources. With no setting, it takes everything.
+
+    Attributes:
+        channels: The channels to store, in this order, by name or index. A variable's name stands
+            for all its levels. By default all.
+        levels: The levels to take of each variable that has some. A channel that is named in full,
+            such as `z_500`, is taken anyway. By default all.
+        static: The static fields to keep. By default all fields without a time axis. A field with
+            times can be one, if its first and last step in each file agree.
+        rename: New names for variables or channels. All other keys use the new names.
+        period: The date, or range of dates, to take. By default all.
+        step: The time step, such as `6h`: a whole multiple of the source's, which is the default.
+        accumulate: The channels to sum over each step, such as precipitation, with what each value
+            in the files covers.
+        region: The box to take, in degrees. By default the whole grid.
+        coarsen: Averages blocks of this many rows and columns.
+        member: The ensemble member to take.
+        convert: New units, by channel or variable.
+        derive: New channels by name, each a formula or a mapping.
+        hold: For each slower field, such as daily sea temperature, how long it may keep its last
+            value.
+        regrid: Another grid, such as `1.5` or `O96`, or a mapping. `region` then cuts that grid.
+    """
 
     channels: Annotated[list[str | int], BeforeValidator(_as_channels)] | None = None
     levels: Annotated[list[float], BeforeValidator(_as_list)] | None = None

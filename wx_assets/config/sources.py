@@ -77,7 +77,43 @@ AxisValue = Annotated[int | float | str, _expecting("one number or name")]
 
 
 class ReadOptions(Settings):
-    """How to read the files of one source. Each option overrules the file and its `data.json`."""
+    """How to read the files of one source. Each option overrules the file and its `data.json`.
+
+    Attributes:
+        channel_names: A name for each entry of a channel axis.
+        h5_path: The array that holds the values in yearly HDF5 files. By default "fields".
+        group: The one NetCDF or Zarr group to read. By default all.
+        axes: The file's name for any of the axes `time`, `level`, `channel`, `member`, `lead`,
+            `lat` and `lon`. Zarr's unnamed axes are `dim_0`, `dim_1` and so on.
+        lat: The latitudes: a list of degrees, or a mapping with `first` and `step`.
+        lon: The longitudes, likewise.
+        grid: A NetCDF file with the coordinates that the data files lack, as for ICON or MPAS.
+        time_units: The units of the time axis, such as `hours since 1996-01-05`.
+        start: The first time of a file that has no times. It needs `step_hours`.
+        step_hours: The time step of a file that has no times. By default it follows from the length
+            of whole years.
+        shift_hours: Hours to add to every time, as for means that are stamped at their middle.
+        short_leap_year: Which day a leap year of 365 days lacks: `no_feb_29` or `no_dec_31`.
+            Without it, such a year is refused.
+        time_stamp: Where each time lies in the period that it stands for: `start`, `middle` or
+            `end`. By default the time bounds say. With `step`, means and extremes are then
+            combined.
+        fill_value: One more value that means missing.
+        valid_range: Whether a file's valid range is in `stored` or `physical` units, or `ignore`.
+            By default the type of its numbers decides.
+        zarr_fill: Whether Zarr's fill value is a real `value`, or means `missing`. Without it, a
+            case of doubt is refused.
+        member: The ensemble member to take, by default the dataset's. Files of other members are
+            left out.
+        lead_hours: The one lead time to take from forecasts. By default all.
+        select: The entry to take of any other axis, by its coordinate, or by its index if the axis
+            has no coordinates.
+        rename: New names, as under the dataset's `rename`, for this source alone.
+        units: The true units, by variable or channel. This corrects the label and converts nothing.
+        preliminary: Whether this source gives way where another has the same times. By default
+            ERA5's `expver` decides.
+        reader: A reader of your own, as `module:name`. By default a file's content decides.
+    """
 
     channel_names: list[Name] | None = None
     h5_path: str | None = None
@@ -179,11 +215,17 @@ class ReadOptions(Settings):
 
 
 class SourceConfig(ReadOptions):
-    """One entry of `source`: a folder, file, glob or URL, with the options to read it."""
+    """One entry of `source`: a folder, file, glob or URL, with the options to read it.
+
+    Attributes:
+        path: A folder, file, pattern or URL.
+        anonymous: Whether to read S3 or Google Cloud Storage without looking for credentials.
+        dataset: If `path` is a wx catalog, the dataset to take. By default its only one.
+        version: That dataset's version or tag. By default the latest.
+    """
 
     path: str = Field(min_length=1)
-    anonymous: bool = False  # Whether to read object storage without credentials.
-    # Which data to take, where `path` is a catalog.
+    anonymous: bool = False
     dataset: Name | None = None
     version: Name | None = None
 

@@ -13,7 +13,13 @@ from wx_catalog.settings.base import Settings
 
 
 class RandomSplits(Settings):
-    """The fractions to draw at random for validation and testing. The rest is for training."""
+    """The fractions to draw at random for validation and testing. The rest is for training.
+
+    Attributes:
+        val_fraction: The share of calendar months for the split `val`.
+        test_fraction: The share for `test`.
+        seed: Decides which months those are.
+    """
 
     val_fraction: float = Field(default=0.0, ge=0, lt=1)
     test_fraction: float = Field(default=0.0, ge=0, lt=1)

@@ -19,11 +19,18 @@ REMAINING_CHANNELS = "*"  # The key of `normalize` for the channels that it does
 
 
 class Normalization(Settings):
-    """How one channel is normalized."""
+    """How one channel is normalized.
+
+    Attributes:
+        method: `standard`, `std`, `minmax`, `log`, `categorical` or `none`.
+        epsilon: For `log`, the scale in log(1 + x / epsilon). By default a hundredth of the
+            standard deviation, rounded down to a power of ten.
+        top: For `categorical`, how many of the commonest values get a class of their own.
+    """
 
     method: Literal["standard", "std", "minmax", "log", "categorical", "none"] = "standard"
-    epsilon: PositiveFloat | None = None  # For "log": the scale in log(1 + x / epsilon).
-    top: PositiveInt | None = None  # For "categorical": how many of the commonest classes to keep.
+    epsilon: PositiveFloat | None = None
+    top: PositiveInt | None = None
 
     @model_validator(mode="after")
     def _check_options(self) -> Self:
@@ -65,13 +72,20 @@ def _refuse_number(version: Any) -> Any:
 
 
 class StatsConfig(Settings):
-    """How a dataset's statistics are measured, or where they are borrowed from."""
+    """How a dataset's statistics are measured, or where they are borrowed from.
+
+    Attributes:
+        weighting: Whether points are weighted by `area`, or all count alike with `none`.
+        strides: The numbers of time steps over which tendencies are measured. `wx train` needs 1.
+        normalize: One method for all channels, or one for each by name. By default `standard`.
+        folder: Takes the statistics from the `.npy` files in this folder.
+        version: Takes them from this version or tag.
+        dataset: The dataset that `version` belongs to, if it is another one.
+    """
 
     weighting: Literal["area", "none"] = "area"
-    # The distances, in time steps, over which tendencies are measured.
     strides: Annotated[list[PositiveInt], AfterValidator(_sorted_and_distinct)] = [1]
     normalize: Annotated[dict[str, Normalization], BeforeValidator(_in_long_form)] = {}
-    # Statistics are borrowed from the files in `folder`, or from a `version` of a `dataset`.
     folder: str | None = Field(default=None, min_length=1)
     version: Annotated[str | None, BeforeValidator(_refuse_number)] = None
     dataset: str | None = None

@@ -9,10 +9,15 @@ _TOLERANCE = 1e-4  # Degrees, for coordinates that were once float32.
 
 
 class Region(Settings):
-    """A box in degrees that includes its edges. An axis that is left out has no limits."""
+    """A box in degrees that includes its edges. An axis that is left out has no limits.
 
-    lat: tuple[float, float] | None = None  # In either order.
-    lon: tuple[float, float] | None = None  # West, then east. It may cross 0 or 180 degrees.
+    Attributes:
+        lat: The southern and the northern edge, in either order.
+        lon: The western and then the eastern edge. The box may cross any meridian.
+    """
+
+    lat: tuple[float, float] | None = None
+    lon: tuple[float, float] | None = None
 
     def contains_lat(self, lat: NDArray[np.float64]) -> NDArray[np.bool_]:
         """Which latitudes lie between the southern and the northern edge."""

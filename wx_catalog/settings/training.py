@@ -65,9 +65,14 @@ _USUAL_FORCINGS = ("cos_zenith", "sin_day", "cos_day", "sin_year", "cos_year")
 
 
 class LevelWeights(Settings):
-    """Weights of the loss that grow with pressure: a level weighs `max(level / reference, min)`."""
+    """Weights of the loss that grow with pressure: a level weighs `max(level / reference, min)`.
 
-    # A pressure in the levels' units, or the mean or the sum of each variable's own levels.
+    Attributes:
+        reference: A pressure in the levels' units, such as 1000, or the `mean` or the `sum` of each
+            variable's own levels.
+        min: The least weight of a level.
+    """
+
     reference: PositiveFloat | Literal["mean", "sum"] = "mean"
     min: NonNegativeFloat = 0
 
@@ -76,6 +81,57 @@ class TrainingSettings(Settings):
     """The settings of a training run.
 
     List a new setting in `RECORDED_IF_CHANGED` if it affects the weights, else in `NOT_RECORDED`.
+
+    Attributes:
+        steps: The training step to stop at.
+        batch_size: The windows in a batch, over all devices and hosts.
+        seed: Seeds the weights, the model's random keys and the order of the data.
+        learning_rate: The peak rate, reached after a warm-up over a twentieth of `decay_steps`.
+        schedule: With `fixed`, the rate decays over `decay_steps`. With `fit`, a new run decays
+            over its own `steps`, and each stage of `rollout` keeps its share of the run. `wx init`
+            writes `fit`.
+        decay_steps: The step by which the rate has fallen to a hundredth, where it stays. Raise it
+            along with `steps`.
+        optimizer: Your own optimizer, as `module:name`. By default AdamW, with gradients clipped to
+            norm 1.
+        optimizer_options: The optimizer's keyword arguments. AdamW's `weight_decay` is 0.1.
+        model: Your own network, as `module:name`. By default the reference model for the grid.
+        model_options: The network's keyword arguments, such as `width` and `depth`.
+        init_from: `RUN` or `DATASET/RUN`, whose last weights a new run starts from. Add `@best` or
+            `@STEP` for another checkpoint.
+        precision: `float32`, or `bfloat16` inside the network. Weights and the loss stay float32.
+        history: How many time steps the model sees.
+        rollout: How many time steps the model is rolled out, from each of these training steps on.
+            Before the first entry it is one. One number holds for the whole run.
+        input_only: Channels that are seen but not predicted. They get their **true** values at
+            every lead, in scores too. Categorical channels are always input-only, and one-hot.
+        output_only: Channels that are predicted outright and never seen, such as precipitation.
+        forcings: What the model sees of time and place: any of a stream's forcings, or `[]` for
+            none. It gets `tisr` scaled to about 1.
+        loss: `mse`, `mae`, `crps` for an ensemble, or your own as `module:name`.
+        members: How many ensemble members are forecast from each window.
+        ema: Makes the model a moving average of the weights, which keeps this share of itself at
+            each step, such as 0.999, and less in the first steps.
+        channel_weights: Weights in the loss by channel or variable, such as `{t2m: 2}`. All others
+            weigh 1.
+        level_weights: Also weights each level by its pressure.
+        lead_weights: With `falling`, lead n of a rollout counts 1/n. With `equal`, all count alike.
+        rim: How many points at the edge get true values at every lead, and count in no loss or
+            score. A point grid has no edge, and refuses it.
+        validation_split: The split to validate on. By default `val`, or else one that is called
+            valid, validation, validate or dev, in upper or lower case.
+        validate_every: Steps between validations, or 0 for none. A validation uses the longest
+            rollout, and does not affect training.
+        validation_windows: How many windows a validation uses, rounded up to whole batches. They
+            are always the same ones.
+        checkpoint_every: Steps between checkpoints. Each validation saves one too.
+        keep_checkpoints: How many of the last checkpoints are kept, besides the best.
+        recompute: Runs the network again for the gradient, so that a long rollout keeps only its
+            states in memory. The weights may then differ by rounding.
+        tensorboard: Also writes the losses to `runs/NAME/tensorboard`. It needs the extra
+            `tensorboard`.
+        devices: How many devices of each host to train on. By default all. Scoring uses all.
+        launcher: A command to put before the trainer's, such as `[srun, -N4]`.
     """
 
     steps: PositiveInt = 8000
