@@ -19,7 +19,7 @@ from buckets import Buckets, azure_connection
 from model_archives import FORMATS, as_xarray, random_weather, write_archive
 from model_checks import check_statistics, check_store, check_stream
 from model_dataset import HOUR, ModelDataset, ModelScaling
-from model_grids import SOURCE_GRIDS, TARGET_GRIDS
+from model_grids import SOURCE_GRIDS, TARGET_GRIDS, even_grid
 from pairwise import all_pairs, draw_cases, matches, pairs_in, possible_pairs
 from remotes import web_server
 
@@ -38,7 +38,14 @@ DATASET_REGION = {"lat": [-7, 64], "lon": [-33, 71]}
 STREAM_REGION = {"lat": (13, 61), "lon": (-27, 38)}
 FORCINGS = ["tisr", "cos_zenith", "sin_day", "cos_lat"]
 
+SECOND_GRID = even_grid(36.0)  # That of `msl`, where a dataset has two.
+
 # The settings that give a dataset its first channel, with that channel's name and its formula.
+THETA = (
+    {"derive": {"theta": {"function": "potential_temperature", "inputs": ["t2m", "msl"]}}},
+    "theta",
+    lambda w: w["t2m"] * (100_000 / w["msl"]) ** 0.285691,
+)
 RECIPES = {
     "plain": ({}, "t2m", lambda w: w["t2m"]),
     "convert": ({"convert": {"t2m": "degF"}}, "t2m", lambda w: 1.8 * w["t2m"] - 459.67),
@@ -47,11 +54,8 @@ RECIPES = {
         "spread",
         lambda w: np.abs(w["t2m"] - w["d2m"]),
     ),
-    "function": (
-        {"derive": {"theta": {"function": "potential_temperature", "inputs": ["t2m", "msl"]}}},
-        "theta",
-        lambda w: w["t2m"] * (100_000 / w["msl"]) ** 0.285691,
-    ),
+    "function": THETA,
+    "function of two grids": THETA,
     "hold": ({"hold": {"msl": "24h"}}, "t2m", lambda w: w["t2m"]),
     "accumulate": ({"step": "12h", "accumulate": {"tp": "6h"}}, "t2m", lambda w: w["t2m"]),
 }
@@ -63,8 +67,7 @@ NORMALIZATIONS = {
 ROUTES = {
     "numpy": {"backend": "numpy"},
     "fused": {"backend": "cpu", "num_devices": 2},
-    "staged": {"backend": "cpu", "num_devices": 1, "reader": "staged"},
-    "pinned": {"backend": "cpu", "num_devices": 2, "reader": "pinned"},
+    "staged": {"backend": "cpu", "num_devices": 2, "reader": "staged"},
     "gpudirect": {"backend": "cpu", "num_devices": 1, "reader": "gpudirect"},
     "device cache": {"backend": "cpu", "num_devices": 2, "cache": "device"},
 }
@@ -93,17 +96,18 @@ FEATURES = {
     "encoding": ("float32", "lz4", "compact", "int16"),
     "chunk_per_channel": NO_OR_YES,
     "executor": ("threads", "processes", "dask"),
-    "catalog": ("local", "folder", "web", "bucket", "cached bucket"),
+    "catalog": ("local", "folder", "web", "cached bucket"),
     "route": tuple(ROUTES),
     "inputs": tuple(INPUTS),
     "targets": tuple(TARGETS),
+    "physical_units": NO_OR_YES,
     "forcings": NO_OR_YES,
     "region": NO_OR_YES,
     "crop": NO_OR_YES,
     "channels": NO_OR_YES,
     "paired": ("none", "itself", "other"),
 }
-SLOW = {"zarr", "dask", "bucket", "cached bucket", "staged", "pinned", "gpudirect", "device cache"}
+SLOW = {"zarr", "dask", "cached bucket", "staged", "gpudirect", "device cache"}
 
 POINTS = ("reduced", "healpix", "stations")
 MEANINGLESS = [
@@ -113,6 +117,7 @@ MEANINGLESS = [
 ]
 # All that wx refuses, and what its error says. A refusal of any other case fails the test.
 REFUSALS = [
+    ({"recipe": ("function of two grids",), "regrid_to": ("none",)}, "one grid, set `regrid`"),
     ({"format": ("hdf5",), "grid": POINTS}, r"2001\.h5: .*time, channel, lat, lon"),
     ({"format": ("hdf5",), "grid": ("curvilinear",)}, r"2001\.h5: .*lat"),
     ({"grid": ("stations",), "method": ("conservative",)}, "Conservative .* is of stations"),
@@ -171,7 +176,7 @@ def run_case(site, monkeypatch, request):
         monkeypatch.setattr(shards, "MAX_STEPS", 12)
         if case["chunk_per_channel"]:
             monkeypatch.setattr(shards, "LARGE_FIELD_BYTES", 0)
-        if case["route"] in ("pinned", "gpudirect"):
+        if case["route"] == "gpudirect":
             gpu_stand_ins.install(monkeypatch)
         weather, settings = write_sources(site, case, chance)
         if case["executor"] == "dask":
@@ -248,12 +253,17 @@ def write_sources(site, case, chance):
     """Write the files, and return their weather at all `TIMES` and the dataset's settings."""
     grid = SOURCE_GRIDS[case["grid"]]
     weather = random_weather(grid, len(TIMES), 0.15 * case["missing_points"], chance)
-    folders = {"data": ([*weather], times_kept(case))}
+    together = [*weather]
+    folders = {"data": (together, grid, times_kept(case))}
     if case["recipe"] == "hold":
-        folders["data"][0].remove("msl")
-        folders["daily"] = (["msl"], slice(None, None, 4))
+        together.remove("msl")
+        folders["daily"] = (["msl"], grid, slice(None, None, 4))
+    if case["recipe"] == "function of two grids":
+        together.remove("msl")
+        weather["msl"] = random_weather(SECOND_GRID, len(TIMES), 0, chance)["msl"]
+        folders["coarse"] = (["msl"], SECOND_GRID, times_kept(case))
     sources = []
-    for folder, (names, kept) in folders.items():
+    for folder, (names, grid, kept) in folders.items():
         fields = {name: weather[name][kept] for name in names}
         options = write_archive(site.root / folder, case["format"], grid, TIMES[kept], fields)
         sources.append({"path": folder, **options})
@@ -284,12 +294,20 @@ def name_target(site, target):
 
 
 def expected_dataset(case, weather):
-    """Hold, convert, derive, accumulate and regrid, in that order."""
+    """Hold, convert, derive, accumulate and regrid. Inputs on two grids are regridded first."""
+    _, first_channel, formula = RECIPES[case["recipe"]]
+    channels, grid = channels_of(case), SOURCE_GRIDS[case["grid"]]
+    if case["recipe"] == "function of two grids":
+        pressure = on_final_grid(case, weather, ["msl"], SECOND_GRID)
+        others = on_final_grid(case, weather, ["t2m", "tp", "ptype"], grid)
+        return others.joined(pressure).with_derived(first_channel, formula, channels)
     if case["recipe"] == "hold":
         weather = weather | {"msl": weather["msl"][::4].repeat(4, axis=0)}
-    _, first_channel, formula = RECIPES[case["recipe"]]
-    weather = weather | {first_channel: formula(weather)}
-    channels, kept, grid = channels_of(case), times_kept(case), SOURCE_GRIDS[case["grid"]]
+    return on_final_grid(case, weather | {first_channel: formula(weather)}, channels, grid)
+
+
+def on_final_grid(case, weather, channels, grid):
+    kept = times_kept(case)
     values = np.stack([weather[name][kept] for name in channels], axis=1)
     model = ModelDataset(TIMES[kept], 6 * HOUR, channels, values, grid, grid.whole)
     if case["recipe"] == "accumulate":
@@ -320,6 +338,7 @@ def opened(site, catalog, monkeypatch):
 
 def stream_options(case, channels):
     options = INPUTS[case["inputs"]] | TARGETS[case["targets"]] | ROUTES[case["route"]]
+    options["normalize"] = not case["physical_units"]
     if case["forcings"]:
         options["forcings"] = FORCINGS
     if case["region"]:

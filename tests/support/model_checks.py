@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from wx_training import Stream
 
-FILL = -9.0  # For missing points. No normalized value is near it.
+FILL = -9.0  # For missing points.
 
 
 def check_grid(found, grid, part):
@@ -86,7 +86,8 @@ def check_stream(ds, scaling, options, paired):
         unit = FULL_HOUR if name == "tisr" else 1
         _check_field(found["forcings"][:, :, place] / unit, np.array(expected), parts)
     if paired:
-        expected = other_scaling.states(other_model.at(times))
+        values = other_model.at(times)
+        expected = other_scaling.states(values) if options["normalize"] else values
         _check_field(found["other"], expected, [other_model.part] * len(times))
 
 
@@ -112,9 +113,13 @@ def _crops(grid, part, origins, shape):
 def _inputs_and_targets(scaling, times, options):
     history, channels = options["history"], scaling.train.channels
     values = scaling.train.at(times)
-    inputs, targets = np.split(scaling.states(values), [history], axis=1)
-    if options.get("differences"):
-        targets = scaling.differences(values, options.get("stride", 1))[:, history - 1 :]
+    if options["normalize"]:
+        states = scaling.states(values)
+        changes = scaling.differences(values, options.get("stride", 1))
+    else:
+        states, changes = values, np.diff(values, axis=1)
+    inputs = states[:, :history]
+    targets = changes[:, history - 1 :] if options.get("differences") else states[:, history:]
     input_names = options.get("channels", channels)
     target_names = options.get("target_channels", input_names)
     return (

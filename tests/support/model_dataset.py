@@ -64,6 +64,30 @@ class ModelDataset:
             part=target.cut(part, self.grid.covers(target.lat, target.lon)),
         )
 
+    def joined(self, other):
+        """With the channels of another, both being regridded to one grid."""
+        return replace(
+            self,
+            channels=self.channels + other.channels,
+            values=np.concatenate([self.values, other.values], axis=1),
+            in_doubt=np.concatenate([self.in_doubt, other.in_doubt], axis=1),
+            error=max(self.error, other.error),
+        )
+
+    def with_derived(self, name, formula, channels):
+        """These channels, one of which is a formula of a mapping with all present ones."""
+        fields = dict(zip(self.channels, self.values.swapaxes(0, 1), strict=True))
+        fields[name] = formula(fields)
+        in_doubt = dict(zip(self.channels, self.in_doubt.swapaxes(0, 1), strict=True))
+        doubts = {channel: np.where(each, np.nan, 1) for channel, each in in_doubt.items()}
+        in_doubt[name] = np.isnan(formula(doubts))
+        return replace(
+            self,
+            channels=channels,
+            values=np.stack([fields[channel] for channel in channels], axis=1),
+            in_doubt=np.stack([in_doubt[channel] for channel in channels], axis=1),
+        )
+
     def at_double_step(self, summed):
         """At 00 and 12 UTC, with one channel summed over the twelve hours before."""
         is_kept = self.times.astype("M8[h]").astype(int) % 12 == 0

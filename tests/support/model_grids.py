@@ -9,7 +9,9 @@ from functools import cache, cached_property
 import numpy as np
 from scipy.spatial import ConvexHull, SphericalVoronoi
 
-SAMPLES = 300_000  # Places on the globe, by which the overlaps of curved cells are counted.
+# Places by which the overlaps of curved cells are counted. They crowd at the poles, as cells do.
+SAMPLE_LATS = np.linspace(90, -90, 300_002)[1:-1]
+GOLDEN_ANGLE = 180 * (3 - 5**0.5)
 COUNTING_ERROR = 0.03  # Of weights that are counted, or worked out in a grid's own coordinates.
 ROUNDING_ERROR = 1e-5  # Of all others.
 
@@ -27,7 +29,7 @@ def degrees(points):
 def spiral(count):
     """The latitudes and longitudes of places that cover the globe evenly."""
     index = np.arange(count)
-    return np.rad2deg(np.arcsin(1 - (2 * index + 1) / count)), index * 180 * (3 - 5**0.5) % 360
+    return np.rad2deg(np.arcsin(1 - (2 * index + 1) / count)), index * GOLDEN_ANGLE % 360
 
 
 def hats(places, nodes, period=None):
@@ -54,7 +56,7 @@ class ModelGrid:
 
     @cached_property
     def cell_of_samples(self):
-        return self.cell_at(*spiral(SAMPLES))
+        return self.cell_at(SAMPLE_LATS, np.arange(len(SAMPLE_LATS)) * GOLDEN_ANGLE % 360)
 
     def cut_to_region(self, part, region):
         (south, north), (west, east) = region["lat"], region["lon"]
@@ -251,7 +253,9 @@ def area_weights(source, target):
             widths += (east - west).clip(min=0)
         return (north - south).clip(min=0) * widths / target.areas[:, None], ROUNDING_ERROR
     counts = np.zeros((len(target.lat) + 1, len(source.lat) + 1))  # The last are for "outside".
-    np.add.at(counts, (target.cell_of_samples, source.cell_of_samples), 1)
+    np.add.at(
+        counts, (target.cell_of_samples, source.cell_of_samples), np.cos(np.deg2rad(SAMPLE_LATS))
+    )
     return counts[:-1, :-1] / counts[:-1].sum(axis=1, keepdims=True), COUNTING_ERROR
 
 
