@@ -79,6 +79,16 @@ def test_no_folders_import_each_other():
     assert order[0] == "wx_catalog"
 
 
+def test_no_modules_import_each_other():
+    modules = {".".join(path.with_suffix("").parts): tree for path, tree in TREES.items()}
+    needs = {}
+    for module, tree in modules.items():
+        names = {each for name in imports_of(tree) for each in (name, name.rpartition(".")[0])}
+        needs[module] = names & modules.keys()
+    assert needs["wx_assets.defs.data_assets"] >= {"wx_assets.defs.data_step"}
+    TopologicalSorter(needs).prepare()  # Raises CycleError, with the ring.
+
+
 def test_no_class_name_is_defined_twice():
     places = defaultdict(list)
     for path, tree in TREES.items():

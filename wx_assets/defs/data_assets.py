@@ -10,25 +10,11 @@ from typing import Any
 import dagster as dg
 from pydantic import Field
 
+from wx_assets.defs.data_specs import asset_spec
 from wx_assets.defs.dataset_ref import DatasetRef, running_step
-from wx_assets.defs.recorded import parent_keys
 from wx_assets.pipeline.asset_graph import INPUT_ASSETS
 from wx_assets.pipeline.audit.checks import CHECKS, SUSPECT
-from wx_assets.pipeline.execution.revisions import code_version
 from wx_catalog.artifacts.folder import DATA_ASSETS
-
-_KINDS_AND_DESCRIPTIONS = {
-    "source_files": ("file", "The files that `source` names in wx.yaml, as last listed."),
-    "store_settings": ("yaml", "The settings that decide the values: channels, grid and period."),
-    "index_settings": ("yaml", "Those of the store, and `splits`, `embargo`, `audit`, `events`."),
-    "stats_settings": ("yaml", "Those of the index, and `stats`."),
-    "settings": ("yaml", "All that wx.yaml says of this dataset's data, with the files it names."),
-    "file_fingerprints": ("json", "A hash of each source file's content."),
-    "zarr_store": ("zarr", "All values as one sharded Zarr array, by time and channel."),
-    "event_index": ("numpy", "The split of each usable time step, episodes and named events."),
-    "normalization_stats": ("numpy", "Each channel's statistics over the training split."),
-    "dataset": ("dataset", "A store, index and statistics, pinned: what `open_dataset` opens."),
-}
 
 
 class BuildLaunch(dg.Config):
@@ -57,17 +43,3 @@ def data_assets(ref: DatasetRef) -> dg.AssetsDefinition:
             yield from DataStep(ref, context, project).run(rehash=config.rehash)
 
     return build
-
-
-def asset_spec(ref: DatasetRef, asset: str) -> dg.AssetSpec:
-    """An input or a data asset as a node of the graph."""
-    kind, description = _KINDS_AND_DESCRIPTIONS[asset]
-    return dg.AssetSpec(
-        ref.key(asset),
-        deps=parent_keys(ref, asset),
-        description=description,
-        group_name=ref.group(),
-        kinds={kind},
-        code_version=code_version(asset),
-        skippable=True,
-    )

@@ -11,8 +11,8 @@ from typing import Any
 import dagster as dg
 
 from wx_assets.config.project import LoadedProject
-from wx_assets.defs.data_assets import asset_spec
 from wx_assets.defs.data_metadata import received_metadata, settings_metadata, stage_metadata
+from wx_assets.defs.data_specs import asset_spec
 from wx_assets.defs.dataset_ref import STATUS_TAG, DatasetRef, show_status
 from wx_assets.defs.instance import QUIET_CONSOLE
 from wx_assets.defs.metadata_values import Metadata, PageFiles, table

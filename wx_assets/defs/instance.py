@@ -26,7 +26,8 @@ nux:
   enabled: false
 """
 QUIET_CONSOLE = {"console": {"config": {"log_level": "CRITICAL"}}}  # A run's `loggers`.
-# Capturing a step's output would take the terminal from its progress bar.
+# Capturing a step's output would take the terminal from its progress bar. Dagster documents this
+# class for dagster.yaml, but has no other path to it.
 _NO_CAPTURE = {
     "compute_logs": {
         "module": "dagster._core.storage.noop_compute_log_manager",

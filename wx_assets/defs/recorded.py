@@ -4,16 +4,9 @@ from typing import Any
 
 import dagster as dg
 
+from wx_assets.defs.data_specs import parent_keys
 from wx_assets.defs.dataset_ref import DatasetRef
-from wx_assets.pipeline.asset_graph import parents_of
 from wx_assets.pipeline.execution.revisions import code_version
-
-
-def parent_keys(ref: DatasetRef, asset: str) -> list[dg.AssetKey]:
-    """An asset's parents in the graph. Those of `source_files` are other datasets."""
-    if asset == "source_files":
-        return [dg.AssetKey([parent, "dataset"]) for parent in ref.outline.parents]
-    return [ref.key(parent) for parent in parents_of(asset)]
 
 
 def last_materialization(
