@@ -4,13 +4,13 @@ import json
 import os
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from typer.core import TyperCommand
 
 from wx_catalog.artifacts.remote_folder import open_folder
 from wx_catalog.errors import WxError
+from wx_catalog.runtime.command import Command
 from wx_catalog.settings.overrides import parse_overrides, with_overrides
 from wx_training.project import TrainingProject
 from wx_training.train.monitor import TrainingMonitor
@@ -18,24 +18,11 @@ from wx_training.train.monitor import TrainingMonitor
 EXIT_STOPPED = 143  # As if SIGTERM had ended it, so that a job script can tell this from a failure.
 
 
-class _TrainCommand(TyperCommand):
-    """A command that warns of an option that is given twice, as only its last value counts."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        _, _, given = self.make_parser(ctx).parse_args(list(args))
-        for option in dict.fromkeys(given):
-            takes_one_value = not option.multiple and not getattr(option, "is_flag", False)
-            if takes_one_value and given.count(option) > 1:
-                message = f"{option.opts[0]} takes one value, so all but the last are ignored."
-                TrainingMonitor().warn(message)
-        return super().parse_args(ctx, args)
-
-
 ConfigOption = Annotated[Path, typer.Option(envvar="WX_CONFIG", help="The wx.yaml.")]
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
 
-@app.command(cls=_TrainCommand, epilog="Example: srun python -m wx_training era5 --run first")
+@app.command(cls=Command, epilog="Example: srun python -m wx_training era5 --run first")
 def main(
     dataset: Annotated[str, typer.Argument(help="A built dataset.")],
     run: Annotated[str, typer.Option(help="The run's name. An existing run resumes.")],

@@ -8,10 +8,8 @@ called, so that `--help` is quick.
 import io
 import sys
 from collections.abc import Callable
-from typing import Any
 
 import typer
-from typer.core import TyperCommand
 
 from wx_assets.cli import (
     bench,
@@ -26,8 +24,8 @@ from wx_assets.cli import (
     upkeep,
     versions,
 )
-from wx_assets.cli.output import warn
 from wx_catalog.errors import WxError
+from wx_catalog.runtime.command import Command
 from wx_catalog.runtime.process import as_command
 
 app = typer.Typer(
@@ -39,22 +37,10 @@ app = typer.Typer(
 )
 
 
-class _Command(TyperCommand):
-    """A subcommand that warns of an option that is given twice, as only its last value counts."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        _, _, given = self.make_parser(ctx).parse_args(list(args))
-        for option in dict.fromkeys(given):
-            takes_one_value = not option.multiple and not getattr(option, "is_flag", False)
-            if takes_one_value and given.count(option) > 1:
-                warn(f"{option.opts[0]} takes one value, so all but the last are ignored.")
-        return super().parse_args(ctx, args)
-
-
 def _add_commands(heading: str, examples: dict[Callable[..., None], str]) -> None:
     """List commands under one heading of `wx --help`, each with the last line of its own help."""
     for command, example in examples.items():
-        app.command(cls=_Command, epilog=example, rich_help_panel=heading)(command)
+        app.command(cls=Command, epilog=example, rich_help_panel=heading)(command)
 
 
 _add_commands(
