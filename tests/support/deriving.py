@@ -22,13 +22,13 @@ def call(function, *inputs, units=None, **options):
     return {"function": function, "inputs": list(inputs), "units": units, "options": options}
 
 
-def plan(derive, units, static=(), root=Path(), **options):
+def plan(derive, units, static=(), root=Path()):
     """The derivations, given the units of each source field."""
     fields = {
         name: FieldInfo(*variable_and_level(name), unit, name in static)
         for name, unit in units.items()
     }
-    return plan_derivations(DERIVE.validate_python(derive), fields, root, **options)
+    return plan_derivations(DERIVE.validate_python(derive), fields, root)
 
 
 def computed(derive, fields, **options):

@@ -1,6 +1,6 @@
 """Planning `derive`: which channels its entries give, from which fields, and in what order."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -24,25 +24,15 @@ Meaning = Operand | dict[float, Operand]  # A name means one field, or one for e
 
 
 def plan_derivations(
-    derive: Mapping[str, DeriveEntry],
-    fields: Mapping[str, FieldInfo],
-    project_root: Path,
-    *,
-    only: Collection[str] | None = None,
+    derive: Mapping[str, DeriveEntry], fields: Mapping[str, FieldInfo], project_root: Path
 ) -> dict[str, Derivation]:
     """Plan the entries of `derive`, given the fields that the sources offer by channel name.
 
-    The result is by derived channel, and each comes after those that it uses. `only` limits it
-    to these entries and what they use. There `r_850` also finds the entry `r`, and `r` the entry
-    `r_850`. A name that finds none is passed over.
+    The result is by derived channel, and each comes after those that it uses.
     """
     planner = _DerivationPlanner(derive, fields, project_root.absolute())
-    wanted = set(derive if only is None else only)
-    others = wanted - derive.keys()
-    wanted |= {variable_and_level(name)[0] for name in others}
     for name in derive:
-        if name in wanted or variable_and_level(name)[0] in others:
-            planner.plan(name)
+        planner.plan(name)
     return planner.derivations
 
 

@@ -53,14 +53,6 @@ def test_an_entry_replaces_a_source_field_for_all_but_itself():
     np.testing.assert_allclose(found["x"].ravel(), [274.15 + 506, 280 + 508])
 
 
-def test_only_plans_what_is_needed():
-    derive = {"a": "2 * t", "b_500": "a", "broken": "nothing"}
-    for only in (["b_500", "sst"], ["b"]):
-        assert list(planned(derive, only=only)) == ["a_0.5", "a_500", "a_850", "b_500"]
-    assert "a_500" in planned(derive, only=["a_500"])
-    assert planned(derive, only=[]) == {}
-
-
 @pytest.mark.parametrize(
     ("derive", "cause"),
     [

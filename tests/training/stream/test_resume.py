@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from wx_catalog.grids.region import Region
 from wx_training import Stream, WxError
 from wx_training.stream import stream as stream_module
-from wx_training.stream.derived.forcings import FORCINGS
+from wx_training.stream.derived.forcings import ALL_FORCINGS
 from wx_training.stream.sampling import settings as stream_settings
 
 
@@ -89,7 +89,7 @@ def test_a_state_is_under_a_kilobyte_with_everything_set(site):
         "samples_per_year": 10**6,
         "start_hours": range(0, 24, 2),
         "events": {"episode": 1.25, "episode-2001-01": 1.25},
-        "forcings": FORCINGS[:4],
+        "forcings": ALL_FORCINGS[:4],
         "fill_nan": np.nan,
         "passes": 10**9,
     }

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wx_training import Stream, WxError
-from wx_training.stream.derived.forcings import FORCINGS
+from wx_training.stream.derived.forcings import ALL_FORCINGS
 
 ONCE = {"passes": 1, "drop_last": False, "backend": "numpy"}
 SIX_HOURS = np.timedelta64(6, "h")
@@ -139,7 +139,7 @@ def test_events_keep_drop_or_favour_the_windows_that_touch_them(plain):
 
 def test_forcings_match_an_ephemeris_and_the_calendar(site):
     ds = site.built(weather("1987-03-01", 30, freq="11003h"))
-    (batch,) = Stream(ds, batch_size=29, forcings=FORCINGS, **ONCE)
+    (batch,) = Stream(ds, batch_size=29, forcings=ALL_FORCINGS[:5], **ONCE)
     assert batch.forcings.shape == (29, 2, 5, 5, 8)
     observer = ephem.Observer()
     observer.pressure = 0

@@ -167,8 +167,6 @@ _FORMULAS: dict[str, Callable[[_Clock], ForcingTerms]] = {
     "cos_lon": lambda _: ForcingTerms(everywhere=1, cos_lon=1),
 }
 ALL_FORCINGS = tuple(_FORMULAS)
-# Those that the reference model takes. Its checkpoints depend on them, so never add to these.
-FORCINGS = ("cos_zenith", "sin_day", "cos_day", "sin_year", "cos_year")
 SUNLIGHT = "tisr"  # The one that needs `by_day_only`.
 
 
