@@ -159,8 +159,11 @@ class TimeAxis:
     @cached_property
     def joined(self) -> NDArray[np.bool_]:
         """For each time but the last, whether the next is exactly one step later."""
-        times = self.months if self.step.unit == "months" else self.seconds
-        return np.diff(times) == self.step.length
+        return self.joined_by(self.step)
+
+    def joined_by(self, step: TimeSpacing) -> NDArray[np.bool_]:
+        """As `joined`, for a step that need not be this axis's own."""
+        return np.diff(self.months if step.unit == "months" else self.seconds) == step.length
 
     def after(self, index: int, steps: int) -> "TimeAxis":
         """The next `steps` times after the one at `index`, whether or not this axis has them."""

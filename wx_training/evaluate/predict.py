@@ -154,8 +154,7 @@ def _read_frames(
             "--lead-hours."
         )
     wanted = TimeAxis(times.seconds[first : last + 1], times.calendar)
-    length, unit = model.description.step
-    is_joined = np.diff(wanted.months if unit == "months" else wanted.seconds) == length
+    is_joined = wanted.joined_by(model.description.step)
     if not is_joined.all():
         before_gap = wanted.iso(int(is_joined.argmin()))
         raise WxError(f"{need}, but the data has a gap after {before_gap}. Choose another --time.")

@@ -110,9 +110,7 @@ class ForecastModel:
     def _last_times(self, times: TimeAxis) -> TimeAxis:
         """The last `history` times, which must be one step of the model apart."""
         last = TimeAxis(times.seconds[-self.history :], times.calendar)
-        length, unit = self._description.step
-        gaps = np.diff(last.months if unit == "months" else last.seconds)
-        if len(last) < self.history or (gaps != length).any():
+        if len(last) < self.history or not last.joined_by(self._description.step).all():
             ends_in = listing(last.iso(index) for index in range(len(last)))
             raise WxError(
                 f"The state must end in {self.history} times that are "
