@@ -17,9 +17,8 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_catalog.errors import WxError
 from wx_training.train.geometry import Geometry
-from wx_training.train.network import Dense
+from wx_training.train.network import Dense, check_size_option
 
 _EDGE_FEATURES = 3
 _POSITION_FEATURES = 4
@@ -135,8 +134,7 @@ class GraphNetwork(eqx.Module):
         neighbours: int = 8,
     ) -> None:
         for name, value in (("width", width), ("depth", depth), ("neighbours", neighbours)):
-            if not isinstance(value, int) or value < 1:
-                raise WxError(f"`model_options.{name}` is {value!r}. Give a whole number from 1.")
+            check_size_option(name, value)
         self.edges = Edges(geometry, neighbours)
         point_inputs = inputs + _POSITION_FEATURES
         point_features = max(_MIN_POINT_FEATURES, 2 * outputs)

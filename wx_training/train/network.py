@@ -13,8 +13,16 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 
+from wx_catalog.errors import WxError
+
 _POSITION_FEATURES = 4
 _MIN_POINT_FEATURES = 8
+
+
+def check_size_option(name: str, value: object, least: int = 1) -> None:
+    """Refuse an entry of `model_options` that is no whole number from `least` on."""
+    if not isinstance(value, int) or value < least:
+        raise WxError(f"`model_options.{name}` is {value!r}. Give a whole number from {least}.")
 
 
 class Dense(eqx.Module):
@@ -57,6 +65,8 @@ class Network(eqx.Module):
         width: int = 32,
         depth: int = 6,
     ) -> None:
+        check_size_option("width", width)
+        check_size_option("depth", depth, least=0)
         _, columns = grid
         patch_rows = 2
         # An odd number of columns would need padding, which would break the ring of longitudes.

@@ -203,6 +203,8 @@ def test_a_model_with_dropout_and_an_optimizer_plug_in_and_resume(shared, monkey
         run(shared, "none", model="my_model:Three")
     with pytest.raises(WxError, match="unexpected keyword argument 'depth'.*`model_options`"):
         run(shared, "none", model="my_model:TwoLayers", model_options={"depth": 1})
+    with pytest.raises(WxError, match="`model_options.width` is 0. Give a whole number"):
+        run(shared, "none", model=None, model_options={"width": 0})
 
 
 def printed_losses(output):
