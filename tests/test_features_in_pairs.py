@@ -10,6 +10,7 @@ For other draws, name their seeds: `WX_PAIRS_SEEDS="1 2 3" pytest tests/test_fea
 import os
 from contextlib import contextmanager, nullcontext
 from functools import cache
+from unittest.mock import Mock
 
 import gpu_stand_ins
 import numpy as np
@@ -24,8 +25,8 @@ from pairwise import all_pairs, draw_cases, matches, pairs_in, possible_pairs
 from remotes import web_server
 
 from wx_assets import Project
+from wx_assets.pipeline.execution import workers
 from wx_assets.pipeline.execution.pools import on_processes
-from wx_assets.pipeline.execution.workers import Workers
 from wx_catalog.frames import shards
 from wx_catalog.storage import url
 from wx_training import WxError, open_dataset
@@ -182,8 +183,10 @@ def run_case(site, monkeypatch, request):
         if case["executor"] == "dask":
             settings["executor"] = {"dask": request.getfixturevalue("dask_scheduler")}
         elif case["executor"] == "processes":
-            use_processes(request.getfixturevalue("process_pool"), monkeypatch)
-        site.built(**settings)
+            settings["executor"] = {"workers": 2}
+            pool_opener = use_processes(request.getfixturevalue("process_pool"), monkeypatch)
+        site.configure(**settings).build()
+        assert case["executor"] != "processes" or pool_opener.called
         with opened(site, case["catalog"], monkeypatch) as ds:
             is_packed = case["encoding"] == "int16"
             stored = check_store(ds, expected_dataset(case, weather), is_packed)
@@ -204,13 +207,11 @@ def process_pool():
 
 
 def use_processes(pool, monkeypatch):
-    """Send the tasks to a process that all cases share. wx starts some only for a large archive."""
-    usual = Workers._open_executor
-
-    def open_executor(workers, load, *others):
-        return usual(workers, load, *others) if load.local else nullcontext(pool)
-
-    monkeypatch.setattr(Workers, "_open_executor", open_executor)
+    """Have the build take a pool that all cases share, as it starts one for a large archive."""
+    always = property(lambda load: not load.local, lambda load, value: None)
+    monkeypatch.setattr(workers.Workload, "needs_processes", always)
+    monkeypatch.setattr(workers, "on_processes", opener := Mock(return_value=nullcontext(pool)))
+    return opener
 
 
 @pytest.fixture(scope="module")
