@@ -31,7 +31,10 @@ class CurvilinearGrid(Grid):
         return False
 
     def subset(self, rows: slice | Indices, columns: slice | Indices) -> Grid:
-        return CurvilinearGrid(self.lat[rows][:, columns], self.lon[rows][:, columns])
+        lat, lon = self.lat[rows][:, columns], self.lon[rows][:, columns]
+        # A grid that is only turned over must not depend on which way its file ran.
+        is_cut = lat.shape != self.shape or self.cut_from is not None
+        return CurvilinearGrid(lat, lon, cut_from=self._origin(rows, columns) if is_cut else None)
 
     def within(self, region: Region) -> tuple[Indices, Indices, Grid]:
         """The smallest box of rows and columns that holds every point in the region."""

@@ -180,6 +180,7 @@ def test_a_regional_source_covers_the_points_in_its_cells():
         ("octahedral", Region(lat=(30, 90), lon=(-9, 9))),
         ("healpix", Region(lat=(30, 90), lon=(-20, 40))),
         ("unstructured", Region(lat=(-20, 20), lon=(160, -160))),
+        ("rotated globe", Region(lat=(10, 40), lon=(60, 100))),
     ],
 )
 def test_a_part_of_the_target_gets_the_values_that_it_has_in_the_whole(name, region):
