@@ -178,16 +178,12 @@ class Rotated(ModelGrid):
     def __init__(self, y, x, tilt, turn):
         self.y, self.x, self.tilt, self.turn = y, x, tilt, turn
         self.axes = np.array([vectors(tilt, turn), vectors(0, turn + 90), vectors(tilt + 90, turn)])
-        super().__init__(*degrees(self._placed(y, x)))
+        super().__init__(*degrees(vectors(*np.meshgrid(y, x, indexing="ij")) @ self.axes))
         self.areas = np.repeat(np.cos(np.deg2rad(y)), len(x))
-
-    def _placed(self, y, x):
-        return vectors(*np.meshgrid(y, x, indexing="ij")) @ self.axes
 
     def cell_at(self, lat, lon):
         """A cell's corners lie amid four points, and its edges are great circles."""
-        wider = [np.pad(axis, 1, "reflect", reflect_type="odd") for axis in (self.y, self.x)]
-        mesh = self._placed(*wider)
+        mesh = _with_outer_rows(_with_outer_rows(self.points[self.whole.T]).swapaxes(0, 1))
         corners = mesh[:-1, :-1] + mesh[1:, :-1] + mesh[1:, 1:] + mesh[:-1, 1:]
         places = vectors(lat, lon)
         near = np.flatnonzero(places @ self.axes[0] > 0.4)
@@ -206,6 +202,13 @@ class Rotated(ModelGrid):
         weights[beyond > 0] = nearest_weights(self, lat, lon)[beyond > 0]
         weights[np.abs(beyond) < 0.3] = np.nan
         return weights
+
+
+def _with_outer_rows(mesh):
+    """Points (row, column, 3), with one more step along a great circle beyond both end rows."""
+    ends, inner = mesh[[0, -1]], mesh[[1, -2]]
+    outer = 2 * (ends * inner).sum(axis=-1, keepdims=True) * ends - inner
+    return np.concatenate([outer[:1], mesh, outer[1:]])
 
 
 class Stations(ModelGrid):
