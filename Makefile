@@ -6,7 +6,7 @@ BIN := .venv/bin
 READY := .venv/installed
 UV_OPTIONS ?= --compile-bytecode
 
-.PHONY: demo test test-quick test-oldest fuzz lint install bench bench-build peers screenshots lock
+.PHONY: demo test docs test-quick test-oldest fuzz lint install bench bench-build peers screenshots lock
 
 demo: $(READY)
 	$(BIN)/wx demo
@@ -17,6 +17,12 @@ test: $(READY)
 
 test-quick: $(READY)
 	$(BIN)/pytest -n 2 --dist worksteal -m "not integration"
+
+# The manual as a site. A broken link is an error.
+docs: $(READY)
+	$(BIN)/python docs/generate.py
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --write-all docs site
+	@echo "Open site/index.html in a browser."
 
 fuzz: $(READY)
 	WX_FUZZ_SECONDS=600 $(BIN)/pytest -n 2 -rP tests/fuzz

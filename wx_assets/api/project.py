@@ -80,7 +80,8 @@ class Project:
     ) -> Dataset:
         """Bring a dataset up to date with its files, redoing only what changed, and open it.
 
-        With `splits` or `stats`, that is a version with those settings, beside the latest.
+        It returns the `Dataset`. With a mapping for `splits` or `stats`, that is a further version
+        with those settings, and the latest stays as it is.
         """
         with self._current() as project:
             name = project.single_dataset(dataset)
@@ -96,7 +97,7 @@ class Project:
 
     @with_wx_errors
     def open(self, dataset: str | None = None, version: str | None = None) -> Dataset:
-        """Open a version or a tag without building. By default, the latest."""
+        """Open a version or a tag as a `Dataset`, without building. By default, the latest."""
         return catalog.open_version(self._loaded.afresh(), dataset, version)
 
     @with_wx_errors
@@ -114,6 +115,9 @@ class Project:
 
         `fit` fits a new run's schedule to its steps. `settings` take the place of those under
         `training:`, as with `--set`: for example {"ema": 0.99, "model_options.width": 64}.
+
+        Returns:
+            Among others, `step`, `loss`, `dataset_version` and the `path` of the weights.
         """
         assignments = as_assignments(settings or {})
         with self._current() as project:
@@ -139,9 +143,12 @@ class Project:
     ) -> pd.DataFrame:
         """Score a run, or anyone's `forecasts`, beside persistence and climatology.
 
-        The table has a row for each, by channel and lead. Its `attrs` hold the rest of the result,
-        such as the path of the `report`. `forecasts` is a path, or a mapping as under `source:`.
-        `regions` are as in {"alps": {"lat": [44, 48], "lon": [5, 16]}}.
+        `forecasts` is a path, or a mapping as under `source:`. `regions` are as in
+        {"alps": {"lat": [44, 48], "lon": [5, 16]}}.
+
+        Returns:
+            A DataFrame with a row for each forecast, channel and lead, in physical units. Its
+            `attrs` hold the rest of the result, such as the path of the `report`.
         """
         from wx_training.evaluate.regions import regions_as_text
         from wx_training.using import as_table
@@ -172,7 +179,7 @@ class Project:
         version: str | None = None,
         members: PositiveInt | None = None,
     ) -> pd.DataFrame:
-        """Compare runs with the first of them, and return the scorecard.
+        """Compare runs with the first of them, and return the scorecard as a DataFrame.
 
         Its `attrs` hold the path of the `report`, and the `settings` and the `data` that differ.
         """
@@ -212,6 +219,9 @@ class Project:
 
         `analysis` is `--from`: a file to start from, or a mapping as under `source:`. With `split`,
         it writes the forecasts from all times of that split.
+
+        Returns:
+            The file's `path`, and the forecast's `start` and `end`.
         """
         with self._current() as project:
             return write_forecast(
@@ -318,7 +328,11 @@ class Project:
     def gc(
         self, dataset: str | None = None, *, dry_run: bool = False, keep_days: NonNegativeFloat = 7
     ) -> Report:
-        """Remove the versions that no run or tag holds, and that are older than `keep_days`."""
+        """Remove the versions that no run or tag holds, and that are older than `keep_days`.
+
+        Returns:
+            The versions `kept` and `removed`.
+        """
         project = self._loaded.afresh()
         if dataset is None or dataset not in project.former_datasets():
             dataset = project.single_dataset(dataset)
@@ -339,6 +353,9 @@ class Project:
         """Write statistics and events into a folder, as "npy", "netcdf" or "csv", or as all.
 
         With `run` and the format "model", write one file for `load_model`, by default RUN.wxmodel.
+
+        Returns:
+            The `files` written.
         """
         formats = [format] if isinstance(format, str) else format or []
         path = None if to == "export" else Path(to)
