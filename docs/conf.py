@@ -6,6 +6,7 @@ project = "wx"
 extensions = ["myst_parser"]
 myst_heading_anchors = 3
 nitpicky = True
+smartquotes = False  # They would turn the -- of an option into a dash.
 highlight_language = "text"
 suppress_warnings = ["misc.highlighting_failure"]  # Pygments does not know CSV.
 

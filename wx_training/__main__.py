@@ -27,7 +27,9 @@ def main(
     dataset: Annotated[str, typer.Argument(help="A built dataset.")],
     run: Annotated[str, typer.Option(help="The run's name. An existing run resumes.")],
     steps: Annotated[int | None, typer.Option(min=1, help="The step to stop at.")] = None,
-    version: Annotated[str | None, typer.Option(help="For a new run. Default: the latest.")] = None,
+    version: Annotated[
+        str | None, typer.Option(help="The dataset version of a new run. Default: the latest.")
+    ] = None,
     fit: Annotated[bool, typer.Option("--fit", help="Fit a new run's schedule to steps.")] = False,
     assignments: Annotated[
         list[str] | None,

@@ -16,7 +16,7 @@ def bench(
     dataset: DatasetOrAll = None,
     split: Annotated[str, typer.Option(help="The split to read.")] = "train",
     batch_size: Annotated[
-        int | None, typer.Option(min=1, help="Default: that of `training` in wx.yaml.")
+        int | None, typer.Option(min=1, help="Windows in a batch. Default: as in `training`.")
     ] = None,
     passes: Annotated[int, typer.Option(min=2, help="Timed passes after the first.")] = 5,
     gigabytes: Annotated[float, typer.Option(min=0, help="The most that a pass delivers.")] = 4,

@@ -9,7 +9,9 @@ from wx_assets.cli.options import DEFAULT_CONFIG, AsJson, Config, load_project, 
 
 
 def export(
-    dataset: Annotated[str | None, typer.Argument(help="Needed if wx.yaml has several.")] = None,
+    dataset: Annotated[
+        str | None, typer.Argument(help="The dataset, if wx.yaml has several.")
+    ] = None,
     to: Annotated[
         Path | None,
         typer.Option(help="The folder to write, or a model's file. Default: export, RUN.wxmodel."),
@@ -18,7 +20,9 @@ def export(
         list[str] | None,
         typer.Option("--format", help="npy, netcdf or csv, by default all three. Or model."),
     ] = None,
-    version: Annotated[str | None, typer.Option(help="Default: the latest.")] = None,
+    version: Annotated[
+        str | None, typer.Option(help="The version or tag. Default: the latest.")
+    ] = None,
     run: Annotated[str | None, typer.Option(help="The run whose model to write.")] = None,
     checkpoint: Annotated[str | None, typer.Option(help="last (default), best or a step.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace files that exist.")] = False,

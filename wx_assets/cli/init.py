@@ -14,7 +14,9 @@ _MAX_GAPS_SHOWN = 3
 
 def init(
     source: Annotated[str, typer.Argument(help="A folder, a file, a quoted pattern or a URL.")],
-    name: Annotated[str | None, typer.Option(help="The dataset's. Default: the source's.")] = None,
+    name: Annotated[
+        str | None, typer.Option(help="The dataset's name. Default: that of the source.")
+    ] = None,
     recipe: Annotated[
         str | None,
         typer.Option(

@@ -23,8 +23,13 @@ if TYPE_CHECKING:
 
 
 def lineage(
-    run: Annotated[str | None, typer.Argument(help="Default: the latest version.")] = None,
-    file: Annotated[Path | None, typer.Option(help="Or list what holds this file.")] = None,
+    run: Annotated[
+        str | None,
+        typer.Argument(help="The run to trace. Default: the latest version of the data."),
+    ] = None,
+    file: Annotated[
+        Path | None, typer.Option(help="List the versions and runs that hold this file.")
+    ] = None,
     dataset: OneDataset = None,
     config: Config = DEFAULT_CONFIG,
     as_json: AsJson = False,

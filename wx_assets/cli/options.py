@@ -15,8 +15,10 @@ if TYPE_CHECKING:
 DEFAULT_CONFIG = Path("wx.yaml")
 Config = Annotated[Path, typer.Option(envvar="WX_CONFIG", help="The project's wx.yaml.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
-DatasetOrAll = Annotated[str | None, typer.Argument(help="Default: every dataset.")]
-OneDataset = Annotated[str | None, typer.Option(help="Needed if wx.yaml has several.")]
+DatasetOrAll = Annotated[
+    str | None, typer.Argument(help="A dataset's name. Default: every dataset.")
+]
+OneDataset = Annotated[str | None, typer.Option(help="The dataset, if wx.yaml has several.")]
 
 
 def load_project(config: Path) -> "LoadedProject":

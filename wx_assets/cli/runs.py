@@ -12,9 +12,13 @@ from wx_catalog.errors import listing
 
 DatasetName = Annotated[str, typer.Argument(help="A dataset in wx.yaml.")]
 RunName = Annotated[str, typer.Option(help="The run's name.")]
-CheckpointName = Annotated[str, typer.Option(help="last, best or a step.")]
-LeadHours = Annotated[float | None, typer.Option(help="The longest lead. Default: 72.")]
-ScoredSplit = Annotated[str | None, typer.Option(help="Default: test, else val.")]
+CheckpointName = Annotated[str, typer.Option(help="The checkpoint: last, best or a step.")]
+LeadHours = Annotated[
+    float | None, typer.Option(help="The longest lead time, in hours. Default: 72.")
+]
+ScoredSplit = Annotated[
+    str | None, typer.Option(help="The split to score. Default: test, else val.")
+]
 StartHours = Annotated[
     list[int] | None, typer.Option(min=0, max=23, help="Start at this hour only. Repeatable.")
 ]
@@ -63,7 +67,7 @@ def evaluate(
     run: Annotated[str | None, typer.Option(help="The run to score.")] = None,
     forecasts: Annotated[
         str | None,
-        typer.Option(metavar="FILE", help="Or anyone's forecasts: a file, folder, glob or URL."),
+        typer.Option(metavar="FILE", help="Score these forecasts: a file, folder, pattern or URL."),
     ] = None,
     split: ScoredSplit = None,
     checkpoint: CheckpointName = "last",

@@ -18,7 +18,10 @@ from wx_assets.cli.options import (
 )
 from wx_catalog.errors import listing
 
-Version = Annotated[str | None, typer.Option(help="Default: the run's, else the latest.")]
+Version = Annotated[
+    str | None,
+    typer.Option(help="The version or tag to copy. Default: the run's, else the latest."),
+]
 Run = Annotated[str | None, typer.Option(help="A run to copy too, with its version.")]
 Force = Annotated[
     bool, typer.Option("--force", help="Replace tags, a run and the latest that differ.")
