@@ -29,6 +29,8 @@ _import_path = [str(ROOT / "tests/support"), os.environ.get("PYTHONPATH")]
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, _import_path))
 # The tests run side by side, so a second thread in each would only spin.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
+# Dask's profiler can deadlock a worker on Python 3.11: python/cpython#106883.
+os.environ["DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED"] = "False"
 isolate_cloud_clients()
 # Dagster closes all logging handlers, and absl's would then close pytest's captured stream.
 get_absl_handler().python_handler.stream = sys.__stderr__

@@ -217,8 +217,10 @@ def use_processes(pool, monkeypatch):
 @pytest.fixture(scope="module")
 def dask_scheduler():
     """Its worker is a thread of this process, which gets its tasks over TCP all the same."""
+    import dask
     from distributed import LocalCluster
 
+    assert not dask.config.get("distributed.worker.profile.enabled")  # See conftest.py.
     loopback = {"protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(
         n_workers=1,
