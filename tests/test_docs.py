@@ -37,6 +37,10 @@ SMALLER = {
     "steps 600": "steps 300",
     "steps: 600": "steps: 300",
     "training: {": "training: {model_options: {width: 16, depth: 2}, ",
+    # The pages after it do less of the same work.
+    "steps: 100": "steps: 20",
+    "wx bench era5": "wx bench era5 --gigabytes 0.002",
+    "wx compare era5": "wx compare era5 --lead-hours 24 --start-hour 0",
 }
 
 
@@ -127,10 +131,13 @@ def check_the_tutorial(printed):
 @pytest.mark.integration
 def test_the_weatherbench_page_on_an_imitation_of_the_bucket(site, monkeypatch):
     buckets = site.root / "buckets"
-    write_weatherbench2(buckets, "2018-12-01", "2020-02-01")
+    write_weatherbench2(buckets, "2018-12-01", "2020-01-10")
     monkeypatch.chdir(site.root)
     monkeypatch.setenv("COLUMNS", "200")
-    smaller = {"[1979, 2020]": "[2018-12, 2020-01]", "8000": "4, model: linear_model:Linear"}
+    smaller = {
+        "[1979, 2020]": "[2018-12, 2020-01-10]",
+        "8000": "4, rollout: 1, model: linear_model:Linear",
+    }
     reader = Reader(site, smaller)
     with web_server(buckets) as server:
         server.page_size = 1000
