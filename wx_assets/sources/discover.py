@@ -9,13 +9,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from wx_assets.config.selection import Selection
 from wx_assets.config.sources import ReadOptions, SourceConfig
 from wx_assets.sources.file import File
 from wx_assets.sources.formats.custom import CustomReader
 from wx_assets.sources.formats.sidecar import with_sidecar
-from wx_assets.sources.grid_file import NetCDFGridFile
 from wx_assets.sources.left_out import LeftOut, left_out_notes, pattern_pitfall
 from wx_assets.sources.model.found import FoundFile, naming_file
 from wx_assets.sources.search import SearchHit, start_search
@@ -26,6 +26,9 @@ from wx_catalog.hashing import digest
 from wx_catalog.storage.address import Address, public_address
 from wx_catalog.storage.location import Location, locate
 from wx_catalog.storage.url import Url, is_url
+
+if TYPE_CHECKING:
+    from wx_assets.sources.grid_file import NetCDFGridFile
 
 _HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf")
 # What tells apart addresses that look the same. A query comes last, as it changes with its token.
@@ -86,7 +89,7 @@ def _each_once(found: list[list[FoundFile]]) -> list[FoundFile]:
     return [chosen[label] for label in sorted(chosen)]
 
 
-def _is_only_the_grid(hit: SearchHit, start: Location, grid_file: NetCDFGridFile) -> bool:
+def _is_only_the_grid(hit: SearchHit, start: Location, grid_file: "NetCDFGridFile") -> bool:
     """Whether a search met the grid file among the data files, and it is none of them."""
     grid, found = grid_file.content.location, hit.location
     if found.name != grid.name or found == start:
@@ -135,6 +138,8 @@ class _Finder:
         options = source.options(self.selection.member if self.selection else None)
         if source.grid is None:
             return options
+        from wx_assets.sources.grid_file import NetCDFGridFile  # It imports the readers.
+
         location = self._locate(source.grid, source, "grid")
         return options.with_grid_file(NetCDFGridFile.find(location, self._label(location)))
 

@@ -1,4 +1,7 @@
-"""Fingerprinting and opening one real source file, local or remote."""
+"""Fingerprinting and opening one real source file, local or remote.
+
+The readers are imported only when a file is opened: finding that none has changed needs none.
+"""
 
 import io
 from collections.abc import Callable, Iterator
@@ -10,8 +13,6 @@ from typing import BinaryIO, NamedTuple
 
 from wx_assets.config.sources import ReadOptions
 from wx_assets.sources.formats.custom import CustomReader
-from wx_assets.sources.formats.detect import open_format
-from wx_assets.sources.formats.virtual import linked_files
 from wx_assets.sources.model.found import ChangedError
 from wx_assets.sources.model.protocol import Source
 from wx_assets.sources.remote.block_hashes import BlockHashes
@@ -66,6 +67,8 @@ class File:
 
         This opens the file, so the answer is worth keeping beside its hash.
         """
+        from wx_assets.sources.formats.virtual import linked_files
+
         path = self.location.local_path
         if path is None or self.reader or not self.own_status.size:
             return []
@@ -127,6 +130,8 @@ class File:
                 yield file
 
     def _source(self, file: BinaryIO, options: ReadOptions) -> AbstractContextManager[Source]:
+        from wx_assets.sources.formats.detect import open_format
+
         if self.reader:
             return self.reader.opened(file)
         location = self.location

@@ -31,6 +31,7 @@ class Array:
     read: Callable[[Index], NDArray[Any]]  # Gives values as stored, still packed.
     chunks: tuple[int, ...] | None = None
     compressed: bool = False
+    decodes_unlocked: bool = False  # As in `Piece`.
     rules: MissingRules = MissingRules()  # noqa: RUF009
     # Says which values were never written, for an array in which no fill value shows it.
     is_unwritten: Callable[[Index], NDArray[np.bool_]] | None = None

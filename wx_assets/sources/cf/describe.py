@@ -162,6 +162,7 @@ def _piece(name: str, path: str, variable: Variable, grid: FileGrid, *, probe: b
         levels=levels,
         chunks=slicing.chunks(array),
         compressed=array.compressed,
+        decodes_unlocked=array.decodes_unlocked,
         precision=decoder.packing.precision,
         corrections=corrections,
         **time_fields,

@@ -25,6 +25,8 @@ def attribute_text(value: Any) -> str:
 
 def attribute_numbers(value: Any) -> NDArray[Any]:
     """The numbers in an attribute, in their own type. Text is parsed, and may hold none."""
+    if value is None:  # As most that are asked for are.
+        return np.empty(0, np.int64)
     entries = np.ravel(value)
     if entries.dtype.kind in "fiu":
         return entries

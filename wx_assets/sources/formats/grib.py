@@ -12,7 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wx_assets.config.sources import ReadOptions
-from wx_assets.sources.formats.grib_decoding import MISSING, GribMessage, open_message
+from wx_assets.sources.formats.grib_decoding import (
+    IS_SAFE_FOR_THREADS,
+    MISSING,
+    GribMessage,
+    open_message,
+)
 from wx_assets.sources.formats.grib_grids import GribGrid, read_grid
 from wx_assets.sources.formats.grib_headers import prefetch_headers, read_outline
 from wx_assets.sources.formats.grib_messages import (
@@ -20,7 +25,9 @@ from wx_assets.sources.formats.grib_messages import (
     definition_of,
     find_fields,
     read_field,
+    without_product,
 )
+from wx_assets.sources.formats.grib_repeats import DatedHeader, dated_header, recall, remember
 from wx_assets.sources.formats.grib_series import (
     GribField,
     Variant,
@@ -33,6 +40,7 @@ from wx_assets.sources.formats.grib_series import (
     sum_starts,
     time_periods,
 )
+from wx_assets.sources.formats.grib_times import follows_date
 from wx_assets.sources.formats.grib_variables import (
     GribName,
     GribVariable,
@@ -58,6 +66,7 @@ class Grib:
         self._remote = as_remote(file)
         self._options = options
         self._grids: dict[str, GribGrid] = {}  # By hash.
+        self._named: dict[bytes, tuple[GribVariable, Variant]] = {}  # Naming a parameter is slow.
         self._grid_refusals: dict[str, WxError] = {}
         self._refusals: dict[GribVariable, WxError] = {}
 
@@ -94,13 +103,18 @@ class Grib:
     def read(self, piece: Any, box: Box, out: NDArray[np.float32]) -> None:
         """Fill `out` (time, 1, lat, lon), decoding one whole message for each time."""
         self.prefetch([(piece, box)], READ_AHEAD_BYTES)
+        rows = None  # All messages of a piece are on one grid.
         for byte_ranges, frame in zip(piece["fields"][box.steps], out, strict=True):
-            with open_message(read_field(self._file, byte_ranges)) as message:
-                values = message.values()
+            with open_message(without_product(read_field(self._file, byte_ranges))) as message:
+                rows = rows or message.rows()
+                values = message.values(rows)
             if piece["swapped"]:
                 values = values.T
             frame[0] = values[box.rows, box.columns]
-        out[(out == MISSING) | (out == self._options.fill_value)] = np.nan
+            if not frame.max() < MISSING:
+                frame[frame == MISSING] = np.nan
+        if self._options.fill_value is not None:
+            out[out == self._options.fill_value] = np.nan
 
     def prefetch(self, reads: Sequence[tuple[Any, Box]], most_bytes: int) -> None:
         """Fetch the messages of these reads, if the file is remote."""
@@ -114,25 +128,38 @@ class Grib:
 
     def _scan(self) -> dict[GribVariable, list[GribField]]:
         fields_by_variable: dict[GribVariable, list[GribField]] = defaultdict(list)
-        known: dict[bytes, tuple[GribVariable, Variant]] = {}  # Naming a parameter is slow.
         if self._remote is not None:
             prefetch_headers(self._remote)
         read_message = read_field if self._remote is None else read_outline
         for byte_ranges in find_fields(self._file):
             content = read_message(self._file, byte_ranges)
-            definition = definition_of(content)
-            with open_message(content) as message:
-                if definition not in known:
-                    known[definition] = read_variable(message), read_variant(message)
-                variable, variant = known[definition]
-                fields = fields_by_variable[variable]
-                try:
-                    _check_bitmap(message)
-                    fields.append(read_series_field(message, variable, variant, byte_ranges))
-                except WxError as error:
-                    self._refusals[variable] = error
+            header = dated_header(content)
+            repeated = recall(header, byte_ranges) if header else None
+            variable, field = repeated or self._read_header(content, header, byte_ranges)
+            fields = fields_by_variable[variable]
+            if field is not None:
+                fields.append(field)
             self._add_grid(variable.grid_hash, byte_ranges)
         return fields_by_variable
+
+    def _read_header(
+        self, content: bytes, header: DatedHeader | None, byte_ranges: ByteRanges
+    ) -> tuple[GribVariable, GribField | None]:
+        """Ask ecCodes what a message holds. Without a field, its variable has been refused."""
+        definition = definition_of(content)
+        with open_message(content) as message:
+            if definition not in self._named:
+                self._named[definition] = read_variable(message), read_variant(message)
+            variable, variant = self._named[definition]
+            try:
+                _check_bitmap(message)
+                field = read_series_field(message, variable, variant, byte_ranges)
+            except WxError as error:
+                self._refusals[variable] = error
+                return variable, None
+            if header and follows_date(message):
+                remember(header, variable, field)
+        return variable, field
 
     def _add_grid(self, grid_hash: str, byte_ranges: ByteRanges) -> None:
         """It takes a whole message, as ecCodes decodes the values to give their coordinates."""
@@ -220,6 +247,7 @@ class Grib:
             levels=None if variable.level is None else [variable.level],
             chunks=(1, 1, *grid.shape),
             compressed=True,
+            decodes_unlocked=IS_SAFE_FOR_THREADS,
             precision=max(field.precision for field in fields),
             preliminary=preliminary if any(preliminary) else None,
             sums_from=sum_starts(fields) if variable.method == "sum" else None,

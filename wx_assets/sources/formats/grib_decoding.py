@@ -2,8 +2,8 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import contextmanager, nullcontext
+from typing import Any, NamedTuple
 
 import eccodes
 import numpy as np
@@ -13,7 +13,16 @@ MISSING = float(np.finfo(np.float32).max)  # What decoded values hold where they
 MAX_GAUSSIAN_NUMBER = 8000
 
 _MAX_DECIMAL_SCALE = 300
-_eccodes_lock = threading.Lock()  # Not every build of ecCodes is safe for threads.
+# The wheels are, but not every build of ecCodes is.
+IS_SAFE_FOR_THREADS = "_THREADS" in eccodes.codes_get_features(eccodes.CODES_FEATURES_ENABLED)
+_eccodes_lock = nullcontext() if IS_SAFE_FOR_THREADS else threading.Lock()
+
+
+class Rows(NamedTuple):
+    """How the values of a message make up rows."""
+
+    shape: tuple[int, int]
+    alternate: bool  # Whether every second row runs the other way.
 
 
 class GribMessage:
@@ -64,15 +73,24 @@ class GribMessage:
         count = self.get("numberOfPoints", 0)
         return bool(count) and self.get("Ni", 0) * self.get("Nj", 0) == count
 
-    def values(self) -> NDArray[np.float64]:
+    def rows(self) -> Rows:
+        """How its values make up rows, which is the same for all messages on its grid."""
+        shape = (1, -1)
+        if self.has_rows_and_columns:
+            shape = (self.get("Nj", 0), self.get("Ni", 0))
+            if self.get("jPointsAreConsecutive"):
+                shape = (shape[1], shape[0])
+        return Rows(shape, alternate=bool(self.get("alternativeRowScanning")))
+
+    def values(self, rows: Rows) -> NDArray[np.float64]:
         """The values in two dimensions, as the message orders them, with `MISSING` in the gaps.
 
         Where rows run in alternate directions, all are turned to run as the first does.
         """
         self._check_value_count()
         eccodes.codes_set(self._handle, "missingValue", MISSING)
-        values = self._as_rows(eccodes.codes_get_values(self._handle))
-        if self.get("alternativeRowScanning"):
+        values = eccodes.codes_get_values(self._handle).reshape(rows.shape)
+        if rows.alternate:
             values[1::2] = values[1::2, ::-1]
         return values
 
@@ -84,7 +102,8 @@ class GribMessage:
             lon = eccodes.codes_get_array(self._handle, "longitudes")
         except eccodes.CodesInternalError:
             return None
-        return self._as_rows(lat), self._as_rows(lon)
+        shape = self.rows().shape
+        return lat.reshape(shape), lon.reshape(shape)
 
     def precision(self) -> float:
         """The distance between two packed values, or 0."""
@@ -101,19 +120,10 @@ class GribMessage:
         if self.edition == 2 and self.get("numberOfValues", 0) > self.get("numberOfPoints", 0):
             raise ValueError("a message claims more values than its grid has points")
 
-    def _as_rows(self, values: NDArray[Any]) -> NDArray[Any]:
-        if not self.has_rows_and_columns:
-            return values.reshape(1, -1)
-        rows = self.get("Nj", 0)
-        columns = self.get("Ni", 0)
-        if self.get("jPointsAreConsecutive"):
-            return values.reshape(columns, rows)
-        return values.reshape(rows, columns)
-
 
 @contextmanager
 def open_message(content: bytes) -> Iterator[GribMessage]:
-    """Hand a message to ecCodes, one thread at a time. Its errors become `ValueError`."""
+    """Hand a message to ecCodes. Its errors become `ValueError`."""
     try:
         with _eccodes_lock:
             handle = eccodes.codes_new_from_message(content)

@@ -69,8 +69,9 @@ def grid_hash(message: GribMessage) -> str:
 def read_grid(message: GribMessage, grid_file: GridFile | None) -> GribGrid | WxError:
     """The message's grid, or the reason to refuse its variables."""
     key = grid_hash(message)
-    if key in _last_grid:
-        return _last_grid[key]
+    remembered = _last_grid.get(key)
+    if remembered is not None:
+        return remembered
     point_count = message.get("numberOfPoints", 0)
     check_count("grid points", (point_count,), MAX_COORDINATES)
     try:

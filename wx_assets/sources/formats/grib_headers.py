@@ -10,7 +10,13 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import BinaryIO
 
-from wx_assets.sources.formats.grib_messages import ByteRanges, message_at, next_message, read_field
+from wx_assets.sources.formats.grib_messages import (
+    PLAIN_PACKINGS,
+    ByteRanges,
+    message_at,
+    next_message,
+    read_field,
+)
 from wx_assets.sources.remote.remote_file import NotFetchedError, RemoteFile
 from wx_assets.sources.remote.spans import Span
 from wx_catalog.storage.ranges import read_exactly
@@ -30,8 +36,6 @@ _MOST_SEARCH_BYTES = 256 << 10
 _END = b"7777"
 _PACKING_SECTION = 5
 _GRIB2_HEADER_BYTES = {6: 6, 7: 5}  # Of the bitmap's section, and of that of the values.
-# GRIB 2's packings whose keys all come from the header: simple, complex, IEEE, JPEG, PNG and CCSDS.
-_PLAIN_TEMPLATES = (0, 2, 3, 4, 40, 41, 42)
 
 
 def read_outline(file: BinaryIO, byte_ranges: ByteRanges) -> bytes:
@@ -162,7 +166,7 @@ def _header_spans(file: BinaryIO, byte_ranges: ByteRanges) -> list[tuple[int, in
         (number,) = read_exactly(file, position + 4, 1)
         if number == _PACKING_SECTION:
             template = int.from_bytes(read_exactly(file, position + 9, 2))
-            if template not in _PLAIN_TEMPLATES:
+            if template not in PLAIN_PACKINGS:
                 return None
         sections.append((position, size, _GRIB2_HEADER_BYTES.get(number, size)))
     return sections

@@ -13,6 +13,9 @@ from wx_catalog.storage.ranges import read_exactly
 # The `[offset, length]` of each stretch of one field's bytes. Lists, as addresses are kept in JSON.
 ByteRanges = list[list[int]]
 
+# GRIB 2's packings whose keys all come from the header: simple, complex, IEEE, JPEG, PNG and CCSDS.
+PLAIN_PACKINGS = (0, 2, 3, 4, 40, 41, 42)
+
 _START = b"GRIB"
 _END = b"7777"
 _HEAD_BYTES = 16  # Section 0 of GRIB 2, which ends in the message's length.
@@ -62,6 +65,28 @@ def read_field(file: BinaryIO, byte_ranges: ByteRanges) -> bytes:
         return content
     new_length = len(content) + len(_END)
     return content[:8] + new_length.to_bytes(8) + content[_HEAD_BYTES:] + _END
+
+
+def without_product(content: bytes) -> bytes:
+    """A field's message less what it is a field of, which its values do not depend on.
+
+    ecCodes takes longer over GRIB 2's sections 2 and 4 than over the values of a small field.
+    """
+    if content[7] != 2:
+        return content
+    view = memoryview(content)
+    kept = []
+    position = _HEAD_BYTES
+    while (section := content[position + 4]) < 5:
+        end = position + int.from_bytes(view[position : position + 4])
+        if section in (1, 3):
+            kept.append(view[position:end])
+        position = end
+    if int.from_bytes(view[position + 9 : position + 11]) not in PLAIN_PACKINGS:
+        return content
+    kept.append(view[position:])
+    length = _HEAD_BYTES + sum(map(len, kept))
+    return b"".join([view[:8], length.to_bytes(8), *kept])
 
 
 def definition_of(content: bytes) -> bytes:

@@ -10,6 +10,9 @@ from wx_assets.sources.formats.grib_decoding import GribMessage
 from wx_catalog.errors import WxError
 from wx_catalog.times import DAY
 
+# By GRIB 2's commonest product templates with a period: where section 4 gives the day of its end.
+PERIOD_END_OFFSETS = {8: 34, 11: 37}
+
 _HOUR = 3600
 # By the code of a unit of time: WMO's table 4 of GRIB 1, and table 4.4 of GRIB 2.
 _COMMON_UNIT_SECONDS = {0: 60, 1: _HOUR, 2: DAY, 10: 3 * _HOUR, 11: 6 * _HOUR, 12: 12 * _HOUR}
@@ -70,6 +73,22 @@ def read_times(message: GribMessage, step_type: str, *, is_sum: bool) -> GribTim
     counts_months = is_sum and message.get(unit_key) in _UNIT_MONTHS
     is_corrected = _differs_from_eccodes(message, times, is_sum)
     return GribTimes(valid, lead_hours, period, counts_months, is_corrected)
+
+
+def follows_date(message: GribMessage) -> bool:
+    """Whether the same header on another day gives the same times, moved by those days.
+
+    The end of a period that GRIB 2 states is taken to move with the date.
+    """
+    units = ("unitOfTimeRange", "indicatorOfUnitOfTimeRange", "indicatorOfUnitForTimeRange")
+    if any(message.get(key) in _UNIT_MONTHS for key in units):
+        return False
+    if message.edition == 2:
+        template = message.get("productDefinitionTemplateNumber")
+        return template in PERIOD_END_OFFSETS or not message.has("lengthOfTimeRange")
+    indicators = (*_AT_P1, _AT_P1_AND_P2_AS_ONE_NUMBER, *_SIGNS_OF_P1_AND_P2)
+    is_monthly = message.get("verifyingMonth", 0) or message.text("marsStream") in _MONTHLY_STREAMS
+    return message.get("timeRangeIndicator") in indicators and not is_monthly
 
 
 def is_whole_months(start: int, end: int) -> bool:

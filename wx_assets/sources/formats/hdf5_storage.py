@@ -20,9 +20,10 @@ def own_fill_values(dataset: Any) -> tuple[Any, ...]:
 
     Zero cannot. Nor can a byte, of whose few values all may be in use.
     """
-    if dataset.dtype.kind not in "fiu" or dataset.dtype.itemsize == 1 or dataset.fillvalue == 0:
+    if dataset.dtype.kind not in "fiu" or dataset.dtype.itemsize == 1:
         return ()
-    return (dataset.fillvalue,)
+    fill_value = dataset.fillvalue
+    return () if fill_value == 0 else (fill_value,)
 
 
 class HDF5Storage:

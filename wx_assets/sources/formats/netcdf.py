@@ -4,12 +4,14 @@ This module only presents a file's variables as `Array`s. What they mean is work
 `sources/cf`, which Zarr stores share.
 """
 
+from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
+import h5py
 import numpy as np
 from numpy.typing import NDArray
 
@@ -19,9 +21,16 @@ from wx_assets.sources.cf.coordinate_types import Group
 from wx_assets.sources.cf.decoding import NEVER_WRITTEN, MissingRules
 from wx_assets.sources.cf.describe import OPTIONS, Groups, describe
 from wx_assets.sources.cf.slicing import Slicing
+from wx_assets.sources.formats.hdf5_chunks import DeflatedArray
 from wx_assets.sources.formats.hdf5_spans import HDF5Spans
 from wx_assets.sources.formats.hdf5_storage import HDF5Storage, own_fill_values
 from wx_assets.sources.formats.netcdf3 import read_netcdf3
+from wx_assets.sources.formats.netcdf4_header import (
+    Attributes,
+    StoredVariable,
+    ordinary_variables,
+    variable_by_h5netcdf,
+)
 from wx_assets.sources.model.protocol import Box, Contents, Piece
 from wx_assets.sources.remote.remote_file import RemoteFile, as_remote
 from wx_assets.sources.remote.spans import leading
@@ -129,7 +138,7 @@ class NetCDF:
         fills = array.rules.format_fills
         if "_FillValue" not in attrs:
             if array.dtype.kind == "f":
-                attrs = {**attrs, "_FillValue": _DEFAULT_FLOAT_FILL}
+                attrs = ChainMap({"_FillValue": _DEFAULT_FLOAT_FILL}, cast(Any, attrs))
             elif array.dtype.name in _DEFAULT_INTEGER_FILLS:
                 fills = (*fills, _DEFAULT_INTEGER_FILLS[array.dtype.name])
         rules = MissingRules(format_fills=fills, valid_range=self._options.valid_range)
@@ -146,63 +155,67 @@ def open_netcdf3(file: BinaryIO, options: ReadOptions) -> NetCDF:
 @contextmanager
 def open_netcdf4(hdf5: Any, options: ReadOptions, spans: HDF5Spans | None) -> Iterator[NetCDF]:
     """Read an open `h5py.File` as NetCDF-4. `spans` are those of a remote file."""
-    import h5netcdf
-
-    with h5netcdf.File(hdf5, "r", phony_dims="sort", decode_vlen_strings=True) as root:
+    with _netcdf4_variables(hdf5) as (names_by_group, variable_at):
 
         @cache
         def array_at(path: str) -> Array:
-            variable = root[path]
-            dataset = _hdf5_dataset(hdf5, variable)
-            array = _netcdf4_array(variable, dataset)
-            return spans.prefetching(array, dataset.name) if spans else array
+            variable = variable_at(path)
+            array = _netcdf4_array(variable)
+            return spans.prefetching(array, variable.dataset.name) if spans else array
 
         @cache
         def storage_at(path: str) -> HDF5Storage:
-            return HDF5Storage(_hdf5_dataset(hdf5, root[path]), array_at(path).shape)
+            return HDF5Storage(variable_at(path).dataset, variable_at(path).shape)
 
-        yield NetCDF(
-            lambda: _groups_from(root, array_at),
-            array_at,
-            root.attrs,
-            options,
-            "NetCDF-4",
-            spans.file if spans else None,
-            storage_at,
-        )
+        def all_groups() -> Groups:
+            return {
+                group: {name: array_at(f"{group}/{name}".lstrip("/")) for name in names}
+                for group, names in names_by_group.items()
+            }
 
-
-def _hdf5_dataset(hdf5: Any, variable: Any) -> Any:
-    """A variable with the name of a dimension that it does not label is kept under another."""
-    group, _, name = variable.name.rpartition("/")
-    renamed = hdf5.get(f"{group}/_nc4_non_coord_{name}")
-    return hdf5[variable.name] if renamed is None else renamed
+        attrs = Attributes(h5py.h5g.open(hdf5.id, b"/"))
+        remote = spans.file if spans else None
+        yield NetCDF(all_groups, array_at, attrs, options, "NetCDF-4", remote, storage_at)
 
 
-def _netcdf4_array(variable: Any, hdf5_dataset: Any) -> Array:
-    """h5netcdf knows the variable's dimensions, and h5py how it is stored."""
-    shape = variable.shape
-    is_short_coordinate = len(shape) == 1 and shape > hdf5_dataset.shape
-    # h5netcdf pads short arrays and decodes text, and takes a millisecond to find that out.
-    is_plain = shape == hdf5_dataset.shape and hdf5_dataset.dtype.kind in "fiu"
+@contextmanager
+def _netcdf4_variables(
+    hdf5: Any,
+) -> Iterator[tuple[dict[str, list[str]], Callable[[str], StoredVariable]]]:
+    """Yield the names of the variables in each group, and a function that gives one by its path."""
+    variables = ordinary_variables(hdf5)
+    if variables is not None:
+        yield {"": list(variables)}, variables.__getitem__
+        return
+    import h5netcdf
+
+    with h5netcdf.File(hdf5, "r", phony_dims="sort", decode_vlen_strings=True) as root:
+        yield _names_by_group(root), cache(lambda path: variable_by_h5netcdf(hdf5, root[path]))
+
+
+def _netcdf4_array(variable: StoredVariable) -> Array:
+    dataset, shape = variable.dataset, variable.shape
+    is_short_coordinate = len(shape) == 1 and shape > dataset.shape
+    values = variable.padded
+    if values is None:
+        values = DeflatedArray.of(dataset) or dataset
     return Array(
-        dims=variable.dimensions,
+        dims=variable.dims,
         shape=shape,
-        dtype=np.dtype(object) if variable.dtype is str else np.dtype(variable.dtype),
-        attrs=dict(variable.attrs),
-        read=(hdf5_dataset if is_plain else variable).__getitem__,
-        chunks=hdf5_dataset.chunks,
-        compressed=hdf5_dataset.id.get_create_plist().get_nfilters() > 0,
-        rules=MissingRules(format_fills=own_fill_values(hdf5_dataset)),
-        is_unwritten=HDF5Storage(hdf5_dataset, shape).is_unwritten if is_short_coordinate else None,
+        dtype=dataset.dtype,
+        attrs=variable.attrs,
+        read=values.__getitem__,
+        chunks=dataset.chunks,
+        compressed=bool(dataset.chunks) and dataset.id.get_create_plist().get_nfilters() > 0,
+        decodes_unlocked=isinstance(values, DeflatedArray),
+        rules=MissingRules(format_fills=own_fill_values(dataset)),
+        is_unwritten=HDF5Storage(dataset, shape).is_unwritten if is_short_coordinate else None,
     )
 
 
-def _groups_from(group: Any, array_at: Callable[[str], Array]) -> Groups:
-    """The arrays of a group and of all groups below it."""
-    path = group.name.strip("/")
-    arrays = {name: array_at(f"{path}/{name}".lstrip("/")) for name in group.variables}
-    groups: dict[str, Any] = {path: arrays}
+def _names_by_group(group: Any) -> dict[str, list[str]]:
+    """The names of the variables of an `h5netcdf.Group`, and of all groups below it."""
+    names = {group.name.strip("/"): list(group.variables)}
     for subgroup in group.groups.values():
-        groups.update(_groups_from(subgroup, array_at))
-    return groups
+        names |= _names_by_group(subgroup)
+    return names

@@ -140,6 +140,7 @@ class Piece(_FrozenModel):
     levels: list[float] | None = None  # Of each channel, where the piece is one variable.
     chunks: tuple[int, int, int, int] | None = None  # The blocks that the file can only read whole.
     compressed: bool = False
+    decodes_unlocked: bool = False  # Whether several threads can decompress it at once.
     precision: float = 0.0  # The distance between two packed values, or 0 without packing.
     preliminary: list[bool] | None = None  # For each time, whether it may be revised, as in ERA5T.
     # For an accumulated field, the start of each accumulation in seconds since 1970. Or else
