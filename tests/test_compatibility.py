@@ -10,14 +10,14 @@ import xarray as xr
 from archives import Site, frames_at
 from public import public_lines
 from runs import Recorder, logged
-from stored import ENCODINGS, HOME, STREAM
+from stored import HOME, STREAM
 
 from wx_assets.pipeline.repair import verify
 from wx_catalog.artifacts.manifest import FORMAT
 from wx_catalog.artifacts.runs import lineage
 from wx_catalog.upkeep.diff import diff
 from wx_catalog.upkeep.history import history
-from wx_training import Stream
+from wx_training import Stream, load_model
 from wx_training.train.run import train
 
 
@@ -39,8 +39,11 @@ def old(request, tmp_path):
 
 
 def test_a_catalog_opens_whole(old):
-    for encoding in ENCODINGS:
+    encodings = old.folder.tags()
+    assert encodings.keys() >= {"float32", "int16", "lz4"}
+    for encoding in encodings:
         ds = old.open(version=encoding)
+        assert xr.open_zarr(ds.store_path, chunks=None).sizes["time"] == len(old.truth)
         np.testing.assert_allclose(
             ds.to_xarray(), old.truth, atol=1e-4 * (encoding == "int16"), rtol=0
         )
@@ -49,7 +52,7 @@ def test_a_catalog_opens_whole(old):
         assert ds.missing.sum() == 1
         assert set(ds.events.kind) == {"episode", "warm"}
     assert verify(old.project, "era5", repair=False)["damaged"] == []
-    assert len(history(old.folder)) == len(ENCODINGS)
+    assert len(history(old.folder)) == len(encodings)
     assert "encoding" in diff(old.folder, "lz4", "float32")["settings"]
     assert [each["file"] for each in lineage(old.folder, "old")["files"]] == ["data/simulated.nc"]
 
@@ -66,6 +69,12 @@ def test_a_stream_resumes(old):
             assert batch.times.astype(str).tolist() == times
             expected = np.nan_to_num(ds.normalize(frames_at(old.truth, batch.times[:, 2:])))
             np.testing.assert_array_equal(batch.targets, expected)
+
+
+@pytest.mark.parametrize("old", range(2, FORMAT + 1), indirect=True)
+def test_a_models_file_forecasts_as_it_did(old):
+    forecast = load_model(old.root / "old.wxmodel").forecast(old.truth[:4], lead_hours=6)
+    np.testing.assert_allclose(forecast[0, 0, 1], old.expected["forecast"], rtol=1e-6)
 
 
 def test_a_training_resumes(old):

@@ -1,4 +1,4 @@
-"""A tiny project with a catalog, a checkpoint and a stream's state, all from simulated data.
+"""A tiny project with a catalog, a checkpoint, a model's file and a stream's state.
 
 `python tests/support/stored.py` writes it for the current format, unless that is already there.
 """
@@ -9,11 +9,12 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import pytest
 from archives import Site, weather, write_netcdf
 
 from wx_catalog.artifacts.manifest import FORMAT
 from wx_catalog.upkeep.tags import set_tag
-from wx_training import Stream
+from wx_training import Stream, load_model
 
 HOME = Path(__file__).parents[1] / "formats"
 STREAM = {"batch_size": 3, "seed": 7, "history": 2, "backend": "numpy"}
@@ -29,7 +30,7 @@ SETTINGS = {
         "model_options": {"width": 4, "depth": 1},
     },
 }
-ENCODINGS = ("int16", "lz4", "float32")
+ENCODINGS = ("int16", "compact", "lz4", "float32")
 
 
 def write(site):
@@ -41,15 +42,22 @@ def write(site):
     dataset = data.to_dataset("channel").assign(height=data[0, 0].reset_coords(drop=True))
     write_netcdf(site.data / "simulated.nc", dataset, format="NETCDF3_CLASSIC")
     for encoding in ENCODINGS:
-        set_tag(site.folder, encoding, site.built(**SETTINGS, encoding=encoding).version)
+        with pytest.MonkeyPatch.context() as patch:
+            if encoding == "lz4":  # As a store of thousands of shards is kept.
+                patch.setattr("wx_catalog.frames.shards.MAX_STEPS", 12)
+                patch.setattr("wx_assets.pipeline.store.zarr_store.MOST_LINKED_SHARDS", 2)
+            set_tag(site.folder, encoding, site.built(**SETTINGS, encoding=encoding).version)
     training = site.project.dataset("era5").training
     trained = train(site.folder, "old", training, TrainingMonitor(), None)
+    site.command_json("export", "era5", "--run", "old", "--format", "model", "--to", "old.wxmodel")
+    forecast = load_model(site.root / "old.wxmodel").forecast(data[:4], lead_hours=6)
     with Stream(site.open(run="loop"), **STREAM) as stream:
         for _ in range(5):  # The next few batches cross into the second pass.
             next(stream)
         state = stream.state_dict()
         times = [next(stream).times.astype(str).tolist() for _ in range(4)]
     facts = {"state": state, "next_times": times, "params_hash": trained["params_hash"]}
+    facts["forecast"] = forecast[0, 0, 1].values.tolist()
     (site.root / "expected.json").write_text(json.dumps(facts, indent=1))
 
 

@@ -5,6 +5,8 @@ below it. The function's docstring is its `--help` text. It imports the rest of 
 called, so that `--help` is quick.
 """
 
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Callable
@@ -27,6 +29,8 @@ from wx_assets.cli import (
 from wx_catalog.errors import WxError
 from wx_catalog.runtime.command import Command
 from wx_catalog.runtime.process import as_command
+
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 app = typer.Typer(
     help="Turn a folder of weather files into versioned training data, and train on it.",
@@ -83,6 +87,9 @@ def main() -> None:
     """Run `wx`. A problem that the user can fix ends it with a message, and no traceback."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name may not fit the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Python's collector would walk through all that is imported, again and again, and at the end.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     try:
         with as_command():
             app(prog_name="wx")

@@ -33,7 +33,7 @@ class ExecutorConfig(Settings):
     Attributes:
         dask: The address of a Dask scheduler to build on. By default the build runs on this
             machine.
-        workers: The most tasks that run at once. By default the number of cores.
+        workers: The most tasks that run at once. By default about the number of cores.
         memory: The most memory for values that are being worked on, such as `8GB`. By default a
             quarter of what the machine or the job has.
     """

@@ -101,7 +101,7 @@ def _describe_changes(result: BuildResult, *, of_settings: bool) -> Metadata:
 
 def _describe_store(result: BuildResult, audited: AuditedStore, files: PageFiles) -> Metadata:
     store, stage = audited.store, result.stages["zarr_store"]
-    store_bytes = sum(size for size, _ in store.artifact.inventory.linked.values())
+    store_bytes = store.artifact.inventory.pooled_bytes()
     share_reused = max(0, 1 - stage.pool_bytes_written / store_bytes)
     last_usable = len(store.times) - 1 - int(audited.audit.usable[::-1].argmax())
     metadata = {

@@ -23,6 +23,7 @@ from wx_assets.pipeline.build import BuildRequest, build_in_stages
 from wx_assets.pipeline.inputs import is_built_elsewhere, side_file_hashes
 from wx_assets.pipeline.result import BuildResult
 from wx_assets.pipeline.staleness import Staleness, find_staleness
+from wx_assets.pipeline.unchanged import remember_answer
 from wx_catalog.artifacts.folder import DATA_ASSETS
 from wx_catalog.errors import WxError
 from wx_catalog.upkeep.changes import describe_changes
@@ -90,6 +91,8 @@ class DataStep:
             if asset == last_asset:
                 show_status(self._context, self._outcome(asset, result))
                 self._ref.on_result(result)
+                if asset == "dataset":
+                    remember_answer(result)
                 return
 
     def _outcome(self, last_asset: str, result: BuildResult) -> str:

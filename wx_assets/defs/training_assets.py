@@ -14,7 +14,6 @@ from wx_assets.defs.recorded import last_materialization
 from wx_assets.defs.supervisor import TrainerFailedError, run_trainer
 from wx_assets.defs.training_metadata import model_metadata, scores_metadata
 from wx_catalog.artifacts.folder import DatasetFolder, check_name
-from wx_catalog.artifacts.manifest import FORMAT
 from wx_catalog.artifacts.runs import checkpoint_steps, lineage
 from wx_catalog.errors import WxError
 from wx_catalog.settings.overrides import with_overrides
@@ -91,7 +90,7 @@ def _spec(ref: DatasetRef, asset: str, parent: str, kind: str, description: str)
         description=description,
         group_name=ref.group("training"),
         kinds={kind},
-        code_version=str(FORMAT),
+        code_version="1",  # Another would show every trained model as stale.
         skippable=True,
     )
 

@@ -30,6 +30,7 @@ from wx_assets.pipeline.inputs import (
     list_source_files,
     mark_made,
     side_file_hashes,
+    surroundings_of,
 )
 from wx_assets.pipeline.inventory.fingerprints import (
     SourceFile,
@@ -212,7 +213,7 @@ class _Build:
                 remember_store_ends(self._folder, self._found)
         if is_overtaken:
             warnings.append("A build that saw newer files finished first, and stays the latest.")
-        return replace(result.stages["dataset"], warnings=warnings)
+        return replace(result.stages["dataset"], warnings=warnings, news=warnings)
 
     def reached(self, asset: str, result: BuildResult) -> Progress:
         """Note that an asset is up to date, for `wx status` after a build that ends early."""
@@ -243,7 +244,11 @@ class _Build:
             stage = replace(self._finish(stage), warnings=warnings)
             inputs = InputDigests.of(self._project, self._folder.name, self._config, files)
         stages = {"file_fingerprints": stage}
-        return BuildResult(self._folder, self._config, self._latest_before, inputs, stages), files
+        surroundings = surroundings_of(self._folder, self._found)
+        result = BuildResult(
+            self._folder, self._config, self._latest_before, inputs, surroundings, stages
+        )
+        return result, files
 
     def _write_store(
         self, fingerprints: StageResult, files: list[SourceFile]

@@ -15,7 +15,9 @@ from wx_assets.pipeline.assembly.referred import referred_hashes
 from wx_assets.pipeline.asset_graph import settings_versions
 from wx_assets.pipeline.execution.revisions import DECODING, DESCRIBING, code_version
 from wx_assets.pipeline.inventory.fingerprints import SourceFile, files_with_saved_hashes
+from wx_assets.pipeline.inventory.store_growth import store_ends
 from wx_assets.sources.discover import find_files
+from wx_assets.sources.formats.sidecar import SidecarOptions
 from wx_assets.sources.model.found import FoundFile
 from wx_catalog.artifacts.folder import DATA_ASSETS, DatasetFolder
 from wx_catalog.artifacts.manifest import MANIFEST
@@ -24,6 +26,7 @@ from wx_catalog.artifacts.statistics import MODULUS_FILES, MODULUS_STRIDE_FILES
 from wx_catalog.errors import WxError
 from wx_catalog.hashing import digest, file_hash
 from wx_catalog.reuse.cache import LASTING, Cache
+from wx_catalog.storage.locks import lock_warnings
 
 _LAST_BUILD_KEY = ["built from", DESCRIBING, DECODING]  # So that an upgrade makes a build due.
 
@@ -124,6 +127,14 @@ def list_source_files(
     """
     selection = None if only_describe else config
     return find_files(config.source, selection, project.root, {project.catalog, project.output})
+
+
+def surroundings_of(folder: DatasetFolder, found: Sequence[FoundFile]) -> str:
+    """A digest of what changes a build's warnings, though not its result."""
+    notes = [note for file in found for note in file.search_notes]
+    options = {id(file.options): file.options for file in found}.values()
+    of_sidecars = [each.notes for each in options if isinstance(each, SidecarOptions)]
+    return digest([notes, of_sidecars, store_ends(found), lock_warnings(folder.path)])
 
 
 def files_with_known_hashes(

@@ -6,7 +6,6 @@ names back, and the versions are then linked to them anew.
 """
 
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +21,7 @@ from wx_catalog.artifacts.provenance import (
     record_of,
     source_files_of,
 )
+from wx_catalog.artifacts.zarr_view import views_of
 from wx_catalog.errors import REPAIR, WxError
 from wx_catalog.reuse.pool import Pool
 from wx_catalog.storage.address import Address, public_address
@@ -61,8 +61,9 @@ def verify(project: LoadedProject, name: str, *, repair: bool) -> dict[str, Any]
         with locked(folder.lock("build")):
             repaired.update(purge_secrets(folder))
     versions = sorted(known_versions(folder))
+    causes = {file.path: file.cause for file in remaining}  # Stores may share an unlinked shard.
     return {
-        "damaged": [{"path": str(file.path), "cause": file.cause} for file in remaining],
+        "damaged": [{"path": str(path), "cause": cause} for path, cause in causes.items()],
         "repaired": sorted(str(path) for path in repaired),
         "versions": [version for version in versions if _is_affected(folder, version, remaining)],
         "bytes_read": bytes_read,
@@ -111,6 +112,8 @@ def _discard_damaged_files(folder: DatasetFolder, damage: list[Damage]) -> None:
         for artifact in {file.artifact for file in damage}:
             if artifact and artifact.parent.name == "climatology":  # It is made again on demand.
                 remove_tree(artifact)
+        if any(file.pool_name for file in damage) and views_of(folder).exists():
+            remove_tree(views_of(folder))  # They link to the damaged files.
 
 
 def _replace_in_pool(folder: DatasetFolder, pool_name: str, damaged_paths: set[Path]) -> None:
@@ -181,13 +184,17 @@ def _relink(folder: DatasetFolder, damage: list[Damage]) -> list[Damage]:
     """Mend each damaged link whose file the pool holds, and return the other damage."""
     pool = Pool(folder)
     remaining = []
+    sizes: dict[Path, dict[str, int]] = {}
     with locked(folder.lock("build")):
         for file in damage:
             if file.artifact and file.pool_name and (size := pool.size(file.pool_name)):
-                _replace_link(pool, file.pool_name, file.path)
-                _record_size(file.artifact, file.path, file.pool_name, size)
+                if file.path != pool.path(file.pool_name):  # Else the store has no link to it.
+                    _replace_link(pool, file.pool_name, file.path)
+                sizes.setdefault(file.artifact, {})[file.pool_name] = size
             else:
                 remaining.append(file)
+        for artifact_path, by_pool_name in sizes.items():
+            _record_sizes(artifact_path, by_pool_name)
     return remaining
 
 
@@ -200,11 +207,9 @@ def _replace_link(pool: Pool, pool_name: str, path: Path) -> None:
     sync(path.parent)
 
 
-def _record_size(artifact_path: Path, link: Path, pool_name: str, size: int) -> None:
+def _record_sizes(artifact_path: Path, sizes: dict[str, int]) -> None:
     """Correct the inventory if another version of Blosc has compressed a shard to another size."""
     inventory = Artifact.open(artifact_path).inventory
-    name = link.relative_to(artifact_path).as_posix()
-    recorded_size, _ = inventory.linked[name]
-    if recorded_size != size:
-        linked = inventory.linked | {name: (size, pool_name)}
-        replace(inventory, linked=linked).write(artifact_path)
+    corrected = inventory.with_sizes(sizes)
+    if corrected.to_document()["checksum"] != inventory.to_document()["checksum"]:
+        corrected.write(artifact_path)

@@ -1,6 +1,6 @@
 """What a build gives: each stage's result, and what the later stages and the UI need of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from wx_assets.config.schema import DatasetConfig
@@ -29,6 +29,7 @@ class BuildResult:
     config: DatasetConfig
     latest_before: dict[str, Any] | None  # The dataset's latest version when the build began.
     inputs: InputDigests  # As they were when the files were fingerprinted.
+    surroundings: str  # See `surroundings_of`.
     stages: dict[str, StageResult]  # By the name of the asset, in the order of `DATA_ASSETS`.
     audited: AuditedStore | None = None  # From the stage `zarr_store` on.
 
@@ -42,6 +43,11 @@ class BuildResult:
         """The version of each input, and of each artifact so far."""
         artifacts = {asset: stage.artifact.version for asset, stage in self.stages.items()}
         return self.inputs.versions_with(artifacts)
+
+    def repeated(self) -> "BuildResult":
+        """What the build would give if it were run again."""
+        stages = {asset: stage.repeated() for asset, stage in self.stages.items()}
+        return replace(self, stages=stages)
 
     def summary(self) -> dict[str, Any]:
         """What `wx build --json` prints of a build that has ended."""

@@ -9,15 +9,12 @@ from typing import Any
 
 from wx_assets.config.project import LoadedProject
 from wx_assets.config.schema import DatasetConfig
-from wx_assets.pipeline.assembly.assemble import assemble
-from wx_assets.pipeline.assembly.origins import Origins
 from wx_assets.pipeline.asset_graph import (
     first_affected_asset,
     inputs_of,
     regridded_classes,
     settings_versions,
 )
-from wx_assets.pipeline.corrections import describe_corrected_events, describe_corrections
 from wx_assets.pipeline.execution.context import BuildContext
 from wx_assets.pipeline.inputs import (
     files_with_known_hashes,
@@ -27,7 +24,6 @@ from wx_assets.pipeline.inputs import (
     side_file_hashes,
 )
 from wx_assets.pipeline.inventory.fingerprints import SourceFile, identity
-from wx_assets.pipeline.inventory.inventory import take_inventory
 from wx_catalog.artifacts.folder import DATA_ASSETS, DatasetFolder
 from wx_catalog.artifacts.provenance import read_record, source_files_of
 from wx_catalog.errors import WxError
@@ -202,6 +198,12 @@ def _stale_after_upgrade(
     record: dict[str, Any],
 ) -> dict[str, list[str]]:
     """As `_stale_assets`, for unchanged inputs that an earlier release may have misread."""
+    # Slow to import, and seldom needed.
+    from wx_assets.pipeline.assembly.assemble import assemble
+    from wx_assets.pipeline.assembly.origins import Origins
+    from wx_assets.pipeline.corrections import describe_corrected_events, describe_corrections
+    from wx_assets.pipeline.inventory.inventory import take_inventory
+
     context = BuildContext.for_inspecting(folder, project.executor(config))
     try:
         assembly = assemble(take_inventory(context, files, config), config, project)

@@ -6,12 +6,8 @@ It writes nothing, and reads as little of the sources as it can.
 from typing import Any
 
 from wx_assets.config.project import LoadedProject
-from wx_assets.pipeline.assembly.assemble import assemble
 from wx_assets.pipeline.execution.context import BuildContext
-from wx_assets.pipeline.inventory.inventory import take_inventory
 from wx_assets.pipeline.staleness import find_staleness
-from wx_assets.pipeline.store.pending_shards import PendingShards
-from wx_assets.pipeline.store.zarr_store import find_built_store
 from wx_catalog.errors import WxError
 
 
@@ -37,6 +33,12 @@ def status(project: LoadedProject, name: str) -> dict[str, Any]:
         return result | {"problem": problem if found.stale else None}
     if "zarr_store" not in found.stale:
         return result
+
+    # Slow to import, and needless while the store is up to date.
+    from wx_assets.pipeline.assembly.assemble import assemble
+    from wx_assets.pipeline.inventory.inventory import take_inventory
+    from wx_assets.pipeline.store.pending_shards import PendingShards
+    from wx_assets.pipeline.store.zarr_store import find_built_store
 
     config = project.dataset(name)
     context = BuildContext.for_inspecting(project.folder(name), project.executor(config))

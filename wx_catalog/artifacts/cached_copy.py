@@ -25,14 +25,14 @@ def complete_copy(artifact: Artifact, cache: DiskCache) -> None:
 def _link_shards_of_other_versions(store: Artifact) -> None:
     """Take the shards that were fetched for another version of the dataset, by hard links."""
     absent: dict[str, list[Path]] = {}
-    for name, (_, pool_name) in store.inventory.linked.items():
+    for name, (_, pool_name) in store.inventory.pooled.items():
         if name.startswith(ZARR) and not (store.path / name).exists():
             absent.setdefault(pool_name, []).append(store.path / name)
     for other in store.path.parent.iterdir():
         if not absent:
             return
         with suppress(WxError):
-            for name, (_, pool_name) in Inventory.read(other).linked.items():
+            for name, (_, pool_name) in Inventory.read(other).pooled.items():
                 if pool_name in absent and _is_inside(name) and (other / name).exists():
                     _link(other / name, absent.pop(pool_name))
 

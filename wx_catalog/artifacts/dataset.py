@@ -25,6 +25,7 @@ from wx_catalog.artifacts.remote_folder import RemoteDatasetFolder
 from wx_catalog.artifacts.static import normalize_static, static_statistics
 from wx_catalog.artifacts.statistics import Statistics
 from wx_catalog.artifacts.store import Store
+from wx_catalog.artifacts.zarr_view import zarr_view
 from wx_catalog.channels import ChannelChoice, channel_indices, single_channel_index
 from wx_catalog.errors import WxError
 from wx_catalog.storage.address import public_address
@@ -74,7 +75,6 @@ class Dataset:
         splits: The names of the splits, such as "train" and "val".
         lat: Degrees north, (lat,), or (lat, lon) on a curvilinear grid.
         lon: Degrees east, (lon,), or (lat, lon) on a curvilinear grid.
-        store_path: The path or URL of the Zarr store, for other tools. It has no password.
     """
 
     def __init__(self, folder: DatasetFolder, version: str) -> None:
@@ -87,8 +87,22 @@ class Dataset:
         self.splits: tuple[str, ...] = self._artifacts.index.splits
         self.lat: NDArray[np.float64] = store.grid.lat.copy()
         self.lon: NDArray[np.float64] = store.grid.lon.copy()
-        location = store.location
-        self.store_path: Path | str = location.local_path or public_address(str(location.address))
+
+    @property
+    def store_path(self) -> Path | str:
+        """The path or URL of the Zarr store, for other tools. It has no password.
+
+        A store of over 1,024 shards gets that folder when it is first asked for.
+        """
+        store = self._artifacts.store
+        if store.is_linked:
+            return store.location.local_path or public_address(str(store.location.address))
+        if store.artifact.origin is not None:
+            raise WxError(
+                f"{store.artifact.origin}: has no folder of plain Zarr, as the catalog was copied "
+                "there as it is. Put it there with `wx push`, or fetch it with `wx pull`."
+            )
+        return zarr_view(self._artifacts.folder, store.artifact)
 
     def __repr__(self) -> str:
         return self._overview().as_text()

@@ -9,7 +9,7 @@ import shutil
 import zipfile
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_catalog.artifacts.inventory import Inventory, pooled_name
+from wx_catalog.artifacts.inventory import Inventory, UnlinkedShards, pooled_name
 from wx_catalog.errors import REPAIR, WxError
 from wx_catalog.hashing import digest, file_hash
 from wx_catalog.remote.disk_cache import CacheLease
@@ -32,9 +32,12 @@ from wx_catalog.storage.atomic import (
 from wx_catalog.storage.local import LocalPath
 from wx_catalog.storage.location import Location
 
-FORMAT = 1  # Of the JSON files in a catalog.
+FORMAT = 2  # Of the JSON files in a catalog. 2 adds stores whose shards are not linked.
 MANIFEST = "manifest.json"
 POOLED = "pooled"  # A key of the manifests that `wx push` writes to a bucket.
+UNLINKED = (
+    "unlinked"  # A detail of a store whose shards lie only in the pool: how their paths start.
+)
 # The advice that ends a message about a version which is gone.
 KEEP_VERSION = (
     "`wx gc` removes old versions that no run or tag holds. Open the dataset again, and pin the "
@@ -116,7 +119,7 @@ class Artifact:
 
     @classmethod
     def find(cls, path: Path) -> "Artifact | None":
-        """The artifact, if it is there with each of its files at full size."""
+        """The artifact, if it is there with each of the files in its folder at full size."""
         try:
             artifact = cls.open(path)
             return artifact if artifact._has_full_sizes() else None
@@ -131,9 +134,10 @@ class Artifact:
 
     def file(self, name: str) -> Location:
         """Where one of its files lies, here or in a remote catalog."""
-        if not self.is_pooled:
+        is_unlinked = UNLINKED in self.details and name.startswith(self.details[UNLINKED])
+        if not (self.is_pooled or is_unlinked):
             return self.location / name
-        _, content_hash = self.inventory.files[name]
+        _, content_hash = self.inventory.entry(name)
         return self.location.parent.parent / pooled_name(content_hash)
 
     def local_copy(self, name: str) -> Path:
@@ -141,7 +145,7 @@ class Artifact:
         path = self.path / name
         if self.origin is None:
             return path
-        _, listed_hash = self.inventory.files[name]
+        _, listed_hash = self.inventory.entry(name)
         for _ in range(_DOWNLOADS):
             with suppress(FileNotFoundError):
                 if file_hash(path) == listed_hash:
@@ -200,7 +204,7 @@ class Artifact:
         return WxError(f"{file}: {problem}. {REPAIR}")
 
     def _has_full_sizes(self) -> bool:
-        for name, (size, _) in self.inventory.files.items():
+        for name, (size, _) in (self.inventory.own | self.inventory.linked).items():
             # A store has many thousands of files, and making a Path takes longer than `stat`.
             if os.stat(f"{self.path}/{name}").st_size != size:  # noqa: PTH116
                 return False
@@ -212,6 +216,7 @@ def publish(
     identity: dict[str, Any],
     write: Writer,
     links: Mapping[str, str] | None = None,
+    unlinked: UnlinkedShards | None = None,
 ) -> tuple[Artifact, bool]:
     """Make the artifact with this identity if need be. Return it, and whether it was there.
 
@@ -227,7 +232,9 @@ def publish(
     staging.mkdir(parents=True)
     try:
         details = write(staging)
-        inventory = _sync_and_list(staging, links or {})
+        inventory = replace(_sync_and_list(staging, links or {}), unlinked=unlinked)
+        if unlinked is not None:
+            details[UNLINKED] = unlinked.prefix
         put_in_place(staging, path, inventory, _manifest(identity, details))
     finally:
         shutil.rmtree(staging, ignore_errors=True)

@@ -15,7 +15,7 @@ from typing import Any, NoReturn, Self
 
 from wx_catalog.artifacts.cached_copy import complete_copy
 from wx_catalog.artifacts.folder import DatasetFolder, StrPath, check_name
-from wx_catalog.artifacts.inventory import INVENTORY, check_listed_files
+from wx_catalog.artifacts.inventory import INVENTORY
 from wx_catalog.artifacts.manifest import MANIFEST, Artifact, NewerFormatError, read_document
 from wx_catalog.errors import WxError, listing
 from wx_catalog.hashing import digest
@@ -238,8 +238,7 @@ def _fetch_manifest(path: Path, origin: Location, lease: CacheLease | None) -> A
 
 def _open_copy(path: Path, origin: Location, lease: CacheLease | None) -> Artifact:
     artifact = Artifact.open(path, origin, lease)
-    check_listed_files(artifact.inventory.own, origin / INVENTORY)
-    check_listed_files(artifact.inventory.linked, origin / INVENTORY)
+    artifact.inventory.check_foreign(origin / INVENTORY)
     return artifact
 
 

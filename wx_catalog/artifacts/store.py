@@ -14,7 +14,8 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from wx_catalog.artifacts.manifest import Artifact
+from wx_catalog.artifacts.inventory import POOL
+from wx_catalog.artifacts.manifest import UNLINKED, Artifact
 from wx_catalog.errors import WxError
 from wx_catalog.frames.reader import FrameCallback, FrameReader, FrameReadError, open_frame_reader
 from wx_catalog.frames.shards import DamagedShardError, ShardLayout
@@ -30,6 +31,8 @@ from wx_catalog.storage.url import Url
 from wx_catalog.times import TimeAxis
 
 ZARR = "data.zarr"
+# The Zarr less its shards, where these are not linked. Under the other name it would read as NaN.
+ZARR_METADATA = f"{ZARR}-metadata"
 REFERENCES = "references.json"  # In a pushed catalog: where in the pool each file of the Zarr lies.
 # These hold the Zarr's small arrays again, so that training opens a store without importing Zarr.
 AXES = "axes.npz"
@@ -65,6 +68,11 @@ class Store:
         self.is_cached = artifact.lease is not None  # If so, `shard_folder` may lack any shard.
         home = LocalPath(artifact.path) if self.is_cached else artifact.location
         self.shard_folder = home / ZARR / self.layout.array_name
+        self.shard_name: Callable[[int], str] = self.layout.shard_name  # Within `shard_folder`.
+        self.is_linked = artifact.is_pooled or UNLINKED not in artifact.details  # At `location`.
+        if not self.is_linked and artifact.origin is None:
+            self.shard_folder = home.parent.parent / POOL
+            self.shard_name = self._name_in_pool
         self.frame_reader = self._open_frame_reader()
 
     def read_ahead(
@@ -216,10 +224,16 @@ class Store:
             sleep(_PAUSES[retries])
             retries += 1
 
+    def _name_in_pool(self, shard: int) -> str:
+        shards = self.artifact.inventory.unlinked
+        assert shards is not None
+        name = shards.name(shard)
+        return f"{name[:2]}/{name}"
+
     def _open_frame_reader(self) -> FrameReader:
         artifact = self.artifact
         if artifact.origin is None:
-            return open_frame_reader(self.shard_folder, self.layout)
+            return open_frame_reader(self.shard_folder, self.layout, self.shard_name)
         remote = RemoteReader(partial(_locate_shard, artifact, self.layout), self.layout)
         if artifact.lease is None:
             return remote
@@ -242,7 +256,7 @@ def shard_path(layout: ShardLayout, number: int) -> str:
 
 def _locate_shard(artifact: Artifact, layout: ShardLayout, number: int) -> tuple[Url, int]:
     path = shard_path(layout, number)
-    size, _ = artifact.inventory.linked[path]
+    size, _ = artifact.inventory.entry(path)
     return cast(Url, artifact.file(path)), size
 
 

@@ -36,6 +36,7 @@ _SOURCE_COLUMNS: list[Any] = [
 STORED_HASH = "packed_hash"  # The column in which a lossy store hashes the values that it holds.
 
 _SEGMENT_ROWS = 1 << 16
+_MAX_SEGMENT_SHARDS = 1024  # An append looks at each shard of the last segment.
 _NPY_PREFIX_BYTES = 10  # The magic string, version and length that come before the header's text.
 
 
@@ -68,7 +69,7 @@ def frame_hashes(rows: NDArray[Any]) -> NDArray[np.uint64]:
 
 def shards_in_segment(layout: ShardLayout) -> int:
     """Return how many shards one segment of a new table covers."""
-    return max(_SEGMENT_ROWS // (layout.steps * layout.channels), 1)
+    return min(max(_SEGMENT_ROWS // (layout.steps * layout.channels), 1), _MAX_SEGMENT_SHARDS)
 
 
 def segment_steps(store: Store) -> int:

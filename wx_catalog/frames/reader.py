@@ -55,9 +55,11 @@ class FrameReader(Protocol):
         """
 
 
-def open_frame_reader(folder: Location, layout: ShardLayout) -> FrameReader:
-    """Return the reader for the shards in `folder`."""
-    return VerifiedReader(folder, layout)
+def open_frame_reader(
+    folder: Location, layout: ShardLayout, shard_name: Callable[[int], str] | None = None
+) -> FrameReader:
+    """Return the reader for the shards in `folder`, which by default have Zarr's names."""
+    return VerifiedReader(folder, layout, shard_name or layout.shard_name)
 
 
 @dataclass(slots=True)
@@ -81,6 +83,7 @@ class VerifiedReader:
 
     folder: Location
     layout: ShardLayout
+    shard_name: Callable[[int], str]
 
     @property
     def batch_bytes(self) -> int:
@@ -138,7 +141,7 @@ class VerifiedReader:
                 return
             if on_frame:
                 on_frame(run.frame)
-            shard = self.folder / self.layout.shard_name(run.shard)
+            shard = self.folder / self.shard_name(run.shard)
             target = outputs[run.first_output : run.first_output + run.count]
             try:
                 read_chunks(shard, self.layout, run.first_chunk, target)

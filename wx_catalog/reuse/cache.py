@@ -21,6 +21,7 @@ from wx_catalog.storage.atomic import atomic_write
 
 LASTING = "lasting"  # The topic of the few entries that `gc` always keeps.
 _USES = "uses"  # The topic that lists, for each artifact, the entries that it needs.
+_BUNDLES = "bundles"
 _CHECKSUM_BYTES = 8
 _SECONDS_BETWEEN_SAVES = 30  # Of a `CachedMapping`: the most work that a kill can cost.
 
@@ -44,14 +45,7 @@ class Cache:
 
     def get(self, topic: str, key: Any) -> memoryview | None:
         """The value of an entry, or None if it is missing or damaged."""
-        path = self.root / self.mark_used(topic, key)
-        try:
-            content = memoryview(path.read_bytes())
-        except OSError:
-            return None
-        checksum = content[:_CHECKSUM_BYTES]
-        value = content[_CHECKSUM_BYTES:]
-        return value if checksum == xxhash.xxh3_64_digest(value) else None
+        return self._read(self.mark_used(topic, key))
 
     def put(self, topic: str, key: Any, value: bytes | memoryview) -> None:
         """Store an entry. A cache that is not writable drops it."""
@@ -72,8 +66,7 @@ class Cache:
 
     def mark_used(self, topic: str, key: Any) -> str:
         """Count an entry as in use without reading it, and return its path under `root`."""
-        key_hash = digest(key, 32)
-        entry = f"{topic}/{key_hash[:2]}/{key_hash}"
+        entry = _entry_path(topic, key)
         self._used.add(entry)
         return entry
 
@@ -94,7 +87,31 @@ class Cache:
         key = [kind, version]
         entries = {self.mark_used(_USES, key)}
         entries_by_purpose = self.get_json(_USES, key) or {}
-        return entries.union(*entries_by_purpose.values())
+        entries = entries.union(*entries_by_purpose.values())
+        bundles = [entry for entry in entries if entry.startswith(f"{_BUNDLES}/")]
+        return entries.union(*(json.loads(bytes(self._read(each) or b"[]")) for each in bundles))
+
+    def put_bundle(self, key: Any, topic: str, keys: Iterable[Any]) -> None:
+        """List some entries under one key, so that `use_bundle` need not name them all again."""
+        self.put_json(_BUNDLES, key, [_entry_path(topic, each) for each in keys])
+
+    def use_bundle(self, key: Any) -> None:
+        """Count all entries of a bundle as in use."""
+        self.mark_used(_BUNDLES, key)
+
+    def _read(self, entry: str) -> memoryview | None:
+        try:
+            content = memoryview((self.root / entry).read_bytes())
+        except OSError:
+            return None
+        checksum = content[:_CHECKSUM_BYTES]
+        value = content[_CHECKSUM_BYTES:]
+        return value if checksum == xxhash.xxh3_64_digest(value) else None
+
+
+def _entry_path(topic: str, key: Any) -> str:
+    key_hash = digest(key, 32)
+    return f"{topic}/{key_hash[:2]}/{key_hash}"
 
 
 class CachedMapping:

@@ -55,16 +55,14 @@ def explaining_write_faults(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def atomic_write(
-    path: Path, *, durable: bool = True, temporary: Path | None = None
-) -> Iterator[IO[bytes]]:
+def atomic_write(path: Path, *, durable: bool = True) -> Iterator[IO[bytes]]:
     """Open a file that replaces `path` when the block ends without an error.
 
     Readers see the old file or the whole new one. `durable` flushes it to the disk, which only a
-    cache may skip. `temporary` is where it is written, and must be on the same file system.
+    cache may skip.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = temporary or temporary_beside(path)
+    temporary = temporary_beside(path)
     try:
         with temporary.open("xb", buffering=_BUFFER_BYTES) as file:
             yield file

@@ -15,7 +15,7 @@ from functools import partial
 
 from wx_catalog.artifacts.inventory import INVENTORY, POOL, Inventory, pooled_name
 from wx_catalog.artifacts.manifest import FORMAT, MANIFEST, POOLED, Artifact
-from wx_catalog.artifacts.store import REFERENCES, ZARR
+from wx_catalog.artifacts.store import REFERENCES, ZARR, ZARR_METADATA
 from wx_catalog.errors import WxError
 from wx_catalog.storage.threads import request_threads
 from wx_catalog.storage.url import Url
@@ -115,7 +115,13 @@ class BucketDestination:
             return all(self._sizes.get(name) == size for size, name in files.values())
         statuses = place.file_statuses() or {}  # A catalog that was copied as it is.
         sizes = {name: status.size for name, status in statuses.items()}
-        return all(sizes.get(name) == size for name, (size, _) in files.items())
+        in_folder = artifact.inventory.own | artifact.inventory.linked
+        is_in_pool = all(
+            self._sizes.get(pool_name) == size
+            for name, (size, pool_name) in files.items()
+            if name not in in_folder
+        )
+        return is_in_pool and all(sizes.get(name) == size for name, (size, _) in in_folder.items())
 
     def _fill_pool(self, files: list[ListedFile]) -> int:
         jobs = {}
@@ -136,12 +142,9 @@ class BucketDestination:
 
     def _publish(self, artifact: Artifact) -> None:
         place = self._place(artifact)
-        linked = {}
-        for name, (_, pool_name) in artifact.inventory.linked.items():
-            linked[name] = self._sizes[pool_name], pool_name
-        inventory = Inventory(artifact.inventory.own, linked)
+        inventory = artifact.inventory.with_sizes(self._sizes)
         documents = {INVENTORY: inventory.to_document()}
-        if linked:
+        if inventory.linked:
             documents[REFERENCES] = self._references(inventory)
         documents[MANIFEST] = artifact.manifest() | {POOLED: True}
         for name, document in documents.items():
@@ -151,10 +154,9 @@ class BucketDestination:
         """A store's Zarr in Kerchunk's format, by which fsspec finds its files in the pool."""
         references = {}
         for name, (_, content_hash) in inventory.files.items():
-            if name.startswith(f"{ZARR}/"):
-                references[name.removeprefix(f"{ZARR}/")] = [
-                    "{{home}}/" + pooled_name(content_hash)
-                ]
+            folder, _, key = name.partition("/")
+            if folder in (ZARR, ZARR_METADATA):
+                references[key] = ["{{home}}/" + pooled_name(content_hash)]
         return {"version": 1, "templates": {"home": str(self.home)}, "refs": references}
 
 

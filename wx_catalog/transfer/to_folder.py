@@ -12,7 +12,6 @@ from functools import partial
 from pathlib import Path
 
 from wx_catalog.artifacts.folder import DatasetFolder
-from wx_catalog.artifacts.inventory import Inventory
 from wx_catalog.artifacts.manifest import Artifact, put_in_place, read_document
 from wx_catalog.artifacts.pins import PIN
 from wx_catalog.artifacts.provenance import RECEIVED
@@ -65,7 +64,7 @@ class FolderDestination:
         for artifact in absent:
             place = self._place(artifact)
             for name, file in files_of(artifact).items():
-                if name in artifact.inventory.linked:
+                if name not in artifact.inventory.own:
                     jobs[self._pool.path(file.hash)] = file, partial(self._put_in_pool, file)
                 else:
                     path = _staging(place) / name
@@ -158,16 +157,16 @@ class FolderDestination:
         staging = _staging(place)
         own = artifact.inventory.own
         _keep_only(staging, set(own))
-        linked = {}
         for name, (_, pool_name) in artifact.inventory.linked.items():
             (staging / name).parent.mkdir(parents=True, exist_ok=True)
             self._pool.link(pool_name, staging / name)
-            linked[name] = (staging / name).stat().st_size, pool_name
+        pool_names = {name for _, name in artifact.inventory.pooled.values()}
+        sizes = {name: self._pool.path(name).stat().st_size for name in pool_names}
         if any((staging / name).stat().st_size != size for name, (size, _) in own.items()):
             raise WxError(f"{artifact.location}: lists wrong sizes. It is damaged or not from wx.")
-        for folder in {(staging / name).parent for name in artifact.inventory.files}:
+        for folder in {(staging / name).parent for name in own | artifact.inventory.linked}:
             sync(folder)
-        put_in_place(staging, place, Inventory(own, linked), artifact.manifest())
+        put_in_place(staging, place, artifact.inventory.with_sizes(sizes), artifact.manifest())
 
 
 def _staging(place: Path) -> Path:

@@ -5,10 +5,11 @@ version that holds it, so it is read once, and any damage is reported under each
 """
 
 from collections import deque
-from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -76,6 +77,8 @@ class _ExpectedFile:
             return None if file_hash(self.path) == self.hash else "fails its checksum"
         except DamagedShardError as error:
             return error.cause
+        except FileNotFoundError:
+            return "is missing"
         except OSError as error:
             return f"cannot be read ({error.strerror})"
 
@@ -105,14 +108,18 @@ def find_damage(folder: DatasetFolder, threads: int | None = None) -> tuple[list
     damage = list(_damaged_records(folder))
     links: dict[_Content, dict[Path, _ExpectedFile]] = {}
     pool = Pool(folder)
+    with_unlinked_shards = []
     for artifact_path in _artifact_paths(folder):
         try:
-            files = list(_expected_files(Artifact.open(artifact_path), pool))
+            artifact = Artifact.open(artifact_path)
+            files = list(_expected_files(artifact, pool))
         except NewerFormatError:
             raise
         except WxError:
             damage.append(_manifest_or_inventory_damage(artifact_path))
             continue
+        if artifact.inventory.unlinked is not None:
+            with_unlinked_shards.append(artifact)
         for file in files:
             try:
                 status = file.path.stat()
@@ -126,12 +133,14 @@ def find_damage(folder: DatasetFolder, threads: int | None = None) -> tuple[list
             links.setdefault(content, {}).setdefault(file.path, file)
 
     distinct_files = [next(iter(same_file.values())) for same_file in links.values()]
-    causes = _run_checks(distinct_files, threads)
-    for same_file, cause in zip(links.values(), causes, strict=True):
-        if cause:
-            damage += [file.damage(cause) for file in same_file.values()]
+    same_as = dict(zip(distinct_files, links.values(), strict=True))
+    unlinked = _UnlinkedShards(with_unlinked_shards, pool)
+    total = sum(file.size for file in distinct_files) + unlinked.bytes
+    for file, cause in _run_checks(chain(distinct_files, unlinked.files()), total, threads):
+        holders = same_as[file].values() if file in same_as else unlinked.holders(file)
+        damage += [holder.damage(cause) for holder in holders]
     damage.sort(key=lambda file: file.path)
-    return damage, sum(file.size for file in distinct_files)
+    return damage, total
 
 
 def known_versions(folder: DatasetFolder) -> set[str]:
@@ -158,24 +167,28 @@ def parts_of_version(folder: DatasetFolder, version: str) -> set[Path]:
     return {folder.artifact_dir(kind) / versions[kind] for kind in DATA_ASSETS if kind in versions}
 
 
-def _run_checks(files: list[_ExpectedFile], threads: int | None) -> list[str | None]:
-    """What is wrong with each file, if anything. Ctrl-C waits only for the files being read."""
+def _run_checks(
+    files: Iterable[_ExpectedFile], total_bytes: int, threads: int | None
+) -> list[tuple[_ExpectedFile, str]]:
+    """Each damaged file, with what is wrong. Ctrl-C waits only for the files being read."""
     # One more than the cores, because a thread spends part of its time waiting for the disk.
     threads = threads or min(usable_cores() + 1, _MAX_THREADS)
     executor = ThreadPoolExecutor(threads, "wx-verify")
-    unqueued = deque(files)
-    queued: deque[Future[str | None]] = deque()
-    causes = []
+    submitted = ((file, executor.submit(file.check)) for file in files)
+    damaged = []
     try:
-        with progress("Verifying", sum(file.size for file in files), in_bytes=True) as advance:
-            for file in files:
-                while unqueued and len(queued) < _QUEUED_PER_THREAD * threads:
-                    queued.append(executor.submit(unqueued.popleft().check))
-                causes.append(queued.popleft().result())
+        with progress("Verifying", total_bytes, in_bytes=True) as advance:
+            queued = deque(islice(submitted, _QUEUED_PER_THREAD * threads))
+            while queued:
+                file, check = queued.popleft()
+                cause = check.result()
+                if cause:
+                    damaged.append((file, cause))
                 advance(file.size)
+                queued.extend(islice(submitted, 1))
     finally:
         executor.shutdown(cancel_futures=True)
-    return causes
+    return damaged
 
 
 def _damaged_records(folder: DatasetFolder) -> Iterator[Damage]:
@@ -229,6 +242,43 @@ def _expected_files(artifact: Artifact, pool: Pool) -> Iterator[_ExpectedFile]:
             link = replace(link, layout=layout, field_hashes=hashes)
         yield link
         yield replace(link, path=pool.path(pool_name), artifact=None)
+
+
+class _UnlinkedShards:
+    """The shards of stores that link none. They may be millions, so each is listed in its turn."""
+
+    def __init__(self, stores: list[Artifact], pool: Pool) -> None:
+        self._stores = stores
+        self._pool = pool
+        self.bytes = sum(size for _, _, size, _ in self._each_once())
+
+    def files(self) -> Iterator[_ExpectedFile]:
+        """Each shard, as the first store that has it expects it."""
+        for store, shards in groupby(self._each_once(), lambda shard: shard[0]):
+            table = _TableHashes(store)
+            layout = ShardLayout.from_record(store.details["layout"])
+            for _, number, size, name in shards:
+                hashes = table.of_steps(number * layout.steps, layout.steps)
+                yield _ExpectedFile(self._pool.path(name), size, name, None, name, layout, hashes)
+
+    def holders(self, file: _ExpectedFile) -> Iterator[_ExpectedFile]:
+        """A file of the pool, and the same as part of each store that has it."""
+        yield file
+        for store in self._stores:
+            if store.inventory.unlinked and file.hash in store.inventory.unlinked.names:
+                yield replace(file, artifact=store.path)
+
+    def _each_once(self) -> Iterator[tuple[Artifact, int, int, str]]:
+        """Yield a store, and a shard's number in it, its size and its name."""
+        seen = set()
+        for store in self._stores:
+            shards = store.inventory.unlinked
+            assert shards is not None
+            for number, size in enumerate(shards.sizes):
+                name = shards.name(number)
+                if name not in seen:
+                    seen.add(name)
+                    yield store, number, size, name
 
 
 class _TableHashes:

@@ -18,6 +18,7 @@ from wx_catalog.artifacts.folder import DATA_ASSETS, DatasetFolder
 from wx_catalog.artifacts.manifest import Artifact
 from wx_catalog.artifacts.pins import pins
 from wx_catalog.artifacts.provenance import RECEIVED, read_record
+from wx_catalog.artifacts.zarr_view import views_of
 from wx_catalog.reuse.cache import LASTING, Cache
 from wx_catalog.reuse.claims import ArtifactId, claimed_artifacts
 from wx_catalog.reuse.pool import Pool
@@ -55,6 +56,7 @@ def collect_garbage(
         removed = [version for version in folder.versions("dataset") if version not in reasons]
         garbage = [
             *([folder.latest_file] if retires_latest else []),  # First, as it points to the rest.
+            *_unused_views(folder, kept, cutoff),
             *_unused_artifacts(folder, kept),
             *_unfinished_writes(folder),
             *_unused_pool_files(folder, kept, cutoff),
@@ -175,6 +177,14 @@ def _unused_artifacts(folder: DatasetFolder, kept: set[ArtifactId]) -> Iterator[
                 yield folder.artifact_dir(kind) / version
 
 
+def _unused_views(folder: DatasetFolder, kept: set[ArtifactId], cutoff: float) -> Iterator[Path]:
+    """The views of stores that go. One with a temporary name may still be in the making."""
+    for view in views_of(folder).glob("*"):
+        is_being_made = view.name.startswith(TEMPORARY_PREFIX) and _is_recent(view, cutoff)
+        if ArtifactId("zarr_store", view.name) not in kept and not is_being_made:
+            yield view
+
+
 def _unfinished_writes(folder: DatasetFolder) -> Iterator[Path]:
     """The temporary files and folders that killed processes have left."""
     artifact_dirs = [folder.artifact_dir(kind) for kind in DATA_ASSETS]
@@ -190,7 +200,7 @@ def _unused_pool_files(
 ) -> Iterator[Path]:
     needed: set[str] = set()
     for store in _open_all(folder, kept, "zarr_store"):
-        needed.update(pool_name for _, pool_name in store.inventory.linked.values())
+        needed.update(pool_name for _, pool_name in store.inventory.pooled.values())
     for path in Pool(folder).root.glob("*/*"):
         if path.name not in needed and not _is_recent(path, cutoff):
             yield path

@@ -45,7 +45,7 @@ def bench(
     folder = store.shard_folder.local_path
     cold_shards = []
     if cold and folder is not None:
-        cold_shards = [folder / store.layout.shard_name(shard) for shard in frames]
+        cold_shards = [folder / store.shard_name(shard) for shard in frames]
 
     platform = jax.default_backend()
     timings = []

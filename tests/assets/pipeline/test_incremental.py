@@ -131,4 +131,5 @@ def test_an_incremental_build_always_equals_a_build_from_nothing(monkeypatch):
     monkeypatch.setattr("os.fsync", lambda _: None)  # Nothing crashes here, and flushing is slow.
     monkeypatch.setattr("wx_catalog.frames.shards.MAX_STEPS", 4)
     monkeypatch.setattr("wx_catalog.artifacts.table._SEGMENT_ROWS", 30)
+    monkeypatch.setattr("wx_assets.pipeline.store.zarr_store.MOST_LINKED_SHARDS", 5)
     run_state_machine_as_test(Archive, settings=settings(max_examples=6, stateful_step_count=14))

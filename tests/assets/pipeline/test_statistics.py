@@ -114,7 +114,7 @@ def test_gaps_masks_an_offset_files_and_workers(
 
 
 def test_a_large_grid_is_measured_a_channel_and_a_batch_at_a_time(site, monkeypatch):
-    monkeypatch.setattr("wx_assets.pipeline.stats.summarize.BATCH_BYTES", 500_000)
+    monkeypatch.setattr("wx_assets.pipeline.stats.tally.BATCH_BYTES", 500_000)
     data = weather("2001-01-29", 20, shape=(181, 200))
     data[:, 1, :9] = np.nan
     ds = site.built(data, stats={"strides": [1, 5]})

@@ -116,7 +116,7 @@ def test_gc_keeps_the_latest_the_pinned_the_tagged_and_the_recent(site, truth):
     write_netcdf(site.data / "3.nc", more := weather("2001-03-01", 10, seed=1))
     stages = site.build()  # The caches that the next build needs are still there.
     assert stages["zarr_store"].source_bytes_read == more.nbytes
-    assert stages["normalization_stats"].store_bytes_read == more.nbytes
+    assert stages["normalization_stats"].store_bytes_read == 0
 
 
 def test_gc_spares_an_old_version_that_was_the_latest_until_lately(site, truth):

@@ -4,7 +4,6 @@ from wx_assets.config.project import LoadedProject
 from wx_assets.config.regrid import BorrowedGrid
 from wx_assets.config.selection import Selection
 from wx_assets.formulas.custom import code_hashes
-from wx_assets.pipeline.assembly.target_grid import target_grid
 from wx_catalog.errors import WxError
 
 
@@ -17,6 +16,8 @@ def referred_hashes(
     """
     hashes: dict[str, dict[str, str | None]] = {}
     if selection.regrid and isinstance(selection.regrid.to, BorrowedGrid):
+        from wx_assets.pipeline.assembly.target_grid import target_grid  # It imports the readers.
+
         try:
             hashes["regrid"] = {"to": target_grid(project, selection.regrid).digest}
         except WxError:

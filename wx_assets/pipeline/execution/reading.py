@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from wx_catalog.artifacts.manifest import Artifact
 from wx_catalog.artifacts.store import Store
 from wx_catalog.frames.packing import MISSING
+from wx_catalog.frames.shards import ShardLayout
 from wx_catalog.grids.subset import GridSubset
 from wx_catalog.runtime.compiled import compiled
 from wx_catalog.runtime.memory import pageable
@@ -22,14 +23,14 @@ from wx_catalog.runtime.memory import pageable
 _per_thread = threading.local()
 
 
-def task_memory(size: int) -> memoryview:
-    """Return at least `size` bytes, which are this thread's until it calls this again.
+def task_memory(size: int, purpose: str = "values") -> memoryview:
+    """Return at least `size` bytes, which are this thread's until it asks for that purpose again.
 
     Each thread keeps them for its next task, as fresh pages cost as much as a read.
     """
-    if len(getattr(_per_thread, "memory", b"")) < size:
-        _per_thread.memory = pageable(size)
-    return _per_thread.memory
+    if len(getattr(_per_thread, purpose, b"")) < size:
+        setattr(_per_thread, purpose, pageable(size))
+    return getattr(_per_thread, purpose)
 
 
 @lru_cache(4)
@@ -62,14 +63,35 @@ def read_stored(
         return out
 
     packing = store.packing_of(frames, channels) if needs_unpacking else []
-    to_physical = _COMPILED_TO_PHYSICAL.get(encoding.name, encoding.to_physical)
+    unpack = _COMPILED_TO_PHYSICAL.get(encoding.name, encoding.to_physical)
     for piece in store.stored_pieces(frames.tolist(), channels):
         where = piece.frames, piece.channels
         stored = _cropped(piece.values, crop) if crop else piece.values
         if needs_unpacking:
-            to_physical(stored, [array[where] for array in packing], out[where])
+            unpack(stored, [array[where] for array in packing], out[where])
         else:
             out[where] = stored
+    return out
+
+
+def to_physical(
+    layout: ShardLayout, stored: NDArray[Any], rows: NDArray[Any]
+) -> NDArray[np.float32]:
+    """Return the values that a reader will get of fields with these table rows.
+
+    They are contiguous, and valid until this thread calls it again.
+    """
+    encoding = layout.encoder
+    if stored.flags.c_contiguous and not encoding.is_lossy:
+        return stored
+    memory = task_memory(4 * stored.size, "physical")
+    out: NDArray[np.float32] = np.ndarray(stored.shape, np.float32, memory)
+    if not encoding.is_lossy:
+        out[...] = stored
+        return out
+    stored = np.ascontiguousarray(stored)
+    unpack = _COMPILED_TO_PHYSICAL.get(encoding.name, encoding.to_physical)
+    unpack(stored, [rows[column] for column in encoding.packing_columns], out)
     return out
 
 

@@ -15,7 +15,13 @@ class StageResult:
     pool_bytes_written: int = 0  # New shards and table segments.
     store_bytes_read: int = 0
     warnings: list[str] = field(default_factory=list)
+    news: list[str] = field(default_factory=list)  # Those of the warnings that are given only once.
     seconds: float = 0.0
+
+    def repeated(self) -> "StageResult":
+        """What the stage would give if it were run again."""
+        warnings = [warning for warning in self.warnings if warning not in self.news]
+        return StageResult(self.artifact, reused=True, warnings=warnings)
 
     @property
     def bytes_written(self) -> int:

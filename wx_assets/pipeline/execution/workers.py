@@ -89,6 +89,12 @@ class Workers:
         if faults:
             raise UnreadableError(sorted(faults, key=str))
 
+    def uses_threads(self, load: Workload, task_count: int) -> bool:
+        """Whether so many such tasks would run in this process."""
+        if self.config.dask and not load.local:
+            return False
+        return not load.needs_processes or min(task_count, self._most_processes(load)) <= 1
+
     def _open_executor(
         self, load: Workload, task_count: int
     ) -> AbstractContextManager[tuple[Executor, int]]:
@@ -96,10 +102,9 @@ class Workers:
         if self.config.dask and not load.local:
             return on_cluster(self.config.dask, self.shared_folder)
         self._check_one_task_fits(load)
-        processes = min(task_count, self._most_processes(load))
-        if load.needs_processes and processes > 1:
-            return on_processes(processes)
-        return on_threads(min(task_count, self._most_threads(load)))
+        if self.uses_threads(load, task_count):
+            return on_threads(min(task_count, self._most_threads(load)))
+        return on_processes(min(task_count, self._most_processes(load)))
 
     def _check_one_task_fits(self, load: Workload) -> None:
         """A task above the default budget runs alone. One above a limit that is set is refused."""
@@ -117,8 +122,8 @@ class Workers:
         return min(by_cores, by_memory)
 
     def _most_threads(self, load: Workload) -> int:
-        # One more than the cores, because a thread spends part of its time waiting for the disk.
-        useful = _MAX_THREADS if load.waits else min(usable_cores() + 1, _MAX_THREADS)
+        # More than the cores, because a thread spends part of its time waiting for the disk.
+        useful = _MAX_THREADS if load.waits else min(usable_cores() + 2, _MAX_THREADS)
         by_cores = self.config.workers or useful
         by_memory = self.budget // max(load.memory, 1)
         return max(min(by_cores, by_memory), 1)

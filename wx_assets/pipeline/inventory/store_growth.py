@@ -18,7 +18,7 @@ _KEY = "store ends"
 
 def remember_store_ends(folder: DatasetFolder, files: Sequence[FoundFile]) -> None:
     """Note the last time of each chosen variable in the stores among these files."""
-    ends = _store_ends(files)
+    ends = store_ends(files)
     if ends:
         Cache(folder).put_json(LASTING, _KEY, ends)
 
@@ -32,7 +32,7 @@ def stores_grown_past_period(
     _, period_end = stamp_limits(*selection.period)
     known = Cache(folder, writable=False).get_json(LASTING, _KEY) or {}
     grown = set()
-    for label, ends in _store_ends(files).items():
+    for label, ends in store_ends(files).items():
         for variable, end in ends.items():
             has_grown = label not in known or end > known[label].get(variable, end)
             if has_grown and end > period_end:
@@ -40,7 +40,8 @@ def stores_grown_past_period(
     return grown
 
 
-def _store_ends(files: Sequence[FoundFile]) -> dict[str, Mapping[str, int]]:
+def store_ends(files: Sequence[FoundFile]) -> dict[str, Mapping[str, int]]:
+    """By the label of each store among these files, the last time of each chosen variable."""
     return {
         file.label: file.content.last_stamps
         for file in files

@@ -1,32 +1,27 @@
 """Summarizing the training split from cached summaries of its calendar blocks and its years.
 
-A block is a month, or for data with few steps a quarter or a year. Its summary is cached under a
-hash of its values, and so is the merged summary of each year. So moving a split's boundary,
-appending data or correcting a file reads only the blocks concerned, and the result does not depend
-on workers, on files or on what was built before.
+A block's summary is cached under a hash of its values, and so is the merged summary of each year.
+Most were gathered while the store was written. So a build reads only the blocks that the split
+cuts, and the result does not depend on workers, on files or on what was built before.
 """
 
 from collections.abc import Iterator
 from itertools import chain, groupby
-from math import prod
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from wx_assets.pipeline.execution.revisions import STATS
 from wx_assets.pipeline.execution.workers import Workers, Workload
-from wx_assets.pipeline.stats.summarize import BATCH_BYTES, BlockSummarizer, CalendarBlock
-from wx_assets.pipeline.stats.summary import Summary, merge_summaries
+from wx_assets.pipeline.stats.calendar_blocks import CalendarBlock, cut_into_blocks
+from wx_assets.pipeline.stats.measures import Measures, channel_groups
+from wx_assets.pipeline.stats.summarize import BlockSummarizer, SummaryTask
+from wx_assets.pipeline.stats.summary import TOPIC, Summary, merge_summaries
+from wx_assets.pipeline.stats.tally import BATCH_BYTES
 from wx_catalog.artifacts.index import EventIndex
 from wx_catalog.artifacts.store import Store
-from wx_catalog.hashing import array_digest
-from wx_catalog.reuse.cache import Cache
-from wx_catalog.times import DAY, TimeAxis
+from wx_catalog.reuse.cache import LASTING, Cache
 
-_TOPIC = "summaries"
+_LAST_TIME = "last summarized time"  # The cache entry that tells where the store last ended.
 
-Year = list[CalendarBlock]  # The blocks of one year, for one group of channels.
+Year = list[SummaryTask]  # The blocks of one year, for one group of channels.
 
 
 class TrainingBlocks:
@@ -35,43 +30,39 @@ class TrainingBlocks:
     Call `summarize_missing` first, which reads the store in parallel, and then `summaries`.
     """
 
-    def __init__(
-        self,
-        cache: Cache,
-        store: Store,
-        index: EventIndex,
-        summarizer: BlockSummarizer,
-        weighting: str,
-    ) -> None:
+    def __init__(self, cache: Cache, store: Store, index: EventIndex, measures: Measures) -> None:
         self._cache = cache
         self._store = store
-        self._summarizer = summarizer
-        self._weighting = weighting
-        self._block_keys: dict[CalendarBlock, list[Any]] = {}
+        self._measures = measures
+        self._summarizer = BlockSummarizer(cache.folder, store.artifact.path, measures)
         self._years_by_group: list[list[Year]] = []
 
-        periods = list(_cut_training_split(store.times, index, summarizer.strides))
-        contents = [self._content_hash(frames, change_ends) for frames, change_ends in periods]
-        group_size = store.layout.chunk_channels
-        for first in range(0, store.layout.channels, group_size):
-            channels = range(first, first + group_size)
-            settings = self._settings_key(channels)
-            blocks = [CalendarBlock(frames, ends, channels) for frames, ends in periods]
-            for block, content in zip(blocks, contents, strict=True):
-                self._block_keys[block] = [settings, content]
-            self._years_by_group.append([list(year) for _, year in groupby(blocks, self._year_of)])
+        starts = {stride: index.window_starts("train", stride) for stride in measures.strides}
+        blocks = cut_into_blocks(store.times, index.frames("train"), starts)
+        last_time = cache.get_json(LASTING, _LAST_TIME)
+        contents = [block.content_hash(store.hashes) for block in blocks]
+        shorter_contents = [self._content_up_to(last_time, block) for block in blocks]
+        for channels in channel_groups(store.layout):
+            settings = measures.key(channels)
+            tasks = []
+            for block, content, shorter in zip(blocks, contents, shorter_contents, strict=True):
+                shorter_key = [[settings, shorter]] if shorter else None
+                tasks.append(SummaryTask(block, channels, [[settings, content]], shorter_key))
+            self._years_by_group.append([list(year) for _, year in groupby(tasks, self._year_of)])
 
     def summarize_missing(self, workers: Workers) -> int:
         """Read and summarize the blocks that the cache lacks. Returns the bytes read."""
         missing = []
         for year in self._all_years():
             if not self._is_cached(year):
-                missing += [block for block in year if not self._is_cached([block])]
-        for block, summary in workers.run(
-            self._summarizer, missing, self._workload(), self._block_bytes
-        ):
-            self._cache.put(_TOPIC, self._key([block]), summary.encode())
-        return sum(map(self._block_bytes, missing))
+                missing += [task for task in year if not self._is_cached([task])]
+        bytes_read = 0
+        done = workers.run(self._summarizer, missing, self._workload(), self._task_bytes)
+        for task, (summary, size) in done:
+            self._cache.put(TOPIC, task.key, summary)
+            bytes_read += size
+        self._cache.put_json(LASTING, _LAST_TIME, int(self._store.times.seconds[-1]))
+        return bytes_read
 
     def summaries(self) -> Iterator[Summary]:
         """Yield the split's summary for each group of channels, with a sketch for each year."""
@@ -81,87 +72,52 @@ class TrainingBlocks:
     def mark_in_use(self) -> None:
         """Keep every summary from `gc`, also those that a cached year spared from being read."""
         for year in self._all_years():
-            self._cache.mark_used(_TOPIC, self._key(year))
-            for block in year:
-                self._cache.mark_used(_TOPIC, self._key([block]))
+            self._cache.mark_used(TOPIC, _joint_key(year))
+            for task in year:
+                self._cache.mark_used(TOPIC, task.key)
 
-    def _summary(self, blocks: list[CalendarBlock]) -> Summary:
+    def _summary(self, tasks: list[SummaryTask]) -> Summary:
         """The summary of a year or of a single block, from the cache if it is there."""
-        cached = self._cache.get(_TOPIC, self._key(blocks))
-        if cached:
-            return Summary.decode(cached)
-        if len(blocks) == 1:  # Its entry is damaged.
-            summary = self._summarizer(blocks[0])
+        stored: bytes | memoryview | None = self._cache.get(TOPIC, _joint_key(tasks))
+        if stored:
+            return Summary.decode(stored)
+        if len(tasks) == 1:  # Its entry is damaged.
+            stored, _ = self._summarizer(tasks[0])
         else:
-            summary = merge_summaries(self._summary([block]) for block in blocks)
-            summary = summary.with_sketches_merged()
-        self._cache.put(_TOPIC, self._key(blocks), summary.encode())
-        return summary
+            merged = merge_summaries(self._summary([task]) for task in tasks)
+            stored = merged.with_sketches_merged().encode()
+        self._cache.put(TOPIC, _joint_key(tasks), stored)
+        return Summary.decode(stored)
+
+    def _content_up_to(self, last_time: int | None, block: CalendarBlock) -> str | None:
+        """The content hash that a block had when the store ended at this time, inside it."""
+        times = self._store.times.seconds[block.frames]
+        if last_time is None or not times[0] <= last_time < times[-1]:
+            return None
+        return block.first(int((times <= last_time).sum())).content_hash(self._store.hashes)
 
     def _all_years(self) -> Iterator[Year]:
         return chain.from_iterable(self._years_by_group)
 
-    def _year_of(self, block: CalendarBlock) -> int:
-        return self._store.times.months[block.frames[0]] // 12
+    def _year_of(self, task: SummaryTask) -> int:
+        return self._store.times.months[task.block.frames[0]] // 12
 
-    @property
-    def _field_bytes(self) -> int:
-        return 4 * prod(self._store.grid.shape)
-
-    def _block_bytes(self, block: CalendarBlock) -> int:
-        return len(block.frames) * len(block.channels) * self._field_bytes
+    def _task_bytes(self, task: SummaryTask) -> int:
+        return len(task.block.frames) * self._measures.group_bytes
 
     def _workload(self) -> Workload:
-        frame_bytes = self._field_bytes * self._store.layout.chunk_channels
+        frame_bytes = self._measures.group_bytes
+        field_bytes = frame_bytes // self._store.layout.chunk_channels
         batch_bytes = min(max(BATCH_BYTES, frame_bytes), frame_bytes * len(self._store.times))
         # Each stride may need as many earlier frames as the batch has.
-        read_bytes = (1 + len(self._summarizer.strides)) * batch_bytes
-        memory = 2 * read_bytes + 16 * self._field_bytes + 6 * frame_bytes
+        read_bytes = (1 + len(self._measures.strides)) * batch_bytes
+        memory = 2 * read_bytes + 16 * field_bytes + 6 * frame_bytes
         return Workload("Measuring statistics", memory)
 
-    def _is_cached(self, blocks: list[CalendarBlock]) -> bool:
+    def _is_cached(self, tasks: list[SummaryTask]) -> bool:
         """Whether there is an entry, without reading it."""
-        return (self._cache.root / self._cache.mark_used(_TOPIC, self._key(blocks))).exists()
-
-    def _key(self, blocks: list[CalendarBlock]) -> list[Any]:
-        return [self._block_keys[block] for block in blocks]
-
-    def _content_hash(self, frames: NDArray[np.int64], change_ends: list[NDArray[np.int64]]) -> str:
-        """Hash a block's values, where its changes end, and the values at which they start."""
-        hashes = self._store.hashes
-        strides = self._summarizer.strides
-        relative_ends = [ends - frames[0] for ends in change_ends]
-        starts = [hashes[ends - stride] for ends, stride in zip(change_ends, strides, strict=True)]
-        return array_digest(hashes[frames], *relative_ends, *starts)
-
-    def _settings_key(self, channels: range) -> list[Any]:
-        """All but the values that decides a summary of these channels."""
-        summarizer = self._summarizer
-        methods = [
-            [channel, summarizer.log_epsilons.get(channel), channel in summarizer.categorical]
-            for channel in channels
-        ]
-        grid = self._store.artifact.identity["grid"]
-        is_lossy = self._store.layout.encoder.is_lossy
-        return [STATS, grid, is_lossy, self._weighting, summarizer.strides, methods]
+        return (self._cache.root / self._cache.mark_used(TOPIC, _joint_key(tasks))).exists()
 
 
-def _cut_training_split(
-    times: TimeAxis, index: EventIndex, strides: list[int]
-) -> Iterator[tuple[NDArray[np.int64], list[NDArray[np.int64]]]]:
-    """Yield each block's frames, and for each stride those of them at which a change ends."""
-    ends_a_change = np.zeros((len(strides), len(times)), bool)
-    for number, stride in enumerate(strides):
-        ends_a_change[number, index.window_starts("train", stride) + stride] = True
-    train = index.frames("train")
-    block_numbers = times.months[train] // _months_in_block(times)
-    for frames in np.split(train, np.flatnonzero(np.diff(block_numbers)) + 1):
-        yield frames, [frames[of_stride[frames]] for of_stride in ends_a_change]
-
-
-def _months_in_block(times: TimeAxis) -> int:
-    """Enough steps that a block's map of sums is small beside them."""
-    step, unit = times.step
-    if unit == "months" or step > DAY:
-        return 12
-    return 3 if step > DAY // 3 else 1
+def _joint_key(tasks: list[SummaryTask]) -> list[Any]:
+    return [part for task in tasks for part in task.key]

@@ -18,15 +18,14 @@ from wx_assets.pipeline.execution.result import StageResult
 from wx_assets.pipeline.execution.revisions import STATS
 from wx_assets.pipeline.stats.blocks import TrainingBlocks
 from wx_assets.pipeline.stats.borrowed import Arrays, BorrowedStatistics
+from wx_assets.pipeline.stats.measures import Measures
 from wx_assets.pipeline.stats.scaling import (
-    Method,
     choose_methods,
     offsets_and_scales,
     stride_warnings,
     with_classes,
 )
 from wx_assets.pipeline.stats.sketch import quantiles_of
-from wx_assets.pipeline.stats.summarize import BlockSummarizer
 from wx_assets.pipeline.table.moments import mean_and_deviation, merge
 from wx_catalog.artifacts.index import EventIndex
 from wx_catalog.artifacts.manifest import Artifact, publish
@@ -74,8 +73,8 @@ def build_stats(
     from_table = _table_statistics(store, index.frames("train"), config.weighting)
     notes = borrowed.misfit_warnings(from_table["mean"], store.channels)
     methods = choose_methods(config, store.channels, from_table["std"], borrowed.methods)
-    summarizer = _summarizer(config, store, methods)
-    blocks = TrainingBlocks(context.cache, store, index, summarizer, config.weighting)
+    measures = Measures.of(config, methods, store.layout, store.grid)
+    blocks = TrainingBlocks(context.cache, store, index, measures)
     bytes_read = blocks.summarize_missing(context.workers)
 
     def write(staging: Path) -> dict[str, Any]:
@@ -125,19 +124,6 @@ def _table_statistics(store: Store, frames: NDArray[np.int64], weighting: str) -
         "max": np.max(maxima, 0).astype(np.float64),
         "count": np.sum(counts, 0),
     }
-
-
-def _summarizer(config: StatsConfig, store: Store, methods: list[Method]) -> BlockSummarizer:
-    by_area = config.weighting == "area"
-    weights = store.grid.weights.ravel() if by_area else np.ones(store.grid.shape[0])
-    log_epsilons = {}
-    categorical = []
-    for channel, method in enumerate(methods):
-        if method["method"] == "log":
-            log_epsilons[channel] = method["epsilon"]
-        elif method["method"] == "categorical":
-            categorical.append(channel)
-    return BlockSummarizer(store.artifact.path, weights, config.strides, log_epsilons, categorical)
 
 
 def _merge_and_write_time_mean(blocks: TrainingBlocks, store: Store, path: Path) -> _FromSummaries:

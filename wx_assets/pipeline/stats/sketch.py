@@ -18,7 +18,7 @@ _POINT_LEVELS = (np.arange(POINTS) + 0.5) / POINTS  # The middle of each point's
 _PUBLISHED_LEVELS = np.linspace(0, 1, 1001)
 _BINS = 1 << 14
 _HEAVIEST_BIN = 0.001  # The greatest share of the weight that one bin of a histogram may hold.
-_VALUES_PER_SKETCH = 1 << 20  # So many stay in a core's cache.
+VALUES_PER_SKETCH = 1 << 20  # So many stay in a core's cache.
 
 
 class Sketch(NamedTuple):
@@ -26,13 +26,6 @@ class Sketch(NamedTuple):
 
     weight: float
     points: NDArray[np.float32]
-
-
-def sketch_fields(fields: NDArray[np.float32], row_weights: NDArray[np.float64]) -> list[Sketch]:
-    """Sketch the values of (time, lat, lon), a few times to each sketch. NaN is left out."""
-    count = max(_VALUES_PER_SKETCH // fields[0].size, 1)
-    starts = range(0, len(fields), count)
-    return [_sketch(fields[start : start + count], row_weights) for start in starts]
 
 
 def merge_sketches(sketches: Sequence[Sketch]) -> Sketch:
@@ -48,8 +41,11 @@ def quantiles_of(sketches: Sequence[Sketch]) -> NDArray[np.float32]:
     return _joint_quantiles(sketches, _PUBLISHED_LEVELS)
 
 
-def _sketch(fields: NDArray[np.float32], row_weights: NDArray[np.float64]) -> Sketch:
-    """From a histogram, which is quick, or by sorting where a histogram would be too coarse."""
+def sketch_of(fields: NDArray[np.float32], row_weights: NDArray[np.float64]) -> Sketch:
+    """Sketch the values of (time, lat, lon), without NaN.
+
+    That is done from a histogram, which is quick, or by sorting where that would be too coarse.
+    """
     low = float(np.fmin.reduce(fields, None))
     high = float(np.fmax.reduce(fields, None))
     if low < high:

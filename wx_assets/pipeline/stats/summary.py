@@ -8,13 +8,15 @@ import io
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wx_assets.pipeline.stats.sketch import Sketch, merge_sketches
 from wx_assets.pipeline.table.moments import merge
+
+TOPIC = "summaries"  # Of the cache.
 
 ClassCounts = Counter[tuple[int, int]]  # The number of points for each channel and value.
 
@@ -34,18 +36,26 @@ class Summary:
     log_moments: NDArray[np.float64]  # (channel, 1 + stride, 3): the logarithm, then its changes.
     classes: NDArray[np.int64]  # Rows of the store's channel, a value and its count.
 
-    def encode(self) -> memoryview:
-        """Write the summary as bytes for the cache."""
-        content = io.BytesIO()
+    def write(self, file: BinaryIO) -> None:
+        """Write its arrays, one after another."""
         for field in fields(self):
-            np.save(content, getattr(self, field.name))
+            np.save(file, getattr(self, field.name))
+
+    @classmethod
+    def read(cls, file: BinaryIO) -> "Summary":
+        """Read what `write` wrote. More may follow."""
+        return cls(*(np.load(file) for _ in fields(cls)))
+
+    def encode(self) -> memoryview:
+        """The summary as bytes for the cache."""
+        content = io.BytesIO()
+        self.write(content)
         return content.getbuffer()
 
     @classmethod
-    def decode(cls, stored: memoryview) -> "Summary":
-        """Read what `encode` wrote."""
-        content = io.BytesIO(stored)
-        return cls(*(np.load(content) for _ in fields(cls)))
+    def decode(cls, stored: bytes | memoryview) -> "Summary":
+        """Read an entry of the cache."""
+        return cls.read(io.BytesIO(stored))
 
     def time_mean(self) -> NDArray[np.float64]:
         """The mean at each point, (channel, lat, lon). NaN where there was never a value."""

@@ -12,7 +12,6 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
 
 from wx_assets.pipeline.assembly.assemble import Assembly
 from wx_assets.pipeline.assembly.series import SourceSeries
@@ -207,6 +206,8 @@ class ComputedChannels:
 
     def _grouped(self, channels: tuple[int, ...], known: dict[Recipe, int]) -> list[ChannelGroup]:
         """Channels share a group if they read the same bundle, directly or through others."""
+        from scipy.cluster.hierarchy import DisjointSet  # Slow to import for a plain build.
+
         recipes = {channel: self._book.computed[channel] for channel in channels}
         read_by = {
             channel: {need.channel for need in needs_of(recipe, self._times, known)}

@@ -14,12 +14,16 @@ from typing import NamedTuple
 import numpy as np
 from rich.filesize import decimal
 
+from wx_assets.config.stats import StatsConfig
 from wx_assets.pipeline.assembly.assemble import Assembly
 from wx_assets.pipeline.execution.workers import Workers, Workload
 from wx_assets.pipeline.inventory.source_slice import READ_BYTES
+from wx_assets.pipeline.recipes.keys import Keys
+from wx_assets.pipeline.stats.gathering import Gatherer
 from wx_assets.pipeline.store.computation import Computation
 from wx_assets.pipeline.store.computed_channels import ComputedChannels, MissingFields
-from wx_assets.pipeline.store.plan import ShardPart, ShardTask, plan
+from wx_assets.pipeline.store.flushing import Flusher
+from wx_assets.pipeline.store.plan import ShardPart, ShardTask, frame_keys, plan
 from wx_assets.pipeline.store.previous_store import PreviousStore
 from wx_assets.pipeline.store.scratch import (
     BYTES_WORTH_PROCESSES,
@@ -39,6 +43,7 @@ from wx_catalog.frames.shards import ShardLayout
 from wx_catalog.reuse.cache import Cache
 from wx_catalog.reuse.pool import Pool
 
+_BYTES_WORTH_CACHING = 1 << 30  # Up to this, new shards stay in the page cache for their readers.
 _MIN_COMPRESSED_SHARE = 0.2  # Real fields shrink to between 0.25 and 0.65.
 
 
@@ -54,7 +59,8 @@ class WrittenShards:
 class _PlannedSegment(NamedTuple):
     """The shards that share one file of the store's table."""
 
-    tasks: list[ShardTask]
+    keys: Keys  # Of its frames.
+    tasks: list[ShardTask]  # Empty if it is finished.
     finished: Segment | None  # If an earlier build made all of it.
 
 
@@ -64,17 +70,21 @@ class PendingShards:
     Finding them reads no values and writes nothing, so `wx status` can ask what a build would cost.
     """
 
-    def __init__(self, cache: Cache, assembly: Assembly, encoding: str) -> None:
+    def __init__(
+        self, cache: Cache, assembly: Assembly, encoding: str, *, checks_pool: bool = False
+    ) -> None:
+        """With `checks_pool`, even the shards of a large previous store are each looked for."""
         self.layout = ShardLayout.choose(
             len(assembly.channels), *assembly.grid.shape, encoding, len(assembly.grid.dims)
         )
         self.shard_cache = ShardCache(cache, self.layout, assembly.grid)
+        self._cache = cache
         self._assembly = assembly
         self._pool = Pool(cache.folder)
         self._previous = PreviousStore(cache, assembly, encoding)
         self._computed = ComputedChannels(cache, assembly, self._previous, self._pool.scratch)
         self.keys = self._computed.keys  # Of the computed fields, if there are any.
-        self._segments = list(self._plan_segments())
+        self._segments = list(self._plan_segments(checks_pool=checks_pool))
         self._missing: dict[ShardTask, list[MissingFields]] = {}
         self._jobs = [self._choose_readers(task) for task in self._unfinished_tasks()]
 
@@ -94,33 +104,47 @@ class PendingShards:
         """The most that will be written. A shard whose values turn out the same is not."""
         return sum(map(self._shard_bytes, self._jobs))
 
-    def write(self, workers: Workers) -> WrittenShards:
-        """Put the missing shards, and their segments of the table, into the pool."""
+    def write(self, workers: Workers, stats: StatsConfig) -> WrittenShards:
+        """Put the missing shards, and their segments of the table, into the pool.
+
+        Their statistics are gathered on the way, as `stats` asks for them.
+        """
         shutil.rmtree(self._pool.scratch, ignore_errors=True)
         self._check_free_space()
         try:
-            bytes_read, bytes_written = self._write_shards(workers)
+            with Flusher(self._pool, self.shard_cache) as flusher:
+                bytes_read, bytes_written = self._write_shards(workers, stats, flusher)
             segments = []
-            for tasks, segment in self._segments:
+            new_names: set[str] = set()
+            for keys, tasks, segment in self._segments:
                 if segment is None:
-                    segment, table_bytes = self.shard_cache.add_segment(tasks)
+                    segment, table_bytes = self.shard_cache.add_segment(tasks, keys)
+                    new_names.update(segment.shards)
                     bytes_written += table_bytes
                 segments.append(segment)
+            self._pool.sync(new_names)
         finally:
             shutil.rmtree(self._pool.scratch, ignore_errors=True)
         return WrittenShards(segments, bytes_read, bytes_written)
 
-    def _plan_segments(self) -> Iterator[_PlannedSegment]:
-        all_tasks = plan(self._assembly, self.layout, self.keys)
+    def _plan_segments(self, *, checks_pool: bool) -> Iterator[_PlannedSegment]:
         count = shards_in_segment(self.layout)
-        for start in range(0, len(all_tasks), count):
-            tasks = all_tasks[start : start + count]
-            yield _PlannedSegment(tasks, self.shard_cache.segment(tasks))
+        steps = count * self.layout.steps
+        all_keys = frame_keys(self._assembly, self.keys)
+        keys = np.split(all_keys, range(steps, len(all_keys), steps))
+        trusted = set() if checks_pool else self._previous.tables_of_unlinked(self.layout)
+        finished = [self.shard_cache.segment(of_segment, trusted) for of_segment in keys]
+        shard_count = -(-len(all_keys) // self.layout.steps)
+        wanted = np.repeat([segment is None for segment in finished], count)[:shard_count]
+        tasks = plan(self._assembly, self.layout, self.keys, wanted)
+        for number, segment in enumerate(finished):
+            shards = range(shard_count)[number * count : (number + 1) * count]
+            own_tasks = [] if segment else [tasks[shard] for shard in shards]
+            yield _PlannedSegment(keys[number], own_tasks, segment)
 
     def _unfinished_tasks(self) -> Iterator[ShardTask]:
         for segment in self._segments:
-            if segment.finished is None:
-                yield from (task for task in segment.tasks if not self.shard_cache.shard(task))
+            yield from (task for task in segment.tasks if not self.shard_cache.shard(task))
 
     def _choose_readers(self, task: ShardTask) -> ShardJob:
         """Decide where each field of a shard is taken from."""
@@ -153,12 +177,18 @@ class PendingShards:
         for missing in self._missing[job.task]:
             for frames, work in self._computed.tasks(missing, uses_shard=self._is_exact(job)):
                 computed.append((slice(frames.start - first, frames.stop - first), work))
-        return replace(job, computed=computed)
+        return replace(job, computed=computed) if computed or job.computed else job
 
-    def _write_shards(self, workers: Workers) -> tuple[int, int]:
+    def _write_shards(
+        self, workers: Workers, stats: StatsConfig, flusher: Flusher
+    ) -> tuple[int, int]:
         """Run the jobs, each batch after its scratch files. Returns the bytes read and written."""
         grid = self._assembly.grid
-        make_shard = ShardMaker(self._pool, self.layout, grid.weights, points_as_rows(grid))
+        is_large = self.bytes_to_write > _BYTES_WORTH_CACHING and not workers.config.dask
+        direct = is_large and self._pool.takes_direct_writes()
+        make_shard = ShardMaker(self._pool, self.layout, grid.weights, points_as_rows(grid), direct)
+        numbers = {job.task.number for job in self._jobs}
+        gatherer = Gatherer(self._cache, stats, self._assembly, self.layout, numbers)
         scratch = Scratch(workers)
         bytes_read = bytes_written = 0
         waiting = self._jobs
@@ -167,12 +197,16 @@ class PendingShards:
             waiting = []
             for jobs in scratch.prepared(planned, lambda job: job.scratch_files):
                 load = self._workload(jobs)
-                for job, shard in workers.run(make_shard, jobs, load, self._shard_bytes):
+                maker = replace(make_shard, commits=not workers.uses_threads(load, len(jobs)))
+                if not maker.commits and gatherer.memory < workers.budget / 2:
+                    gatherer.expect(job.task.number for job in jobs)
+                    maker = replace(maker, gatherer=gatherer)
+                for job, shard in workers.run(maker, jobs, load, self._shard_bytes):
                     if shard is None:
                         self._missing[job.task] = [self._computed.all_of(self._frames_of(job.task))]
                         waiting.append(replace(job, reused_computed=[]))
                         continue
-                    self.shard_cache.add_shard(job.task, shard)
+                    flusher.add(job.task, shard)
                     bytes_read += shard.bytes_read
                     bytes_written += shard.bytes_written
         return scratch.bytes_read + bytes_read, bytes_written

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from wx_assets.pipeline.assembly.assemble import Assembly, SlicePlacement
 from wx_assets.pipeline.inventory.source_slice import SourceSlice
-from wx_assets.pipeline.recipes.keys import Keys
+from wx_assets.pipeline.recipes.keys import Keys, combined, key_of
 from wx_catalog.frames.shards import ShardLayout
 from wx_catalog.hashing import array_digest
 
@@ -25,7 +25,7 @@ class Target(NamedTuple):
     channels: slice
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class ShardPart:
     """One read: consecutive steps of some channels of a source slice, into a block of a shard.
 
@@ -65,7 +65,7 @@ class ShardPart:
         return self.field_count * self.source_slice.field_bytes
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class ShardTask:
     """One shard of the store and the reads that fill it. It depends on no other task."""
 
@@ -75,22 +75,50 @@ class ShardTask:
     computed_key: str = ""  # A hash of the keys of its computed fields, if it has any.
 
 
-def plan(assembly: Assembly, layout: ShardLayout, keys: Keys | None = None) -> list[ShardTask]:
-    """Make a task for each shard of the store, in order of time.
+def plan(
+    assembly: Assembly, layout: ShardLayout, keys: Keys | None, wanted: NDArray[np.bool_]
+) -> dict[int, ShardTask]:
+    """Make a task for each shard that is `wanted`, by its number and in order of time.
 
     `keys` are those of the computed fields, (frame, channel), if the store has any.
     """
     computed = np.array(sorted(assembly.recipes.computed))
-    total_steps = len(assembly.times)
-    tasks = []
-    for number, start in enumerate(range(0, total_steps, layout.steps)):
-        steps = min(layout.steps, total_steps - start)
+    tasks = {}
+    for number in np.flatnonzero(wanted).tolist():
+        start = number * layout.steps
+        steps = min(layout.steps, len(assembly.times) - start)
         key = "" if keys is None else array_digest(computed, keys[start : start + steps])
-        tasks.append(ShardTask(number, steps, parts=[], computed_key=key))
+        tasks[number] = ShardTask(number, steps, parts=[], computed_key=key)
     for placement in assembly.placements:
-        for number, part in _cut_into_parts(placement, layout.steps):
-            tasks[number].parts.append(part)
+        if wanted[placement.frames // layout.steps].any():
+            for number, part in _cut_into_parts(placement, layout.steps, wanted):
+                tasks[number].parts.append(part)
     return tasks
+
+
+def frame_keys(assembly: Assembly, keys: Keys | None) -> Keys:
+    """For each frame, a hash of which fields go into it: as tasks' recipes, but all at once."""
+    of_frames = np.zeros(len(assembly.times), np.uint64)
+    if assembly.placements:
+        frames, of_placements, steps, weights = zip(
+            *map(_terms_of_key, assembly.placements), strict=True
+        )
+        terms = combined(*map(np.concatenate, (of_placements, steps, weights)))
+        np.add.at(of_frames, np.concatenate(frames), terms)
+    if keys is None:
+        return of_frames
+    return combined(of_frames, key_of(sorted(assembly.recipes.computed)), *keys.T)
+
+
+def _terms_of_key(placement: SlicePlacement) -> tuple[NDArray[np.intp], Keys, Keys, Keys]:
+    """For each step of a placement: its frame, the placement's key, its number and its weight."""
+    source_slice, count = placement.source_slice, len(placement.frames)
+    checked_names = source_slice.names.channels if placement.may_reset else None
+    channels = [[int(stored), int(own)] for stored, own in placement.channels.items()]
+    key = key_of([source_slice.key, channels, placement.sign, placement.method, checked_names])
+    weights = np.zeros(count) if placement.weights is None else placement.weights.astype(np.float64)
+    steps = np.arange(count, dtype=np.uint64)
+    return placement.frames, key.repeat(count), steps, weights.view(np.uint64)
 
 
 def runs(values: NDArray[np.intp]) -> Iterator[slice]:
@@ -99,8 +127,10 @@ def runs(values: NDArray[np.intp]) -> Iterator[slice]:
     return (slice(start, stop) for start, stop in pairwise([0, *breaks, len(values)]))
 
 
-def _cut_into_parts(placement: SlicePlacement, shard_steps: int) -> Iterator[tuple[int, ShardPart]]:
-    """Yield each read that a placement needs, after the number of its shard."""
+def _cut_into_parts(
+    placement: SlicePlacement, shard_steps: int, wanted: NDArray[np.bool_]
+) -> Iterator[tuple[int, ShardPart]]:
+    """Yield each read that a placement needs for a `wanted` shard, after that shard's number."""
     store_channels, source_channels = np.array(list(placement.channels.items())).T
     channel_runs = [
         (source_channels[run].tolist(), _as_slice(store_channels[run]))
@@ -111,6 +141,8 @@ def _cut_into_parts(placement: SlicePlacement, shard_steps: int) -> Iterator[tup
     positions = np.arange(len(placement.frames)) if placement.sign else placement.frames
     # Adding the shard's number makes a break at each shard's edge.
     for steps in runs(positions + shard_numbers):
+        if not wanted[shard_numbers[steps.start]]:
+            continue
         times = _as_slice(steps_in_shard[steps])
         frames = tuple(steps_in_shard[steps].tolist()) if placement.sign else ()
         weights = () if placement.weights is None else tuple(placement.weights[steps].tolist())

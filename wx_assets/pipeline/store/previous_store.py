@@ -23,6 +23,7 @@ from wx_assets.pipeline.store.plan import ShardPart, Target, runs
 from wx_catalog.artifacts.manifest import Artifact
 from wx_catalog.artifacts.store import Store
 from wx_catalog.errors import WxError
+from wx_catalog.frames.shards import ShardLayout
 from wx_catalog.reuse.cache import LASTING, Cache
 
 # Existing catalogs hold the note under these words.
@@ -84,6 +85,18 @@ class PreviousStore:
             self._locations = note[_LOCATIONS]
             if assembly.recipes.computed:
                 self._keys = _saved_keys(cache, store)
+
+    def tables_of_unlinked(self, layout: ShardLayout) -> set[str]:
+        """The names of its table's segments, if it has this layout and too many shards to link.
+
+        `gc` has kept those shards. To look for each would take an append minutes on a cluster.
+        """
+        if self.store is None or self.store.is_linked or self.store.layout != layout:
+            return set()
+        try:
+            return {name for _, name in self.store.artifact.inventory.linked.values()}
+        except WxError:
+            return set()
 
     def frames_with(self, channel: str, times: NDArray[np.int64], keys: Keys) -> NDArray[np.int64]:
         """For each time of a computed channel, the frame that has the same key, or else -1."""

@@ -2,10 +2,12 @@
 
 A shard is looked up by its recipe: a hash of which source fields go where in it. The cache holds
 its name and its table rows. Its bytes are in the pool, and an entry counts only while they are.
+A segment is looked up by the keys of its frames, so the shards of an unchanged one are not planned.
 """
 
 import base64
 import json
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -13,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wx_assets.pipeline.execution.revisions import DECODING, SHARDS
+from wx_assets.pipeline.recipes.keys import Keys
 from wx_assets.pipeline.store.missing import merge_masks
 from wx_assets.pipeline.store.plan import ShardTask
 from wx_assets.pipeline.store.shard_writer import Shard
@@ -20,7 +23,7 @@ from wx_catalog.artifacts.table import decode_segment, encode_segment, row_type
 from wx_catalog.errors import WxError
 from wx_catalog.frames.shards import ShardLayout
 from wx_catalog.grids.grid import Grid
-from wx_catalog.hashing import digest
+from wx_catalog.hashing import array_digest, digest
 from wx_catalog.reuse.cache import Cache
 from wx_catalog.reuse.pool import Pool
 
@@ -33,20 +36,19 @@ class Segment:
     """A finished segment of the table, with the shards that it covers. Names are the pool's."""
 
     table: str  # The name of the file that holds its rows.
-    shards: dict[str, int]  # The size in bytes of each distinct shard.
-    order: list[str]  # The shards in order of time. Two with equal values have one name.
+    shards: list[str]  # In order of time. Two with equal values have one name.
+    sizes: list[int]  # Of each shard, in bytes.
     mask: bytes  # The points that are ever missing in them.
 
-    def to_record(self) -> dict[str, Any]:
+    def to_record(self) -> list[Any]:
         """Return what the cache stores."""
-        missing = base64.b64encode(self.mask).decode()
-        return {"table": self.table, "shards": self.shards, "order": self.order, "missing": missing}
+        return [self.table, self.shards, self.sizes, base64.b64encode(self.mask).decode()]
 
     @classmethod
-    def from_record(cls, record: dict[str, Any]) -> Self:
+    def from_record(cls, record: list[Any]) -> Self:
         """Undo `to_record`."""
-        mask = base64.b64decode(record["missing"])
-        return cls(record["table"], record["shards"], record["order"], mask)
+        table, shards, sizes, mask = record
+        return cls(table, shards, sizes, base64.b64decode(mask))
 
 
 class ShardCache:
@@ -77,17 +79,28 @@ class ShardCache:
         entry = header + shard.rows.tobytes() + shard.missing
         self._cache.put(_SHARD_TOPIC, self._recipe(task), entry)
 
-    def segment(self, tasks: list[ShardTask]) -> Segment | None:
-        """Return the segment that these tasks gave before, if the pool still holds all of it."""
-        record = self._cache.get_json(_SEGMENT_TOPIC, self._segment_key(tasks))
+    def segment(self, keys: Keys, trusted_tables: Collection[str]) -> Segment | None:
+        """Return the segment that frames with these keys gave before, if the pool still holds it.
+
+        The shards of one whose table is trusted are not looked for.
+        """
+        key = self._segment_key(keys)
+        record = self._cache.get_json(_SEGMENT_TOPIC, key)
         if record is None:
             return None
         segment = Segment.from_record(record)
-        has_shards = all(self._pool.size(name) == size for name, size in segment.shards.items())
-        return segment if has_shards and self._pool.size(segment.table) else None
+        if segment.table not in trusted_tables:
+            sizes = zip(segment.shards, segment.sizes, strict=True)
+            if any(self._pool.size(name) != size for name, size in sizes):
+                return None
+        self._cache.use_bundle(key)  # For `gc` to keep its shards' entries, which are not read.
+        return segment if self._pool.size(segment.table) else None
 
-    def add_segment(self, tasks: list[ShardTask]) -> tuple[Segment, int]:
-        """Join the rows of these tasks' finished shards. Return the segment and bytes written."""
+    def add_segment(self, tasks: list[ShardTask], keys: Keys) -> tuple[Segment, int]:
+        """Join the rows of these tasks' finished shards. Return the segment and bytes written.
+
+        `keys` are those of their frames.
+        """
         shards = [self._finished_shard(task) for task in tasks]
         table_name, content = encode_segment(np.concatenate([shard.rows for shard in shards]))
         bytes_written = 0
@@ -95,11 +108,13 @@ class ShardCache:
             bytes_written = self._pool.put(table_name, [content])
         segment = Segment(
             table=table_name,
-            shards={shard.name: shard.size for shard in shards},
-            order=[shard.name for shard in shards],
+            shards=[shard.name for shard in shards],
+            sizes=[shard.size for shard in shards],
             mask=merge_masks(shard.missing for shard in shards),
         )
-        self._cache.put_json(_SEGMENT_TOPIC, self._segment_key(tasks), segment.to_record())
+        key = self._segment_key(keys)
+        self._cache.put_bundle(key, _SHARD_TOPIC, map(self._recipe, tasks))
+        self._cache.put_json(_SEGMENT_TOPIC, key, segment.to_record())
         return segment, bytes_written
 
     def rows(self, segment: Segment) -> NDArray[Any]:
@@ -117,16 +132,13 @@ class ShardCache:
             raise WxError(f"{self._cache.root}: was changed during the build. Build again.")
         return shard
 
-    def _segment_key(self, tasks: list[ShardTask]) -> list[str]:
-        return [self._recipe(task) for task in tasks]
+    def _segment_key(self, keys: Keys) -> list[str]:
+        return [self._shared_recipe, array_digest(keys)]
 
     def _recipe(self, task: ShardTask) -> str:
         if task not in self._recipes:
             parts: list[Any] = [part.recipe for part in task.parts]
             if task.computed_key:
                 parts.append(task.computed_key)
-            recipe = digest([self._shared_recipe, parts], 32)
-            self._recipes[task] = recipe
-            # So that `gc` keeps a shard's entry, even if its segment spares it from being read.
-            self._cache.mark_used(_SHARD_TOPIC, recipe)
+            self._recipes[task] = digest([self._shared_recipe, parts], 32)
         return self._recipes[task]

@@ -8,6 +8,7 @@ previous store lacks comes from a scratch file too, or is worked out from the ot
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from math import prod
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from wx_assets.pipeline.inventory.prefetch import PlannedRead, prefetch
 from wx_assets.pipeline.inventory.source_slice import FieldInSource
 from wx_assets.pipeline.recipes.resets import ResetCheck
 from wx_assets.pipeline.recipes.time_steps import BEFORE_ANY_TERM, add_term
+from wx_assets.pipeline.stats.gathering import Gatherer
 from wx_assets.pipeline.store.computation import Computation
 from wx_assets.pipeline.store.computed_tile import ComputedTile
 from wx_assets.pipeline.store.missing import shard_mask
@@ -38,7 +40,7 @@ from wx_catalog.reuse.pool import Pool
 
 @dataclass(frozen=True)
 class Shard:
-    """A finished shard, whose bytes are in the pool."""
+    """A finished shard, whose bytes are in the pool or on their way there."""
 
     name: str  # In the pool.
     size: int  # In bytes.
@@ -46,9 +48,10 @@ class Shard:
     missing: bytes  # The mask of points that are ever missing in it.
     bytes_read: int = 0  # From local source files, as float32.
     bytes_written: int = 0
+    staged: Path | None = None  # Where its bytes are, if they have yet to be committed.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class ShardJob:
     """A shard's task, with its parts sorted by the quickest way to their fields."""
 
@@ -88,9 +91,19 @@ class ShardMaker:
     layout: ShardLayout
     weights: NDArray[np.float64]  # The grid's area weights.
     point_rows: NDArray[np.intp] | None  # The grid's `points_as_rows`.
+    direct: bool = False  # Whether shards are written past the page cache.
+    commits: bool = True  # If not, the build's `Flusher` does.
+    gatherer: Gatherer | None = None  # With one, it runs only on this process's threads.
 
     def __call__(self, job: ShardJob) -> Shard | None:
         """None if the previous store has lost a computed field, which must then be planned."""
+        try:
+            return self._make(job)
+        finally:
+            if self.gatherer:
+                self.gatherer.release(job.task.number)
+
+    def _make(self, job: ShardJob) -> Shard | None:
         shape = (job.task.steps, *self.layout.frame_shape)
         values: NDArray[np.float32] = np.ndarray(shape, np.float32, task_memory(4 * prod(shape)))
 
@@ -112,14 +125,22 @@ class ShardMaker:
         for packed in already_packed:
             rows[packed.into] = packed.rows
             stored[packed.into] = packed.stored
+        if self.gatherer:
+            self.gatherer.add(job.task.number, stored, rows)
+            self.gatherer.release(job.task.number)
 
         name = pool_name(self.layout, rows["hash"])
         size = self.pool.size(name)
-        bytes_written = 0
+        bytes_written, staged = 0, None
         if size is None or not self.layout.is_possible_size(size, job.task.steps):
-            size = bytes_written = self.pool.put(name, shard_bytes(self.layout, stored, rows))
+            content = shard_bytes(self.layout, stored, rows)
+            staged, size = self.pool.stage(content, direct=self.direct)
+            bytes_written = size
+            if self.commits:
+                self.pool.commit(staged, name)
+                staged = None
         bytes_read += sum(part.source_slice.counted_bytes(part.source_bytes) for part in direct)
-        return Shard(name, size, rows, shard_mask(values, rows), bytes_read, bytes_written)
+        return Shard(name, size, rows, shard_mask(values, rows), bytes_read, bytes_written, staged)
 
 
 def pool_name(layout: ShardLayout, hashes: NDArray[np.uint64]) -> str:

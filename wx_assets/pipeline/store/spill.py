@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from wx_assets.pipeline.execution.reading import task_memory
 from wx_assets.pipeline.inventory.prefetch import PlannedRead, prefetch
 from wx_assets.pipeline.inventory.source_slice import SourceSlice
 from wx_assets.pipeline.store.plan import runs
@@ -21,6 +22,7 @@ from wx_catalog.hashing import digest
 from wx_catalog.storage.atomic import atomic_write
 
 _TILE_BYTES = 32 << 20  # Small chunks are joined into tiles of up to this size.
+_LARGE_CHUNK_BYTES = 4 << 20  # Joining larger ones would cost a copy, and save only requests.
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Tile:
         """Decode the chunks into the file, and return the bytes read from local files."""
         box = self.box
         prefetch([PlannedRead(self.source_slice, *box)])
-        values = np.empty(self.shape, np.float32)
+        values: NDArray[np.float32] = np.ndarray(self.shape, np.float32, task_memory(self.nbytes))
         with self.source_slice.file.opened() as source:
             self.source_slice.read(source, box.steps, box.channels, values, box.rows, box.columns)
         with atomic_write(self.path, durable=False) as file:
@@ -98,7 +100,9 @@ def tiles_holding(
     subset = source_slice.subset
 
     # A tile takes as many chunks as fit: first along a row of chunks, then whole rows of them.
-    chunks_in_tile = max(_TILE_BYTES // (4 * prod(chunk_shape)), 1)
+    chunk_bytes = 4 * prod(chunk_shape)
+    stands_alone = chunk_bytes > _LARGE_CHUNK_BYTES and not source_slice.file.is_remote
+    chunks_in_tile = 1 if stands_alone else max(_TILE_BYTES // chunk_bytes, 1)
     chunks_across = len(np.unique(subset.columns // chunk_columns))
     tile_rows = chunk_rows * max(chunks_in_tile // chunks_across, 1)
     tile_columns = chunk_columns * min(chunks_in_tile, chunks_across)

@@ -7,6 +7,7 @@ values, so it does not depend on how files divide them or on what was built befo
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -41,8 +42,9 @@ from wx_assets.pipeline.store.previous_store import remember_store
 from wx_assets.pipeline.store.shard_cache import Segment, ShardCache
 from wx_assets.pipeline.store.static_recipes import StaticFields, read_static
 from wx_assets.pipeline.store.zarr_metadata import write_metadata
+from wx_catalog.artifacts.inventory import UnlinkedShards
 from wx_catalog.artifacts.manifest import Artifact, publish
-from wx_catalog.artifacts.store import AXES, MAPS, PACKING, ZARR
+from wx_catalog.artifacts.store import AXES, MAPS, PACKING, ZARR, ZARR_METADATA, shard_path
 from wx_catalog.artifacts.table import frame_hashes, segment_name, shards_in_segment
 from wx_catalog.frames.shards import ShardLayout
 from wx_catalog.hashing import array_digest, digest
@@ -50,6 +52,8 @@ from wx_catalog.regridding import REVISION as WEIGHTS
 from wx_catalog.reuse.cache import Cache
 from wx_catalog.reuse.pool import Pool
 
+# Each version of a larger store would add too many names to a file system. See `zarr_view.py`.
+MOST_LINKED_SHARDS = 1024
 _OMITTED = "omitted files"  # Ends the key of the cache entry that lists them.
 
 
@@ -71,24 +75,27 @@ def build_store(
     encoding = selection.encoding
     key = _cache_key(project, selection, fingerprints)
 
-    def warnings(origins: Origins, omitted: dict[str, Omission]) -> list[str]:
+    def with_warnings(
+        result: StageResult, origins: Origins, omitted: dict[str, Omission]
+    ) -> tuple[StageResult, Origins]:
         if refill_pool:  # It may have only some of the files.
-            return origins.notes
-        of_sources = source_warnings(selection.source, files, selection)
-        return origins.notes + of_sources + _newly_omitted(omitted, files, selection, cache)
+            return replace(result, warnings=origins.notes), origins
+        news = _newly_omitted(omitted, files, selection, cache)
+        warnings = origins.notes + source_warnings(selection.source, files, selection) + news
+        return replace(result, warnings=warnings, news=news), origins
 
     existing = None if refill_pool else _found_under(key, cache)
     if existing:
         artifact, origins = existing
         omitted = cache.get_json("stores", [*key, _OMITTED]) or {}
-        return StageResult(artifact, reused=True, warnings=warnings(origins, omitted)), origins
+        return with_warnings(StageResult(artifact, reused=True), origins, omitted)
 
     inventory = take_inventory(context, files, selection)
     assembly = assemble(inventory, selection, project)
     bytes_compared = check_overlaps(context, assembly.overlaps)
     static = read_static(assembly, cache)
-    pending = PendingShards(cache, assembly, encoding)
-    written = pending.write(context.workers)
+    pending = PendingShards(cache, assembly, encoding, checks_pool=refill_pool)
+    written = pending.write(context.workers, selection.stats)
 
     contents = _StoreContents(
         assembly, static, pending.layout, written.segments, pending.shard_cache, Pool(cache.folder)
@@ -98,6 +105,7 @@ def build_store(
         contents.identity(encoding),
         contents.write,
         contents.links(),
+        contents.unlinked,
     )
 
     notes = inventory.notes + assembly.notes + static.notes + inventory.unmatched
@@ -117,9 +125,8 @@ def build_store(
         reused,
         source_bytes_read=bytes_compared + written.bytes_read + context.take_bytes_fetched(),
         pool_bytes_written=written.bytes_written,
-        warnings=warnings(origins, omitted),
     )
-    return result, origins
+    return with_warnings(result, origins, omitted)
 
 
 def find_built_store(
@@ -184,11 +191,21 @@ class _StoreContents:
             "static": {"names": self.static.names, "values": array_digest(self.static.values)},
         }
 
+    @cached_property
+    def unlinked(self) -> UnlinkedShards | None:
+        """The list of its shards, if they are too many to link."""
+        names = self._shards()
+        if len(names) <= MOST_LINKED_SHARDS:
+            return None
+        before, _, after = shard_path(self.layout, 0).partition("/c.0")
+        sizes = [size for segment in self.segments for size in segment.sizes]
+        return UnlinkedShards(f"{before}/c.", after, "".join(names), sizes)
+
     def links(self) -> dict[str, str]:
         """For each path in the artifact that is a link, the name of its file in the pool."""
         links = {}
-        for number, name in enumerate(self._shards()):
-            links[f"{ZARR}/{self.layout.array_name}/{self.layout.shard_name(number)}"] = name
+        for number, name in enumerate([] if self.unlinked else self._shards()):
+            links[shard_path(self.layout, number)] = name
         for number, segment in enumerate(self.segments):
             links[segment_name(number)] = segment.table
         return links
@@ -208,7 +225,8 @@ class _StoreContents:
         if layout.encoder.is_lossy:
             details["largest_error"] = packing.pop("error").max(0).astype(np.float32).tolist()
             np.savez(staging / PACKING, allow_pickle=False, **packing)
-        write_metadata(staging / ZARR, self.assembly, layout, self.static, packing)
+        zarr = staging / (ZARR_METADATA if self.unlinked else ZARR)
+        write_metadata(zarr, self.assembly, layout, self.static, packing)
         np.savez(staging / AXES, allow_pickle=False, time=seconds, **grid.to_arrays(), hash=hashes)
         missing = mask_bits(merge_masks(segment.mask for segment in self.segments))
         np.savez_compressed(staging / MAPS, static=self.static.values, missing=missing)
@@ -220,7 +238,7 @@ class _StoreContents:
         """The shards' names in the pool, in order of time."""
         names = []
         for segment in self.segments:
-            names += segment.order
+            names += segment.shards
         return names
 
     def _read_table(self) -> tuple[NDArray[np.uint64], dict[str, NDArray[Any]]]:

@@ -63,21 +63,22 @@ def fill_moments(
 
 @compiled()
 def change_moments(
-    values: NDArray[Any],
-    later: NDArray[np.intp],
-    earlier: NDArray[np.intp],
+    later: NDArray[Any],
+    in_later: NDArray[np.intp],
+    earlier: NDArray[Any],
+    in_earlier: NDArray[np.intp],
     row_weights: NDArray[np.float64],
 ) -> NDArray[np.float64]:
-    """Return the weighted moments (pair, channel, 3) of `values[later] - values[earlier]`.
+    """Return the weighted moments (pair, channel, 3) of `later[in_later] - earlier[in_earlier]`.
 
-    `values` is (frame, channel, lat, lon). Where `earlier` is -1, nothing is subtracted.
+    Both arrays are (frame, channel, lat, lon). Where `in_earlier` is -1, nothing is subtracted.
     """
-    out = np.zeros((len(later), values.shape[1], 3))
-    zeros = np.zeros(values.shape[2:], values.dtype)
-    for pair in range(len(later)):
-        for channel in range(values.shape[1]):
-            after = values[later[pair], channel]
-            before = values[earlier[pair], channel] if earlier[pair] >= 0 else zeros
+    out = np.zeros((len(in_later), later.shape[1], 3))
+    zeros = np.zeros(later.shape[2:] if in_earlier.min() < 0 else (0, 0), later.dtype)
+    for pair in range(len(in_later)):
+        for channel in range(later.shape[1]):
+            after = later[in_later[pair], channel]
+            before = earlier[in_earlier[pair], channel] if in_earlier[pair] >= 0 else zeros
             origin = first_finite(after) - first_finite(before)
             weight = total = squares = 0.0
             for row, row_weight in enumerate(row_weights):

@@ -17,26 +17,27 @@ def fill_point_moments(
     fields: NDArray[np.float32], weights: NDArray[np.float64], out: NDArray[np.float64]
 ) -> None:
     """Do what `fill_moments` does, for `fields` (field, 1, point) and `weights` (point,)."""
-    later = np.arange(len(fields))
+    each = np.arange(len(fields))
     nothing = np.full(len(fields), -1)
     for weighting, of_points in enumerate((np.ones(len(weights)), weights)):
-        out[:, weighting] = point_change_moments(fields, later, nothing, of_points)[:, 0]
+        out[:, weighting] = point_change_moments(fields, each, fields, nothing, of_points)[:, 0]
 
 
 @compiled(uses=[moments])
 def point_change_moments(
-    values: NDArray[Any],
-    later: NDArray[np.intp],
-    earlier: NDArray[np.intp],
+    later: NDArray[Any],
+    in_later: NDArray[np.intp],
+    earlier: NDArray[Any],
+    in_earlier: NDArray[np.intp],
     weights: NDArray[np.float64],
 ) -> NDArray[np.float64]:
-    """Do what `change_moments` does, for `values` (frame, channel, point) and their `weights`."""
-    out = np.zeros((len(later), values.shape[1], 3))
-    zeros = np.zeros(values.shape[2], values.dtype)
-    for pair in range(len(later)):
-        for channel in range(values.shape[1]):
-            after = values[later[pair], channel]
-            before = values[earlier[pair], channel] if earlier[pair] >= 0 else zeros
+    """Do what `change_moments` does, for arrays (frame, channel, point) and their `weights`."""
+    out = np.zeros((len(in_later), later.shape[1], 3))
+    zeros = np.zeros(later.shape[2] if in_earlier.min() < 0 else 0, later.dtype)
+    for pair in range(len(in_later)):
+        for channel in range(later.shape[1]):
+            after = later[in_later[pair], channel]
+            before = earlier[in_earlier[pair], channel] if in_earlier[pair] >= 0 else zeros
             origin = first_finite(after) - first_finite(before)
             weight, total, squares = _weighted_sums(after, before, origin, weights)
             put_moments(weight, total, squares, origin, out[pair, channel])

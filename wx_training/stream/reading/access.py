@@ -125,8 +125,7 @@ def _frame_bytes(store: Store, channels: int) -> float:
     chunk_count = min(channels, layout.chunks_per_step)
     if layout.encoder.has_fixed_size:
         return layout.chunk_pitch * chunk_count
-    files = store.artifact.inventory.linked
-    all_bytes = sum(size for name, (size, _) in files.items() if name.startswith(ZARR))
+    all_bytes = store.artifact.inventory.pooled_bytes(ZARR)
     return all_bytes * chunk_count / (len(store.times) * layout.chunks_per_step)
 
 

@@ -72,7 +72,7 @@ class KernelReader:
         numbers = np.array(channels) // layout.chunk_channels
         if verify == chunks.FIRST and not self._kernel_store.verified[frame, numbers].all():
             return None
-        return self._folder / layout.shard_name(frame // layout.steps)
+        return self._folder / self.store.shard_name(frame // layout.steps)
 
     def read(
         self,
@@ -229,7 +229,7 @@ def _kernel_store(store: Store, verify: int, access: int, caching: Caching) -> K
     layout = store.layout
     shard_count = store.artifact.details["shards"]
     folder = (kernel_folder(store) or Path()).absolute()
-    paths = [os.fsencode(f"{folder}/{layout.shard_name(shard)}") for shard in range(shard_count)]
+    paths = [os.fsencode(f"{folder}/{store.shard_name(shard)}") for shard in range(shard_count)]
     c_strings = np.array(paths, f"S{len(paths[-1]) + 1}")  # A zero ends each.
     return KernelStore(
         shard_paths=c_strings.view(np.uint8).reshape(shard_count, -1),
