@@ -1,4 +1,4 @@
-"""A build beside `cp`, xarray with Dask and anemoi-datasets, and as it grows."""
+"""A build beside `cp`, bare decoding, xarray with Dask and anemoi-datasets, and as it grows."""
 
 import argparse
 import json
@@ -12,32 +12,23 @@ from collections import defaultdict
 from pathlib import Path
 
 import dagster as dg
-import h5py
 import numpy as np
 
-from benchmarks.workloads import WORKLOADS, blocks, times, touch_memory
+from benchmarks.archives import MODULUS_FILES, STEPS, WRITERS, write_hdf5, write_small_files
+from benchmarks.workloads import WORKLOADS, times, touch_memory
 from wx_assets import load_definitions
 from wx_assets.defs.instance import open_instance
 from wx_training.bench import limits
 
-CASES = ["first", "growth", "many"]
-MODULUS_FILES = 4
-
-
-def write_archive(folder, shape, first=0, files=MODULUS_FILES):
-    """Contiguous yearly-style HDF5 with random values, from step `first` on."""
-    (folder / "data").mkdir(parents=True, exist_ok=True)
-    config = {"datasets": {"era5": {"source": "data", "splits": {"train": [None, None]}}}}
-    (folder / "wx.yaml").write_text(json.dumps(config))
-    random = np.random.default_rng(first)
-    stamps = times(first + shape[0]).astype(np.float64)
-    for steps in np.array_split(np.arange(first, first + shape[0]), files):
-        with h5py.File(folder / f"data/part{steps[0]:07}.h5", "w") as file:
-            file["timestamp"] = stamps[steps]
-            fields = file.create_dataset("fields", (len(steps), *shape[1:]), np.float32)
-            for span in blocks(fields.shape):
-                fields[span] = random.random((span.stop - span.start, *shape[1:]), np.float32)
-    os.sync()
+CASES = ["first", "growth", "daily"]
+CONTENDERS = {
+    "large": ["cp", "wx", "xarray", "anemoi"],
+    "small": ["cp", "wx", "xarray", "anemoi"],
+    "netcdf": ["decode", "wx", "xarray", "anemoi"],
+    "grib": ["decode", "wx", "xarray", "anemoi"],
+    "files": ["decode", "wx"],
+}
+WX = [sys.executable, "-c", "from wx_assets.cli import main; main()"]
 
 
 def run(name, folder, options, *, fresh=True):
@@ -47,88 +38,113 @@ def run(name, folder, options, *, fresh=True):
     os.sync()
     touch_memory()
     if fresh:
-        limits.read_rate(list(folder.glob("netcdf/*" if name == "anemoi" else "data/*")))
+        limits.read_rate([*folder.glob("data/*"), *folder.glob("netcdf/*")])
     python = options.anemoi_python if name == "anemoi" else sys.executable
-    command = [python, "-m", "benchmarks.builders", name, folder]
-    output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
-    return json.loads(output.splitlines()[-1])
+    command = ["timeout", str(options.patience), python, "-m", "benchmarks.builders", name, folder]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode == 124:
+        return {"seconds": np.inf, "cpu": np.inf, "peak": 0}
+    if done.returncode:
+        sys.exit(done.stderr)
+    return json.loads(done.stdout.splitlines()[-1])
 
 
 def show(title, runs):
     seconds = [each["seconds"] for each in runs]
+    median, cpu = statistics.median(seconds), statistics.median(each["cpu"] for each in runs)
     spread, peak = f"{min(seconds):.2f} to {max(seconds):.2f}", max(r["peak"] for r in runs) / 1e6
-    print(f"  {title:10} {statistics.median(seconds):7.2f} s ({spread}) {peak:6.0f} MB", flush=True)
-    return statistics.median(seconds)
+    print(f"  {title:10} {median:7.2f} s ({spread}) {cpu:6.1f} s of CPU {peak:6.0f} MB", flush=True)
+    return median
 
 
 def first(options):
     for name in options.workloads:
-        write_archive(folder := options.data / name, WORKLOADS[name].shape)
+        folder = options.data / name
+        if not (folder / "wx.yaml").exists():
+            WRITERS[name](folder)
+        contenders = [each for each in CONTENDERS[name] if each not in options.without]
         runs = defaultdict(list)
         for _ in range(options.rounds):
-            for contender in ("cp", "wx", "xarray"):
-                runs[contender].append(run(contender, folder, options))
-        if options.anemoi_python:
-            run("to_netcdf", folder, options)
+            for contender in contenders:
+                if contender != "anemoi":
+                    runs[contender].append(run(contender, folder, options))
+        if "anemoi" in contenders:  # Once, as it is slow.
+            (folder / "period.json").write_text(
+                json.dumps(times(STEPS[name])[[0, -1]].astype(str).tolist())
+            )
+            if name in WORKLOADS:
+                run("to_netcdf", folder, options)
             runs["anemoi"].append(run("anemoi", folder, options))
-        print(f"\n{name}: a first build, median (least to most) and peak resident memory")
+        print(f"\n{name}: a first build, median (least to most), and the largest process")
         took = {contender: show(contender, each) for contender, each in runs.items()}
-        of_copy, lead = took["wx"] / took["cp"], took["xarray"] / took["wx"]
-        print(f"  wx: {of_copy:.2f}x cp, {lead:.1f}x as fast as xarray")
-        shutil.rmtree(folder)
+        for other in took.keys() - {"wx"} if "wx" in took else ():
+            print(f"  wx takes {took['wx'] / took[other]:.2f} of the time of {other}")
+        for output in ("catalog", "out", "netcdf"):
+            shutil.rmtree(folder / output, ignore_errors=True)
 
 
 def growth(options):
-    for name in options.workloads:
+    for name in [name for name in options.workloads if name in WORKLOADS]:
         steps, *frame = WORKLOADS[name].shape
         for factor in options.factors:
-            shape, folder = (round(factor * steps), *frame), options.data / name
-            write_archive(folder, shape, files=round(MODULUS_FILES * factor) or 1)
+            shape, folder = (round(factor * steps), *frame), options.data / "growing"
+            write_hdf5(folder, shape, files=round(MODULUS_FILES * factor) or 1)
             size, more = 4e-9 * np.prod(shape), max(round(shape[0] / 100), 1)
             print(f"\n{name}, {size:.1f} GB")
-            full = show(
-                "build",
-                [run("wx", folder, options) for _ in range(options.rounds if size < 10 else 1)],
-            )
+            full = show("build", [run("wx", folder, options)])
             appends = []
             for number in range(options.rounds):
-                write_archive(folder, (more, *frame), shape[0] + number * more, files=1)
+                write_hdf5(folder, (more, *frame), shape[0] + number * more, files=1)
                 appends.append(run("wx", folder, options, fresh=False))
             share = show(f"append {more}", appends) / full
             print(f"  {full / size:.2f} s a GB; appending 1% costs {share:.1%}")
             shutil.rmtree(folder)
 
 
-def many(options):
-    write_archive(folder := options.data / "many", (20_000, 2, 8, 16), files=20_000)
-    command = [sys.executable, "-c", "from wx_assets.cli import main; main()", "build"]
-    print("\n20,000 files: the whole `wx build`, with start-up")
-    for title in ("first", *["no-op"] * options.rounds, "one more"):
-        if title == "one more":
-            write_archive(folder, (1, 2, 8, 16), 20_000, files=1)
+def time_command(title, folder, command, rounds=1):
+    seconds = []
+    for _ in range(rounds):
         started = time.perf_counter()
-        subprocess.run(command, cwd=folder, check=True, capture_output=True)
-        print(f"  {title:10} {time.perf_counter() - started:7.2f} s", flush=True)
-    sensor = load_definitions(folder / "wx.yaml").resolve_sensor_def("watch_era5")
-    with open_instance(folder.absolute() / "catalog") as instance:
-        started = time.perf_counter()
-        reason = sensor.evaluate_tick(dg.build_sensor_context(instance)).skip_message
-        print(f"  {'a tick':10} {time.perf_counter() - started:7.2f} s  ({reason})")
-    shutil.rmtree(folder)
+        subprocess.run([*WX, command], cwd=folder, check=True, capture_output=True)
+        seconds.append(time.perf_counter() - started)
+    print(f"  {title:24} {statistics.median(seconds):7.2f} s", flush=True)
+
+
+def daily(options):
+    folder = options.data / "daily"
+    for count in (20, 20_000):
+        if count < 100:
+            write_small_files(folder, count)
+        else:
+            write_hdf5(folder, (count, 2, 8, 16), files=count)
+        print(f"\n{count:,} files: whole commands, with start-up")
+        time_command("a first build", folder, "build")
+        time_command("build with nothing to do", folder, "build", options.rounds)
+        time_command("status", folder, "status", options.rounds)
+        time_command("--help", folder, "--help", options.rounds)
+        if count < 100:
+            write_small_files(folder, 1, count)
+        else:
+            write_hdf5(folder, (1, 2, 8, 16), count, files=1)
+        time_command("build with one more file", folder, "build")
+        sensor = load_definitions(folder / "wx.yaml").resolve_sensor_def("watch_era5")
+        with open_instance(folder.absolute() / "catalog") as instance:
+            started = time.perf_counter()
+            sensor.evaluate_tick(dg.build_sensor_context(instance))
+            print(f"  {'a tick of the sensor':24} {time.perf_counter() - started:7.2f} s")
+        shutil.rmtree(folder)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=Path(".bench/build"), help="needs 70 GB")
     parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES)
-    parser.add_argument(
-        "--workloads", nargs="+", choices=["large", "small"], default=["large", "small"]
-    )
-    parser.add_argument(
-        "--factors", nargs="+", type=float, default=[1, 10], help="sizes to grow to"
-    )
+    parser.add_argument("--workloads", nargs="+", choices=list(WRITERS), default=list(WRITERS))
+    parser.add_argument("--without", nargs="+", default=[], help="contenders to leave out")
+    parser.add_argument("--factors", nargs="+", type=float, default=[1, 5], help="sizes to grow to")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--anemoi-python", default=".bench/anemoi/bin/python", help="'' to skip")
+    parser.add_argument("--patience", type=int, default=120, help="seconds for a contender")
+    parser.add_argument("--anemoi-python", default=".bench/anemoi/bin/python")
     options = parser.parse_args()
     for case in options.cases:
         globals()[case](options)

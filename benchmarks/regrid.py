@@ -154,6 +154,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=Path(".bench"), help="needs 7 GB")
     parser.add_argument("--steps", type=int, default=WORKLOADS["large"].shape[0])
+    parser.add_argument("--patience", type=int, default=120, help="seconds for a build")
     parser.add_argument("--rounds", type=int, default=3, help="0 only writes the data")
     options = parser.parse_args()
     root = options.data.absolute() / f"regrid-{options.steps}"

@@ -64,14 +64,14 @@ def times(count):
     return START + STEP * np.arange(count)
 
 
-def packed_frames(shape):
+def packed_frames(shape, seed=0):
     """Yield frames (channel, lat, lon) that compress as ERA5's temperature does on such a grid.
 
     Each channel is a random field with the atmosphere's spectrum, which drifts east. It is packed
     into 16 bits from its own reference value, as in GRIB.
     """
     steps, channels, height, width = shape
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     wavenumber = np.hypot(
         np.fft.fftfreq(height, 1 / height)[:, None], np.arange(width // 2 + 1) / 2
     )
