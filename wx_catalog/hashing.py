@@ -32,3 +32,11 @@ def file_hash(path: Path) -> str:
     """Hash a local file's bytes with XXH3-128."""
     with path.open("rb", buffering=0) as file:
         return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
+
+
+def hash_if_readable(path: Path) -> str | None:
+    """A file's hash, or None if there is no ordinary file that can be read."""
+    try:
+        return file_hash(path) if path.is_file() else None
+    except OSError:
+        return None

@@ -24,7 +24,7 @@ from wx_catalog.artifacts.manifest import MANIFEST
 from wx_catalog.artifacts.provenance import RECEIVED, read_record
 from wx_catalog.artifacts.statistics import MODULUS_FILES, MODULUS_STRIDE_FILES
 from wx_catalog.errors import WxError
-from wx_catalog.hashing import digest, file_hash
+from wx_catalog.hashing import digest, hash_if_readable
 from wx_catalog.reuse.cache import LASTING, Cache
 from wx_catalog.storage.locks import lock_warnings
 
@@ -152,7 +152,7 @@ def side_file_hashes(
     events = {}
     for event in config.events.values():
         if isinstance(event, EventFile):
-            events[event.csv] = _hash_if_readable(project.resolve_path(event.csv))
+            events[event.csv] = hash_if_readable(project.resolve_path(event.csv))
 
     stats, borrowed = config.stats, {}
     if stats.folder:
@@ -161,16 +161,9 @@ def side_file_hashes(
             stems += [f"{stem}{stride}" for stride in stats.strides]
         for stem in stems:
             label = f"{stats.folder}/{stem}.npy"
-            borrowed[label] = _hash_if_readable(project.resolve_path(label))
+            borrowed[label] = hash_if_readable(project.resolve_path(label))
     if stats.version:
         with suppress(WxError):
             lender = project.folder(stats.dataset or dataset)
             borrowed[stats.version] = lender.resolve(stats.version)
     return {"events": events, "stats": borrowed} | referred_hashes(project, config)
-
-
-def _hash_if_readable(path: Path) -> str | None:
-    try:
-        return file_hash(path)
-    except OSError:
-        return None

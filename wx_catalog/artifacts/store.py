@@ -178,7 +178,7 @@ class Store:
         return chunks
 
     def stored_pieces(
-        self, frames: Sequence[int], channels: Sequence[int], on_frame: FrameCallback | None = None
+        self, frames: Sequence[int], channels: Sequence[int]
     ) -> Iterator[StoredPiece]:
         """Yield what `read_stored` gives, in pieces to convert while they are in the core's cache.
 
@@ -197,7 +197,7 @@ class Store:
                 piece_frames, piece_channels = frames[frame_span], channels[channel_span]
                 shape = (len(piece_frames), len(piece_channels), layout.height, layout.width)
                 values = _thread_scratch(shape, layout.dtype)
-                self.read_stored(piece_frames, piece_channels, values, on_frame)
+                self.read_stored(piece_frames, piece_channels, values)
                 yield StoredPiece(frame_span, channel_span, values)
 
     def retry_reads(

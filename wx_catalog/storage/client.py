@@ -5,6 +5,9 @@ from typing import NamedTuple, Protocol
 
 from wx_catalog.storage.status import Entries, FileStatus
 
+CONNECT_SECONDS = 10
+SILENCE_SECONDS = 60  # A request fails when a server has sent nothing for so long.
+
 Receiver = Callable[[int, bytes], None]  # Takes a position in a file, and the bytes from there.
 
 

@@ -20,10 +20,8 @@ from functools import cache
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from wx_catalog.storage.client import PlainRequest
+from wx_catalog.storage.client import CONNECT_SECONDS, SILENCE_SECONDS, PlainRequest
 
-_CONNECT_SECONDS = 10
-_SILENCE_SECONDS = 60
 _MAX_HEAD_BYTES = 16 << 10
 _PASSING_FAULTS = (500, 502)
 _TOO_MANY_REQUESTS = 429
@@ -155,14 +153,14 @@ def _size_of_range(head: bytes, code: int, start: int) -> int:
 
 
 def _connect(endpoint: _Endpoint) -> socket.socket:
-    connection = socket.create_connection((endpoint.host, endpoint.port), _CONNECT_SECONDS)
+    connection = socket.create_connection((endpoint.host, endpoint.port), CONNECT_SECONDS)
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     if endpoint.is_secure:
-        connection.settimeout(_SILENCE_SECONDS)
+        connection.settimeout(SILENCE_SECONDS)
         return _tls_context().wrap_socket(connection, server_hostname=endpoint.host)
     # With the system's timeout, one call receives a whole body. Python's takes two for each part.
     connection.settimeout(None)
-    timeout = struct.pack("ll", _SILENCE_SECONDS, 0)
+    timeout = struct.pack("ll", SILENCE_SECONDS, 0)
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, timeout)
     return connection
 

@@ -20,12 +20,10 @@ from http.client import responses
 import requests
 
 from wx_catalog.storage.address import Address
-from wx_catalog.storage.client import Listing, PlainRequest, Receiver
+from wx_catalog.storage.client import CONNECT_SECONDS, SILENCE_SECONDS, Listing, PlainRequest, Receiver
 from wx_catalog.storage.index_page import FolderIndex
 from wx_catalog.storage.status import FileStatus
 
-_CONNECT_SECONDS = 10
-_SILENCE_SECONDS = 60
 _MAX_SKIPPED_BYTES = 256 << 20  # To reach a range, on a server that sends only whole files.
 _MAX_PAGE_BYTES = 64 << 20
 _MAX_PAGES = 2000
@@ -220,7 +218,7 @@ class WebClient:
                 headers=headers,
                 auth=login if any(login) else None,  # ~/.netrc would otherwise overrule it.
                 stream=True,
-                timeout=(_CONNECT_SECONDS, _SILENCE_SECONDS),
+                timeout=(CONNECT_SECONDS, SILENCE_SECONDS),
             ) as reply:
                 _check_status_code(reply)
                 _check_tells_length(reply)

@@ -10,7 +10,7 @@ from wx_catalog.artifacts.folder import DatasetFolder
 from wx_catalog.artifacts.pins import pins
 from wx_catalog.artifacts.provenance import read_record, source_files_of
 from wx_catalog.errors import WxError, listing
-from wx_catalog.hashing import file_hash
+from wx_catalog.hashing import hash_if_readable
 from wx_catalog.storage.address import public_address
 
 
@@ -46,7 +46,7 @@ class _FileSearch:
     def __init__(self, root: Path, path: Path) -> None:
         self._root = root
         self._real_path = Path(os.path.realpath(path))
-        self._hash = _hash_if_readable(path)
+        self._hash = hash_if_readable(path)
         self.labels_seen: dict[str, bool] = {}  # For each, whether it is at or under the path.
 
     def trace(self, folder: DatasetFolder) -> FileTrace:
@@ -91,13 +91,6 @@ class _FileSearch:
 def _record_names(folder: DatasetFolder, pinned: dict[str, dict[str, Any]]) -> list[str]:
     """The builds of a dataset, newest first."""
     return sorted({*folder.record_names(), *(pin["record"] for pin in pinned.values())})[::-1]
-
-
-def _hash_if_readable(path: Path) -> str | None:
-    try:
-        return file_hash(path) if path.is_file() else None
-    except OSError:
-        return None
 
 
 def _compare_content(recorded_hash: str, current_hash: str | None) -> str:

@@ -6,7 +6,7 @@ Each table holds the units of one kind of quantity, under their `plain_spelling`
 import re
 from typing import NamedTuple
 
-GRAVITY = 9.80665  # Metres a second squared.
+from wx_assets.formulas.meteorology import GRAVITY
 
 
 class Unit(NamedTuple):
