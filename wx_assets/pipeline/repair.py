@@ -21,7 +21,7 @@ from wx_catalog.artifacts.provenance import (
     record_of,
     source_files_of,
 )
-from wx_catalog.artifacts.zarr_view import views_of
+from wx_catalog.artifacts.zarr_view import remove_views
 from wx_catalog.errors import REPAIR, WxError
 from wx_catalog.reuse.pool import Pool
 from wx_catalog.storage.address import Address, public_address
@@ -112,8 +112,8 @@ def _discard_damaged_files(folder: DatasetFolder, damage: list[Damage]) -> None:
         for artifact in {file.artifact for file in damage}:
             if artifact and artifact.parent.name == "climatology":  # It is made again on demand.
                 remove_tree(artifact)
-        if any(file.pool_name for file in damage) and views_of(folder).exists():
-            remove_tree(views_of(folder))  # They link to the damaged files.
+        if any(file.pool_name for file in damage):
+            remove_views(folder)
 
 
 def _replace_in_pool(folder: DatasetFolder, pool_name: str, damaged_paths: set[Path]) -> None:

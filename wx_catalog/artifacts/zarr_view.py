@@ -13,12 +13,18 @@ from wx_catalog.artifacts.manifest import Artifact
 from wx_catalog.artifacts.store import ZARR, ZARR_METADATA
 from wx_catalog.reuse.pool import Pool
 from wx_catalog.runtime.progress import progress
-from wx_catalog.storage.atomic import explaining_write_faults, sync, temporary_beside
+from wx_catalog.storage.atomic import explaining_write_faults, remove_tree, sync, temporary_beside
 
 
 def views_of(folder: DatasetFolder) -> Path:
     """The folder that holds a dataset's views, each under its store's version."""
     return folder.results.path / "views"
+
+
+def remove_views(folder: DatasetFolder) -> None:
+    """Call this before a damaged shard is replaced, as a view's hard link would keep the damage."""
+    if views_of(folder).exists():
+        remove_tree(views_of(folder))
 
 
 def zarr_view(folder: DatasetFolder, store: Artifact) -> Path:

@@ -20,7 +20,13 @@ from http.client import responses
 import requests
 
 from wx_catalog.storage.address import Address
-from wx_catalog.storage.client import CONNECT_SECONDS, SILENCE_SECONDS, Listing, PlainRequest, Receiver
+from wx_catalog.storage.client import (
+    CONNECT_SECONDS,
+    SILENCE_SECONDS,
+    Listing,
+    PlainRequest,
+    Receiver,
+)
 from wx_catalog.storage.index_page import FolderIndex
 from wx_catalog.storage.status import FileStatus
 

@@ -5,6 +5,7 @@ a copy which was killed finds them again.
 """
 
 import shutil
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -15,6 +16,7 @@ from wx_catalog.artifacts.folder import DatasetFolder
 from wx_catalog.artifacts.manifest import Artifact, put_in_place, read_document
 from wx_catalog.artifacts.pins import PIN
 from wx_catalog.artifacts.provenance import RECEIVED
+from wx_catalog.artifacts.zarr_view import remove_views
 from wx_catalog.errors import WxError
 from wx_catalog.reuse.pool import Pool
 from wx_catalog.storage.atomic import (
@@ -45,6 +47,7 @@ class FolderDestination:
         self._pool = Pool(folder)
         self._title = title
         self._repair = repair
+        self._views_lock = threading.Lock()
 
     @contextmanager
     def receiving(self) -> Iterator[None]:
@@ -140,7 +143,11 @@ class FolderDestination:
             return 0
         if file.is_intact_at(LocalPath(self._pool.path(file.hash))):
             return 0
-        return self._pool.put(file.hash, [memoryview(file.read())])
+        content = file.read()
+        if size is not None:
+            with self._views_lock:
+                remove_views(self._folder)
+        return self._pool.put(file.hash, [memoryview(content)])
 
     def _stage(self, file: ListedFile, path: Path, earlier: Path) -> int:
         """Put a file at `path`, from there or from an `earlier` copy if that is intact."""

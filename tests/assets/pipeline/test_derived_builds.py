@@ -1,10 +1,14 @@
 """`derive`, `convert` and `hold` in a build, against NumPy and xarray."""
 
+from concurrent.futures import Future
+from functools import partialmethod
+
 import numpy as np
 import pytest
 import xarray as xr
 from archives import assert_holds, weather, write_netcdf
 
+from wx_assets.pipeline.execution import workers
 from wx_assets.pipeline.status import status
 from wx_catalog.artifacts.provenance import record_of
 from wx_training import WxError
@@ -81,6 +85,21 @@ def test_a_damaged_previous_store_is_not_copied_from(site, short_shards, truth):
     shard.chmod(0o644)
     shard.write_bytes(bytes(shard.stat().st_size))
     ds = site.built(channels=["x", "y"], derive={"x": "a + b", "y": "3 * c"})
+    np.testing.assert_array_equal(channel(ds, "x"), truth[:, 0] + truth[:, 1])
+
+
+def test_shards_that_are_made_again_do_not_wait_for_each_other(
+    site, short_shards, truth, monkeypatch
+):
+    old = site.built(channels=["x", "y"], derive={"x": "a + b", "y": "2 * c"})
+    for shard in (old.store_path / "fields").glob("c.*"):
+        shard.chmod(0o644)
+        shard.write_bytes(bytes(shard.stat().st_size))
+    as_completed = workers._as_completed
+    monkeypatch.setattr(workers, "_as_completed", lambda *args: list(as_completed(*args))[::-1])
+    monkeypatch.setattr(Future, "result", partialmethod(Future.result, timeout=20))
+    changed = {"x": "a + b", "y": "3 * c"}
+    ds = site.built(channels=["x", "y"], derive=changed, executor={"workers": 1})
     np.testing.assert_array_equal(channel(ds, "x"), truth[:, 0] + truth[:, 1])
 
 

@@ -115,6 +115,19 @@ def test_damage_is_named_in_every_version_and_repaired(many, fault):
     assert_holds(many.open(version="old"), TRUTH[:121])
 
 
+def test_a_pull_that_repairs_a_shard_also_mends_the_plain_zarr(many):
+    backup = str(many.root / "backup")
+    many.command_json("push", backup)
+    ds = many.open()
+    view = ds.store_path
+    many.command_json("pull", backup, "--repair")
+    assert view.exists()  # Another tool may be reading it.
+    shard = artifacts_of(ds).store.shard_location(6).local_path
+    shard.write_bytes(b"?" + shard.read_bytes()[1:])
+    many.command_json("pull", backup, "--repair")
+    assert (ds.store_path / "fields" / "c.3.0.0.0").read_bytes() == shard.read_bytes()
+
+
 @pytest.mark.integration
 def test_it_is_pushed_streamed_and_pulled(many, cloud, tmp_path):
     at_first = many.command_json("push", "gs://b/c")["era5"]["bytes_sent"]

@@ -144,5 +144,5 @@ def _as_completed(
             for future in wait(submitted, return_when=FIRST_COMPLETED).done:
                 yield submitted.pop(future), future
     finally:
-        for future in submitted:
+        for future in reversed(submitted):  # A task that starts may wait for those before it.
             future.cancel()

@@ -193,7 +193,9 @@ class PendingShards:
         bytes_read = bytes_written = 0
         waiting = self._jobs
         while waiting:
-            planned = map(self._with_computations, waiting)
+            # A shard waits for the statistics of the one before it, which must so start first.
+            in_order = sorted(waiting, key=lambda job: job.task.number)
+            planned = map(self._with_computations, in_order)
             waiting = []
             for jobs in scratch.prepared(planned, lambda job: job.scratch_files):
                 load = self._workload(jobs)
