@@ -15,6 +15,7 @@ from wx_assets.pipeline.build import BuildRequest, build_dataset
 from wx_assets.pipeline.inputs import list_source_files
 from wx_catalog.artifacts.folder import DatasetFolder
 from wx_catalog.artifacts.manifest import Artifact
+from wx_catalog.artifacts.pool import Pool
 from wx_catalog.artifacts.provenance import (
     purge_secrets,
     read_record_as_written,
@@ -23,7 +24,6 @@ from wx_catalog.artifacts.provenance import (
 )
 from wx_catalog.artifacts.zarr_view import remove_views
 from wx_catalog.errors import REPAIR, WxError
-from wx_catalog.reuse.pool import Pool
 from wx_catalog.storage.address import Address, public_address
 from wx_catalog.storage.atomic import remove_tree, sync, temporary_beside
 from wx_catalog.storage.locks import locked

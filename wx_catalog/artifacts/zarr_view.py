@@ -10,8 +10,8 @@ from pathlib import Path
 
 from wx_catalog.artifacts.folder import DatasetFolder
 from wx_catalog.artifacts.manifest import Artifact
+from wx_catalog.artifacts.pool import Pool
 from wx_catalog.artifacts.store import ZARR, ZARR_METADATA
-from wx_catalog.reuse.pool import Pool
 from wx_catalog.runtime.progress import progress
 from wx_catalog.storage.atomic import explaining_write_faults, remove_tree, sync, temporary_beside
 

@@ -1,1 +1,1 @@
-"""What lets a build redo only what changed: its cache, the pool of shards, and claims."""
+"""What lets a build redo only what changed: its cache, and claims."""

@@ -15,10 +15,10 @@ from pathlib import Path
 from wx_catalog.artifacts.folder import DatasetFolder
 from wx_catalog.artifacts.manifest import Artifact, put_in_place, read_document
 from wx_catalog.artifacts.pins import PIN
+from wx_catalog.artifacts.pool import Pool
 from wx_catalog.artifacts.provenance import RECEIVED
 from wx_catalog.artifacts.zarr_view import remove_views
 from wx_catalog.errors import WxError
-from wx_catalog.reuse.pool import Pool
 from wx_catalog.storage.atomic import (
     TEMPORARY_PREFIX,
     atomic_write,

@@ -25,13 +25,13 @@ from wx_catalog.artifacts.manifest import (
     read_document,
 )
 from wx_catalog.artifacts.pins import pins
+from wx_catalog.artifacts.pool import Pool
 from wx_catalog.artifacts.provenance import read_record
 from wx_catalog.artifacts.store import ZARR
 from wx_catalog.artifacts.table import field_hashes, read_segment, stored_hashes
 from wx_catalog.errors import WxError
 from wx_catalog.frames.shards import DamagedShardError, ShardLayout, check_index, read_chunk
 from wx_catalog.hashing import file_hash
-from wx_catalog.reuse.pool import Pool
 from wx_catalog.runtime.machine import usable_cores
 from wx_catalog.runtime.progress import progress
 
@@ -134,7 +134,7 @@ def find_damage(folder: DatasetFolder, threads: int | None = None) -> tuple[list
 
     distinct_files = [next(iter(same_file.values())) for same_file in links.values()]
     same_as = dict(zip(distinct_files, links.values(), strict=True))
-    unlinked = _UnlinkedShards(with_unlinked_shards, pool)
+    unlinked = _PoolCheck(with_unlinked_shards, pool)
     total = sum(file.size for file in distinct_files) + unlinked.bytes
     for file, cause in _run_checks(chain(distinct_files, unlinked.files()), total, threads):
         holders = same_as[file].values() if file in same_as else unlinked.holders(file)
@@ -244,7 +244,7 @@ def _expected_files(artifact: Artifact, pool: Pool) -> Iterator[_ExpectedFile]:
         yield replace(link, path=pool.path(pool_name), artifact=None)
 
 
-class _UnlinkedShards:
+class _PoolCheck:
     """The shards of stores that link none. They may be millions, so each is listed in its turn."""
 
     def __init__(self, stores: list[Artifact], pool: Pool) -> None:

@@ -17,11 +17,11 @@ from typing import Any
 from wx_catalog.artifacts.folder import DATA_ASSETS, DatasetFolder
 from wx_catalog.artifacts.manifest import Artifact
 from wx_catalog.artifacts.pins import pins
+from wx_catalog.artifacts.pool import Pool
 from wx_catalog.artifacts.provenance import RECEIVED, read_record
 from wx_catalog.artifacts.zarr_view import views_of
 from wx_catalog.reuse.cache import LASTING, Cache
 from wx_catalog.reuse.claims import ArtifactId, claimed_artifacts
-from wx_catalog.reuse.pool import Pool
 from wx_catalog.runtime.progress import progress
 from wx_catalog.storage.atomic import TEMPORARY_PREFIX, remove_tree
 from wx_catalog.storage.locks import locked

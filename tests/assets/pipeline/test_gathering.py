@@ -104,5 +104,5 @@ def test_shards_that_bypass_the_page_cache_have_the_same_bytes(site, monkeypatch
     if not pending_shards.Pool(site.folder).takes_direct_writes():
         pytest.skip("this file system has no direct writes")
     monkeypatch.setattr(pending_shards, "_BYTES_WORTH_CACHING", 0)
-    monkeypatch.setattr("wx_catalog.reuse.pool._BYTES_PER_WRITE", 8192)
+    monkeypatch.setattr("wx_catalog.artifacts.pool._BYTES_PER_WRITE", 8192)
     assert pool_after_a_build() == buffered

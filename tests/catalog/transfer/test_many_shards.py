@@ -12,7 +12,7 @@ from archives import assert_holds, frames_at, weather, write_netcdf
 from wx_assets.pipeline.store import pending_shards
 from wx_catalog.artifacts.dataset import artifacts_of
 from wx_catalog.artifacts.inventory import Inventory, UnlinkedShards
-from wx_catalog.reuse.pool import Pool
+from wx_catalog.artifacts.pool import Pool
 from wx_catalog.upkeep.tags import set_tag
 from wx_training import Stream, WxError, open_dataset
 

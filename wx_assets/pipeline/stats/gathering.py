@@ -107,7 +107,7 @@ class Gatherer:
             for number, channels in enumerate(self._groups):
                 group = slice(channels.start, channels.stop)
                 values = to_physical(self._layout, stored[:, group], rows[:, group])
-                piece = _Piece(first, values, channels)
+                piece = _GroupValues(first, values, channels)
                 self._add_piece(
                     shard, piece, from_before[number] if from_before else None, handovers[number]
                 )
@@ -138,7 +138,7 @@ class Gatherer:
     def _add_piece(
         self,
         shard: int,
-        piece: "_Piece",
+        piece: "_GroupValues",
         from_before: Future[_Handover | None] | None,
         to_next: Future[_Handover | None],
     ) -> None:
@@ -167,7 +167,11 @@ class Gatherer:
             to_next.set_result(_Handover(tally, piece.last(self._reach, earlier)))
 
     def _add_to_block(
-        self, block: CalendarBlock, begun: Tally | None, piece: "_Piece", earlier: EarlierFrames
+        self,
+        block: CalendarBlock,
+        begun: Tally | None,
+        piece: "_GroupValues",
+        earlier: EarlierFrames,
     ) -> Tally | None:
         """Return the block's tally if it goes on in the next shard, or else cache its summary."""
         assert self._measures is not None
@@ -182,7 +186,7 @@ class Gatherer:
         return None
 
 
-class _Piece(NamedTuple):
+class _GroupValues(NamedTuple):
     """A shard's values for one group of channels."""
 
     first: int  # Its first frame.

@@ -11,7 +11,7 @@ from typing import Self
 from wx_assets.pipeline.store.plan import ShardTask
 from wx_assets.pipeline.store.shard_cache import ShardCache
 from wx_assets.pipeline.store.shard_writer import Shard
-from wx_catalog.reuse.pool import Pool
+from wx_catalog.artifacts.pool import Pool
 
 _MOST_WAITING = 16  # Shards, which is about a second of a disk's work.
 

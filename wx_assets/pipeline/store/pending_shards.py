@@ -37,11 +37,11 @@ from wx_assets.pipeline.store.shard_cache import Segment, ShardCache
 from wx_assets.pipeline.store.shard_writer import ShardJob, ShardMaker
 from wx_assets.pipeline.store.spill import needs_spill, tiles_holding
 from wx_assets.pipeline.table.patterns import points_as_rows
+from wx_catalog.artifacts.pool import Pool
 from wx_catalog.artifacts.table import row_type, shards_in_segment
 from wx_catalog.errors import WxError
 from wx_catalog.frames.shards import ShardLayout
 from wx_catalog.reuse.cache import Cache
-from wx_catalog.reuse.pool import Pool
 
 _BYTES_WORTH_CACHING = 1 << 30  # Up to this, new shards stay in the page cache for their readers.
 _MIN_COMPRESSED_SHARE = 0.2  # Real fields shrink to between 0.25 and 0.65.

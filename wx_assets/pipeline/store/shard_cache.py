@@ -19,13 +19,13 @@ from wx_assets.pipeline.recipes.keys import Keys
 from wx_assets.pipeline.store.missing import merge_masks
 from wx_assets.pipeline.store.plan import ShardTask
 from wx_assets.pipeline.store.shard_writer import Shard
+from wx_catalog.artifacts.pool import Pool
 from wx_catalog.artifacts.table import decode_segment, encode_segment, row_type
 from wx_catalog.errors import WxError
 from wx_catalog.frames.shards import ShardLayout
 from wx_catalog.grids.grid import Grid
 from wx_catalog.hashing import array_digest, digest
 from wx_catalog.reuse.cache import Cache
-from wx_catalog.reuse.pool import Pool
 
 _SHARD_TOPIC = "shards"
 _SEGMENT_TOPIC = "segments"

@@ -31,11 +31,11 @@ from wx_assets.pipeline.store.spill import Tile
 from wx_assets.pipeline.table.tabulate import tabulate
 from wx_assets.sources.model.found import UnreadableError
 from wx_assets.sources.model.protocol import Source
+from wx_catalog.artifacts.pool import Pool
 from wx_catalog.artifacts.table import field_hashes, rows_at, stored_hashes
 from wx_catalog.errors import WxError
 from wx_catalog.frames.shards import ShardLayout, shard_bytes
 from wx_catalog.hashing import array_digest, digest
-from wx_catalog.reuse.pool import Pool
 
 
 @dataclass(frozen=True)

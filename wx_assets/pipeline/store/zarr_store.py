@@ -44,13 +44,13 @@ from wx_assets.pipeline.store.static_recipes import StaticFields, read_static
 from wx_assets.pipeline.store.zarr_metadata import write_metadata
 from wx_catalog.artifacts.inventory import UnlinkedShards
 from wx_catalog.artifacts.manifest import Artifact, publish
+from wx_catalog.artifacts.pool import Pool
 from wx_catalog.artifacts.store import AXES, MAPS, PACKING, ZARR, ZARR_METADATA, shard_path
 from wx_catalog.artifacts.table import frame_hashes, segment_name, shards_in_segment
 from wx_catalog.frames.shards import ShardLayout
 from wx_catalog.hashing import array_digest, digest
 from wx_catalog.regridding import REVISION as WEIGHTS
 from wx_catalog.reuse.cache import Cache
-from wx_catalog.reuse.pool import Pool
 
 # Each version of a larger store would add too many names to a file system. See `zarr_view.py`.
 MOST_LINKED_SHARDS = 1024
