@@ -56,7 +56,9 @@ def verify(project: LoadedProject, name: str, *, repair: bool) -> dict[str, Any]
         advice = [*failures, _BEYOND_REPAIR]
         remaining, _ = find_damage(folder, threads)
 
-    repaired = {file.path for file in damage} - {file.path for file in remaining}
+    # A damaged file of the pool that could not be made again is gone, and so is not found again.
+    repaired = {file.path for file in damage if not file.pool_name or file.path.exists()}
+    repaired -= {file.path for file in remaining}
     if repair:
         with locked(folder.lock("build")):
             repaired.update(purge_secrets(folder))

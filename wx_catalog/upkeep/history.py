@@ -12,6 +12,7 @@ class _RecordedInputs(NamedTuple):
     """What a build was made from."""
 
     files: Files | None  # None once `gc` has removed their list.
+    files_version: str  # Of that list.
     settings: dict[str, Any]
 
 
@@ -30,7 +31,8 @@ def history(folder: DatasetFolder) -> list[dict[str, Any]]:
     for name in folder.record_names():
         record = read_record(folder, name)
         version = record["artifacts"]["dataset"]
-        inputs = _RecordedInputs(source_files_of(folder, record), record["settings"])
+        files_version = record["artifacts"]["file_fingerprints"]
+        inputs = _RecordedInputs(source_files_of(folder, record), files_version, record["settings"])
         entries.append(
             {
                 "version": version,
@@ -54,5 +56,8 @@ def history(folder: DatasetFolder) -> list[dict[str, Any]]:
 def _describe_changes(old: _RecordedInputs | None, new: _RecordedInputs) -> list[str]:
     if old is None:
         return ["first build"]
-    files = file_changes(old.files, new.files) if old.files and new.files else {}
-    return describe_changes(files, setting_changes(old.settings, new.settings))
+    settings = setting_changes(old.settings, new.settings)
+    if old.files and new.files:
+        return describe_changes(file_changes(old.files, new.files), settings)
+    of_files = ["files differ"] if old.files_version != new.files_version else []
+    return of_files + describe_changes({}, settings)

@@ -14,6 +14,7 @@ from wx_assets.pipeline.status import status
 from wx_catalog.frames import shards
 from wx_catalog.upkeep import damage
 from wx_catalog.upkeep.diff import diff
+from wx_catalog.upkeep.history import history
 from wx_catalog.upkeep.tags import set_tag
 from wx_training import WxError
 
@@ -226,7 +227,19 @@ def test_what_the_sources_no_longer_give_stays_damaged(site, truth):
     flip(old.store_path / "fields/c.0.0.0.0")
     found = verify(site.project, "era5", repair=True)
     assert found["versions"] == [old.version]
+    assert found["repaired"] == []
     assert "no longer give these files" in found["advice"][-1]
+
+
+def test_the_log_still_says_that_files_differed_after_gc(site, truth):
+    site.build()
+    write_netcdf(site.data / "0.nc", truth[:20] + 1)
+    site.build()
+    site.gc(0, dry_run=False)
+    assert [entry["changes"] for entry in history(site.folder)] == [
+        ["files differ"],
+        ["first build"],
+    ]
 
 
 def test_the_commands_as_a_user_types_them(site, truth):
