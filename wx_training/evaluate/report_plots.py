@@ -71,7 +71,10 @@ def draw_spectra(rows: list[dict[str, Any]]) -> str:
         energy.legend()
         ratio.axhline(1, color="k", ls="--", lw=1)
         ratio.set(title="Forecast / truth: below 1 is blurred", ylim=(0, None))
+        # A uniform field has no curve from which to take the limits.
+        limits = 0.9 * min(wavenumbers, default=1), 1.1 * max(wavenumbers, default=1)
         for axes in drawing.axes:
+            axes.set_xlim(limits)
             axes.set(xscale="log", xlabel="Waves around the globe")
             for axis in (axes.xaxis, axes.yaxis):  # Powers of ten would be set as mathematics.
                 axis.set_major_formatter("{x:.4g}")
