@@ -26,6 +26,15 @@ ds = open_dataset("catalog", "era5")
 next(Stream(ds, backend="numpy"))
 print(f"{time.perf_counter() - started:.2f} s without the imports")
 """
+BUILD_ALONE = """
+import time
+from pathlib import Path
+from benchmarks import builders
+builders.start_up("wx", Path())
+started = time.perf_counter()
+builders.wx(Path())
+print(f"{time.perf_counter() - started:.2f} s without Dagster and the imports")
+"""
 PLAIN_ZARR = "from wx_training import open_dataset; open_dataset('catalog', 'era5').store_path"
 
 
@@ -41,10 +50,16 @@ def write_hours(folder, first, count):
     dataset.to_netcdf(folder / f"data/{first:06}.nc", engine="scipy")
 
 
+def add_a_day(folder):
+    last = max(folder.glob("data/*"))
+    write_hours(folder, int(last.stem) + len(xr.load_dataset(last).time), 24)
+
+
 def run(title, folder, code, *arguments):
     started = time.perf_counter()
     command = [sys.executable, "-c", f"{ONE_STEP_IN_A_SHARD}\n{code}", *arguments]
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
+    options = {"cwd": folder, "env": os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as process:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
     if status:
@@ -82,14 +97,15 @@ def main():
     before = count_names_and_inodes(folder)
     print(f"  The catalog has {before[0]:,} names and {before[1]:,} inodes.")
     for _ in range(options.rounds):
-        last = max(folder.glob("data/*"))
-        write_hours(folder, int(last.stem) + len(xr.load_dataset(last).time), 24)
+        add_a_day(folder)
         wx("status with a new day", folder, "status")
         wx("append a day", folder, "build")
     names, inodes = (count_names_and_inodes(folder) - before) / options.rounds
     print(f"  A version adds {names:.0f} names and {inodes:.0f} inodes.")
     wx("build with nothing to do", folder, "build")
     wx("status", folder, "status")
+    add_a_day(folder)
+    run("append a day", folder, BUILD_ALONE)
     run("open and first batch", folder, FIRST_BATCH)
     wx("verify", folder, "verify")
     run("plain Zarr, at first", folder, PLAIN_ZARR)

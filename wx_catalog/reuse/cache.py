@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -38,7 +39,7 @@ class Cache:
     writable: bool = True
     _used: set[str] = field(default_factory=set)
 
-    @property
+    @cached_property
     def root(self) -> Path:
         """The folder that holds the entries."""
         return self.folder.path / "cache"
