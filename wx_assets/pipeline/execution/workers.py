@@ -144,5 +144,6 @@ def _as_completed(
             for future in wait(submitted, return_when=FIRST_COMPLETED).done:
                 yield submitted.pop(future), future
     finally:
-        for future in reversed(submitted):  # A task that starts may wait for those before it.
-            future.cancel()
+        for future in reversed(submitted):
+            if not future.cancel():  # It has started, and may wait for those before it.
+                break
