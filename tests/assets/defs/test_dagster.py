@@ -82,7 +82,8 @@ def test_gc_trims_the_history_and_keeps_what_the_pages_show(site, truth):
     site.command_json("build")
     after_one = size()
     for _ in range(3):
-        site.command_json("build")
+        site.command_json("build", "--rehash")
+    site.command_json("build")  # With nothing to do, it leaves no run.
     assert site.command_json("gc")["era5"]["history"]["runs"] == 0
     assert site.command_json("gc", "--keep-days", 0)["era5"]["history"]["runs"] == 3
     assert size() < 1.2 * after_one
