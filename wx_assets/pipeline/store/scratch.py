@@ -17,9 +17,6 @@ ScratchFile = Tile | ComputedTile
 BYTES_WORTH_PROCESSES = 256 << 20  # Decompressing so much pays for starting worker processes.
 _CHUNK_BYTES_PER_CORE = 32 << 10
 _SCRATCH_BYTES = 2 << 30  # Of scratch files, after which the tasks that read them are run.
-# Or so many for each core, if no processes must start: the disk then flushes one batch's shards
-# while the next is decoded, and the scratch files never leave the page cache.
-_SCRATCH_BYTES_PER_CORE = 128 << 20
 _MOST_TASKS = 4096  # In a batch, as they are planned only when it is their turn.
 # A kill loses the scratch files, so a batch also ends when they stand for 8 times as much reading.
 _SOURCE_BYTES_PER_BYTE = 8
@@ -76,18 +73,15 @@ def batches(
     batch: list[Task] = []
     files: dict[ScratchFile, None] = {}
     cost = 0
-    most_bytes = min(_SCRATCH_BYTES, usable_cores() * _SCRATCH_BYTES_PER_CORE)
     for task in tasks:
         own_files = dict.fromkeys(files_of(task))
         needs_more = not own_files.keys() <= files.keys()
-        if needs_more and (cost > most_bytes or len(batch) >= _MOST_TASKS):
+        if needs_more and (cost > _SCRATCH_BYTES or len(batch) >= _MOST_TASKS):
             yield batch, list(files)
             batch, files, cost = [], {}, 0
         batch.append(task)
         cost += sum(_cost(file) for file in own_files if file not in files)
         files |= own_files
-        if not all(map(_suits_threads, own_files)):
-            most_bytes = _SCRATCH_BYTES
     if batch:
         yield batch, list(files)
 
@@ -122,10 +116,6 @@ def memory_for(computation: Computation) -> int:
 
 def _sources_of(computation: Computation) -> list[SourceSlice]:
     return [source for series in set(computation.series.values()) for source in series.sources]
-
-
-def _suits_threads(file: ScratchFile) -> bool:
-    return isinstance(file, Tile) and not favours_processes(file.source_slice)
 
 
 def _cost(file: ScratchFile) -> int:
