@@ -11,8 +11,9 @@ from wx_training import Stream, open_dataset
 
 
 def resident_megabytes():
+    """The process's own memory, and the pages of files that it has mapped."""
     fields = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
-    return int(fields["VmRSS"].split()[0]) // 1000
+    return tuple(int(fields[kind].split()[0]) // 1000 for kind in ("RssAnon", "RssFile"))
 
 
 def waiting_and_memory(root, workload):
@@ -25,7 +26,7 @@ def waiting_and_memory(root, workload):
                 pass
             read_times.append((time.perf_counter() - started) / stream.steps_per_pass)
             sizes.append(resident_megabytes())
-    print(f"{workload.name}: MB resident after each of 20 passes: {sizes}")
+    print(f"{workload.name}: MB of its own, and mapped, after each of 20 passes: {sizes}")
     pause = 2 * statistics.median(read_times)
     with Stream(ds, batch_size=workload.batch_size) as stream:
         next(stream)

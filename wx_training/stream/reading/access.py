@@ -5,7 +5,8 @@ files itself, in one of the four ways below. Network file systems and macOS alwa
 unless the user asks for direct reads.
 
 On a local disk the kernel also chooses for each chunk. What is in the page cache is read from
-there. What is not is read directly, unless `Caching` says that it is worth keeping.
+there. What is not is read directly, unless `Caching` says that it is worth keeping. With
+`READ_AROUND` or `MAPPED`, the shards of a store that fits in half the memory stay mapped.
 """
 
 import os
@@ -23,7 +24,7 @@ from wx_catalog.storage.mounts import mount_under
 # Plain numbers, for the compiled kernel compares them.
 PLAIN = 0  # `pread`, in blocks that stay in the core's cache.
 READ_AROUND = 1  # As PLAIN, but a first read brings its neighbours into the page cache too.
-MAPPED = 2  # A large frame is mapped for the moment that it is read, which saves a copy.
+MAPPED = 2  # A large frame is mapped, even if only while it is read, which saves a copy.
 DIRECT = 3  # Past the page cache, which takes time to fill.
 
 ALIGNMENT = 4096  # What direct reads need on any common disk.
