@@ -12,7 +12,8 @@ import io
 import json
 import zipfile
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import fields
 from functools import partial
 from pathlib import Path
@@ -123,12 +124,26 @@ def _serialized(model: ModelDescription, step: Callable[..., Any], weights: Arra
         jax.ShapeDtypeStruct((1, DRAW_NUMBERS), np.uint32),
     )
     try:
-        return bytes(jax.export.export(jax.jit(step), platforms=_PLATFORMS)(*arguments).serialize())
+        with _without_source_paths():
+            exported = jax.export.export(jax.jit(step), platforms=_PLATFORMS)(*arguments)
+        return bytes(exported.serialize())
     except (NotImplementedError, ValueError) as error:
         raise WxError(
             f"JAX cannot export this model ({str(error)[:300]}). Take out of it what calls back "
             "into Python, such as `jax.debug.print`, or into a library of your own."
         ) from error
+
+
+@contextmanager
+def _without_source_paths() -> Iterator[None]:
+    """Keep JAX from noting where each operation was written, which shows the user's folders."""
+    option = "jax_traceback_in_locations_limit"
+    before = jax.config.values[option]
+    jax.config.update(option, 0)
+    try:
+        yield
+    finally:
+        jax.config.update(option, before)
 
 
 def _arrays(archive: zipfile.ZipFile, name: str) -> dict[str, NDArray[Any]]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from archives import Site, run_python, weather, write_netcdf
+from archives import ROOT, Site, run_python, weather, write_netcdf
 from runs import Recorder, run
 
 from wx_training import WxError, load_model, score
@@ -124,6 +124,13 @@ def test_an_exported_model_needs_neither_catalog_nor_code(site, ensemble, export
         hidden.rename(site.catalog)
     found = xr.load_dataarray(paths[2], decode_timedelta=False)
     np.testing.assert_array_equal(found, ensemble.forecast(DATA[:9], 12))
+
+
+def test_a_models_file_names_no_folder_of_its_maker(site, exported):
+    content = exported.read_bytes()
+    assert b"step.jax" in content and b"stablehlo" in content.lower()  # It is not compressed.
+    for folder in (site.root, ROOT, "site-packages"):
+        assert str(folder).encode() not in content
 
 
 def test_a_models_file_has_its_lineage_and_no_pickle(site, exported):
