@@ -54,14 +54,14 @@ class NewerFormatError(WxError):
     """A file was written by a newer wx. That is not damage, so it must never be replaced."""
 
 
-def check_format(document: Any, origin: object) -> None:
+def check_format(document: Any, origin: object, newest: int = FORMAT) -> None:
     """Refuse a document whose format this wx does not know. `origin` names it in the error."""
     number = document.get("format") if isinstance(document, Mapping) else None
     if not isinstance(number, int):
         raise WxError(f"{origin}: has no format number, so it is damaged or not from wx.")
-    if number > FORMAT:
+    if number > newest:
         raise NewerFormatError(
-            f"{origin}: has format {number}, but this wx reads up to {FORMAT}. Upgrade wx."
+            f"{origin}: has format {number}, but this wx reads up to {newest}. Upgrade wx."
         )
 
 

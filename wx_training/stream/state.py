@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from wx_catalog.artifacts.dataset import DatasetArtifacts
-from wx_catalog.artifacts.manifest import FORMAT, check_format
+from wx_catalog.artifacts.manifest import check_format
 from wx_catalog.artifacts.normalizer import Logarithm, Normalizer, Transform
 from wx_catalog.errors import WxError, differences, listing, suggestion
 from wx_catalog.hashing import array_digest, digest
@@ -22,6 +22,8 @@ from wx_training.stream.paired import PairedDataset
 from wx_training.stream.sampling.settings import BatchSettings
 from wx_training.stream.sampling.windows import Windows
 from wx_training.stream.scaling import Scaling
+
+_STATE_FORMAT = 1  # Apart from the catalog's, for users keep states in checkpoints of their own.
 
 # The settings that every description holds, unless they are None. Never add to these: older
 # states would lack the key. `describe_settings` finds further settings by itself.
@@ -124,7 +126,7 @@ def save_state(
     `next_pass` and `samples_seen` are where a stream starts after an allowed change.
     """
     state = {
-        "format": FORMAT,
+        "format": _STATE_FORMAT,
         "step": position.step,
         "first_pass": position.first_pass,
         "samples_before": position.samples_before,
@@ -163,7 +165,7 @@ def restore_position(
 
 
 def _check_intact(state: Mapping[str, Any]) -> None:
-    check_format(state, "The stream state")
+    check_format(state, "The stream state", _STATE_FORMAT)
     counters = [state.get(name) for name in _COUNTERS]
     counters.append(state.get("extra_passes", 0))
     has_counters = all(type(counter) is int and counter >= 0 for counter in counters)
